@@ -1,0 +1,89 @@
+"""Refuting invariance on a model too large to list, from the updates that fail on their own."""
+
+import numpy as np
+
+from exact_gibbs.arithmetic.enclosures import sign_at
+from exact_gibbs.arithmetic.formulas import SIGNS
+from exact_gibbs.arithmetic.numbers import ONE, ZERO
+from exact_gibbs.arithmetic.region import Constraint
+from exact_gibbs.arithmetic.scalars import Scalar, quotient
+from exact_gibbs.kernels.kernel import Composition
+from exact_gibbs.kernels.scans import Mixture
+from exact_gibbs.prover import blackboard, local
+from exact_gibbs.prover.blackboard import short
+from exact_gibbs.prover.everywhere import Question
+from exact_gibbs.prover.identities import allowance
+from exact_gibbs.prover.verdict import Verdict, Witness
+from exact_gibbs.targets.target import Target
+
+
+def refuted_by_parts(question: Question, target: Target, failures: list[local.Failure]) -> Verdict:
+    """On a model too large to list: whether the failures of parts show in the whole."""
+    kernel, first = question.kernel, failures[0]
+    space = kernel.space
+    method = "local: each update on its Markov blanket"
+    state = space.state(space.pack(ranks := first.ranks()))
+    near = ", ".join(f"{space.names[i]}={state[i]}" for i in first.variables)
+    left, right = first.equations.sides(first.place)
+    located = (
+        f"{first.update.name} does not keep π: among the configurations of its neighbourhood, "
+        f"{near} has probability {short(right)} before it and {short(left)} after"
+        f"{blackboard.at(left, right, first.values)}."
+    )
+    while isinstance(kernel, Composition) and len(kernel.parts) == 1:
+        kernel = kernel.parts[0]
+    if isinstance(kernel, Composition):
+        whole = _survives(kernel, first, target)
+        why = "No later update touches the variables whose law it changes."
+    elif isinstance(kernel, Mixture):
+        whole = _adds_up(kernel, failures, ranks, question)
+        why = "The other updates do not make up for it at that state."
+    else:
+        whole, why = True, "That configuration occurs in a state of positive weight."
+    if not whole:
+        return question.undecided(
+            f"{located} Other updates may or may not mend that; check a smaller model.", method
+        )
+    note = "The model is too large to normalise, so the sides are relative to that neighbourhood."
+    witness = Witness((state,), left, right, first.values)
+    return Verdict(question.claim, "refuted", method, f"{located} {why}", witness, notes=(note,))
+
+
+def _adds_up(
+    mixture: Mixture, failures: list[local.Failure], ranks: tuple[int, ...], question: Question
+) -> bool:
+    """Whether Σ w_j (πK_j − π) is not zero at a state. Only the failing parts contribute."""
+    rounded = allowance(question, question.target or mixture.base)
+    if any(part.children for part in mixture.children) or rounded:
+        return len(failures) == 1 and not any(part.children for part in mixture.children)
+    change: Scalar = ZERO
+    for failure in failures:
+        (states,), (left, right, *_) = failure.about, failure.equations
+        code = states.space.pack(ranks[i] for i in failure.variables)
+        place = states.find(states.space.listed([code]).codes)[0]
+        if place < 0 or not right[place]:  # at a state of weight 0, inflows cannot cancel
+            return not failures[0].equations.right[failures[0].place]
+        weight = sum(w for part, w in zip(mixture.parts, mixture.weights) if part is failure.update)
+        change += weight * (quotient(left[place], right[place]) - ONE)
+    return question.example(Constraint(change, SIGNS["!="])) is not None
+
+
+def _survives(sweep: Composition, failure: local.Failure, target: Target) -> bool:
+    """Whether a sweep's first wrong step changes the law of variables that are then left alone.
+
+    It does if, for some values of those variables, its errors all have one sign.
+    """
+    rounded = sweep.rounding or target.rounding or sweep.base.rounding
+    if failure.update not in sweep.parts or rounded or any(p.children for p in sweep.parts):
+        return False
+    later = {
+        i for part in sweep.parts[sweep.parts.index(failure.update) + 1 :] for i in part.writes
+    }
+    (states,), (left, right, *_) = failure.about, failure.equations
+    groups = states.project([k for k, i in enumerate(failure.variables) if i not in later])
+    for group in np.unique(groups[left != right]):
+        wrong = np.flatnonzero((groups == group) & (left != right))
+        signs = {sign_at(quotient(left[k] - right[k], 1), failure.values) for k in wrong}
+        if signs in ({1}, {-1}) and (not target.has_zeros or failure.place in wrong):
+            return True
+    return False
