@@ -14,6 +14,7 @@ from exact_gibbs import limits
 from exact_gibbs.errors import FormulaError, TooLargeError
 
 EXACT_DIGITS = 12
+_PRINTED = 8
 ZERO, ONE = fmpq(0), fmpq(1)
 
 ROUNDING = {64: fmpq(1, 10**13), 32: fmpq(1, 10**6), 16: fmpq(1, 10**3)}
@@ -42,6 +43,23 @@ def decimal_rounding(text: str | Decimal) -> fmpq:
     """Zero for a decimal of at most 12 significant digits, which is exact; else its rounding."""
     digits = bytes(Decimal(text).as_tuple().digits).strip(b"\0")
     return ROUNDING[64] if len(digits) > EXACT_DIGITS else ZERO
+
+
+def last_printed_place(number: float | str) -> fmpq:
+    """For a decimal that looks like a printout of a longer one, the value of its last place.
+
+    NumPy prints 8 digits, and nobody means 0.33333333 as anything but 1/3. With fewer digits a
+    decimal is taken to be meant exactly, and the result is 0.
+
+    >>> last_printed_place(0.333333333333), last_printed_place("0.333")
+    (1/1000000000000, 0)
+    """
+    try:
+        _, digits, exponent = Decimal(str(number)).normalize().as_tuple()
+    except InvalidOperation:  # a fraction or a formula
+        return ZERO
+    is_printout = isinstance(exponent, int) and -400 < exponent < 0 and len(digits) >= _PRINTED
+    return fmpq(10) ** exponent if is_printout else ZERO
 
 
 def read_number(value: object) -> tuple[fmpq, fmpq] | None:

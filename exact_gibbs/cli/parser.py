@@ -37,6 +37,16 @@ def build_parser() -> ArgumentParser:
     verify.add_argument(
         "--sampler", metavar="FILE.py:STEP", help="run your own step on the model's target"
     )
+    verify.add_argument(
+        "--like",
+        metavar="STATE",
+        help="the type of the step's state: list, int8, float64:3x3, [[1,1],[1,1]] or FILE.py:NAME",
+    )
+    verify.add_argument(
+        "--generator",
+        choices=["Generator", "RandomState", "Random"],
+        help="the class of the step's rng: NumPy's Generator or RandomState, or Python's Random",
+    )
     _add_jobs(verify)
 
     rates = command("rates", "closed forms, gaps, mixing times and variances")

@@ -1,9 +1,12 @@
 """`exact-gibbs verify`."""
 
+import random
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import replace
+
+import numpy as np
 
 from exact_gibbs.cli.options import open_model, read_model, show, show_json, with_values
 from exact_gibbs.errors import KernelError
@@ -11,8 +14,14 @@ from exact_gibbs.formats.load import Model
 from exact_gibbs.prover.verification import verify
 from exact_gibbs.report import verdicts
 
+_GENERATORS = {
+    kind.__name__: kind for kind in (np.random.Generator, np.random.RandomState, random.Random)
+}
+
 
 def run(arguments: Namespace) -> int:
+    if (arguments.like or arguments.generator) and not arguments.sampler:
+        raise KernelError("--like and --generator describe your own step; give it with --sampler")
     with redirect_stdout(sys.stderr):  # the user's step may print
         model = _with_sampler(arguments) if arguments.sampler else open_model(arguments)
         results = {n: verify(k, tolerance=arguments.tolerance) for n, k in model.kernels.items()}
@@ -33,7 +42,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _with_sampler(arguments: Namespace) -> Model:
-    from exact_gibbs.sampler import from_sampler, load_step, parameters_of
+    from exact_gibbs.sampler import from_sampler, load_step, parameters_of, read_like
 
     model = read_model(arguments)
     if model.target is None:
@@ -43,6 +52,13 @@ def _with_sampler(arguments: Namespace) -> Model:
     if not wanted:  # the step has its numbers built in, so the target gets them first
         model = with_values(replace(model, kernels={}), arguments)
     assert model.target is not None
-    kernel = from_sampler(step, model.target, parameters=wanted, jobs=arguments.jobs)
+    kernel = from_sampler(
+        step,
+        model.target,
+        like=arguments.like and read_like(arguments.like, len(model.target.space.names)),
+        generator=_GENERATORS.get(arguments.generator),
+        parameters=wanted,
+        jobs=arguments.jobs,
+    )
     model = replace(model, kernels={arguments.sampler.rpartition(":")[2]: kernel})
     return with_values(model, arguments) if wanted else model

@@ -25,9 +25,10 @@ from exact_gibbs.arithmetic.vectors import (
     sum_by,
 )
 from exact_gibbs.errors import KernelError, UndecidedError
+from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, require_target
 from exact_gibbs.kernels.local import Laws, Update
-from exact_gibbs.kernels.supplied import RESCALED, check_total, clamped
+from exact_gibbs.kernels.supplied import RESCALED, check_total, clamped, printing_error
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
 
@@ -40,7 +41,7 @@ class Explicit(Update):
     stored: Laws
     rebuild: Callable[[Fixing], Kernel] | None = None
     """Gives the kernel at values of its parameters, where putting them in would not do."""
-    trace: Callable[[State, State], Sequence[str]] | None = None
+    code: Code | None = None
     critical: Sequence[Scalar] = ()
     """Further scalars at whose zeros `rebuild` may give other transitions."""
 
@@ -90,7 +91,7 @@ class Explicit(Update):
         return self.critical
 
     def choices(self, start: State, end: State) -> Sequence[str]:
-        return self.trace(start, end) if self.trace else ()
+        return self.code.choices(start, end) if self.code else ()
 
     def _at(self, fixing: Fixing) -> Kernel:
         if self.rebuild:
@@ -238,7 +239,7 @@ def from_matrix(
         return f"row {row[k]}, column {column[k]}"
 
     table, rounding = Table.read(entries, describe)
-    table = table.take(which)
+    table, rounding = table.take(which), rounding or printing_error(entries)
     domain = base.domain.assuming(assume)
     ends = states.codes[column]
     return explicit(base, states, row, ends, table, domain=domain, rounding=rounding, cost=cost)

@@ -1,6 +1,6 @@
 """Updates whose law is computed one context at a time: by the user's function, or by a rule."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ from flint import fmpq
 from exact_gibbs import limits
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.enclosures import sign
-from exact_gibbs.arithmetic.numbers import ZERO
+from exact_gibbs.arithmetic.numbers import ZERO, last_printed_place
 from exact_gibbs.arithmetic.operators import check_entries
 from exact_gibbs.arithmetic.scalars import Scalar, parameters, read, to_sympy
 from exact_gibbs.arithmetic.vectors import Array, Table, distinct
@@ -112,6 +112,12 @@ def clamped(values: Sequence[Scalar], rounding: fmpq) -> Sequence[Scalar]:
     return [ZERO if isinstance(v, fmpq) and v.p < 0 and -v <= rounding else v for v in values]
 
 
+def printing_error(probabilities: Iterable[Any]) -> fmpq:
+    """The rounding of probabilities that are exact as written, but were printed from others."""
+    decimals = {p for p in probabilities if isinstance(p, float | str)}
+    return max(map(last_printed_place, decimals), default=ZERO)
+
+
 def distribution(values: Sequence[Scalar], rounding: fmpq, what: str) -> list[Scalar]:
     """Probabilities that sum to 1. Only rounded ones that nearly do are rescaled."""
     total = sum(values := clamped(values, rounding), ZERO)
@@ -195,6 +201,7 @@ class UserLaw:
             except (FormulaError, ModelError) as cause:
                 raise KernelError(f"{where}: {cause}") from None
             rounding = max(rounding, error)
+        rounding = rounding or printing_error(given.values())
         values = distribution(list(row.values()), rounding, f"the probabilities of {where}")
         self.rounding = max(self.rounding, rounding)
         if values != list(row.values()):

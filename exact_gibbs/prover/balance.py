@@ -5,8 +5,11 @@ from contextlib import suppress
 from itertools import islice
 
 import numpy as np
+import sympy as sp
+from flint import fmpq
 
 from exact_gibbs import typeset
+from exact_gibbs.arithmetic.enclosures import bounds
 from exact_gibbs.arithmetic.numbers import ONE
 from exact_gibbs.arithmetic.scalars import Point, Scalar, to_sympy
 from exact_gibbs.arithmetic.vectors import Array, boxed, distinct, objects
@@ -16,7 +19,8 @@ from exact_gibbs.kernels.reference import chain_on, reference
 from exact_gibbs.prover import blackboard, local
 from exact_gibbs.prover.blackboard import factor, label, short
 from exact_gibbs.prover.everywhere import Question, decide, sentence
-from exact_gibbs.prover.identities import Equations, allowance, judge
+from exact_gibbs.prover.identities import Equations, Finding, allowance, judge
+from exact_gibbs.prover.rounding import raised
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -25,6 +29,7 @@ CLAIM = "detailed balance"
 _FIRST_PAIRS = 4  # tried one by one, before any work on the whole chain
 _FIRST_ROWS = 4  # tried one by one, before the kernel is multiplied out
 _LONGEST_SWEEP = 500
+_VISIBLE_RATIO = 1.01
 
 
 def detailed_balance(kernel: Kernel, target: Target | None = None) -> Verdict:
@@ -91,11 +96,11 @@ def _judge(question: Question) -> Verdict:
         back, forth = blackboard.flows_at(operator, target.law_on(states), row)
         others = np.arange(len(states))
         found, about = _between(forth, back, np.full(len(states), row), others, chain, target)
-        if (finding := judge(found, question, allowed)).failure is not None:
+        if (finding := _judge_flows(found, about, question, target)).failure is not None:
             break
     else:
         found, about = equations(chain, target)
-        finding = judge(found, question, allowed)
+        finding = _judge_flows(found, about, question, target)
     if finding.failure is not None:
         x, y = (int(side.codes[finding.failure]) for side in about)
         return _refuted(
@@ -116,6 +121,25 @@ def _judge(question: Question) -> Verdict:
         return Verdict(CLAIM, "approximate", "enumeration", reason, None, residual, working=working)
     reason = f"The flows balance between all {len(found.left):,} pairs of neighbouring states."
     return Verdict(CLAIM, "proved", "enumeration", reason, working=working)
+
+
+def _judge_flows(
+    flows: Equations, pairs: tuple[States, ...], question: Question, target: Target
+) -> Finding:
+    """The rounding in code explains a miss up to what the two flows gain under K⁺."""
+
+    def is_code_rounding(place: int, miss: fmpq) -> bool:
+        x, y = (int(side.codes[place]) for side in pairs)
+        gain = sum(
+            weight * (higher - probability)
+            for (weight, probability), (_, higher) in zip(
+                _flows(question.kernel, target, x, y), _flows(raised(question.kernel), target, x, y)
+            )
+        )
+        return bool(miss <= bounds(gain / target.weights.total(), 20)[1])
+
+    flows = flows._replace(is_code_rounding=is_code_rounding)
+    return judge(flows, question, allowance(question, target))
 
 
 def _locally(question: Question, target: Target) -> Verdict | None:
@@ -218,5 +242,9 @@ def _refuted(
         f"The flow from ({names[0]}) to ({names[1]}) is {short(left, rounded)}, but "
         f"{short(right, rounded)} flows back{blackboard.at(left, right, values, rounded)}."
     )
+    if rounded and not values and left != 0 != right:  # long decimals hide their ratio
+        ratio = max(sp.N(left / right, 20), sp.N(right / left, 20))
+        if ratio > _VISIBLE_RATIO:
+            reason += f" The flows differ by a factor of {float(ratio):.4g}."
     witness = Witness(states, left, right, values, blackboard.choices(kernel, *states))
     return Verdict(CLAIM, "refuted", how, reason, witness, notes=notes, working=working)

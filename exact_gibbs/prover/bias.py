@@ -3,7 +3,9 @@
 A small residual does not bound it, since a slow chain magnifies residuals by its hitting times.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
 
 import numpy as np
 import sympy as sp
@@ -18,7 +20,7 @@ from exact_gibbs.arithmetic.operators import Operator
 from exact_gibbs.arithmetic.scalars import quotient
 from exact_gibbs.arithmetic.stationary import restricted
 from exact_gibbs.arithmetic.vectors import Array, Table, Vector, boxed, objects
-from exact_gibbs.errors import TooLargeError
+from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, members
 from exact_gibbs.targets.target import Target
@@ -37,29 +39,74 @@ def exact_bias(kernel: Kernel, target: Target, domain: Domain) -> sp.Expr:
     return as_sympy(largest(distances, domain))
 
 
-def bias_bounds(kernel: Kernel, target: Target) -> Iterator[tuple[fmpq, fmpq]]:
-    """Rigorous bounds for a kernel with one closed class and no parameters, cheapest first."""
+def bias_bounds(kernel: Kernel, target: Target, goal: fmpq) -> tuple[fmpq, fmpq]:
+    """Rigorous bounds for a kernel without parameters; (0, 1) unless it has one closed class.
+
+    The methods are tried from the cheapest, until the bias is shown to be at most `goal`, or is
+    known to three digits.
+    """
+    low, high = ZERO, ONE
+    with suppress(TooLargeError, UndecidedError, KernelError):
+        if components_of(kernel, target).closed.sum() > 1:
+            return low, high
+        for method in (_by_hitting_times, _by_balance, _by_solving):
+            if (method, target) not in kernel.memo:
+                kernel.memo[method, target] = _bounds_by(method, kernel, target)
+            below, above = kernel.memo[method, target]
+            low, high = max(low, below), min(high, above)
+            if high <= goal or (low > 2 * goal and high - low < low / 1000):
+                break
+    return low, high
+
+
+def longest_hitting_time(kernel: Kernel, target: Target) -> float:
+    """A T for the bound of `_by_hitting_times`; infinite if none is found."""
+    operator, pi = _closed_class(kernel, target)
+    with ctx.workprec(_BITS):
+        longest = _hitting_time(operator, ball_copy(operator), _heaviest(pi))
+        is_whole = len(pi) == len(chain_on(kernel, target).states)
+        return float(longest.upper()) if longest is not None and is_whole else inf
+
+
+def _closed_class(kernel: Kernel, target: Target) -> tuple[Operator, Array]:
+    """The kernel on its one closed class, and balls around the target's probabilities there."""
     operator, states = chain_on(kernel, target)
     parts = components_of(kernel, target)
-    own = members(parts)[int(np.argmax(parts.closed))]
-    operator = restricted(operator, own)
-    table = Table.of(target.law_on(states).numerators[own])
-    total = target.law.denominator
+    places = members(parts)[int(np.argmax(parts.closed))]
+    table = Table.of(target.law_on(states).numerators[places])
     with ctx.workprec(_BITS):
-        scale = enclose(quotient(total, 1))
+        scale = enclose(quotient(target.law.denominator, 1))
         balls = [enclose(value, None) / scale for value in table.values]
-    pi = objects(balls)[table.which]
-    for method in (_by_hitting_times, _by_balance, _by_solving):
-        with ctx.workprec(_BITS):
-            try:
-                found = method(operator, pi)
-            except TooLargeError:
-                continue
-            if found is not None and found.is_finite():
-                ends = found.lower().fmpq(), found.upper().fmpq()
-            else:
-                continue
-        yield max(ends[0], ZERO), min(ends[1], ONE)
+    return restricted(operator, places), objects(balls)[table.which]
+
+
+def _bounds_by(
+    method: Callable[[Operator, Array], arb | None], kernel: Kernel, target: Target
+) -> tuple[fmpq, fmpq]:
+    with ctx.workprec(_BITS), suppress(TooLargeError):
+        bias = method(*_closed_class(kernel, target))
+        if bias is not None and bias.is_finite():
+            return bias.lower().fmpq(), bias.upper().fmpq()
+    return ZERO, ONE
+
+
+def _heaviest(pi: Array) -> int:
+    return int(np.argmax([float(ball) for ball in pi]))
+
+
+def _hitting_time(operator: Operator, balls: Operator, anchor: int) -> arb | None:
+    """A bound on the mean times to hit one state.
+
+    Floats propose the times t; t − Kt ≥ c > 0 off that state bounds them by max t / c.
+    """
+    times = anchored_solver(operator, anchor, False)(np.ones(operator.shape[0]))
+    if not np.isfinite(times).all() or times.min() < 0:
+        return None
+    times = objects(map(arb, times))
+    drops = np.delete(times - balls.act(times, False), anchor)
+    if not all(drop > 0 for drop in drops):
+        return None
+    return max(times) / min((drop.lower() for drop in drops), default=arb(1))
 
 
 def _distance(law: Array, pi: Array) -> arb:
@@ -68,20 +115,10 @@ def _distance(law: Array, pi: Array) -> arb:
 
 
 def _by_hitting_times(operator: Operator, pi: Array) -> arb | None:
-    """TV(μ, ν) ≤ ‖νK − ν‖₁ · T for any law ν, if T bounds the mean times to hit one state.
-
-    Floats propose ν and the times t; t − Kt ≥ c > 0 off that state proves T ≤ max t / c.
-    """
-    size, start = len(pi), np.array([float(ball) for ball in pi])
-    anchor = int(np.argmax(start))
-    times = anchored_solver(operator, anchor, False)(np.ones(size))
-    if not np.isfinite(times).all() or times.min() < 0:
+    """TV(μ, ν) ≤ ‖νK − ν‖₁ · T for any law ν, if T bounds the mean times to hit one state."""
+    balls, anchor = ball_copy(operator), _heaviest(pi)
+    if (longest := _hitting_time(operator, balls, anchor)) is None:
         return None
-    balls, times = ball_copy(operator), objects(map(arb, times))
-    drops = np.delete(times - balls.act(times, False), anchor)
-    if not all(drop > 0 for drop in drops):
-        return None
-    longest = max(times) / min((drop.lower() for drop in drops), default=arb(1))
     guess = objects(ball.mid() for ball in pi)
     residual = balls.act(guess, True) - guess
     if not np.abs(residual).sum() * longest < 1e-9:

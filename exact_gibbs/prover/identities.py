@@ -17,6 +17,7 @@ from exact_gibbs.arithmetic.scalars import Point, Scalar, parameters, quotient, 
 from exact_gibbs.arithmetic.vectors import Array
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.prover.everywhere import Question
+from exact_gibbs.prover.rounding import RELATIVE, data_rounding, explained_by_data, has_code
 from exact_gibbs.targets.target import Target
 
 _ATTEMPTS = 20  # formally different sides that are tried for a point at which they differ
@@ -32,6 +33,8 @@ class Equations(NamedTuple):
     right: Array
     denominator: Any
     mass: Callable[[Array], Array] | None = None
+    is_code_rounding: Callable[[int, fmpq], bool] | None = None
+    """Whether the rounding that is measured in code explains a miss, over the denominator."""
 
     def sides(self, index: int) -> tuple[sp.Expr, sp.Expr]:
         left, right = (to_sympy(quotient(side[index], self.denominator)) for side in self[:2])
@@ -44,6 +47,8 @@ class Finding(NamedTuple):
     failure: int | None = None
     values: Point = MappingProxyType({})
     residual: fmpq = ZERO
+    nearest_failure: int = 0
+    """The equation whose sides differ by the largest factor."""
 
     @property
     def shown_residual(self) -> sp.Expr | None:
@@ -57,7 +62,7 @@ def allowance(question: Question, target: Target) -> fmpq:
 
 def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
     """Raises `UndecidedError` if sides differ in form, but at no point that is found."""
-    left, right, denominator, _ = equations
+    left, right, denominator = equations[:3]
     different = np.flatnonzero(left != right)
     if allowed:
         return _judge_rounded(equations, different, question, allowed)
@@ -83,38 +88,46 @@ def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
 def _judge_rounded(
     equations: Equations, different: Array, question: Question, allowed: fmpq
 ) -> Finding:
-    left, right, denominator, mass = equations
-    misses = left[different] - right[different]
+    """With parameters, each miss is held against the fixed allowance, and else against its own."""
+    left, right, denominator, mass, is_code_rounding = equations
     masses = mass(different) if mass else [denominator] * len(different)
-    largest, unsure = ZERO, None
-    known: dict[Any, tuple[fmpq, fmpq]] = {}
-    seen = set()
+    if question.domain.symbols or not has_code(question.kernel):
+        is_code_rounding = None
+    of_data = data_rounding(question.kernel, allowed) if is_code_rounding else allowed
+    largest, worst, is_unsure = ZERO, (ZERO, 0), False
+    sizes: dict[Any, tuple[fmpq, fmpq]] = {}
+    harmless = set()
 
     def size(value: Scalar) -> tuple[fmpq, fmpq]:
-        low, high = bounds(quotient(value, 1), 20)
-        return max(low, -high, ZERO), max(high, -low)
+        if (known := key(value)) not in sizes:
+            low, high = bounds(quotient(value, 1), 20)
+            sizes[known] = max(low, -high, ZERO), max(high, -low)
+        return sizes[known]
 
-    for index, miss, scale in zip(different.tolist(), misses, masses):
-        if (pair := (key(miss), key(scale))) in seen:
+    for index, scale in zip(different.tolist(), masses):
+        miss = left[index] - right[index]
+        if (case := (key(miss), key(scale), key(right[index]))) in harmless:
             continue
-        seen.add(pair)
-        if parameters(miss) or parameters(scale):
+        if parameters(miss) or parameters(scale) or parameters(right[index]):
             excess = quotient(miss, scale) ** 2 - allowed**2
             if 1 in question.domain.signs(excess):
                 if (point := question.example(Constraint(excess, SIGNS[">"]))) is not None:
                     return Finding(index, point)
-                unsure = miss
+                is_unsure = True
             largest = allowed
+            harmless.add(case)
             continue
-        if pair[1] not in known:
-            known[pair[1]] = size(scale)
-        low, high = size(miss)
-        if low > allowed * known[pair[1]][1]:
+        least, most = size(miss)
+        side = size(right[index])[1] + most
+        rest = least - RELATIVE * side - explained_by_data(of_data, side, size(scale)[1])
+        if rest <= 0:
+            harmless.add(case)
+        elif not (is_code_rounding and is_code_rounding(index, rest / size(denominator)[1])):
             return Finding(index, question.example() or {})
-        largest = max(largest, high / known[pair[1]][0])
-    if unsure is not None:
+        largest, worst = max(largest, most / size(scale)[0]), max(worst, (most / side, index))
+    if is_unsure:
         raise UndecidedError(
             "the input mixes rounded numbers with parameters, and the miss could not be bounded; "
             "write the numbers exactly, or give the parameters values"
         )
-    return Finding(residual=largest)
+    return Finding(residual=largest, nearest_failure=worst[1])

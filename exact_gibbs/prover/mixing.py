@@ -8,6 +8,8 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.analysis.laws import CommunicatingClass, classes_under
+from exact_gibbs.arithmetic.floats import to_floats
+from exact_gibbs.arithmetic.vectors import Table
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_on, components_of
@@ -19,9 +21,7 @@ from exact_gibbs.targets.target import Target
 
 CLAIM = "ergodicity"
 _LISTED = 6
-_ROUNDED = (
-    "The input held rounded numbers: a probability that was rounded to 0 or 1 may be the cause."
-)
+_ROUNDED = "Some weights are so small beside others that a move to them may have been rounded away."
 
 
 def ergodicity(kernel: Kernel, target: Target | None = None) -> Verdict:
@@ -129,8 +129,22 @@ def _on_chain(question: Question, target: Target | None) -> Verdict:
 def _refuted(question: Question, method: str, reason: str, witness: Witness) -> Verdict:
     if (point := question.example()) is None:
         return question.undecided(f"{reason} But no admissible values were found that show it.")
-    notes = (_ROUNDED,) if question.kernel.rounding or question.kernel.base.rounding else ()
+    notes = (_ROUNDED,) if _may_have_lost_a_move(question) else ()
     return Verdict(CLAIM, "refuted", method, reason, replace(witness, values=point), notes=notes)
+
+
+def _may_have_lost_a_move(question: Question) -> bool:
+    """Whether rounding can be why the chain is not ergodic.
+
+    Rounding removes only a move whose probability is below it. A sampler has such a move only if
+    some state is that much less likely than another.
+    """
+    kernel = question.kernel
+    target = question.target or kernel.base
+    if not kernel.rounding or target.parameters or not target.is_listable:
+        return False
+    weights = to_floats(Table.of(target.law.scalars()).values)
+    return bool(weights.min() < float(kernel.rounding) * weights.max())
 
 
 def _listing(items: list[str]) -> str:

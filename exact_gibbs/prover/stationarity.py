@@ -1,26 +1,41 @@
 """Invariance: πK = π."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain as chained
 
 import numpy as np
 from flint import fmpq
 
 from exact_gibbs import typeset
+from exact_gibbs.arithmetic.enclosures import bounds
+from exact_gibbs.arithmetic.floats import to_floats
 from exact_gibbs.arithmetic.numbers import ZERO, sympy_rational
 from exact_gibbs.arithmetic.vectors import Vector, boxed
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.kernel import Kernel, Step
 from exact_gibbs.kernels.reference import chain_on
 from exact_gibbs.prover import blackboard, local
+from exact_gibbs.prover.bias import bias_bounds
 from exact_gibbs.prover.blackboard import label, short
 from exact_gibbs.prover.everywhere import Question, decide
-from exact_gibbs.prover.identities import Equations, allowance, judge
+from exact_gibbs.prover.identities import Equations, Finding, allowance, judge
 from exact_gibbs.prover.local_refutation import refuted_by_parts
+from exact_gibbs.prover.rounding import (
+    RELATIVE,
+    code_of,
+    largest_bias_from_rounding,
+    per_step,
+    raised,
+)
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
 CLAIM = "invariance"
+_SAMPLED_ROWS = 8
+_GROSS = 1000  # a miss of so many times the errors in those rows is not from the other rows' either
 
 
 def invariance(kernel: Kernel, target: Target | None = None) -> Verdict:
@@ -82,8 +97,12 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     kernel = question.kernel
     _, states = chain = chain_on(kernel, target)
     found = equations(chain, target)[0]
+    found = found._replace(is_code_rounding=_CodeRounding(kernel, chain, target, found))
     allowed = allowance(question, target)
     finding, pi = judge(found, question, allowed), target.law_on(states)
+    excess = _unexplained_bias(question, target) if finding.residual else ""
+    if excess:
+        finding = Finding(finding.nearest_failure)
     shown = (
         range(min(len(states), blackboard.LINES)) if finding.failure is None else [finding.failure]
     )
@@ -95,9 +114,8 @@ def _on_chain(question: Question, target: Target) -> Verdict:
         yield from blackboard.inflows(chain, pi, pushed, shown, bool(allowed), proved)
         if finding.failure is None and len(states) > len(shown):
             yield f"The other {len(states) - len(shown):,} states were computed in the same way."
-        if allowed:
-            error = typeset.decimal(sympy_rational(allowed), 2)
-            yield f"The input held rounded numbers, which would explain a miss of up to {error}."
+        if allowed and finding.failure is not None and not excess:
+            yield "The input held rounded numbers, but their errors are too small to explain that."
 
     if finding.failure is None:
         reason = f"πK = π at all {len(states):,} states."
@@ -113,18 +131,70 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     name, rounded = label(states.space, state), bool(allowed)
     reason = (
         f"(πK)({name}) = {short(left, rounded)}, but π({name}) = {short(right, rounded)}"
-        f"{blackboard.at(left, right, finding.values, rounded)}."
+        f"{blackboard.at(left, right, finding.values, rounded)}.{excess}"
     )
     choices = _choices(kernel, chain, pi, finding.failure)
     witness = Witness((state,), left, right, finding.values, choices)
     return Verdict(CLAIM, "refuted", "enumeration", reason, witness, working=working)
 
 
+class _CodeRounding:
+    """Says whether the rounding in code explains the miss at a state y: πK⁺ − πK bounds it."""
+
+    def __init__(self, kernel: Kernel, chain: Step, target: Target, found: Equations) -> None:
+        self.kernel, self.chain, self.pi = kernel, chain, target.law_on(chain.states)
+        self.pushed = Vector(found.left, found.denominator)
+
+    @cached_property
+    def _raised(self) -> Vector:
+        states = self.chain.states
+        return raised(self.kernel).step(states).into(states).push(self.pi)
+
+    def __call__(self, place: int, miss: fmpq) -> bool:
+        if miss > RELATIVE and miss > _GROSS * self._largest_error_near(place):
+            return False  # which spares measuring every row of a kernel that is plainly wrong
+        return bool(miss <= bounds(self._raised[place] - self.pushed[place], 20)[1])
+
+    def _largest_error_near(self, place: int) -> fmpq:
+        """In the row of a state, and in some of those that lead to it."""
+        operator, states = self.chain
+        inflow, _ = blackboard.flows_at(operator, self.pi, place)
+        sources = np.flatnonzero(inflow.astype(bool))
+        near = states.take(np.append(sources[:: len(sources) // _SAMPLED_ROWS + 1], place))
+
+        def largest(code: Code) -> fmpq:
+            errors = (code.rounding_errors(state).values() for state in near.tuples())
+            return max(chained.from_iterable(errors), default=ZERO)
+
+        return per_step(self.kernel, largest)
+
+
+def _unexplained_bias(question: Question, target: Target) -> str:
+    """A sentence if the bias is more than rounding can cause, though no single miss is.
+
+    An error in a rare move between two likely regions hardly shows in πK, and yet decides the law.
+    """
+    if question.domain.symbols:
+        return ""
+    kernel = question.kernel
+    least_allowed = RELATIVE * 2 * len(chain_on(kernel, target).states)
+    bias = bias_bounds(kernel, target, least_allowed)[0]
+    if bias <= least_allowed or float(bias) <= (most := largest_bias_from_rounding(kernel, target)):
+        return ""
+    return (
+        f" The miss is small, but it biases the law by {float(bias):.3g} in total variation, "
+        f"where rounding could cause {most:.2g} at the most."
+    )
+
+
 def _choices(kernel: Kernel, chain: Step, pi: Vector, end: int) -> tuple[str, ...]:
     """For code, the random choices of the first pair of flows at a state that do not balance."""
-    if getattr(kernel, "trace", None) is None:
+    if code_of(kernel) is None:
         return ()
     operator, states = chain
     inflow, outflow = blackboard.flows_at(operator, pi, end)
     other = int(np.argmax(inflow != outflow))
+    if kernel.rounding and not kernel.parameters:  # all pairs differ a little
+        net_flows = Vector(inflow - outflow, pi.denominator * operator.denominator)
+        other = int(np.argmax(np.abs(to_floats(net_flows.scalars()))))
     return blackboard.choices(kernel, states[other], states[end])

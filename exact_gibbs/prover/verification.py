@@ -11,17 +11,20 @@ from flint import fmpq
 
 from exact_gibbs import latex, typeset
 from exact_gibbs.analysis.laws import CommunicatingClass, by_state, classes_under
+from exact_gibbs.arithmetic.numbers import ONE, ZERO
 from exact_gibbs.arithmetic.scalars import exact, to_sympy
-from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
+from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.explicit import Unknown
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, require_kernel
 from exact_gibbs.prover.balance import detailed_balance
 from exact_gibbs.prover.bias import bias_bounds, exact_bias
-from exact_gibbs.prover.blackboard import label, short
 from exact_gibbs.prover.connectivity import connecting_block
+from exact_gibbs.prover.diagnosis import diagnose
 from exact_gibbs.prover.everywhere import Question
 from exact_gibbs.prover.mixing import ergodicity
+from exact_gibbs.prover.real_generator import RealRun, real_run
+from exact_gibbs.prover.rounding import has_code
 from exact_gibbs.prover.stationarity import invariance
 from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.targets.space import State
@@ -29,7 +32,7 @@ from exact_gibbs.targets.target import Target
 
 _EXACT_LAW = 128  # states, up to which a report solves for a wrong kernel's law exactly
 _BOUNDED_LAW = 4096  # and up to which it bounds the bias
-_SHOWN = 8
+_FLOAT_SAFETY = 1.001  # covers the rounding of a margin that was computed in floats
 
 
 class UpdateVerdicts(NamedTuple):
@@ -52,16 +55,38 @@ class Verification(latex.Typeset):
 
     @cached_property
     def correct(self) -> bool | None:
-        """Ergodic, and invariant exactly or with a bias within the tolerance; None if undecided."""
+        """Ergodic, and invariant exactly or with a bias within the tolerance; None if undecided.
+
+        For code with no free parameter, the bias is that of a run with a real generator.
+        """
         if "refuted" in (self.invariance.status, self.ergodicity.status):
             return False
         if not (self.ergodicity and self.invariance.holds):
             return None
-        if self.invariance:
+        if self.real_run is None and self.invariance:
             return True
+        if self.real_run is not None and self.real_run.fault:
+            return False
         low, high = self.bias_bounds or (0, 1)
         tolerance = to_sympy(self.tolerance)
         return True if high <= tolerance else False if low > tolerance else None
+
+    @cached_property
+    def real_run(self) -> RealRun | None:
+        """For code with no free parameter that passes as an algorithm: what it really does."""
+        kernel, target = self.kernel, self.target
+        if target is None or kernel.parameters or target.parameters or not has_code(kernel):
+            return None
+        if not (self.ergodicity and self.invariance.holds):
+            return None
+        return real_run(kernel, target, float(self.tolerance))
+
+    @property
+    def is_ideally_correct(self) -> bool:
+        """Whether the bias would be within the tolerance if uniforms were real numbers."""
+        if self.invariance or self.target is None:
+            return bool(self.invariance)
+        return bool(bias_bounds(self.kernel, self.target, self.tolerance)[1] <= self.tolerance)
 
     def __bool__(self) -> bool:
         return self.correct is True
@@ -91,11 +116,18 @@ class Verification(latex.Typeset):
         """The kernel and target to diagnose: at the witness's values if it is wrong only there."""
         if self.correct is not False or any(isinstance(n, Unknown) for n in self.kernel.nodes):
             return None
+        if (run := self.real_run) is not None:
+            return (run.kernel, self.target) if run.margin < 1 else None
         failed = self.invariance if self.invariance.witness else self.ergodicity
         if failed.witness is None or not failed.at_edge:
             return self.kernel, self.target
         fixing = Fixing(failed.witness.values)
         return fixing.kernel(self.kernel), self.target and fixing.target(self.target)
+
+    @property
+    def diagnosed_target(self) -> Target | None:
+        """The target that `actual` and `bias` are about."""
+        return self._fault[1] if self._fault else None
 
     @cached_property
     def actual(self) -> list[dict[State, sp.Expr]] | None:
@@ -120,19 +152,22 @@ class Verification(latex.Typeset):
         kernel, target = self.kernel, self.target
         if target is None or kernel.parameters or target.parameters:
             return None
-        low, high = fmpq(0), fmpq(1)
-        with suppress(TooLargeError, UndecidedError, KernelError):
-            if components_of(kernel, target).closed.sum() == 1:
-                for below, above in bias_bounds(kernel, target):
-                    low, high = max(low, below), min(high, above)
-                    if high <= self.tolerance or (low > self.tolerance and high - low < low / 1000):
-                        break
+        run = self.real_run or RealRun(kernel)
+        if not run.margin < 1:
+            return None
+        low, high = ZERO, ZERO
+        if run.kernel is not kernel or not (self.invariance and self.ergodicity):
+            low, high = bias_bounds(run.kernel, target, self.tolerance / 2)
+        margin = fmpq(*(run.margin * _FLOAT_SAFETY).as_integer_ratio())
+        low, high = max(low - margin, ZERO), min(high + margin, ONE)
         return (to_sympy(low), to_sympy(high)) if high - low < 1 else None
 
     @cached_property
     def connecting_block(self) -> tuple[str, ...] | None:
         """For an invariant but reducible kernel, a block whose Gibbs update would connect it."""
         if self._fault is None or self._fault[1] is None or not self.invariance.holds:
+            return None
+        if self.ergodicity:
             return None
         kernel, target = self._fault[0], self._fault[1]
         labels = components_of(kernel, target).labels
@@ -168,71 +203,21 @@ class Verification(latex.Typeset):
             return False
         with suppress(TooLargeError):
             size = len(chain_on(kernel, target).states)
-            return bool(self.invariance) or size <= (16 if kernel.parameters else _EXACT_LAW)
+            is_invariant = bool(self.invariance) and self.real_run is None
+            return is_invariant or size <= (16 if kernel.parameters else _EXACT_LAW)
         return False
 
     @property
     def has_cheap_bounds(self) -> bool:
         """Whether `bias_bounds` says something, and is known already or cheap enough to show."""
-        if self.invariance.status == "approximate":
+        if self.invariance.status == "approximate" or self.real_run is not None:
             return True
         small = self.kernel.base.is_listable and len(self.kernel.base.support) <= _BOUNDED_LAW
         return self.invariance.status == "refuted" and small
 
     def diagnosis(self) -> Iterator[str]:
         """What the verdicts mean, a line at a time."""
-        rounded = self.invariance.status == "approximate"
-        tolerance = typeset.decimal(to_sympy(self.tolerance))
-        if self.correct and self.detailed_balance.status == "refuted":
-            yield "It is not reversible, which is no fault."
-        if rounded and self.ergodicity and self.correct is not False:
-            yield (
-                f"Rounding biases its law by at most {_up(self.bias_bounds[1])} in total variation "
-                f"(tolerance {tolerance})."
-                if self.bias_bounds
-                else "The bias that rounding causes could not be bounded; check exact numbers."
-            )
-        if self.correct is not False:
-            return
-        if rounded and self.ergodicity:
-            yield "Rounding is to blame: the chain mixes so slowly that it magnifies tiny errors."
-        if self.invariance.status == "refuted" and len(self.kernel.leaves) > 1:
-            faulty = [name for name, own in self.updates.items() if own.invariance.witness]
-            more = f" and {len(faulty) - _SHOWN} more" * (len(faulty) > _SHOWN)
-            yield (
-                f"Updates that do not keep π by themselves: {'; '.join(faulty[:_SHOWN])}{more}."
-                if faulty
-                else "No update is refuted by itself, so the fault is in how they are chosen."
-            )
-        with suppress(TooLargeError, UndecidedError):
-            yield from self._damage()
-
-    def _damage(self) -> Iterator[str]:
-        if self.is_small and self.actual and self.bias is not None and self._fault:
-            target, (law, *others) = self._fault[1], self.actual
-            rounded = bool(self.kernel.rounding)
-            if not others and target is not None and self.bias != 0:
-                yield "The law that it really samples:"
-                rows = [
-                    [
-                        label(target.space, x),
-                        short(p, rounded),
-                        short(target.probability(x), rounded),
-                    ]
-                    for x, p in list(law.items())[:_SHOWN]
-                ]
-                lines = typeset.table(rows, ["state", "sampled", "target"]).splitlines()
-                yield from (f"  {line}" for line in lines + ["…"] * (len(law) > _SHOWN))
-            if self.bias != 0:
-                worst = " from the worst start" if others else ""
-                shown = typeset.decimal(self.bias) if rounded else ""
-                yield f"Bias (total variation){worst}: {shown or typeset.figure(self.bias)}"
-        elif self.has_cheap_bounds and self.bias_bounds:
-            low, high = (typeset.decimal(end) for end in self.bias_bounds)
-            yield f"Bias (total variation): {low if low == high else f'between {low} and {high}'}"
-        if self.connecting_block:
-            block = ", ".join(self.connecting_block)
-            yield f"Adding a Gibbs update of the block ({block}) would connect the support."
+        return diagnose(self)
 
     def explain(self) -> str:
         """Every verdict with its working, and the diagnosis."""
@@ -273,11 +258,6 @@ class Verification(latex.Typeset):
     def __repr__(self) -> str:
         rows = typeset.table(self.rows()).splitlines()
         return "\n  ".join([f"{self.kernel.name}: {self.outcome}", *rows, *self.remarks()])
-
-
-def _up(bound: sp.Rational) -> str:
-    """An upper bound to two digits, which is still one."""
-    return typeset.decimal(bound * sp.Rational(21, 20), 2)
 
 
 def verify(

@@ -2,7 +2,7 @@
 
 from exact_gibbs.sampler.calling import parameters_of
 from exact_gibbs.sampler.kernel import from_sampler
-from exact_gibbs.sampler.loading import load_step
+from exact_gibbs.sampler.loading import load_step, read_like
 from exact_gibbs.sampler.loops import redraw
 
-__all__ = ["from_sampler", "load_step", "parameters_of", "redraw"]
+__all__ = ["from_sampler", "load_step", "parameters_of", "read_like", "redraw"]

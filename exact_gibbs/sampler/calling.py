@@ -2,8 +2,8 @@
 
 import inspect
 import random
-import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import isclose
@@ -15,14 +15,14 @@ import numpy as np
 from exact_gibbs.errors import KernelError, ModelError
 from exact_gibbs.sampler.deferred import Deferred
 from exact_gibbs.sampler.generators import BY_KIND
-from exact_gibbs.sampler.places import is_plain_python
 from exact_gibbs.sampler.reach import Slot
-from exact_gibbs.sampler.run import NeedsFloat, stop
+from exact_gibbs.sampler.run import Habit, NeedsFloat, current, stop
 from exact_gibbs.sampler.standins import has_stand_in
+from exact_gibbs.sampler.state_types import StateType, flat_values
 from exact_gibbs.targets.space import Space, State
 from exact_gibbs.targets.target import Target
 
-_GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "random", "rnd"}
+GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "random", "rnd"}
 _FLAGS = (bool, np.bool_)  # as from a step that says whether it accepted its move
 _BARE = (tuple, int, float, np.number, np.bool_)
 _KINDS = {np.random.Generator: "Generator", np.random.RandomState: "RandomState"}
@@ -37,7 +37,7 @@ class Outside(NamedTuple):
     """The first variable with a value that it does not have."""
 
 
-def _signature(step: Any) -> inspect.Signature:
+def signature_of(step: Any) -> inspect.Signature:
     if not callable(step):
         raise KernelError(f"the step must be a function such as step(state, rng), not {step!r:.60}")
     try:
@@ -53,7 +53,7 @@ def parameters_of(step: Callable[..., Any], target: Target) -> tuple[str, ...]:
     ('r',)
     """
     return tuple(
-        name for name in list(_signature(step).parameters)[1:] if name in target.domain.symbols
+        name for name in list(signature_of(step).parameters)[1:] if name in target.domain.symbols
     )
 
 
@@ -64,14 +64,17 @@ def _may_be_generator(default: Any) -> bool:
     return True
 
 
-def _generator_argument(step: Any, parameters: Sequence[str]) -> inspect.Parameter | None:
-    others = [p for p in list(_signature(step).parameters.values())[1:] if p.name not in parameters]
+def generator_argument(step: Any, parameters: Sequence[str]) -> inspect.Parameter | None:
+    """The argument that gets the generator, if the step has one."""
+    others = list(signature_of(step).parameters.values())[1:]
+    others = [p for p in others if p.name not in parameters]
     others = [p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    named = [p for p in others if p.name in _GENERATOR_NAMES and _may_be_generator(p.default)]
+    named = [p for p in others if p.name in GENERATOR_NAMES and _may_be_generator(p.default)]
     return next(iter(named + [p for p in others if p.default is p.empty]), None)
 
 
-def _generator_kind(given: Any, argument: inspect.Parameter | None) -> str:
+def generator_kind(given: Any, argument: inspect.Parameter | None) -> str | None:
+    """The key of `BY_KIND` that the user stated, by the option, an annotation or a default."""
     if given is not None and given not in _KINDS:
         raise KernelError(
             "generator must be one of the classes numpy.random.Generator, "
@@ -80,113 +83,111 @@ def _generator_kind(given: Any, argument: inspect.Parameter | None) -> str:
     if given is not None or argument is None:
         return _KINDS.get(given, "")
     hint = f"{argument.annotation} {type(argument.default)}"
-    return next((kind for kind in _KINDS.values() if kind in hint), "")
+    return next((kind for kind in _KINDS.values() if kind in hint), None)
+
+
+def generator_keyword(step: Any, target: Target, parameters: Sequence[str]) -> str | None:
+    """As `Caller.keyword`. Raises if the step cannot be called with what it will get."""
+    argument, signature = generator_argument(step, parameters), signature_of(step)
+    for name in set(parameters_of(step, target)).difference(parameters):
+        if signature.parameters[name].default is signature.empty:
+            raise KernelError(f'the step takes {name}; pass parameters=["{name}"]')
+    keyword = None
+    if argument is not None:
+        keyword = "" if argument.kind == argument.POSITIONAL_ONLY else argument.name
+    positional = [None, None] if keyword == "" else [None]
+    try:
+        signature.bind(*positional, **dict.fromkeys([*parameters, *filter(None, [keyword])]))
+    except TypeError as error:
+        wanted = ", ".join(["state", *(["rng"] if argument else []), *parameters])
+        raise KernelError(
+            f"the step cannot be called as step({wanted}): {error}; list its symbolic "
+            "arguments in `parameters`, and fix the others with functools.partial"
+        ) from None
+    return keyword
 
 
 @dataclass(frozen=True)
 class Caller:
-    """Calls a step on states of a space."""
+    """Calls a step on states of a space, under one reading of what it takes and gives."""
 
     step: Callable[..., Any]
     space: Space
     encode: Callable[[Any], Any] | None
     decode: Callable[[Any], Any] | None
-    kind: str
-    """The class of the generator that it gets."""
     keyword: str | None
-    """The name of that argument; empty if it goes by position, None if there is none."""
-
-    @staticmethod
-    def of(
-        step: Any, target: Target, parameters: Sequence[str], encode: Any, decode: Any, kind: Any
-    ) -> "Caller":
-        for name, function in (("encode", encode), ("decode", decode)):
-            if function is not None and not callable(function):
-                raise KernelError(f"{name} must be a function, not {function!r:.60}")
-        argument, signature = _generator_argument(step, parameters), _signature(step)
-        for name in set(parameters_of(step, target)).difference(parameters):
-            if signature.parameters[name].default is signature.empty:
-                raise KernelError(f'the step takes {name}; pass parameters=["{name}"]')
-        keyword = argument.name * (argument.kind != argument.POSITIONAL_ONLY) if argument else None
-        given = dict.fromkeys([*parameters, *([keyword] if keyword else [])])
-        try:
-            signature.bind(*[None] * (1 + (keyword == "")), **given)
-        except TypeError as error:
-            wanted = ", ".join(["state", *(["rng"] * bool(argument)), *parameters])
-            raise KernelError(
-                f"the step cannot be called as step({wanted}): {error}; list its symbolic "
-                "arguments in `parameters`, and fix the others with functools.partial"
-            ) from None
-        return Caller(step, target.space, encode, decode, _generator_kind(kind, argument), keyword)
+    """The name of the generator's argument; empty if it goes by position, None if there is none."""
+    state_type: StateType
+    generator: str
+    """The class of the generator, as a key of `BY_KIND`."""
+    ignores_result: bool = False
+    """Whether the new state is the argument, whatever the step returns."""
 
     @property
     def roots(self) -> list[Slot]:
         return [Slot("step", self.step), Slot("encode", self.encode), Slot("decode", self.decode)]
 
-    @property
-    def guesses(self) -> list[str]:
-        """What the step was given for want of a sign, though it may expect something else."""
-        found = []
-        if self.keyword and not self.kind and self.keyword not in _GENERATOR_NAMES:
-            found.append(
-                f"The argument `{self.keyword}` was given the random generator; if it is something "
-                "else, fix it with functools.partial or list it in `parameters`."
-            )
-        space = getattr(getattr(self.step, "func", self.step), "__globals__", {})
-        if self._dtype is not None and not self.encode and is_plain_python(space):
-            found.append(
-                "The state came as a NumPy array, where `s[:]` is no copy and `+` joins nothing; "
-                "for a list, annotate the argument as one or pass encode=list."
-            )
-        return found
-
-    @cached_property
-    def _dtype(self) -> Any:
-        """The type of the array that holds a state; None if that takes a list."""
-        first = next(iter(_signature(self.step).parameters.values())).annotation
-        if not self.encode and re.match(r"(<class '|typing\.)?[lL]ist\b", str(first)):
-            return None
-        values = [value for own in self.space.values for value in own]
-        if all(type(value) in (bool, int, float) and abs(value) < 2**53 for value in values):
-            return np.array(values).dtype
-        return None
-
     @cached_property
     def _ranks(self) -> list[dict[Any, int]]:
-        return [{value: i for i, value in enumerate(own)} for own in self.space.values]
+        return [{value: i for i, value in enumerate(values)} for values in self.space.values]
 
     @cached_property
     def _codes(self) -> dict[tuple[Any, ...], Hashable]:
         return {}
 
-    def __call__(self, state: State, values: Mapping[str, Any]) -> Hashable:
+    def __call__(self, state: State, parameters: Mapping[str, Any]) -> Hashable:
         """The code of the state after one step, or `Outside`."""
-        given: Any = list(state) if self._dtype is None else np.array(state, self._dtype)
+        given = self.state_type.build(state)
         if self.encode:
             given = self.encode(given)
-        if self.keyword:
-            result = self.step(given, **{self.keyword: BY_KIND[self.kind]}, **values)
+        rng = BY_KIND[self.generator]
+        if self.keyword is None:
+            result = self.step(given, **parameters)
+        elif self.keyword:
+            result = self.step(given, **{self.keyword: rng}, **parameters)
         else:
-            result = self.step(given, *[BY_KIND[self.kind]] * (self.keyword == ""), **values)
-        if result is None or (type(result) in _FLAGS and len(state) > 1):
+            result = self.step(given, rng, **parameters)
+        if result is given:
+            current().setting.habits.add(Habit.RETURNS_ARGUMENT)
+        elif result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
             result = given
-        found = self._values(self.decode(result) if self.decode else result)
-        # One or two bare numbers may as well be statistics of the move.
-        is_bare = isinstance(result, _BARE) and len(state) <= 2
-        if is_bare and not (self.encode or self.decode) and tuple(given) not in (state, found):
+        values = self._values(self.decode(result) if self.decode else result)
+        if not self.decode:
+            self._note_habits(state, given, result, values)
+        if (code := self._codes.get(values)) is None:
+            code = self._codes[values] = self._code(values)
+        return code
+
+    def _note_habits(self, state: State, given: Any, result: Any, values: tuple[Any, ...]) -> None:
+        """Record what tells whether the new state is the result or the changed argument."""
+        habits, left_in_place = current().setting.habits, values
+        if result is not given:
+            left_in_place = None  # type: ignore[assignment]
+            if not has_stand_in(given):
+                with suppress(ModelError):  # `encode` may have made an object of it
+                    left_in_place = self._values(given)
+        if left_in_place is None:
+            return
+        if left_in_place != state:
+            habits.add(Habit.CHANGES_ARGUMENT)
+        if left_in_place == values:
+            return
+        if isinstance(result, _BARE) and len(state) <= 2 and left_in_place != state:
             raise ModelError(
                 f"the step changed its state in place and also gave {result!r:.80}, so the new "
-                "state is unclear; return the state, or None"
+                "state is unclear; return the state or None, or pass `decode`"
             )
-        if (code := self._codes.get(found)) is None:
-            code = self._codes[found] = self._code(found)
-        return code
+        is_alike = type(result) is type(given) and (
+            getattr(result, "dtype", None) == getattr(given, "dtype", None)
+        )
+        habits.add(Habit.RETURNS_OTHER_STATE if is_alike else Habit.RETURNS_OTHER_TYPE)
 
     def _no_state(self, result: Any) -> ModelError:
         size = len(self.space.names)
         return ModelError(
-            f"the step gave {result!r:.80}, which is no state of {size} value{'s' * (size > 1)}; "
-            "return the new state, or None after changing it in place, or pass `decode`"
+            f"the step gave {result!r:.80}, which is no state of {size} "
+            f"value{'' if size == 1 else 's'}; return the new state, or None after changing it in "
+            "place, or pass `decode`"
         )
 
     def _values(self, result: Any) -> tuple[Any, ...]:
@@ -195,19 +196,16 @@ class Caller:
             result = np.asarray(result)
         if isinstance(result, np.ndarray) and result.dtype != object and result.size == len(names):
             return tuple(result.ravel().tolist())
-        if hasattr(result, "keys") and {*map(str, result.keys())} >= {*names}:  # a Series too
-            result = list(map({str(name): value for name, value in result.items()}.get, names))
-        if has_stand_in(result):
+        if len(names) == 1 and isinstance(result, tuple) and not has_stand_in(result):
+            with suppress(TypeError):  # it holds something that has no hash
+                if result in self._ranks[0]:
+                    return (result,)
+        values = flat_values(result, names)
+        if has_stand_in(values):
             stop("the new state holds a continuous or symbolic number", NeedsFloat)
-        is_value = len(names) == 1 and isinstance(result, tuple) and result in self.space.values[0]
-        is_list = isinstance(result, tuple | list) or np.ndim(result)
-        values = list(result) if is_list and not is_value else [result]
-        while 0 < len(values) < len(names) and all(type(row) is list for row in values):
-            values = [value for row in values for value in row]
-        values = [
-            v.item() if isinstance(v, np.generic | np.ndarray) and v.size == 1 else v
-            for v in values
-        ]
+        is_unnamed = isinstance(result, Mapping) and not {*map(str, result)} >= {*names}
+        if is_unnamed and not isinstance(self.state_type.build(self.space.state(0)), Mapping):
+            raise self._no_state(result)
         if len(values) != len(names) or not all(isinstance(v, Hashable) for v in values):
             raise self._no_state(result)
         return tuple(values)

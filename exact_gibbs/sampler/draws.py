@@ -13,19 +13,25 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.sampler.run import Law, current, stop
+from exact_gibbs.arithmetic.numbers import ONE, ZERO
+from exact_gibbs.sampler.grid import snapped
+from exact_gibbs.sampler.run import GRID, Law, current, stop
 from exact_gibbs.sampler.standins import Floats, StandIn, plain
 from exact_gibbs.sampler.symbolic import at_value, check_law
 from exact_gibbs.sampler.uniforms import uniform as _fresh_uniform
 
 _MOST_TRIALS = 1000
+_BLUR = 8  # grid points, by which NumPy's inversion of a distribution function may be off
 
 
-def pick(law: Law) -> int:
+def pick(law: Law, *, is_exact: bool = False) -> int:
+    """One option. NumPy's weighted draws rest on uniforms, and so share their grid."""
     run = current()
     run.count()
-    return run.choose(law)
+    option = run.choose(law)
+    if not (isinstance(law, int) or is_exact):
+        run.blur(law[option], _BLUR)
+    return option
 
 
 def _each(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np.int64) -> Any:
@@ -49,9 +55,12 @@ def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
     run = current()
     if out is not None:
         stop("uniforms are written into an array of real floats; leave out `out`")
-    if dtype is not None and np.dtype(dtype).itemsize < 8:
+    dtype = np.dtype(dtype)
+    if is_float32 := dtype == np.float32:
         run.setting.rounded(32)
-    return _fresh_uniform(run) if size is None else _floats(lambda: _fresh_uniform(run), size)
+    if size is None:
+        return _fresh_uniform(run, is_float32=is_float32)
+    return _floats(partial(_fresh_uniform, run, is_float32=is_float32, kind=dtype.type), size)
 
 
 def rand(*shape: int) -> Any:
@@ -95,17 +104,29 @@ def random_bytes(length: int) -> bytes:
     return bytes(pick(256) for _ in range(length))
 
 
+def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
+    """An index, as NumPy's `choice` finds it: by a uniform among the float sums of the weights."""
+    setting = current().setting
+    if len(set(weights) - {0}) == 1 and not (setting.is_on_grid or setting.jitter):
+        share = fmpq(1, sum(map(bool, weights)))
+        return pick(tuple(share if weight else ZERO for weight in weights))
+    sums = np.cumsum(weights)  # which lose tiny weights
+    cuts = [ZERO, *map(at_value, (sums / sums[-1])[:-1]), ONE]
+    if setting.jitter:
+        cuts = sorted(min(max(cut, ZERO), ONE) for cut in cuts)
+    if setting.is_on_grid:
+        cuts = [snapped(cut, GRID) for cut in cuts]
+    law = tuple(high - low for low, high in pairwise(cuts))
+    return pick(law, is_exact=setting.is_on_grid and is_first)
+
+
 def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
     """One index with probabilities `p`, given that it is none of `taken`."""
     weights = [0 * w if i in taken else w for i, w in enumerate(map(plain, p))]
     is_float = [isinstance(weight, float) for weight in weights]
     if any(is_float) and not any(isinstance(weight, StandIn) for weight in weights):
         at_value(max(weights))
-        if len(set(weights) - {0}) == 1:
-            share = fmpq(1, sum(map(bool, weights)))
-            return pick(tuple(share if weight else ZERO for weight in weights))
-        sums = np.cumsum([0.0, *weights])  # in floats as NumPy does, which loses tiny weights
-        return pick(tuple(b - a for a, b in pairwise(map(at_value, sums / sums[-1]))))
+        return _by_running_sum(weights, is_first=not taken)
     law = check_law([at_value(weight) for weight in p])
     left = 1 - sum(law[i] for i in taken)
     current().setting.nonzero(left + ZERO)
@@ -204,6 +225,8 @@ def _counts(
 def _multinomial(n: int, pvals: Any) -> list[int]:
     """By conditional binomials, as in NumPy: the last outcome takes whatever is left."""
     counts, left = [], 1
+    if any(isinstance(p, StandIn) and not 0 <= p <= 1 for p in pvals):  # type: ignore[operator]
+        raise ValueError("pvals < 0, pvals > 1 or pvals contains NaNs")
     for p in map(plain, pvals[:-1]):
         if isinstance(p, StandIn) and p > left:
             raise ValueError("sum(pvals[:-1]) > 1.0")

@@ -1,17 +1,20 @@
 """What is asked of a worker, and what it hands back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from flint import fmpq
 
 from exact_gibbs.arithmetic.domain import Domain
+from exact_gibbs.arithmetic.floats import to_floats
 from exact_gibbs.arithmetic.formulas import SIGNS
 from exact_gibbs.arithmetic.numbers import ZERO
 from exact_gibbs.arithmetic.ratio import Scalar
 from exact_gibbs.arithmetic.region import Constraint
+from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.calling import Caller
+from exact_gibbs.sampler.run import Habit
 from exact_gibbs.targets.space import State
 
 
@@ -21,13 +24,24 @@ class Job:
 
     caller: Caller
     values: Mapping[str, Scalar]
-    """The parameters that the step gets."""
+    """The parameters that the step gets as exact numbers."""
     domain: Domain
     max_paths: int
+    floats: Mapping[str, float] = field(default_factory=dict)
+    """The parameters that the step gets as plain floats."""
     is_wide: bool = False
     """Whether the step needs the slower ways: wide patches, and no deferred comparisons."""
     is_vouched_for: bool = False
-    """Whether the step's formulas were checked in floats already. At extreme values those fail."""
+    """Whether the step's formulas were checked in floats already, at other parameter values."""
+    is_audited: bool = False
+    """Whether the step has been replayed already, and was found to have no leaks or memory."""
+    is_on_grid: bool = False
+    """Whether a uniform takes the values of a real generator, instead of any in (0, 1)."""
+
+    def in_floats(self) -> "Job":
+        """With floats for the parameters, as in a real run. None of them may be free."""
+        floats = dict(zip(self.values, to_floats(self.values.values()).tolist()))
+        return replace(self, values={}, floats={**self.floats, **floats}, is_audited=True)
 
 
 @dataclass(frozen=True)
@@ -48,20 +62,24 @@ class Findings:
     rows: dict[State, dict[Any, Scalar]] = field(default_factory=dict)
     edges: dict[Any, Scalar] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
+    habits: set[Habit] = field(default_factory=set)
     unit: fmpq = ZERO
     """The rounding of one threshold."""
     spread: int = 1
     """How many such errors may add up in one probability."""
     missing: fmpq = ZERO
     """The largest mass, in one row, of paths that gave no state."""
+    grid_error: GridError = field(default_factory=GridError)
     failure: Failure | None = None
 
     def add(self, other: "Findings") -> None:
         self.rows |= other.rows
         self.edges |= other.edges
         self.notes |= other.notes
+        self.habits |= other.habits
         self.unit, self.spread = max(self.unit, other.unit), max(self.spread, other.spread)
         self.missing, self.failure = max(self.missing, other.missing), self.failure or other.failure
+        self.grid_error = self.grid_error.covering(other.grid_error)
 
     @property
     def rounding(self) -> fmpq:

@@ -9,24 +9,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from exact_gibbs.sampler import draws
-from exact_gibbs.sampler.places import here, is_plain_python, step_frames
-from exact_gibbs.sampler.run import ACTIVE, current, stop
+from exact_gibbs.sampler.places import here
+from exact_gibbs.sampler.run import ACTIVE, Habit, stop
 from exact_gibbs.sampler.standins import Floats, has_stand_in, settle
 
 GLOBAL_NUMPY: Any = np.random.mtrand._rand
 GLOBAL_PYTHON: Any = random._inst
 
 _SEEDING = {"seed", "get_state", "set_state", "getstate", "setstate"}
-_CHECKS_NOTHING = {"random", "rand", "random_sample"}
+_SAME_IN_PYTHON = {"random", "uniform"}
 _WHOLE = frozenset({int})
-_AS_NUMPYS = (
-    "rng.randint(a, b) was read as NumPy's, which never returns b; if rng is one of Python's, "
-    "pass generator=random.Random."
-)
-_AS_PYTHONS = (
-    "rng.randint(a, b) was read as Python's, which may return b; if rng is one of NumPy's, "
-    "pass generator=numpy.random.RandomState."
-)
 _MODERN_CHECKER, _LEGACY_CHECKER = np.random.default_rng(0), np.random.RandomState(0)
 
 
@@ -51,12 +43,15 @@ def _copy(argument: Any) -> Any:
 
 def _method(name: str, draw: Callable[..., Any], real: Any, checker: Any = None) -> Any:
     """`checker` is a real generator that first gets the same arguments, to refuse bad ones."""
-    check = None if name in _CHECKS_NOTHING else getattr(checker, name, None)
+    check = getattr(checker, name, None)
+    may_be_pythons = hasattr(random.Random, name) and name not in _SAME_IN_PYTHON
     check_once = check and lru_cache(256)(check)
 
     def method(self: Any, /, *arguments: Any, **options: Any) -> Any:
         if (run := ACTIVE.run) is None:
             return getattr(real, name)(*arguments, **options)
+        if may_be_pythons and self is EITHER:
+            run.setting.habits.add(Habit.DRAWS_FROM_RNG)
         if check_once and not options and _WHOLE.issuperset(map(type, arguments)):
             check_once(*arguments)
         elif check and not has_stand_in((*arguments, *options.values())):
@@ -82,18 +77,6 @@ def _methods(
     }
     copying = _method("__reduce_ex__", _refusal("get_state"), real)
     return found | {"__reduce_ex__": copying, "__module__": __name__}
-
-
-def _ambiguous_randint(low: Any, high: Any = None, *others: Any, **options: Any) -> Any:
-    """Python's includes `high`, and NumPy's does not. The caller's imports tell which is meant."""
-    if high is None or others or options:
-        return draws.randint(low, high, *others, **options)
-    setting, space = current().setting, next((f.f_globals for f in step_frames()), {})
-    if (known := (is_plain_python, id(space))) not in setting.memo:
-        setting.memo[known] = is_plain_python(space)
-    is_pythons = setting.memo[known]
-    setting.notes[_AS_PYTHONS if is_pythons else _AS_NUMPYS] = None
-    return draws.randint(low, high + is_pythons)
 
 
 def _sample(population: Any, k: int, *, counts: Any = None) -> list[Any]:
@@ -134,14 +117,11 @@ _MODERN_METHODS = _methods(
     _MODERN_CHECKER,
 )
 _LEGACY_METHODS = _methods(dir(np.random.RandomState), draws.LEGACY, GLOBAL_NUMPY, _LEGACY_CHECKER)
-_EXTRA_METHODS = _LEGACY_METHODS | _methods(
-    ["randint"], {"randint": _ambiguous_randint}, GLOBAL_NUMPY, _LEGACY_CHECKER
-)
 
 # SciPy and `default_rng` accept a subclass, and reject an object that only looks like one.
 MODERN: Any = type("Generator", (np.random.Generator,), _MODERN_METHODS)(np.random.PCG64(0))
 LEGACY: Any = type("RandomState", (np.random.RandomState,), _LEGACY_METHODS)(0)
-EITHER: Any = type("Generator", (np.random.Generator,), _EXTRA_METHODS | _MODERN_METHODS)(
+EITHER: Any = type("Generator", (np.random.Generator,), _LEGACY_METHODS | _MODERN_METHODS)(
     np.random.PCG64(0)
 )
 """A `Generator` that also has the methods of `RandomState`."""

@@ -1,24 +1,28 @@
 """The exact kernel of a Python function."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from random import Random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import fmpq
 
 from exact_gibbs.arithmetic.scalars import Scalar, exact
 from exact_gibbs.arithmetic.vectors import Table
 from exact_gibbs.errors import KernelError
+from exact_gibbs.kernels.code import GridError
 from exact_gibbs.kernels.explicit import Unknown, explicit, read_cost
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
-from exact_gibbs.sampler.calling import Caller
-from exact_gibbs.sampler.findings import Failure, Findings, Job
-from exact_gibbs.sampler.generators import EITHER
+from exact_gibbs.sampler.calling import GENERATOR_NAMES, Caller
+from exact_gibbs.sampler.enumeration import Enumeration, enumerate_rows
+from exact_gibbs.sampler.findings import Job
+from exact_gibbs.sampler.readings import PYTHONS, Readings, enumerate_readings, readings_of
+from exact_gibbs.sampler.rounding_errors import measure_row
+from exact_gibbs.sampler.run import Habit
 from exact_gibbs.sampler.survey import Survey
-from exact_gibbs.sampler.workers import find_rows
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 
@@ -26,8 +30,185 @@ PATHS_PER_STATE = 100_000
 PATHS = 20_000_000
 """By default each state gets its share of these, and at most `PATHS_PER_STATE`."""
 
+_NOTICEABLE = 1e-10
+"""States times relative grid error, from which the kernel on the grid is likely to be needed."""
+
 _ASSUMED = "This assumes that the step depends only on its state and the intercepted draws."
-_IDEAL = "With exact parameters, the step's arithmetic is taken as exact: it never overflows."
+_IDEAL_UNIFORMS = (
+    '"Proved" is about the ideal algorithm, whose uniforms are real numbers in (0, 1). '
+    '"Correct" and the bias are about a real generator, whose uniforms are k/2^53 or k/2^24.'
+)
+_IDEAL_ARITHMETIC = (
+    '"Proved" is about the ideal algorithm: its uniforms are real numbers in (0, 1), and its '
+    "arithmetic on parameters is exact and never overflows."
+)
+
+
+def from_sampler(
+    step: Callable[..., Any],
+    target: Target,
+    *,
+    like: Any = None,
+    parameters: Iterable[Any] = (),
+    encode: Callable[[Any], Any] | None = None,
+    decode: Callable[[Any], Any] | None = None,
+    cost: Any = None,
+    assume: Any = (),
+    generator: type | None = None,
+    max_paths: int | None = None,
+    jobs: int = 1,
+) -> Kernel:
+    """The exact kernel of `step`, found by running it on every path of its random choices.
+
+    `step(state)` or `step(state, rng)` returns the new state, or None after changing it in place.
+    `like` is one real state of your program: the step gets that container, dtype and shape.
+    Without it the step runs on a list, an integer array and a float array, and those on which it
+    does not raise must agree. `generator` is the class of `rng`, and is treated in the same way.
+
+    `encode` turns a state into what the step takes, and `decode` turns what it gives into a state.
+    Each name in `parameters` is passed as a keyword argument, an exact symbolic number; `assume`
+    restricts it. `max_paths` is the budget for each state, and `jobs` the number of joblib workers.
+
+    A step that cannot be followed gives a kernel whose verdicts are undecided, and say why.
+
+    >>> def step(x, rng, beta):
+    ...     if rng.random() < np.exp(-2 * beta * x[0]):
+    ...         x[0] = -x[0]
+    >>> spin = Target({"x": [1, -1]}, "exp(beta*x)", assume="beta > 0")
+    >>> from_sampler(step, spin, like=[1], parameters=["beta"]).probability(1, -1)
+    exp(-2*beta)
+    """
+    target = require_target(target)
+    given = [parameters] if isinstance(parameters, str | sp.Symbol) else list(parameters)
+    domain = target.domain.assuming(assume)
+    values = {}
+    for item in given:
+        if (name := str(item)) in target.space.positions or not name.isidentifier():
+            raise KernelError(f"{name!r} cannot be a parameter; give the name of an argument")
+        symbol = item if isinstance(item, sp.Symbol) else domain.symbols.get(name, sp.Symbol(name))
+        values[name] = exact(symbol)
+    if not isinstance(jobs, int | np.integer) or jobs == 0:
+        raise KernelError(f"jobs must be a number of workers, or -1 for all cores, not {jobs!r}")
+    if max_paths is None:
+        max_paths = max(min(PATHS_PER_STATE, PATHS // len(target.support)), 64)
+    elif not isinstance(max_paths, int | np.integer) or max_paths < 1:
+        raise KernelError(f"max_paths must be a whole number, at least 1, not {max_paths!r}")
+    readings = readings_of(
+        step, target, list(values), like=like, encode=encode, decode=decode, generator=generator
+    )
+    job = Job(readings.caller, values, domain.knowing(values.values()), int(max_paths))
+    return _Request(readings, job, target, read_cost(cost), int(jobs)).kernel()
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The checked arguments of `from_sampler`."""
+
+    readings: Readings
+    job: Job
+    target: Target
+    cost: Scalar | None
+    workers: int
+    is_rebuilt: bool = False
+    """Whether values were put in for parameters. A crash there is a finding, and no error."""
+
+    def kernel(self) -> Kernel:
+        enumeration, readings = enumerate_readings(
+            self.readings, self.job, self.target, self.workers
+        )
+        failure = enumeration.failure
+        if failure and enumeration.crashed and not self.is_rebuilt:
+            is_misuse = isinstance(failure.error, TypeError | AttributeError)
+            advice = _guesses(self.job.caller) if is_misuse else []
+            raise KernelError(" ".join([failure.reason, *advice])) from failure.error
+        job = replace(enumeration.job, is_vouched_for=self.job.is_vouched_for or not failure)
+        return replace(self, readings=readings, job=job).kernel_of(enumeration)
+
+    def kernel_of(self, enumeration: Enumeration) -> Kernel:
+        job, findings, sources = enumeration
+        name = getattr(getattr(job.caller.step, "func", job.caller.step), "__name__", "<step>")
+        shared: dict[str, Any] = {
+            "domain": job.domain,
+            "name": name.replace("<lambda>", "step").strip("<>"),
+            "rebuild": self.rebuild,
+        }
+        if failure := findings.failure:
+            is_wrong = failure.kind == "outside" or (failure.kind == "crash" and job.is_on_grid)
+            return _NotFound(
+                base=self.target,
+                **shared,
+                work=self.cost,
+                notes=(_holds_for(self.readings, findings.habits),) if is_wrong else (),
+                reason=failure.reason,
+                wrong=is_wrong,
+                witness=(failure.state, failure.returned),
+            )
+        rows = [sorted(findings.rows[state].items()) for state in sources.tuples()]
+        code = _Step(self, enumeration)
+        is_plain = not (job.values or job.is_on_grid or job.domain.symbols)
+        if is_plain and code.grid_error.relative * len(sources) > _NOTICEABLE:
+            code.on_grid()  # now, for the caller may change the step before the verdict
+        return explicit(
+            self.target,
+            sources,
+            np.repeat(np.arange(len(rows)), [len(row) for row in rows]),
+            self.target.space.listed([end for row in rows for end, _ in row]).codes,
+            Table.of(value for row in rows for _, value in row),
+            **shared,
+            rounding=findings.rounding,
+            notes=[*self._notes(findings.habits), *findings.notes],
+            cost=self.cost,
+            code=code,
+            critical=list(findings.edges.values()),
+            truncated=bool(findings.missing),
+        )
+
+    def rebuild(self, fixing: Fixing) -> Kernel:
+        """The kernel at values of its parameters, by running the step again."""
+        values = {name: fixing.scalar(value) for name, value in self.job.values.items()}
+        domain = fixing.domain(self.job.domain)
+        job = replace(self.job, values=values, domain=domain, is_audited=False)
+        cost = None if self.cost is None else fixing.scalar(self.cost)
+        target = fixing.target(self.target)
+        return replace(self, job=job, target=target, cost=cost, is_rebuilt=True).kernel()
+
+    def _notes(self, habits: set[Habit]) -> list[str]:
+        job = self.job
+        notes = [_holds_for(self.readings, habits), _ASSUMED]
+        if job.values:
+            notes.append(_IDEAL_ARITHMETIC)
+        elif Habit.USES_UNIFORMS in habits:
+            notes.append(_IDEAL_UNIFORMS)
+        notes += _guesses(job.caller)
+        if unused := [name for name in self.target.domain.symbols if name not in job.values]:
+            notes.append(
+                f"The step was not given {', '.join(unused)}, and is held to every value of the "
+                "target's: pass `parameters`, or fix the target with `subs` (`--set` in a shell)."
+            )
+        return notes
+
+
+def _holds_for(readings: Readings, habits: set[Habit]) -> str:
+    """The types of the state, and the class of the generator where the other class would raise."""
+    *others, last = (state_type.name for state_type in readings.state_types)
+    types = f"{', '.join(others)} or {last}" if others else last
+    state = "the state that `encode` makes of" if readings.caller.encode else "a state that is"
+    generator = ""
+    if readings.generators == [PYTHONS]:
+        generator = ", with Python's generator"
+    elif len(readings.generators) == 1 and Habit.DRAWS_FROM_RNG in habits:
+        generator = ", with NumPy's generator"
+    return f"This holds for {state} {types}{generator}."
+
+
+def _guesses(caller: Caller) -> list[str]:
+    """What the step was given for want of a sign, though it may expect something else."""
+    if not caller.keyword or caller.keyword in GENERATOR_NAMES:
+        return []
+    return [
+        f"The argument `{caller.keyword}` was given the random generator; if it is something "
+        "else, fix it with functools.partial or list it in `parameters`."
+    ]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,147 +221,44 @@ class _NotFound(Unknown):
         return self.rebuild(fixing)
 
 
-def from_sampler(
-    step: Callable[..., Any],
-    target: Target,
-    *,
-    parameters: Iterable[Any] = (),
-    encode: Callable[[Any], Any] | None = None,
-    decode: Callable[[Any], Any] | None = None,
-    cost: Any = None,
-    assume: Any = (),
-    generator: type | None = None,
-    max_paths: int | None = None,
-    jobs: int = 1,
-) -> Kernel:
-    """The exact kernel of `step`, found by running it on every path of its random choices.
+@dataclass(frozen=True)
+class _Step:
+    """The `Code` behind a kernel that was found."""
 
-    `step(state)` or `step(state, rng)` gets a fresh NumPy array (a list for labels), and returns
-    the new state, or None after changing it in place. `encode` turns that array into what the step
-    takes, and `decode` turns what it gives into a state. Each name in `parameters` is passed as a
-    keyword argument, an exact symbolic number; `assume` restricts it. `generator` is the class of
-    `rng`, if that is `numpy.random.RandomState` or `random.Random`. `max_paths` is the budget for
-    each state, and `jobs` the number of joblib workers.
+    request: _Request
+    enumeration: Enumeration
+    _errors: dict[State, Mapping[int, fmpq]] = field(default_factory=dict)
 
-    A step that cannot be followed gives a kernel whose verdicts are undecided, and say why.
+    @property
+    def grid_error(self) -> GridError:
+        job, findings, _ = self.enumeration
+        # Exact parameters become floats in a real run, whose effect only that run can show.
+        return GridError(inf, inf) if job.values else findings.grid_error
 
-    >>> def step(x, rng, beta):
-    ...     if rng.random() < np.exp(-2 * beta * x[0]):
-    ...         x[0] = -x[0]
-    >>> spin = Target({"x": [1, -1]}, "exp(beta*x)", assume="beta > 0")
-    >>> from_sampler(step, spin, parameters=["beta"]).probability(1, -1)
-    exp(-2*beta)
-    """
-    target = require_target(target)
-    given = [parameters] if isinstance(parameters, str | sp.Symbol) else list(parameters)
-    domain = target.domain.assuming(assume)
-    values = {}
-    for item in given:
-        if (name := str(item)) in target.space.positions or not name.isidentifier():
-            raise KernelError(f"{name!r} cannot be a parameter; give the name of an argument")
-        own = item if isinstance(item, sp.Symbol) else domain.symbols.get(name, sp.Symbol(name))
-        values[name] = exact(own)
-    if not isinstance(jobs, int | np.integer) or jobs == 0:
-        raise KernelError(f"jobs must be a number of workers, or -1 for all cores, not {jobs!r}")
-    if max_paths is None:
-        max_paths = max(min(PATHS_PER_STATE, PATHS // len(target.support)), 64)
-    elif not isinstance(max_paths, int | np.integer) or max_paths < 1:
-        raise KernelError(f"max_paths must be a whole number, at least 1, not {max_paths!r}")
-    caller = Caller.of(step, target, list(values), encode, decode, generator)
-    job = Job(caller, values, domain.knowing(values.values()), int(max_paths))
-    return _kernel(job, target, read_cost(cost), int(jobs), is_rebuilt=False)
+    @property
+    def float_rounding(self) -> fmpq:
+        findings = self.enumeration.findings
+        return findings.rounding - findings.missing
 
+    def choices(self, start: State, end: State) -> Sequence[str]:
+        job = self.enumeration.job
+        space = job.caller.space
+        with Survey(replace(job, is_audited=True)) as survey:
+            return survey.stories(space.state(space.code(start)), space.code(end))
 
-def _kernel(
-    job: Job, target: Target, work: Scalar | None, jobs: int, *, is_rebuilt: bool
-) -> Kernel:
-    space, found = target.space, Findings()
-    name = getattr(getattr(job.caller.step, "func", job.caller.step), "__name__", "<step>")
-    shared: dict[str, Any] = {
-        "domain": job.domain,
-        "name": name.replace("<lambda>", "step").strip("<>"),
-    }
-    sources, new = target.support, target.support
-    while len(new):
-        more, job = find_rows(job, new.tuples(), jobs)
-        found.add(more)
-        if found.failure:
-            reason, is_wrong = _diagnosis(found, found.failure, job, target)
-            if found.failure.kind == "crash" and not (is_wrong or is_rebuilt):
-                advice = _advice(job, found.failure.error)
-                raise KernelError(f"{reason} {advice}".strip()) from found.failure.error
-            witness = (found.failure.state, found.failure.returned)
-            return _NotFound(
-                rebuild=partial(_rebuild, job, target, work, jobs),
-                base=target,
-                **shared,
-                work=work,
-                reason=reason,
-                wrong=is_wrong,
-                witness=witness,
-            )
-        reached = space.listed([end for row in more.rows.values() for end in row]).codes
-        known, sources = len(sources), sources.plus(reached)
-        new = sources.take(np.arange(known, len(sources)))
-    rows = [sorted(found.rows[state].items()) for state in sources.tuples()]
-    return explicit(
-        target,
-        sources,
-        np.repeat(np.arange(len(rows)), [len(row) for row in rows]),
-        space.listed([end for row in rows for end, _ in row]).codes,
-        Table.of(value for row in rows for _, value in row),
-        **shared,
-        rounding=found.rounding,
-        notes=[*_notes(job, target), *found.notes],
-        cost=work,
-        rebuild=partial(_rebuild, replace(job, is_vouched_for=True), target, work, jobs),
-        trace=partial(_trace, job),
-        critical=list(found.edges.values()),
-        truncated=bool(found.missing),
-    )
+    def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
+        if start not in self._errors:
+            job, findings, _ = self.enumeration
+            row = findings.rows.get(start)
+            self._errors[start] = measure_row(job.in_floats(), start, row) if row else {}
+        return self._errors[start]
 
+    def on_grid(self) -> Kernel:
+        return self._on_grid
 
-def _notes(job: Job, target: Target) -> list[str]:
-    notes = [_ASSUMED, _IDEAL] if job.values else [_ASSUMED]
-    notes += job.caller.guesses
-    if unused := [name for name in target.domain.symbols if name not in job.values]:
-        notes.append(
-            f"The step was not given {', '.join(unused)}, and is held to every value of the "
-            "target's: pass `parameters`, or fix the target with `subs` (`--set` in a shell)."
-        )
-    return notes
-
-
-def _advice(job: Job, error: BaseException | None) -> str:
-    """What to do if a crash may come from what the step was given."""
-    if isinstance(error, AttributeError) and error.obj is EITHER and error.name in dir(Random):
-        return "For Python's generator, pass generator=random.Random or annotate the argument so."
-    return " ".join(job.caller.guesses) if isinstance(error, TypeError | AttributeError) else ""
-
-
-def _diagnosis(found: Findings, failure: Failure, job: Job, target: Target) -> tuple[str, bool]:
-    """What happened, and whether that alone shows that the step does not keep the target."""
-    space = target.space
-    reason = f"From {space.show(failure.state)}, {failure.reason}."
-    if target.support.index(failure.state) >= 0:
-        return reason, failure.kind == "outside"
-    support = set(target.support.codes.tolist())
-    for state in target.states:
-        for end, mass in found.rows[state].items():
-            if end not in support and found.exceeds_rounding(mass, job.domain):
-                leak = f"The step moves from {space.show(state)} to {space.show(space.state(end))}"
-                return f"{leak}, which has weight 0. {reason}", True
-    return f"{reason} That state has weight 0, and may be reached through rounding alone.", False
-
-
-def _rebuild(job: Job, target: Target, work: Scalar | None, jobs: int, fixing: Fixing) -> Kernel:
-    values = {name: fixing.scalar(value) for name, value in job.values.items()}
-    fixed = replace(job, values=values, domain=fixing.domain(job.domain))
-    cost = None if work is None else fixing.scalar(work)
-    return _kernel(fixed, fixing.target(target), cost, jobs, is_rebuilt=True)
-
-
-def _trace(job: Job, start: State, end: State) -> Sequence[str]:
-    space = job.caller.space
-    with Survey(job) as survey:
-        return survey.stories(space.state(space.code(start)), space.code(end))
+    @cached_property
+    def _on_grid(self) -> Kernel:
+        request = self.request
+        job = replace(self.enumeration.job.in_floats(), is_on_grid=True)
+        enumeration = enumerate_rows(job, request.target, request.workers)
+        return replace(request, job=job).kernel_of(enumeration)

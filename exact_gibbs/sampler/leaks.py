@@ -1,7 +1,9 @@
 """Watches for what makes a step more than a function of its state and the intercepted draws."""
 
+import ctypes
 import dis
 import gc
+import os
 import pickle
 import random
 import sys
@@ -9,8 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import zip_longest
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ _ENTROPY = {"urandom", "getrandom"}
 _SUSPECTS = _CLOCKS | _ENTROPY | {"random", "getrandbits"}
 _SYMPY = (sympy.core.random.rng, sympy.core.random._assumptions_rng)
 _MEND = "draw from the step's `rng` argument, or from the global `numpy.random` or `random`"
+_TORCH_DRAWS = {"rand", "randn", "randint", "randperm", "bernoulli", "multinomial", "normal"}
+_TORCH_DRAWS |= {"poisson", "binomial", "uniform", "random", "exponential", "geometric", "dropout"}
+_TORCH_DRAWS |= {name + end for name in _TORCH_DRAWS for end in ("_", "_like")} | {"manual_seed"}
+_SUSPECTS |= _TORCH_DRAWS
+_TORCH = "drew from PyTorch's generator, a source of randomness"
+_JAX = "drew from JAX's `jax.random`, a source of randomness"
+_JAX_RANDOM = os.path.join("jax", "_src", "random")
+_LIBRARIES = {"torch": "PyTorch", "jax": "JAX"}
 _PRIVATE = "drew from a private generator"
 
 
@@ -37,18 +46,40 @@ def _bits(value: Any) -> Any:
     kind = type(value)
     if issubclass(kind, np.random.Generator | np.random.RandomState):
         return value._bit_generator
-    return value if kind is random.Random or issubclass(kind, np.random.BitGenerator) else None
+    is_bits = kind is random.Random or issubclass(kind, np.random.BitGenerator) or _is_torchs(value)
+    return value if is_bits else None
+
+
+def _is_torchs(value: Any) -> bool:
+    return type(value).__name__ == "Generator" and type(value).__module__.startswith("torch")
 
 
 def _state(bits: Any) -> bytes:
+    if _is_torchs(bits):
+        return bytes(bits.get_state().numpy())
     return pickle.dumps(bits.getstate() if isinstance(bits, random.Random) else bits.state)
 
 
-def _by_name(reach: Reach) -> dict[str, list[Hashable]]:
-    found = defaultdict(list)
-    for name, summary in reach.contents:
-        found[name].append(summary)
-    return found
+def _differences(before: Reach, after: Reach) -> list[str]:
+    """The names whose values differ. A name that is new comes before the object that holds it."""
+    old, new = defaultdict[str, list[Hashable]](list), defaultdict[str, list[Hashable]](list)
+    for summaries, reach in ((old, before), (new, after)):
+        for name, summary in reach.contents:
+            summaries[name].append(summary)
+    names = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    return sorted(names, key=lambda name: name in old)
+
+
+def library_in_the_way(reach: Reach) -> str:
+    """A sentence that names PyTorch or JAX if the step uses one; else nothing."""
+    homes = {
+        str(getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", ""))
+        for value in reach.objects.values()
+        if isinstance(value, ModuleType) or not reach.scope.has_class(type(value))
+    }
+    packages = {home.partition(".")[0].removesuffix("lib") for home in homes}
+    names = [name for package, name in _LIBRARIES.items() if package in packages]
+    return f"the step uses {names[0]}, whose draws cannot be followed" if names else ""
 
 
 class Watch:
@@ -60,7 +91,8 @@ class Watch:
         kinds = set(np.random.BitGenerator.__subclasses__())
         self.states: dict[Any, bytes] = {}
         self._remember(item for item in gc.get_objects() if type(item) in kinds)
-        self._remember((GLOBAL_PYTHON, *self.reach.objects.values()))
+        torchs = getattr(sys.modules.get("torch"), "default_generator", None)
+        self._remember((GLOBAL_PYTHON, torchs, *self.reach.objects.values()))
         self.executed: dict[int, CodeType] = {}
         self.heard: Stop | None = None
         self.changed: set[str] = set()
@@ -70,9 +102,9 @@ class Watch:
             if bits not in SPENT and bits not in self.states:
                 self.states[bits] = _state(bits)
 
-    def _line_of(self, name: str, codes: Iterable[CodeType]) -> str:
-        """The first line that mentions a name."""
-        for code in codes:
+    def line_of(self, name: str, codes: Iterable[CodeType] = ()) -> str:
+        """The first line that mentions a name, by default in the step's own code."""
+        for code in codes or self._codes():
             for step in dis.get_instructions(code):
                 if step.argval == name and step.opname.startswith("LOAD") and step.positions:
                     return place(code, step.positions.lineno)
@@ -84,7 +116,14 @@ class Watch:
         return sorted(codes, key=lambda code: id(code) not in self.executed)
 
     def check_compiled(self) -> None:
-        """Numba has a generator of its own, whose state cannot be watched."""
+        """Numba and C libraries have generators of their own, whose state cannot be watched."""
+        for slot in self.reach.slots:
+            if isinstance(slot.value, ctypes.CDLL | ctypes._CFuncPtr) or slot.value is ctypes:
+                raise Stop(
+                    f"the step calls compiled code through `{slot.name}`, which may keep state or "
+                    "have randomness that is not intercepted; tabulate its values before the step",
+                    self.line_of(slot.name),
+                )
         for item in self.reach.objects.values():
             if str(type(item).__module__).startswith("numba.") and hasattr(item, "py_func"):
                 code = item.py_func.__code__
@@ -93,7 +132,7 @@ class Watch:
                         raise Stop(
                             f"`{code.co_name}` draws in compiled code, which cannot be "
                             "intercepted; pass its `py_func`, or set NUMBA_DISABLE_JIT=1",
-                            self._line_of("random", nested(code)),
+                            self.line_of("random", nested(code)),
                         )
 
     @contextmanager
@@ -104,7 +143,10 @@ class Watch:
 
         def listen(frame: FrameType, event: str, function: Any) -> None:
             if event == "call":
-                executed[id(frame.f_code)] = frame.f_code
+                if id(code := frame.f_code) not in executed:
+                    executed[id(code)] = code
+                    if _JAX_RANDOM in code.co_filename and ACTIVE.run:
+                        self.heard = self.heard or _leak(_JAX)
             elif event == "c_call" and function.__name__ in _SUSPECTS and ACTIVE.run:
                 self.heard = self.heard or _judge(frame, function)
 
@@ -133,11 +175,13 @@ class Watch:
                         f"such as another thread, compiled code or a library's own name; {_MEND}",
                         "",
                     )
+                if _is_torchs(bits):
+                    raise Stop(_leak(_TORCH).args[0], self.line_of("torch"))
                 name = next((s.name for s in self.reach.slots if _bits(s.value) is bits), "")
                 raise Stop(
                     f"the step drew from a private generator{f', `{name}`,' * bool(name)} that "
                     f"was not intercepted; {_MEND}",
-                    self._line_of(name, self._codes()),
+                    self.line_of(name),
                 )
 
     def has_changed(self) -> bool:
@@ -146,8 +190,7 @@ class Watch:
         self._remember(self.reach.objects.values())  # a step may make its generator on first use
         if before.contents == self.reach.contents:
             return False
-        old, new = (_by_name(reach) for reach in (before, self.reach))
-        self.changed.update(name for name in old.keys() & new if old[name] != new[name])
+        self.changed.update(_differences(before, self.reach))
         return True
 
     def walker(self) -> Callable[[], Reach]:
@@ -165,12 +208,10 @@ class Watch:
     def expecting_rest(self) -> Iterator[None]:
         """Around a repeat of the same paths, which leaves a cache or a scratch array as it was."""
         walk = self.walker()
-        before = walk().contents
+        before = walk()
         yield
-        for old, new in zip_longest(before, walk().contents):
-            if old != new:
-                name = (new or old)[0]
-                raise Stop(hidden_state(name), self._line_of(name, self._codes()))
+        if names := _differences(before, walk()):
+            raise Stop(hidden_state(names[0]), self.line_of(names[0]))
 
 
 class _NoisyLock:
@@ -193,6 +234,8 @@ def _judge(frame: FrameType, function: Any) -> Stop | None:
     name, owner = function.__name__, function.__self__
     if name in _ENTROPY:
         what = "made a private generator, or took entropy from the system,"
+    elif "torch" in f"{function.__module__} {type(owner).__module__}":
+        what = _TORCH
     elif isinstance(owner, random.Random):
         if owner in _SYMPY:
             return None

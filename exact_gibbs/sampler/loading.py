@@ -1,14 +1,21 @@
-"""Finds a step from its name, as in `my_code.py:step`."""
+"""Finds a step from its name, as in `my_code.py:step`, and a state from its description."""
 
+import ast
 import importlib
+import re
 import sys
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from exact_gibbs.errors import FileError, suggestion
+import numpy as np
+
+from exact_gibbs.errors import FileError, KernelError, suggestion
 from exact_gibbs.sampler.places import raised_at
+
+_DTYPE_AND_SHAPE = re.compile(r"(bool|u?int(?:8|16|32|64)?|float(?:16|32|64)?)(?::(\d+(?:x\d+)*))?")
 
 
 def load_step(where: str) -> Callable[..., Any]:
@@ -20,6 +27,38 @@ def load_step(where: str) -> Callable[..., Any]:
     >>> load_step("random:shuffle").__name__
     'shuffle'
     """
+    step = _load(where)
+    if not callable(step):
+        source, _, name = where.rpartition(":")
+        raise FileError(f"{name} in {source} is no function, but {step!r:.60}")
+    return step  # type: ignore[no-any-return]
+
+
+def read_like(text: str, size: int) -> Any:
+    """A state of `size` values for `like`, from `list`, a dtype and shape, a literal or a name.
+
+    >>> read_like("int8:2x2", 4).dtype, read_like("[0.0, 1.0]", 2)
+    (dtype('int8'), [0.0, 1.0])
+    """
+    if text in ("list", "tuple"):
+        return ([None] if text == "list" else (None,)) * size  # None takes any value as it is
+    if array := _DTYPE_AND_SHAPE.fullmatch(text):
+        shape = [int(side) for side in array[2].split("x")] if array[2] else [size]
+        if prod(shape) != size:
+            raise KernelError(f"--like has {prod(shape):,} cells, but a state has {size:,} values")
+        return np.zeros(shape, array[1])
+    if re.search(r":[^\W\d][\w.]*$", text):
+        return _load(text)
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, RecursionError):
+        raise KernelError(
+            f"cannot read --like {text!r:.60}; give list, a dtype such as int8 or float64:3x3, a "
+            "state such as [1.0,-1.0], or a variable as in my_code.py:state"
+        ) from None
+
+
+def _load(where: str) -> Any:
     source, _, name = where.rpartition(":")
     if not source or not all(part.isidentifier() for part in name.split(".")):
         raise FileError(
@@ -44,9 +83,7 @@ def load_step(where: str) -> Callable[..., Any]:
             known = [n for n in dir(found) if n[0] != "_" and callable(getattr(found, n, None))]
             raise FileError(f"{source} has no {name!r}; {suggestion(part, known)}")
         found = getattr(found, part)
-    if not callable(found):
-        raise FileError(f"{name} in {source} is no function, but {found!r:.60}")
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def _run_file(path: Path) -> ModuleType:

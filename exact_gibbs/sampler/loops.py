@@ -14,7 +14,15 @@ from itertools import count, pairwise
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from exact_gibbs.sampler.reach import Reach, Scope, Slot, entries, looks_at_itself, names_in
+from exact_gibbs.sampler.reach import (
+    Reach,
+    Scope,
+    Slot,
+    entries,
+    looks_at_itself,
+    may_change_sets,
+    names_in,
+)
 from exact_gibbs.sampler.run import ACTIVE, Run
 
 T = TypeVar("T")
@@ -71,6 +79,12 @@ class _Condition:
         return isinstance(other, _Condition) and self.key == other.key
 
 
+def _is_complete(reach: Reach, code: CodeType) -> bool:
+    """Whether the walk sees all that the loop could depend on."""
+    codes = [code, *(function.__code__ for function in reach.functions)]
+    return reach.is_whole and not (reach.has_set and any(map(may_change_sets, codes)))
+
+
 def tracer(run: Run, scope: Scope) -> Callable[[FrameType, str, Any], Any]:
     """A function for `sys.settrace` that tells the run each time a loop is at its head."""
     serials: Iterator[int] = count()
@@ -90,7 +104,7 @@ def tracer(run: Run, scope: Scope) -> Callable[[FrameType, str, Any], Any]:
             if event == "line" and at in live:
                 own = [Slot(n, value) for n, value in frame.f_locals.items() if n in live[at]]
                 reach = Reach(scope, [*own, *entries(frame.f_globals, names_in(code))])
-                if reach.is_whole:
+                if _is_complete(reach, code):
                     run.revisit(_Condition(entered.setdefault(at, next(serials)), reach))
             return on_line
 

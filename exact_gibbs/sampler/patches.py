@@ -65,6 +65,8 @@ def _scalar(rule: Callable[..., Any], real: Any, *arguments: Any) -> Any:
 
 def _logarithm(x: Any, base: Any = None) -> Any:
     log = FUNCTIONS["log"]
+    if x <= 0:  # where NumPy's gives -inf or NaN
+        raise ValueError("math domain error")
     return log(x) if base is None else log(x) / log(x * 0 + base)
 
 

@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple
 
 from flint import fmpq
 
 from exact_gibbs.arithmetic.numbers import ONE, ZERO
 from exact_gibbs.arithmetic.ratio import Scalar
+from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.loops import heads, tracer
 from exact_gibbs.sampler.places import enter, here, raised_at, step_frames
 from exact_gibbs.sampler.reach import Scope
@@ -181,6 +183,24 @@ class Tree:
     sums: list[dict[Hashable, Scalar]] = field(default_factory=lambda: [{}])
     """The mass of each outcome so far: in the whole tree, then under each open loop head."""
 
+    blurred: dict[Hashable, list[float]] = field(default_factory=dict)
+    """For each outcome, the mass of its paths and the error that a real generator may make."""
+    deepest_loops: int = 0
+    """The largest number of loop heads on one path."""
+
+    def grid_error(self, stay: Hashable) -> GridError:
+        """For the row of the state whose outcome is `stay`.
+
+        Summing a loop divides by the mass of its ways out, which doubles a relative error.
+        """
+        moves = [sums for outcome, sums in self.blurred.items() if outcome not in (stay, MISSING)]
+        relative = max((error / mass if mass else inf for mass, error in moves), default=0.0)
+        if self.deepest_loops:
+            stays = self.blurred.get(stay, [1.0, 0.0])
+            relative = max(relative, stays[1] / stays[0]) * (1 + 2 * self.deepest_loops)
+            return GridError(relative, relative)
+        return GridError(relative, 2 * sum(error for _, error in moves))
+
     @property
     def law(self) -> dict[Hashable, Scalar]:
         return self.sums[0]
@@ -195,7 +215,7 @@ class Tree:
             try:
                 outcome, error = self._execute(run, call)
             except _Loops:
-                self.is_traced, self.picks, self.sums = True, [], [{}]
+                self.is_traced, self.picks, self.sums, self.blurred = True, [], [{}], {}
                 continue
             self.paths, work = self.paths + 1, work + run.draws
             cuts += outcome is MISSING
@@ -213,6 +233,10 @@ class Tree:
                 yield (path := Path(picks, run.intervals, mass, outcome, error))
                 outcome = judge(path)
             self.sums[-1][outcome] = self.sums[-1].get(outcome, ZERO) + mass
+            if isinstance(mass, fmpq):
+                sums, share = self.blurred.setdefault(outcome, [0.0, 0.0]), float(mass)
+                sums[:] = sums[0] + share, sums[1] + share * run.grid_error
+                self.deepest_loops = max(self.deepest_loops, len(run.seen))
             if not self._advance():
                 return
 

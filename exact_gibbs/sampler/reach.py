@@ -7,10 +7,11 @@ remembers between calls, and it tells whether a loop is back in a condition that
 import array
 import builtins
 import decimal
+import dis
 import fractions
 import gc
 import sys
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -34,7 +35,9 @@ import numpy as np
 
 from exact_gibbs.arithmetic.ratio import key
 from exact_gibbs.sampler.generators import BY_KIND, GLOBAL_NUMPY, GLOBAL_PYTHON
+from exact_gibbs.sampler.grid import GridUniform
 from exact_gibbs.sampler.places import is_installed, is_plumbing
+from exact_gibbs.sampler.standins import Floats
 from exact_gibbs.sampler.symbolic import Symbolic
 from exact_gibbs.sampler.uniforms import Uniform
 
@@ -43,6 +46,11 @@ _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 _ATOMS = (int, float, complex, str, bytes, range, slice, type(None), type(...))
 _VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe", "currentframe"})
+_COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
+_COMPARABLE |= {np.ndarray, Floats, SimpleNamespace, MemberDescriptorType, bytearray, array.array}
+"""The types whose whole state the walk sees. Subclasses from a library may keep more."""
+_PLAIN_CLASSES = {"collections", "queue"}  # modules whose containers keep all in attributes
+_SET_CHANGES = {"add", "pop", "remove", "discard", "clear", "-=", "|=", "&=", "^="}
 _GENERATORS = {id(generator) for generator in (*BY_KIND.values(), GLOBAL_NUMPY, GLOBAL_PYTHON)}
 
 
@@ -102,6 +110,15 @@ def names_in(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for part in nested(code) for name in part.co_names))
 
 
+@cache
+def may_change_sets(code: CodeType) -> bool:
+    """Whether code could. A set's next `pop`, and its later order, depend on its history."""
+    words = (step.argrepr for part in nested(code) for step in dis.get_instructions(part))
+    return any(
+        word in _SET_CHANGES or word.endswith("update") for word in (*words, *names_in(code))
+    )
+
+
 def looks_at_itself(code: CodeType) -> bool:
     """Whether code may use variables that it does not name."""
     return not _REFLECTION.isdisjoint(names_in(code))
@@ -127,7 +144,8 @@ class Reach:
         self.functions: list[FunctionType] = []
         self.is_whole = True
         """Whether the contents leave out nothing that could change."""
-        self.has_iterator = False
+        self.has_iterator = self.has_set = False
+        self._holders: dict[int, Slot] = {}
         pending = deque(roots)
         while pending and len(self.slots) < _MOST_OBJECTS:
             slot = pending.popleft()
@@ -144,12 +162,19 @@ class Reach:
                 parts = list(self._parts(slot.name, value))
                 summary = kind, len(parts), _summary(value)
                 pending += parts
+                self._holders.update((id(part), slot) for part in parts if not part.assign)
             self.contents.append((slot.name, summary))
         self.is_whole &= not pending
 
+    def assignable(self, slot: Slot) -> Slot | None:
+        """The nearest place on the way to a slot that can be given another value."""
+        while not slot.assign and id(slot) in self._holders:
+            slot = self._holders[id(slot)]
+        return slot if slot.assign else None
+
     def _parts(self, name: str, value: Any) -> Iterator[Slot]:
         kind = type(value)
-        if id(value) in _GENERATORS or kind in (Symbolic, Uniform, np.ufunc, object):
+        if id(value) in _GENERATORS or kind in (Symbolic, Uniform, GridUniform, np.ufunc, object):
             return
         if kind is MethodType and id(value.__self__) in _GENERATORS:
             return
@@ -204,7 +229,7 @@ class Reach:
     def _instance(self, name: str, value: Any) -> Iterator[Slot]:
         kind = type(value)
         is_own = self.scope.has_class(kind)
-        if is_own or kind is SimpleNamespace:
+        if is_own or kind is SimpleNamespace or kind.__module__ in _PLAIN_CLASSES:
             yield Slot(name, kind)
             yield from entries(fields := getattr(value, "__dict__", {}), list(fields))
             for base in kind.__mro__:
@@ -213,27 +238,30 @@ class Reach:
                         assign = partial(object.__setattr__, value, field)  # even if it is frozen
                         yield Slot(field, getattr(value, field, None), assign)
         if isinstance(value, dict):
-            for item, held in list(dict.items(value)):
+            base: Any = OrderedDict if isinstance(value, OrderedDict) else dict
+            for item, held in list(base.items(value)):
                 yield Slot(name, item)
-                yield Slot(name, held, partial(dict.__setitem__, value, item))
+                yield Slot(name, held, partial(base.__setitem__, value, item))
             yield Slot(name, getattr(value, "default_factory", None))
         elif isinstance(value, list):
             yield from (Slot(name, x, partial(setitem, value, i)) for i, x in enumerate(value))
         elif isinstance(value, tuple | set | frozenset | deque):
+            self.has_set |= isinstance(value, set)
             yield from (Slot(name, item) for item in value)
         elif isinstance(value, np.ndarray):
             yield from (Slot(name, x) for x in (value.flat if value.dtype == object else ()))
         elif isinstance(value, Iterator) and not is_own:
-            self.is_whole, self.has_iterator = False, True
+            self.has_iterator = True
             yield from (Slot(name, x) for x in gc.get_referents(value) if type(x) is not CodeType)
         elif not is_own and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):
             yield Slot(name, wrapped)  # lru_cache, numba
-        elif is_own:
-            self.is_whole &= all(self.scope.has_class(base) for base in kind.__mro__[:-1])
-        elif kind not in (SimpleNamespace, MemberDescriptorType, bytearray, array.array):
-            self.is_whole &= type(value).__name__ in _STATELESS
+            return
+        self.is_whole &= kind.__name__ in _STATELESS or all(
+            base in _COMPARABLE or self.scope.has_class(base) for base in kind.__mro__
+        )
 
 
+_ARRAY_LIBRARIES = {"pandas", "torch", "jaxlib", "xarray"}
 _STATELESS = {"cython_function_or_method", "_ArrayFunctionDispatcher", "_tuplegetter", "Patch"}
 
 
@@ -242,7 +270,7 @@ def _summary(value: Any) -> Hashable:
     kind = type(value)
     if kind is Symbolic:
         return key(value.value)  # type: ignore[no-any-return]
-    if kind is Uniform:
+    if kind in (Uniform, GridUniform):
         return tuple(map(key, value.interval))
     if issubclass(kind, np.ndarray):
         return value.shape, value.dtype, value.dtype != object and hash(value.tobytes())
@@ -252,6 +280,10 @@ def _summary(value: Any) -> Hashable:
         return value.gi_frame and value.gi_frame.f_lasti  # type: ignore[no-any-return]
     if kind is count:
         return repr(value)
+    if kind.__module__.partition(".")[0] in _ARRAY_LIBRARIES and hasattr(kind, "__array__"):
+        with suppress(TypeError, RuntimeError):  # it is on another device, or being traced
+            cells = np.asarray(value.detach() if hasattr(kind, "detach") else value)
+            return repr(cells.tolist()) if cells.dtype == object else _summary(cells)
     return length_hint(value) if kind.__module__ == "builtins" and hasattr(kind, "__next__") else 0
 
 

@@ -5,12 +5,13 @@ randomness that was not intercepted, memory between calls, and code that treats 
 differently from a float.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from itertools import count, zip_longest
 from typing import Any, TypeAlias
 
+import numpy as np
 from flint import fmpq
 
 from exact_gibbs.arithmetic.formulas import SIGNS
@@ -21,11 +22,22 @@ from exact_gibbs.arithmetic.scalars import Point, substitute, to_sympy
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.sampler.findings import Job
 from exact_gibbs.sampler.leaks import Watch
-from exact_gibbs.sampler.memory import rebound, tripwires
-from exact_gibbs.sampler.narrow import noting_narrow_floats
+from exact_gibbs.sampler.memory import (
+    Saved,
+    changed,
+    filled_dicts,
+    hidden_state,
+    iterators,
+    memoised,
+    order_matters,
+    rebound,
+    scratch_cells,
+    snapshot,
+    tripwires,
+)
 from exact_gibbs.sampler.patches import with_real_float
-from exact_gibbs.sampler.paths import Path, Tree, execute
-from exact_gibbs.sampler.reach import Reach
+from exact_gibbs.sampler.paths import Crash, Path, Tree, execute
+from exact_gibbs.sampler.reach import Reach, Scope, Slot
 from exact_gibbs.sampler.run import UNREPEATABLE, Run, Setting, Stop
 from exact_gibbs.sampler.symbolic import Symbolic
 from exact_gibbs.targets.space import State
@@ -35,6 +47,7 @@ Cases: TypeAlias = Sequence[tuple[State, Path]]
 _LEAST = 500  # a small kernel is replayed over and over, up to this many runs
 _LEAST_WITH_MEMORY = 4000
 _WALKS = 16
+_MOST_DICTS = 16  # the nearest to the step, that are tried from empty
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and need no generator
 
 _TOO_FINE = (
@@ -47,35 +60,66 @@ UNLIKE_FLOATS = (
 )
 
 
+class CrashInFloats(Exception):
+    """A replay with real floats raised where the stand-ins did not. It carries that path."""
+
+
 class Replays:
     """Replays batches of paths, and raises `Stop` at any sign of trouble."""
 
-    def __init__(self, job: Job, found: Setting, watch: Watch) -> None:
-        self.job, self.found, self.watch = job, found, watch
-        self.setting = Setting(job.domain, is_symbolic=found.is_symbolic, defers=found.defers)
+    def __init__(self, job: Job, found: Setting, scope: Scope) -> None:
+        self.job, self.found, self.scope = job, found, scope
+        self.setting = Setting(
+            job.domain,
+            is_symbolic=found.is_symbolic,
+            defers=found.defers,
+            is_on_grid=found.is_on_grid,
+        )
         self.setting.memo = found.memo
-        self.stand_ins = {name: Symbolic(value) for name, value in job.values.items()}
+        self.stand_ins = {name: Symbolic(value) for name, value in job.values.items()} | job.floats
         self.done = 0
         self.state: State = None
         """The start of the path that was replayed last."""
         self._fractions = (k * _GOLDEN % 1 for k in count(1))
         self._point: Point | None = None
         self._floats: dict[Any, float] = {}
+        self._fresh: dict[Any, Saved] = {}
+
+    @cached_property
+    def watch(self) -> Watch:
+        return Watch(self.scope, self.job.caller.roots)
+
+    def begin(self) -> None:
+        """Take note of the step's memory, before it has run."""
+        self.watch.has_changed()
+        self.watch.changed.clear()  # by the patches
+        self._fresh = snapshot(self.watch.reach)
+
+    def forget(self) -> None:
+        """Put the step's memory back as it was before it ran."""
+        now = snapshot(Reach(self.scope, self.job.caller.roots))
+        for place in changed(self._fresh, now):
+            self._fresh[place].restore()
+
+    def in_floats(self, cases: Cases) -> None:
+        """Only check that real floats take the same paths."""
+        self._choose_point()
+        self._pass(cases, self._in_floats(cases))
 
     def check(self, cases: Cases) -> None:
+        """Audit the step: for leaks, for memory, and for code that tells stand-ins from floats."""
         self._choose_point()
         runs = self._in_floats(order := self._shuffled(cases))  # first, for listening is slow
-        with self.watch.listening(), noting_narrow_floats(self.watch.reach, self.found):
+        with self.watch.listening():
             self._pass(order, runs)
         self.watch.check_randomness()
         if has_memory := self.watch.has_changed():
             self._pass(order := self._shuffled(cases))
             with self.watch.expecting_rest():
                 self._pass(order)
-            with tripwires(rebound(self._walks(order))) as arm:
-                for case in order:
-                    arm()
-                    self._pass([case])
+            self._try_scratch(order)
+        self._try_iterators(order)
+        self._try_caches(order)
         for turn in count():
             if self.done >= (_LEAST_WITH_MEMORY if has_memory else _LEAST) or not cases:
                 break
@@ -85,12 +129,73 @@ class Replays:
             self.watch.has_changed()
             self.watch.check_randomness()
 
-    def _walks(self, cases: Cases) -> Iterator[Reach]:
-        """What the step reaches after each of some paths."""
-        walk = self.watch.walker()
+    def _try_scratch(self, cases: Cases) -> None:
+        """What differs from call to call must be written before it is read."""
+        walk, walks, snapshots = self.watch.walker(), [], []
         for case in cases[:_WALKS]:
             self._pass([case])
-            yield walk()
+            walks.append(walk())
+            snapshots.append(snapshot(walks[-1]))
+        with tripwires(rebound(walks)) as arm:
+            self._each_after(arm, cases)
+        for spoiled in scratch_cells(snapshots) if cases else ():
+            with self._blaming([spoiled.name], hidden_state), np.errstate(all="ignore"):
+                self._each_after(spoiled.restore, cases)
+
+    def _try_iterators(self, cases: Cases) -> None:
+        """An iterator that outlives a call must not be used by the next one."""
+        if wired := iterators(self.watch.walker()()):
+            with tripwires(wired) as arm:
+                self._each_after(arm, cases)
+
+    def _try_caches(self, cases: Cases) -> None:
+        """Each path must be the same from empty caches as from those that all paths have filled."""
+        reach = self.watch.walker()()
+        now = snapshot(reach)
+        places, functions = changed(self._fresh, now), memoised(reach)
+
+        def empty() -> None:
+            for place in places:
+                self._fresh[place].restore()
+            for function in functions:
+                function.value.cache_clear()
+
+        if names := [slot.name for slot in functions] or [now[place].name for place in places]:
+            with self._blaming(names, order_matters):
+                self._each_after(empty, cases)
+        for place in places:
+            now[place].restore()
+        for slot in filled_dicts(reach)[:_MOST_DICTS]:
+            self._try_from_empty(slot, now[id(slot.value)], cases)
+
+    def _try_from_empty(self, slot: Slot, saved: Saved, cases: Cases) -> None:
+        """A dict that was full before the step ran is a cache if the step fills it again."""
+        try:
+            for state, path in cases:
+                slot.value.clear()
+                self.state, outcome = state, None
+                with suppress(Stop):
+                    outcome = self._outcome(state, path)
+                if outcome != path.outcome:
+                    if slot.value and not isinstance(outcome, Crash):
+                        raise Stop(order_matters(slot.name), self.watch.line_of(slot.name))
+                    return  # it is a table of data
+        finally:
+            saved.restore()
+
+    def _each_after(self, prepare: Callable[[], None], cases: Cases) -> None:
+        for case in cases:
+            prepare()
+            self._pass([case])
+
+    @contextmanager
+    def _blaming(self, names: Sequence[str], reason: Callable[[str], str]) -> Iterator[None]:
+        """If a replay comes out differently, the cause is in what these names hold."""
+        try:
+            yield
+        except Stop:
+            known = [name for name in names if name in self.watch.suspects()] or names
+            raise Stop(reason(known[-1]), self.watch.line_of(known[-1])) from None
 
     def explain(self, state: State, why: Stop) -> Stop:
         """A leak or hidden state at a known line, if one is behind a failure; else the failure."""
@@ -106,9 +211,9 @@ class Replays:
                 self._wander(state)
         except Stop as cause:
             return cause
-        if names := ", ".join(f"`{name}`" for name in self.watch.suspects()):
-            reason = f"{why.args[0]}; it keeps {names} between calls, which `encode` could reset"
-            return Stop(reason, why.args[1])
+        suspects = self.watch.suspects() or [slot.name for slot in iterators(self.watch.reach)]
+        if suspects:
+            return Stop(hidden_state("`, `".join(suspects)), self.watch.line_of(suspects[0]))
         return why
 
     def _wander(self, state: State) -> None:
@@ -124,8 +229,7 @@ class Replays:
     def _choose_point(self) -> None:
         """Values of the parameters at which the paths that were found are the step's paths."""
         generic = [Constraint(edge, SIGNS["!="]) for edge in self.found.edges.values()]
-        is_wanted = self.job.values and not self.job.is_vouched_for
-        point = self.job.domain.example(*generic) if is_wanted else None
+        point = self.job.domain.example(*generic) if self.job.values else None
         if point != self._point:
             self._point, self._floats = point, {}
 
@@ -164,23 +268,34 @@ class Replays:
             for _, path in cases
         ]
 
+    def _outcome(self, state: State, path: Path) -> Hashable:
+        call = partial(self.job.caller, state, self.stand_ins)
+        return execute(Run(self.setting, path.picks), call)[0]
+
     def _pass(self, cases: Cases, in_floats: Sequence[Run | None] = ()) -> None:
         """A path that has no run in floats is replayed with the stand-ins."""
         values = {} if self._point is None else self.job.values
-        floats = {name: self._float(value) for name, value in values.items()}
+        floats = {name: self._float(value) for name, value in values.items()} | self.job.floats
         for (state, path), run in zip_longest(cases, in_floats):
-            if self.watch.heard:  # at once, so that the message names the right state
+            if not self.job.is_audited and self.watch.heard:  # at once, to name the right state
                 raise self.watch.heard
             self.state, self.done = state, self.done + 1
+            outcome = error = None
             if run:
-                call = partial(with_real_float, self.job.caller, state, floats)
                 try:
-                    if execute(run, call)[0] == path.outcome:
+                    outcome, error = execute(
+                        run, partial(with_real_float, self.job.caller, state, floats)
+                    )
+                    if outcome == path.outcome:
                         continue
                 except Stop:  # not `suppress`, whose calls the listener would hear
                     pass
-            call = partial(self.job.caller, state, self.stand_ins)
-            if execute(Run(self.setting, path.picks), call)[0] != path.outcome:
+            if self._outcome(state, path) != path.outcome:
                 raise Stop(UNREPEATABLE, "")
-            if run:
-                raise Stop(UNLIKE_FLOATS if run.points or floats else UNREPEATABLE, "")
+            # At extreme values floats overflow and take other paths, which the grid then shows.
+            is_extreme = self.job.is_vouched_for and (not error or isinstance(error, OverflowError))
+            if not run or is_extreme:
+                continue
+            if error and not path.error and (run.points or floats):
+                raise CrashInFloats(path._replace(outcome=outcome, error=error))
+            raise Stop(UNLIKE_FLOATS if run.points or floats else UNREPEATABLE, "")

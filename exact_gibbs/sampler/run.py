@@ -7,7 +7,8 @@ what lets a plain function be enumerated without copying its stack.
 import threading
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from enum import Enum, auto
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import sympy as sp
 from flint import fmpq
@@ -24,6 +25,9 @@ Law: TypeAlias = int | tuple[Scalar, ...]
 
 LONGEST_PATH = 20_000
 """Draws in one execution."""
+
+GRID = 2**53
+"""A real generator's uniform is k/GRID, for a whole k from 0 to GRID − 1."""
 
 UNREPEATABLE = (
     "the step did not repeat itself when given the same state and the same draws, so it has "
@@ -47,6 +51,24 @@ class NeedsFloat(Stop):
     """A stand-in reached code that takes only real floats. Wider patches may help."""
 
 
+class Habit(Enum):
+    """What the step was seen to do on some path."""
+
+    USES_UNIFORMS = auto()
+    DRAWS_FROM_RNG = auto()
+    """It drew from its generator argument, by a method that means something else in `random`."""
+    CHANGES_ARGUMENT = auto()
+    RETURNS_ARGUMENT = auto()
+    RETURNS_OTHER_STATE = auto()
+    """It returned a state of the argument's type, which the argument did not hold."""
+    RETURNS_OTHER_TYPE = auto()
+
+
+class Perturbation(Protocol):
+    def threshold(self, value: Any) -> float:
+        """A float that is about to enter a draw, moved by as much as its rounding."""
+
+
 class Pick(NamedTuple):
     """One random choice on a path. `mass` is the probability of the path up to and with it."""
 
@@ -66,8 +88,12 @@ def _brief(formula: sp.Expr) -> sp.Expr:
 class Setting:
     """What all runs of one enumeration share, and what they found out about their numbers."""
 
-    def __init__(self, domain: Domain, *, is_symbolic: bool, defers: bool) -> None:
-        self.domain, self.is_symbolic = domain, is_symbolic
+    def __init__(
+        self, domain: Domain, *, is_symbolic: bool, defers: bool, is_on_grid: bool = False
+    ) -> None:
+        self.domain, self.is_symbolic, self.is_on_grid = domain, is_symbolic, is_on_grid
+        self.jitter: Perturbation | None = None
+        self.habits: set[Habit] = set()
         self.defers = defers
         """Whether a comparison of arrays waits until its cells are read."""
         self.rounding: fmpq = ZERO
@@ -140,6 +166,8 @@ class Run:
         """If a list, it gets the line, the call and the result of each draw."""
         self.points = points
         """If given, the uniforms are these real floats."""
+        self.grid_error = 0.0
+        """The relative change in this path's probability that a real generator may make."""
 
     def choose(self, law: Law, is_split: bool = False) -> int:
         """The option that this path takes."""
@@ -152,6 +180,12 @@ class Run:
         if pick.law != law and not (self.points is not None and self.setting.is_symbolic):
             self.halt(Stop(UNREPEATABLE, here()))
         return pick.option
+
+    def blur(self, probability: Scalar, grid_points: float) -> None:
+        """Note that a real generator may give this outcome so many grid points more or fewer."""
+        self.setting.habits.add(Habit.USES_UNIFORMS)
+        if isinstance(probability, fmpq) and probability != 1:
+            self.grid_error += grid_points / max(float(probability) * GRID, 1e-100)
 
     def extend(self, law: Law, is_split: bool) -> int:
         """Make a choice beyond `picks`."""

@@ -52,6 +52,21 @@ class StandIn:
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
         """Whether the sign of self − other is one of `signs`. Never true against NaN."""
 
+    def narrowed(self, dtype: Any) -> Any:
+        """This number cast to a float type. Only on a grid does that change it."""
+        return self
+
+    def through(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
+        """A NumPy function of some values, of which this is one."""
+        if ufunc.__name__ not in FUNCTIONS:
+            stop(f"{self.what} goes through {ufunc.__name__}, which cannot be followed exactly")
+        return FUNCTIONS[ufunc.__name__](*map(self.operand, values))
+
+    @staticmethod
+    def operand(value: Any) -> Any:
+        """Another number, in the form in which this kind of stand-in takes it."""
+        return plain(value)
+
     def meets(self, other: Any) -> bool:
         """Whether this side computes the result of an operation with `other`."""
         return isinstance(other, _NUMBERS) or type(other) is type(self)
@@ -192,6 +207,8 @@ class StandIn:
 
 
 numbers.Real.register(StandIn)  # type: ignore[type-abstract]
+COMPARISONS = {(-1,): operator.lt, (-1, 0): operator.le, (1,): operator.gt, (0, 1): operator.ge}
+"""By the signs of a − b for which it is true, each comparison of a with b."""
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_, numbers.Rational, Decimal, fmpq, sp.Expr)
 
 
@@ -200,7 +217,10 @@ def plain(value: Any) -> Any:
     if not isinstance(value, np.generic):
         return value
     if isinstance(value, np.floating) and value.itemsize < 8:
-        current().setting.rounded(8 * value.itemsize)
+        setting = current().setting
+        setting.rounded(8 * value.itemsize)
+        if setting.jitter and math.isfinite(value):  # while its width is still known
+            return setting.jitter.threshold(value)
     return value.item()
 
 
@@ -298,22 +318,26 @@ class Floats(np.ndarray[Any, Any]):
             return self.view(np.ndarray).astype(dtype, *others, **options)
         if np.dtype(dtype).itemsize < 8:
             current().setting.rounded(8 * np.dtype(dtype).itemsize)
-        return self.copy()
+        return settle(np.frompyfunc(partial(_cast, np.dtype(dtype)), 1, 1)(np.asarray(self)))
+
+
+def _cast(dtype: Any, value: Any) -> Any:
+    return value.narrowed(dtype) if isinstance(value, StandIn) else value
 
 
 def _objects(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.itemsize < 8:
-        current().setting.rounded(8 * value.itemsize)
+    """An operand as an array of objects. Floats keep their NumPy type, which says their width."""
+    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+    if is_float and (value.itemsize < 8 or current().setting.is_on_grid):
+        return np.fromiter(value.flat, object, value.size).reshape(value.shape)
     return np.asarray(plain(value), dtype=object)
 
 
 def _apply(ufunc: Any, *values: Any) -> Any:
-    if not any(isinstance(value, StandIn) for value in values):
+    stand_in = next((value for value in values if isinstance(value, StandIn)), None)
+    if stand_in is None:
         return ufunc(*values)
-    if ufunc.__name__ not in FUNCTIONS:
-        what = next(value.what for value in values if isinstance(value, StandIn))
-        stop(f"{what} goes through {ufunc.__name__}, which cannot be followed exactly")
-    result = FUNCTIONS[ufunc.__name__](*map(plain, values))
+    result = stand_in.through(ufunc, values)
     return np.array(result)[()] if type(result) in (bool, float) else result
 
 

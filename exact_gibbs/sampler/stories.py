@@ -9,25 +9,26 @@ from flint import fmpq
 
 from exact_gibbs.arithmetic.ratio import Scalar
 from exact_gibbs.arithmetic.scalars import to_sympy
+from exact_gibbs.sampler.grid import GridUniform
 from exact_gibbs.sampler.uniforms import Uniform
 
 _MOST_DRAWS = 12
 
 
-def show_probability(value: Scalar) -> str:
+def show_probability(value: Scalar, digits: int = 6) -> str:
     """Exactly, unless it came from a float."""
-    if isinstance(value, fmpq) and value.denominator > 10**9:
+    if isinstance(value, fmpq) and value.denominator > 10 ** (digits + 3):
         near_one = 0 < 1 - value < fmpq(1, 10**5)
         return (
             f"1 - {show_probability(1 - value)}"
             if near_one
-            else f"{Decimal(str(to_sympy(value).evalf(6))).normalize():g}"
+            else f"{Decimal(str(to_sympy(value).evalf(digits))).normalize():g}"
         )
     return str(to_sympy(value))
 
 
 def _show(result: Any) -> str:
-    if isinstance(result, Uniform):
+    if isinstance(result, Uniform | GridUniform):
         low, high = map(show_probability, result.interval)
         return "any u" if result.interval == [0, 1] else f"{low} < u < {high}"
     if isinstance(result, np.ndarray | np.generic):

@@ -28,6 +28,8 @@ def at_value(number: Any) -> Scalar:
         if rounding:
             current().setting.rounded()
         return value
+    if jitter := current().setting.jitter:
+        number = jitter.threshold(number)
     top, bottom = number.as_integer_ratio()
     # An odd numerator of 17 to 24 bits is the trace of a float32 that was widened on the way,
     # unless the number is tiny: cancellation leaves a float64 as few.

@@ -16,7 +16,8 @@ from flint import fmpq
 from exact_gibbs.arithmetic.formulas import exponential, power
 from exact_gibbs.arithmetic.numbers import ONE, ZERO
 from exact_gibbs.arithmetic.ratio import Scalar
-from exact_gibbs.sampler.run import UNREPEATABLE, Run, current, stop
+from exact_gibbs.sampler.grid import GridUniform
+from exact_gibbs.sampler.run import GRID, UNREPEATABLE, Run, current, stop
 from exact_gibbs.sampler.standins import StandIn, plain
 from exact_gibbs.sampler.symbolic import Symbolic, at_value, is_finite, transcendental
 
@@ -26,15 +27,22 @@ Below: TypeAlias = Callable[[Scalar], bool]
 _LARGEST_EXPONENT = 709  # exp of more overflows
 
 
-def uniform(run: Run) -> Any:
-    """A fresh draw from (0, 1)."""
+_BLUR = 8  # grid points, by which a few float operations may move each end of an interval
+_FLOAT32_GRID = 2**24
+
+
+def uniform(run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] = float) -> Any:
+    """A fresh draw from (0, 1). `kind` is the type that the real generator would give it."""
     run.count()
     run.intervals.append(interval := [ZERO, ONE])
-    if run.points is None:
-        return Uniform(interval, partial(_split, run, interval))
-    if len(run.intervals) > len(run.points):
-        stop(UNREPEATABLE)
-    return run.points[len(run.intervals) - 1]
+    if run.points is not None:
+        if len(run.intervals) > len(run.points):
+            stop(UNREPEATABLE)
+        return run.points[len(run.intervals) - 1]
+    if run.setting.is_on_grid:
+        size = _FLOAT32_GRID if is_float32 else GRID
+        return GridUniform(run, interval, size, lambda k: kind(k / size))
+    return Uniform(interval, partial(_split, run, interval))
 
 
 def _split(run: Run, interval: list[Scalar], threshold: Scalar) -> bool:
@@ -48,6 +56,7 @@ def _split(run: Run, interval: list[Scalar], threshold: Scalar) -> bool:
     share = above / (high - low)
     is_below = not run.choose((share, 1 - share), True)
     interval[is_below] = threshold
+    run.blur(interval[1] - interval[0], 2 * _BLUR)
     return is_below
 
 
@@ -94,6 +103,9 @@ class Uniform(StandIn):
         if not is_finite(other := self._other(other)):
             return other
         shift = at_value(other)
+        if isinstance(shift, fmpq):  # a float sum keeps fewer of the uniform's bits
+            run = current()
+            run.grid_error += abs(float(shift)) * _BLUR / GRID
         return self._with(lambda t: self.below(t - shift))
 
     def _scaled(self, factor: Scalar) -> Any:

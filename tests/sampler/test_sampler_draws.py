@@ -204,8 +204,7 @@ def test_the_class_of_rng_settles_what_randint_means():
         return [rng.randint(0, 3)]
 
     assert row(annotated)[3] == row(bare, generator=random.Random)[3] == Fraction(1, 4)
-    assert row(bare)[3] == row(bare, generator=np.random.RandomState)[3] == 0
-    assert any("never returns b" in note for note in from_sampler(bare, FOUR).notes)
+    assert row(bare, generator=np.random.RandomState)[3] == 0
 
 
 @pytest.mark.parametrize(

@@ -103,22 +103,9 @@ def test_a_partial_gets_its_own_function_back():
 
 
 @pytest.mark.parametrize(
-    ("imports", "high"),
-    [
-        ("import random", 2),
-        ("import random, numpy", 3),
-        ("import random\nfrom numpy import eye", 3),
-    ],
-)
-def test_the_imports_of_a_step_settle_what_randint_means(imports, high):
-    assert matrix(typed(f"{imports}\ndef step(s, rng): return rng.randint(0, {high})")) == THIRDS
-
-
-@pytest.mark.parametrize(
     ("step", "message"),
     [
         (lambda s, T: 1 / T, "`T` was given the random generator"),
-        (lambda s, rng: rng.randrange(3), "generator=random.Random"),
         (lambda s: sys.exit(0), "raised SystemExit"),
     ],
 )
@@ -242,9 +229,3 @@ def step(s%s):
 @pytest.mark.parametrize("hint", ["list", "list[int]", "typing.List[int]", "'list[int]'"])
 def test_a_step_that_asks_for_a_list_gets_one(hint):
     assert matrix(typed(FOR_LISTS % f": {hint}")) == (THIRDS + sp.eye(3)) / 2
-
-
-def test_a_step_in_plain_python_is_told_that_it_got_an_array():
-    step = typed(FOR_LISTS % "")
-    assert "encode=list" in str(eg.from_sampler(step, THREE).notes)
-    assert "encode=list" not in str(eg.from_sampler(step, THREE, encode=list).notes)

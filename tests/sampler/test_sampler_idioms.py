@@ -181,8 +181,9 @@ STEPS = [
 each_step = pytest.mark.parametrize(("step", "target"), STEPS, ids=[s.__name__ for s, _ in STEPS])
 
 
-def in_floats(step, target, beta, **options):
-    return eg.verify(eg.from_sampler(partial(step, beta=beta, **options), target.subs(beta=beta)))
+def in_floats(step, target, beta, like=None, **options):
+    step = partial(step, beta=beta, **options)
+    return eg.verify(eg.from_sampler(step, target.subs(beta=beta), like=like))
 
 
 @each_step
@@ -228,24 +229,13 @@ def rounded(s, rng, beta, how):
 @pytest.mark.parametrize("beta", [0.1, 1, 10])
 @pytest.mark.parametrize("how", ["float64", "float32", "widened", "through float"])
 def test_rounding_never_refutes(beta, how):
-    assert in_floats(rounded, RING, beta, how=how).invariance.status == "approximate"
+    report = in_floats(rounded, RING, beta, like=np.ones(N, int), how=how)
+    assert report.invariance.status == "approximate"
 
 
 @pytest.mark.parametrize("beta", [0.1, 1, 10])
 def test_an_error_of_one_in_a_million_is_refuted(beta):
     assert in_floats(rounded, RING, beta, how="off").invariance.status == "refuted"
-
-
-@pytest.mark.parametrize("beta", [18.3, 20])
-def test_rounding_that_biases_the_law_is_blamed(beta):
-    def heat_bath(s, rng, beta):
-        i = rng.integers(2)
-        s[i] = 1 if rng.random() < 1 / (1 + np.exp(-2 * beta * s[1 - i])) else -1
-
-    report = in_floats(heat_bath, models.ising(models.path(2)), beta)
-    assert report.invariance.status != "refuted"
-    assert report.correct is False
-    assert "round" in str(report)
 
 
 def test_a_running_sum_that_falls_short_of_one_is_rounding():

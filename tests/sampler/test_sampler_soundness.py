@@ -204,7 +204,7 @@ def test_memory_whose_effect_no_replay_meets():
         return s if is_special else (s + rng.integers(2)) % 100
 
     assert "reads `last`" in reason(step, eg.Target({"x": range(100)}))
-    assert last[0] in range(100)
+    assert last == [None]
 
 
 def test_hidden_state_in_an_iterator():

@@ -1,0 +1,41 @@
+"""What a kernel that was found by running code knows besides its probabilities."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from flint import fmpq
+
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.targets.space import State
+
+
+class GridError(NamedTuple):
+    """How far a real generator, whose uniforms lie on a grid, may take a kernel from its rows."""
+
+    relative: float = 0.0
+    """A bound on the relative change in the probability of any move."""
+    absolute: float = 0.0
+    """A bound on the sum of the changes in any one row."""
+
+    def covering(self, other: "GridError") -> "GridError":
+        return GridError(*map(max, self, other))
+
+
+class Code(Protocol):
+    """The step behind a kernel. Its methods run the step again."""
+
+    @property
+    def grid_error(self) -> GridError: ...
+
+    @property
+    def float_rounding(self) -> fmpq:
+        """The part of the kernel's `rounding` that `rounding_errors` measures entry by entry."""
+
+    def choices(self, start: State, end: State) -> Sequence[str]:
+        """The random choices that lead from one state to another, a line for each way."""
+
+    def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
+        """By code of the next state, how far float arithmetic may have moved its probability."""
+
+    def on_grid(self) -> Kernel:
+        """The kernel that the step has with a real generator. It must have no free parameter."""

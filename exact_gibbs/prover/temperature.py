@@ -1,0 +1,73 @@
+"""Whether a wrong kernel samples its target at another temperature: π^c for some c ≠ 1.
+
+That is the commonest bug: a factor of 2 in an energy change, a sign, T in place of 1/T. If the law
+π_c ∝ π^c is kept, a step does not change the mean of log π under it. That one equation gives the
+candidates for c, and each is then held against π_c K = π_c at every state, in floats.
+"""
+
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+
+from exact_gibbs.arithmetic.enclosures import bounds, enclose
+from exact_gibbs.arithmetic.floats import float_operator
+from exact_gibbs.arithmetic.scalars import quotient
+from exact_gibbs.arithmetic.vectors import Array, Table
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.reference import chain_on, components_of
+from exact_gibbs.targets.target import Target
+
+_POWERS = np.geomspace(1e-3, 1e3, 60)
+_ACCURACY = 1e-9
+_IMPROVEMENT = 1e-6  # over the miss at c = 1, which a slow chain makes small for every c
+_SIMPLE = 12  # the largest denominator of a power that is given as a fraction
+
+_WORDS = {
+    Fraction(2): "doubled, as if at half the temperature. A factor 2 too many does that, and so "
+    "does counting each bond twice, as periodic code does on a side of 2",
+    Fraction(1, 2): "halved, as if at twice the temperature. A missing factor 2 does that",
+    Fraction(-1): "negated. A wrong sign does that",
+    Fraction(0): "ignored: every state is equally likely",
+}
+
+
+def tempering(kernel: Kernel, target: Target) -> str | None:
+    """How the log-weights are changed in the law of a kernel with no parameters, if by a factor."""
+    from scipy.optimize import brentq
+
+    operator, states = chain_on(kernel, target)
+    if len(states) > len(target.support) or components_of(kernel, target).closed.sum() > 1:
+        return None
+    weights = Table.of(target.law_on(states).numerators)
+    levels = np.array([float(enclose(bounds(quotient(w, 1))[0]).log()) for w in weights.values])
+    if len(levels) < 2:
+        return None
+    logs, step = (levels - levels.max())[weights.which], float_operator(operator)
+    drift = step @ logs - logs
+
+    def law(power: float) -> Array:
+        return np.asarray(np.exp(power * logs - (power * logs).max()))
+
+    def mean_drift(power: float) -> float:
+        return float(law(power) @ drift)
+
+    def miss(power: float) -> float:
+        before = law(power)
+        in_range = before > 1e-280
+        return float(np.abs((step.T @ before)[in_range] / before[in_range] - 1).max())
+
+    for low, high in pairwise([*-_POWERS[::-1], *_POWERS]):
+        if mean_drift(low) * mean_drift(high) < 0:
+            power = brentq(mean_drift, low, high, xtol=1e-15)
+            if miss(power) < min(_ACCURACY, _IMPROVEMENT * miss(1)):
+                return _in_words(power, len(levels))
+    return None
+
+
+def _in_words(power: float, levels: int) -> str | None:
+    simple = Fraction(power).limit_denominator(_SIMPLE)
+    if abs(simple - power) < 10 * _ACCURACY:
+        return _WORDS.get(simple, f"multiplied by {simple}")
+    # With two weights, some power fits any error that treats equal weights alike.
+    return f"multiplied by {power:.6g}" if levels > 2 else None

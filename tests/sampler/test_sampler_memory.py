@@ -1,0 +1,261 @@
+"""Loops over unusual containers, caches, iterators and other libraries' generators."""
+
+import collections
+import functools
+import io
+import itertools
+import math
+import queue
+
+import numpy as np
+import pytest
+
+import exact_gibbs as eg
+
+COIN = eg.Target({"x": [0, 1]})
+THREE = eg.Target({"x": range(3)})
+RING = eg.models.ising(eg.models.ring(4), beta=0.5)
+
+
+def verify(step, target=COIN, **options):
+    return eg.verify(eg.from_sampler(step, target, **options))
+
+
+def doubt(step, target=COIN, **options):
+    report = verify(step, target, **options)
+    assert (report.correct, report.invariance.status) == (None, "undecided")
+    return report.invariance.reason
+
+
+def in_an_ordered_dict(s, rng):
+    q = collections.OrderedDict.fromkeys(range(3))
+    while rng.random() < 0.5:
+        q.move_to_end(next(iter(q)))
+    return next(iter(q))
+
+
+def in_a_set(s, rng):
+    q = {0, 1, 2}
+    while rng.random() < 0.5:
+        q.add(q.pop())
+    return q.pop()
+
+
+def in_a_mask(s, rng):
+    q = np.ma.array([0, 1, 2], mask=[0, 1, 1])
+    while rng.random() < 0.5:
+        q.mask = np.roll(q.mask, 1)
+    return q.compressed()
+
+
+@pytest.mark.parametrize("step", [in_an_ordered_dict, in_a_set, in_a_mask])
+def test_a_loop_is_summed_only_over_what_is_compared_completely(step):
+    kernel = eg.from_sampler(step, THREE, like=[0])
+    row = [float(kernel.probability(0, k)) for k in range(3)]
+    assert row == pytest.approx([4 / 7, 2 / 7, 1 / 7], abs=1e-15)
+
+
+def metropolis(acceptance):
+    def step(s, rng):
+        i = rng.integers(4)
+        if rng.random() < acceptance(int(2 * s[i] * (s[i - 1] + s[i - 3]))):
+            s[i] *= -1
+
+    return step
+
+
+def in_a_dict(key):
+    cache = {}
+    return lambda dE: cache.setdefault(key(dE), np.exp(-0.5 * dE))
+
+
+def in_an_array(key):
+    cache = np.full(9, np.nan)
+
+    def acceptance(dE):
+        if np.isnan(cache[key(dE)]):
+            cache[key(dE)] = np.exp(-0.5 * dE)
+        return cache[key(dE)]
+
+    return acceptance
+
+
+def in_attributes(key):
+    class Cache:
+        def __call__(self, dE):
+            return vars(self).setdefault(f"p{key(dE)}", np.exp(-0.5 * dE))
+
+    return Cache()
+
+
+def in_an_lru_cache(key):
+    change = [0]
+
+    @functools.lru_cache
+    def cache(_):
+        return np.exp(-0.5 * change[0])
+
+    def acceptance(dE):
+        change[0] = dE
+        return cache(key(dE))
+
+    return acceptance
+
+
+@pytest.mark.parametrize("cached", [in_a_dict, in_an_array, in_attributes, in_an_lru_cache])
+def test_a_cache_whose_key_leaves_something_out(cached):
+    step = metropolis(cached(abs))
+    assert "hidden state" in doubt(step, RING)
+    assert "hidden state" in doubt(step, RING)  # the first look has not filled it
+    assert verify(metropolis(cached(int)), RING).correct
+
+
+@pytest.mark.parametrize("cached", [in_a_dict, in_an_lru_cache])
+def test_a_cache_that_a_real_run_has_filled(cached):
+    acceptance = cached(abs)
+    acceptance(0), acceptance(4)
+    assert "`cache`" in doubt(metropolis(acceptance), RING)
+
+
+def test_a_dict_of_data_is_no_cache():
+    table, rare = {dE: math.exp(-0.5 * dE) for dE in (-4, 0, 4)}, {4: math.exp(-2)}
+    assert verify(metropolis(lambda dE: table[dE]), RING).correct
+    assert verify(metropolis(lambda dE: rare.get(dE, 1.0)), RING).correct
+
+
+def cooling():
+    return itertools.chain(itertools.repeat(0.5, 10**6), itertools.repeat(0.1))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        cooling,
+        lambda: map(float, cooling()),
+        lambda: (p for p in cooling()),
+        lambda: iter(np.full(10**6, 0.5)),
+        lambda: np.full(10**6, 0.5).flat,
+    ],
+)
+def test_an_iterator_that_advances(make):
+    schedule, pair = make(), (make().__next__, 0)
+    assert "`schedule`" in doubt(lambda s, rng: rng.random() < next(schedule))
+    assert "`pair`" in doubt(lambda s, rng: rng.random() < pair[0]())
+
+
+def test_an_iterator_that_is_not_read_and_a_log_are_harmless():
+    class Sampler:
+        def __init__(self):
+            self.schedule, self.log = cooling(), io.StringIO()
+
+        def step(self, s, rng):
+            self.log.write("step")
+            return rng.integers(2)
+
+    assert verify(Sampler().step).correct
+
+
+def test_memory_in_a_librarys_container():
+    calls, frame = queue.Queue(), pytest.importorskip("pandas").Series([0])
+
+    def in_a_queue(s, rng):
+        calls.put(0)
+        return rng.integers(2) * (calls.qsize() < 10**9)
+
+    def in_a_series(s, rng):
+        frame.iloc[0] += 1
+        return rng.integers(2) * (frame.iloc[0] < 10**9)
+
+    assert "hidden state" in doubt(in_a_queue)
+    assert "`frame`" in doubt(in_a_series)
+
+
+def test_an_array_that_is_read_before_it_is_overwritten():
+    last = np.zeros(1, int)
+
+    def step(s, rng):
+        is_special = s[0] == 99 and last[0] == 0
+        last[:] = s
+        return s if is_special else (s + rng.integers(2)) % 100
+
+    assert "`last`" in doubt(step, eg.Target({"x": range(100)}))
+
+
+def test_the_attribute_that_changed_is_named_with_a_line_that_reads_it():
+    class Annealer:
+        def __init__(self):
+            self.history, self.beta = [], 1.0
+
+        def step(self, s, rng):
+            self.history.append(s[0])
+            u = rng.random()
+            self.beta *= 1.001
+            return u < 1 / (1 + self.beta)
+
+    reason = doubt(Annealer().step)
+    assert "reads `beta`" in reason and "self.beta" in reason and "history" not in reason
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda torch: torch.rand(1).item(),
+        lambda torch: torch.empty(1).uniform_().item(),
+        lambda torch: torch.rand(1, generator=torch.Generator().manual_seed(1)).item(),
+        lambda torch: torch.distributions.Beta(1.0, 1.0).sample().item(),
+    ],
+)
+def test_pytorchs_draws_are_never_missed(draw):
+    torch = pytest.importorskip("torch")
+    assert "PyTorch" in doubt(lambda s: 1 - s if draw(torch) < 1e-5 else s)
+
+
+def test_pytorch_is_named_where_it_meets_a_uniform():
+    torch = pytest.importorskip("torch")
+    assert "PyTorch" in doubt(lambda s, rng: int(torch.tensor(rng.random()) < 0.5))
+    assert verify(lambda s, rng: rng.random() < torch.sigmoid(0 * s).item(), like=torch.ones(1))
+
+
+def test_jax_is_named():
+    jax = pytest.importorskip("jax")
+    key = jax.random.key(0)
+    assert "JAX" in doubt(lambda s, key: int(jax.random.bernoulli(key)))
+    assert "JAX" in doubt(lambda s: 1 - s if jax.random.uniform(key) < 1e-5 else s)
+
+
+@pytest.mark.parametrize(
+    ("draw", "assume"),
+    [
+        (lambda rng, w: math.log(w), "0 <= w < 1"),
+        (lambda rng, w: math.log(1 - w), "0 < w <= 1"),
+        (lambda rng, w: 1 / w, "0 <= w < 1"),
+        (lambda rng, w: math.sqrt(2 - w), "w > 0"),
+        (lambda rng, w: rng.multinomial(1, [1 / (1 + w), w]), "w > 0"),
+        (lambda rng, w: rng.binomial(1, w), "w > 0"),
+    ],
+)
+def test_what_raises_at_an_allowed_value_is_never_proved(draw, assume):
+    def step(s, rng, w):
+        draw(rng, w)
+        return rng.integers(2)
+
+    assert not verify(step, parameters=["w"], assume=assume).invariance
+    assert verify(step, parameters=["w"], assume="0 < w < 1").correct
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, w: np.random.random(1, dtype=np.float32),
+        lambda rng, w: rng.random(dtype=np.float16),
+        lambda rng, w: rng.choice(2, p=np.array([w, 1 - w], dtype=object)),
+        lambda rng, w: rng.choice(2, p=np.array([0.5, 0.5], dtype=object)),
+    ],
+)
+def test_what_always_raises_is_an_error_with_its_line(draw):
+    def step(s, rng, w):
+        draw(rng, w)
+        return rng.integers(2)
+
+    with pytest.raises(eg.KernelError, match=r"test_sampler_memory.py:\d+.*raised TypeError"):
+        eg.from_sampler(step, COIN, parameters=["w"], assume="0 < w < 1")

@@ -1,0 +1,268 @@
+"""What the state, the generator and the returned value are is never guessed."""
+
+import random
+from collections import namedtuple
+from fractions import Fraction as F
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.typing import NDArray
+
+import exact_gibbs as eg
+from exact_gibbs.cli import main
+
+BITS = {"x": [0, 1], "y": [0, 1]}
+TABLE = eg.Target(BITS, [1, 2, 3, 4])
+WEIGHTS = [[1, 2], [3, 4]]
+THREE = eg.Target({"x": range(3)})
+THIRDS = sp.ones(3, 3) / 3
+
+
+def verify(step, target, **options):
+    return eg.verify(eg.from_sampler(step, target, **options))
+
+
+def doubt(step, target, **options):
+    report = verify(step, target, **options)
+    assert (report.correct, report.invariance.status) == (None, "undecided")
+    return report.invariance.reason
+
+
+def typed(source):
+    exec(source, namespace := {})
+    return namespace["step"]
+
+
+def chance_of_one(site, other):
+    weights = WEIGHTS[int(other)] if site else [row[int(other)] for row in WEIGHTS]
+    return F(weights[1], sum(weights))
+
+
+def from_a_slice(s):
+    old = s[:]
+    for i in (0, 1):
+        s[i] = int(random.random() < chance_of_one(i, old[1 - i]))
+
+
+def metropolis_on_a_slice(s):
+    new, i = s[:], random.randrange(2)
+    new[i] = 1 - new[i]
+    ratio = F(WEIGHTS[new[0]][new[1]], WEIGHTS[s[0]][s[1]])
+    return new if random.random() < ratio else s
+
+
+def test_a_slice_is_a_copy_of_a_list_and_not_of_an_array():
+    assert "like=state" in doubt(from_a_slice, TABLE)
+    assert verify(from_a_slice, TABLE, like=[0, 0]).bias == F(1, 25)
+    assert verify(from_a_slice, TABLE, like=np.zeros(2, int)).correct
+    assert "With a list" in doubt(metropolis_on_a_slice, TABLE)
+    assert verify(metropolis_on_a_slice, TABLE, like=[0, 0]).correct
+    assert verify(metropolis_on_a_slice, TABLE, like=np.zeros(2, int)).correct is False
+
+
+def test_probabilities_that_are_kept_in_an_array_like_the_state():
+    def step(s, rng):
+        up, i = np.zeros_like(s), rng.integers(2)
+        up[i] = 1 / (1 + 3.0 ** -s[1 - i])
+        s[i] = 1 if rng.random() < up[i] else -1
+
+    pair = eg.models.ising(eg.models.path(2), 3)
+    assert "float64" in doubt(step, pair)
+    assert verify(step, pair, like=np.ones(2)).correct
+
+
+def test_booleans_add_up_in_a_list_and_not_in_an_array():
+    def step(s, rng):
+        i = rng.integers(3)
+        s[i] = rng.random() < 1 - F(1, 1 + 2 ** int(s[i - 1] + s[i - 2]))
+
+    weights = [2 ** (k * (k - 1) // 2) for k in (0, 1, 1, 2, 1, 2, 2, 3)]
+    target = eg.Target(dict.fromkeys("abc", (False, True)), weights)
+    assert "array of bool" in doubt(step, target)
+    assert verify(step, target, like=[False] * 3).correct
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_unsigned_bits_wrap_around():
+    def step(s, rng):
+        i, spins = rng.integers(2), 2 * s - 1
+        s[i] = rng.random() < 1 / (1 + 3.0 ** -float(spins[1 - i]))
+
+    target = eg.Target(BITS, [3, 1, 1, 3])
+    report = verify(step, target)
+    assert report.correct
+    assert "an array of int64 or an array of float64." in str(report)
+    report = verify(step, target, like=np.zeros(2, np.uint8))
+    assert report.correct is False
+    assert all("uint8" in verdict.explain() for verdict in report.verdicts)
+
+
+Point = namedtuple("Point", "a b c d")
+FOUR = eg.Target(dict.fromkeys("abcd", (0, 1)))
+
+
+def like_a_series():
+    return pytest.importorskip("pandas").Series([0.0] * 4, list("dcba"))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [0] * 4,
+        lambda: (0.0,) * 4,
+        lambda: [[0, 0], [0, 0]],
+        lambda: ((0, 0), (0, 0)),
+        lambda: [np.zeros(2, np.int8), np.zeros(2, np.int8)],
+        lambda: np.zeros((2, 2), np.float32),
+        lambda: np.zeros((1, 4), bool),
+        lambda: dict.fromkeys("dcba", 0),
+        lambda: dict.fromkeys([(0, 0), (0, 1), (1, 0), (1, 1)], 0.0),
+        lambda: Point(0, 0, 0, 0),
+        like_a_series,
+        lambda: pytest.importorskip("torch").zeros(2, 2),
+        lambda: pytest.importorskip("jax.numpy").zeros((2, 2), int),
+    ],
+)
+def test_the_step_gets_the_container_dtype_and_shape(make):
+    like, seen = make(), set()
+    before = repr(like)
+    kernel = eg.from_sampler(lambda s: seen.add(repr(s)) or s, FOUR, like=like)
+    assert kernel.matrix == sp.eye(16)
+    assert before in seen and len(seen) == 16 and repr(like) == before
+
+
+def test_a_single_variable_may_be_a_plain_number_or_label():
+    assert verify(lambda x, rng: (x + rng.integers(2)) % 3, THREE, like=0).correct
+    sky = eg.Target({"sky": ["sun", "rain"]})
+    assert verify(lambda x: random.choice([x.lower(), "sun", "rain"]), sky, like="sun").correct
+
+
+@pytest.mark.parametrize(
+    ("like", "message"),
+    [([1], "holds 1 value"), (np.ones(2, np.uint8), "cannot hold"), ([True, True], "cannot hold")],
+)
+def test_a_state_that_does_not_fit_the_target(like, message):
+    with pytest.raises(eg.KernelError, match=message):
+        eg.from_sampler(lambda s: s, eg.models.two_spins("1/2"), like=like)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "types"),
+    [
+        (list, "a list."),
+        (list[float], "a list of float."),
+        (np.ndarray, "an array of int64 or an array of float64."),
+        (NDArray[np.int8], "an array of int8."),
+        ("npt.NDArray[np.float32]", "an array of float32."),
+        (list | np.ndarray, "an array of int64, a list or an array of float64."),
+    ],
+)
+def test_an_annotation_says_what_the_state_is(annotation, types):
+    def step(s):
+        return s
+
+    step.__annotations__["s"] = annotation
+    assert eg.from_sampler(step, TABLE).notes[0] == f"This holds for a state that is {types}"
+
+
+@pytest.mark.parametrize(
+    "body", ["rng.randint(0, 2) + rng.randint(0, 0)", "(rng.choice(['stay', 1, 2]), 0)[0]"]
+)
+def test_a_module_that_imports_only_random_means_its_generator(body):
+    step = typed(f"import random\ndef step(s, rng):\n x = {body}\n return 0 if x == 'stay' else x")
+    kernel = eg.from_sampler(step, THREE)
+    assert kernel.matrix == THIRDS
+    assert "Python's generator" in kernel.notes[0]
+
+
+@pytest.mark.parametrize("imports", ["", "import numpy", "import numpy, random"])
+@pytest.mark.parametrize(("high", "right"), [(2, random.Random), (3, np.random.RandomState)])
+def test_the_meaning_of_randint_is_not_guessed(imports, high, right):
+    step = typed(f"{imports}\ndef step(s, rng): return rng.randint(0, {high})")
+    assert "generator=random.Random" in doubt(step, THREE)
+    assert eg.from_sampler(step, THREE, generator=right).matrix == THIRDS
+
+
+@pytest.mark.parametrize(
+    ("draw", "generator"),
+    [
+        (lambda rng: (0, 1, 2)[rng.randint(0, 3)], "NumPy's"),
+        (lambda rng: rng.randrange(3), "Python's"),
+        (lambda rng: rng.sample(range(3), 1)[0], "Python's"),
+    ],
+)
+def test_a_generator_on_which_the_step_raises_is_not_the_users(draw, generator):
+    kernel = eg.from_sampler(lambda s, rng: draw(rng), THREE)
+    assert kernel.matrix == THIRDS
+    assert generator in kernel.notes[0]
+
+
+def sweep_that_says_what_moved(s, rng):
+    old = s.copy()
+    s[:] = rng.integers(2, size=3)
+    return s != old
+
+
+def statistics_of_a_rejected_move(s, rng):
+    if rng.integers(2):
+        return 0, 7
+    s[:] = rng.integers(2, size=2)
+
+
+def statistics_that_look_like_a_state(s, rng):
+    if rng.integers(2):
+        return 0, 0
+    s[:] = rng.integers(2, size=2)
+    return s
+
+
+@pytest.mark.parametrize(
+    ("step", "names"),
+    [
+        (sweep_that_says_what_moved, "abc"),
+        (statistics_of_a_rejected_move, "ab"),
+        (statistics_that_look_like_a_state, "ab"),
+    ],
+)
+def test_statistics_are_not_taken_for_the_state(step, names):
+    target = eg.Target(dict.fromkeys(names, (0, 1)))
+    assert "decode" in doubt(step, target)
+    assert verify(lambda s, rng: (step(s, rng), s)[1], target, like=np.ones(len(names))).correct
+
+
+def test_a_copy_that_is_returned_for_a_rejected_move_is_the_state():
+    def step(s, rng):
+        old, i = s.copy(), rng.integers(2)
+        s[i] = 1 - s[i]
+        ratio = F(WEIGHTS[s[0]][s[1]], WEIGHTS[old[0]][old[1]])
+        return s if rng.random() < ratio else old
+
+    assert verify(step, TABLE).correct
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "text"),
+    [
+        ([], 3, "--like"),
+        (["--like", "list"], 1, "a state that is a list."),
+        (["--like", "[0.0, 1.0]"], 1, "a list of float"),
+        (["--like", "code.py:start"], 0, "an array of int8"),
+        (["--like", "uint8", "--generator", "Random"], 0, "uint8, with Python's generator"),
+        (["--like", "int8:3x3"], 2, "9 cells"),
+        (["--like", "lst"], 2, "cannot read --like"),
+    ],
+)
+def test_the_command_takes_the_type_of_the_state(options, status, text, tmp_path, capsys):
+    (tmp_path / "bits.csv").write_text("x,y,weight\n0,0,1\n0,1,2\n1,0,3\n1,1,4\n")
+    (tmp_path / "code.py").write_text(
+        "import numpy as np\nstart = np.zeros(2, np.int8)\n"
+        "def step(s, rng):\n"
+        "    old = s[:]\n"
+        "    s[0] = rng.random() < (4 / 6 if old[1] else 3 / 4)\n"
+        "    s[1] = rng.random() < (4 / 7 if old[0] else 2 / 3)\n"
+    )
+    options = [option.replace("code.py", f"{tmp_path}/code.py") for option in options]
+    command = ["verify", f"{tmp_path}/bits.csv", "--sampler", f"{tmp_path}/code.py:step"]
+    assert main([*command, *options]) == status
+    assert text in " ".join("".join(capsys.readouterr()).split())

@@ -1,0 +1,264 @@
+"""Rounding never refutes and never excuses, and the verdict covers a real generator's grid."""
+
+import math
+from fractions import Fraction as F
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.special
+import sympy as sp
+from hypothesis import given
+from hypothesis import strategies as some
+
+import exact_gibbs as eg
+from exact_gibbs import models
+
+COIN = eg.Target({"x": [0, 1]})
+
+
+def line(weights):
+    return eg.Target({"x": range(3)}, weights)
+
+
+def verify(step, target, **options):
+    like = np.zeros(len(target.space.names), int)
+    return eg.verify(eg.from_sampler(step, target, like=like, **options))
+
+
+def walk(accept, **uniform):
+    """Metropolis on three states in a line, which moves if `accept(u, x, y)`."""
+
+    def step(s, rng):
+        x = int(s[0])
+        y = x + 2 * int(rng.integers(2)) - 1
+        return y if 0 <= y < 3 and accept(rng.random(**uniform), x, y) else x
+
+    return step
+
+
+def test_a_float32_uniform_is_too_coarse_for_a_small_probability():
+    w = [10**6, 1, 3 * 10**6]
+    step = partial(walk, lambda u, x, y: u < w[y] / w[x])
+    report = verify(step(dtype=np.float32), line(w))
+    # By detailed balance, with the probabilities 17/2^24 and 6/2^24 of leaving the ends.
+    law = [F(2**24, 17), 1, F(2**24, 6)]
+    bias = sum(abs(p / sum(law) - F(q, sum(w))) for p, q in zip(law, w)) / 2
+    assert (report.correct, report.bias, round(float(bias), 4)) == (False, bias, 0.0109)
+    assert report.bias_bounds[0] <= bias <= report.bias_bounds[1]
+    assert "real generator" in str(report)
+    assert verify(step(), line(w)).correct
+
+
+def test_a_proved_algorithm_may_be_wrong_on_the_grid():
+    w = [10**15, 1, 3 * 10**15]
+    report = verify(walk(lambda u, x, y: u < F(w[y], w[x])), line(w))
+    assert (report.invariance.status, report.correct) == ("proved", False)
+    assert "ideal algorithm" in report.invariance.explain()
+
+
+def heat_bath(s, rng, beta, up=lambda field: 1 / (1 + np.exp(-2 * field))):
+    i = rng.integers(2)
+    s[i] = 1 if rng.random() < up(beta * s[1 - i]) else -1
+
+
+def test_the_grid_may_remove_a_bias_that_ideal_uniforms_would_have():
+    pair = models.ising(models.path(2), beta=18.3)
+    report = verify(partial(heat_bath, beta=18.3), pair)
+    assert (report.invariance.status, report.correct) == ("approximate", True)
+    assert report.bias_bounds[1] < 1e-12
+
+
+def test_values_that_are_put_in_for_parameters_are_judged_in_floats():
+    pair = models.ising(models.path(2), assume="beta > 0")
+    kernel = eg.from_sampler(heat_bath, pair, like=[1, 1], parameters=["beta"])
+    assert eg.verify(kernel.subs(beta=1)).correct
+    frozen = eg.verify(kernel.subs(beta=400))
+    assert (frozen.invariance.status, frozen.correct) == ("proved", False)
+
+
+@pytest.mark.parametrize(
+    "up",
+    [
+        lambda field: 1 / (1 + np.exp(-2 * field)),
+        lambda field: (1 + np.tanh(field)) / 2,
+        lambda field: scipy.special.expit(2 * field),
+    ],
+)
+@pytest.mark.parametrize("beta", [5, 12, 17, 20, 30])
+def test_cancellation_against_one_never_refutes(up, beta):
+    report = verify(partial(heat_bath, beta=beta, up=up), models.ising(models.path(2), beta=beta))
+    assert report.invariance.status == report.detailed_balance.status == "approximate"
+    if beta >= 20:
+        assert report.correct is False
+        assert "rounded away" in str(report)
+
+
+TESTS = {
+    "below": lambda u, t: u < t,
+    "at most": lambda u, t: u <= t,
+    "above": lambda u, t: 1 - u > t,
+    "scaled": lambda u, t: u * 3 < 3 * t,
+    "floor": lambda u, t: int(u * 7) < 7 * t,
+    "logarithm": lambda u, t: np.log(u) < math.log(t),
+}
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("name", TESTS)
+@pytest.mark.parametrize("threshold", [0.25, 0.7, np.float64(0.7), np.float32(0.3), 3e-7])
+def test_the_grid_against_a_count_of_all_float32_uniforms(name, threshold):
+    test = TESTS[name]
+    uniforms = np.arange(2**24, dtype=np.float32) / 2**24
+    passed = (
+        np.floor(uniforms * 7) < 7 * threshold if name == "floor" else test(uniforms, threshold)
+    )
+
+    def step(s, rng):
+        return int(test(rng.random(1, dtype=np.float32)[0], threshold))
+
+    kernel = eg.from_sampler(step, COIN, like=[0])
+    assert kernel.code.on_grid().probability(0, 1) == F(int(passed.sum()), 2**24)
+
+
+def test_a_float32_sum_that_ends_short_of_one_leaves_the_space():
+    sums = np.array([1 / 3, 2 / 3, 1 - 2.0**-23], np.float32)
+    report = verify(lambda s, rng: np.searchsorted(sums, rng.random()), line([1, 1, 1]))
+    assert report.correct is False
+    assert "out of the space with probability 1.2e-7 a step" in str(report)
+
+
+def test_a_gap_that_holds_no_point_of_the_grid_is_harmless():
+    sums = np.array([0.25, 0.5, 1 - 2.0**-24], np.float32)
+    step = lambda s, rng: np.searchsorted(sums, rng.random(dtype=np.float32))  # noqa: E731
+    assert verify(step, line([1, 1, 2])).correct
+
+
+def test_a_float32_uniform_is_zero_often_enough_to_matter():
+    def step(s, rng, dtype):
+        return int(math.log(rng.random(dtype=dtype)) < math.log(0.5))
+
+    assert verify(partial(step, dtype=np.float64), COIN).correct
+    report = verify(partial(step, dtype=np.float32), COIN)
+    assert report.correct is False
+    assert "math domain error" in str(report)
+
+
+SLOPE = line("exp(-0.3*x)")
+
+
+def offset_walk(offset, error=0.0):
+    def energy(x):
+        return offset + 0.3 * x
+
+    return walk(lambda u, x, y: u < np.exp(energy(x) - energy(y)) * (1 + error * (x == 0)))
+
+
+@given(some.floats(0, 9))
+def test_large_log_likelihoods_never_refute(digits):
+    assert verify(offset_walk(10**digits), SLOPE).correct
+
+
+@pytest.mark.parametrize("offset", [0, 1e4, 1e6])
+def test_an_error_of_one_in_a_million_shows_beside_large_log_likelihoods(offset):
+    assert verify(offset_walk(offset, 1e-6), SLOPE).invariance.status == "refuted"
+
+
+def test_rounding_is_blamed_where_it_biases_the_law():
+    report = verify(offset_walk(1e13), SLOPE)
+    assert (report.invariance.status, report.correct) == ("approximate", False)
+    assert "Rounding is to blame" in str(report)
+
+
+def test_rounding_is_measured_through_a_scan_of_code():
+    kernel = eg.from_sampler(offset_walk(1e9), SLOPE, like=[0])
+    assert eg.verify(eg.mixture([kernel @ kernel, eg.gibbs(SLOPE, "x")])).correct
+
+
+@pytest.mark.parametrize("widen", [lambda p: p, float, np.float64])
+def test_a_float32_that_is_never_named(widen):
+    step = walk(lambda u, x, y: u < widen(np.exp(np.int16(x - y))))
+    assert verify(step, line("exp(-x)")).correct
+
+
+@pytest.mark.parametrize("digits", [8, 10, 12])
+def test_a_printed_third_is_a_third(digits):
+    row, target = [round(1 / 3, digits), round(2 / 3, digits)], eg.Target({"x": [0, 1]}, [1, 2])
+    assert verify(lambda s, rng: rng.choice(2, p=row), target).correct
+    assert verify(lambda s, rng: rng.random() >= row[0], target).correct
+    assert eg.verify(eg.from_matrix([row, row], target)).correct
+    assert eg.verify(eg.update(target, "x", law=dict(enumerate(row)))).correct
+    assert eg.verify(eg.from_matrix([[0.333, 0.667]] * 2, target)).correct is False
+
+
+@pytest.mark.parametrize("depth", [10, 32, 40, 200])
+@pytest.mark.parametrize("in_floats", [False, True])
+def test_a_factor_of_two_in_a_tiny_probability_is_no_rounding(depth, in_floats):
+    w = [1, math.exp(-depth), 1]
+    step = walk(lambda u, x, y: u < min(1.0, w[y] / w[x] * (2 if x == 0 else 1)))
+    report = verify(step, line(w if in_floats else [1, sp.exp(-depth), 1]))
+    assert (report.invariance.status, report.correct) == ("refuted", False)
+    assert "to blame" not in str(report)
+    assert in_floats or "differ by a factor of 2." in report.detailed_balance.reason
+
+
+def test_nor_is_it_in_a_matrix_or_in_a_move_to_an_unlikely_state():
+    p = math.exp(-32) / 2
+    rows = [[1 - 2 * p, 2 * p, 0], [0.5, 0, 0.5], [0, p, 1 - p]]
+    assert eg.verify(eg.from_matrix(rows, line([1, sp.exp(-32), 1]))).invariance.status == "refuted"
+    step = lambda s, rng: int(rng.random() < 2 * math.exp(-40))  # noqa: E731
+    assert verify(step, eg.Target({"x": [0, 1]}, "exp(-40*x)")).invariance.status == "refuted"
+
+
+def test_an_error_in_a_rare_move_between_likely_states_is_refuted():
+    step = lambda s, rng: 1 - s if rng.random() < (1 + s[0]) * math.exp(-25) else s  # noqa: E731
+    verdict = eg.prover.invariance(eg.from_sampler(step, COIN))
+    assert verdict.status == "refuted"
+    assert "biases the law by 0.167" in verdict.reason
+
+
+def ring_sweep(s, beta, factor=2):
+    for i in range(4):
+        if np.random.rand() < np.exp(-factor * beta * s[i] * (s[i - 1] + s[i - 3])):
+            s[i] *= -1
+
+
+def test_ties_and_not_rounding_make_a_fixed_order_reducible():
+    report = verify(partial(ring_sweep, beta=0.4), models.ising(models.ring(4), beta=0.4))
+    assert report.ergodicity.status == "refuted"
+    assert "ties are always accepted" in str(report)
+    assert "round" not in report.ergodicity.explain().replace("This holds", "")
+
+
+@pytest.mark.parametrize(
+    ("factor", "words"),
+    [(4, "doubled"), (1, "halved"), (-2, "negated"), (3, "multiplied by 3/2"), (2.47, "1.235")],
+)
+def test_another_temperature_is_named(factor, words):
+    def step(s, rng, beta=0.4):
+        i = rng.integers(4)
+        if rng.random() < 1 / (1 + np.exp(factor * beta * s[i] * (s[i - 1] + s[i - 3]))):
+            s[i] *= -1
+
+    ring = models.ising(models.ring(4), assume="beta > 0")
+    for report in verify(step, ring.subs(beta=0.4)), verify(step, ring, parameters=["beta"]):
+        (sentence,) = (text for text in report.diagnosis() if "log-weights" in text)
+        assert words in sentence
+
+
+def test_periodic_code_on_a_side_of_two_doubles_the_log_weights():
+    def step(s, rng):
+        i, j = rng.integers(2, size=2)
+        field = s[i - 1, j] + s[(i + 1) % 2, j] + s[i, j - 1] + s[i, (j + 1) % 2]
+        if rng.random() < np.exp(-0.8 * s[i, j] * field):
+            s[i, j] *= -1
+
+    torus = models.ising(models.grid(2, 2, torus=True), beta=0.4)
+    report = eg.verify(eg.from_sampler(step, torus, like=np.ones((2, 2))))
+    assert "samples this target with its log-weights doubled" in str(report)
+
+
+def test_another_fault_is_not_called_a_temperature():
+    report = eg.verify(eg.synchronous_scan(eg.Target({"x": [0, 1], "y": [0, 1]}, [1, 2, 3, 4])))
+    assert report.correct is False
+    assert "log-weights" not in str(report)
