@@ -1,38 +1,90 @@
-"""The command `exact-gibbs`. Each subcommand is a module with `run`, imported only when chosen."""
+"""The command `exact-gibbs`. Each subcommand is a module with `run`, imported only when chosen.
+
+Status 1 is a verdict: a kernel is wrong, or a certificate false. Python gives the same status to
+an uncaught exception, so none may leave `main`.
+"""
 
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
 
 from exact_gibbs.cli.parser import build_parser
 from exact_gibbs.errors import ExactGibbsError, UndecidedError, printable
 
+_FAILED, _UNDECIDED = 2, 3
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    try:
+        return _run(argv)
+    except ExactGibbsError as error:
+        return _fail(str(error), _UNDECIDED if isinstance(error, UndecidedError) else _FAILED)
+    except MemoryError:
+        return _fail("out of memory; use a smaller model")
+    except KeyboardInterrupt:
+        return _fail("interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except OSError as error:
+        return _fail(f"input or output failed: {error}")
+    except _UsageExit as usage:
+        raise SystemExit(usage.status) from None
+    except BaseException:
+        return _fail(f"internal error, and no verdict on the model\n{traceback.format_exc()}")
+    finally:
+        _drop_unwritten_output()
+
+
+class _UsageExit(Exception):
+    """The parser has printed help or a complaint. Any other `SystemExit` is a fault."""
+
+    def __init__(self, status: str | int | None) -> None:
+        self.status = status
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    if sys.stdout is None:
+        raise OSError("standard output is closed")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    parser = build_parser()
-    arguments = parser.parse_args(argv)
+    parser, help_text = build_parser(), io.StringIO()
+    try:
+        with redirect_stdout(help_text):  # argparse would hide a failure to write it
+            arguments = parser.parse_args(argv)
+    except SystemExit as stop:
+        print(help_text.getvalue(), end="", flush=True)
+        raise _UsageExit(stop.code) from None
     if arguments.command is None:
         parser.print_help()
-        return 2
-    try:
-        status: int = import_module(f"{__name__}.{arguments.command}").run(arguments)
-        sys.stdout.flush()
-        return status
-    except ExactGibbsError as error:
-        print(f"exact-gibbs: {printable(error)}", file=sys.stderr)
-        return 3 if isinstance(error, UndecidedError) else 2
-    except MemoryError:
-        print("exact-gibbs: out of memory; use a smaller model", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("exact-gibbs: interrupted", file=sys.stderr)
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _FAILED
+    status: int = import_module(f"{__name__}.{arguments.command}").run(arguments)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    return status
+
+
+def _fail(message: str, status: int = _FAILED) -> int:
+    """Say what went wrong, if standard error still takes it, and return the exit status."""
+    if sys.stderr is not None:
+        try:
+            print(f"exact-gibbs: {printable(message)}", file=sys.stderr, flush=True)
+        except (OSError, ValueError):
+            return _FAILED
+    return status
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes both streams as it exits, and a failure then would change the status."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except (OSError, ValueError):
+            with suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
