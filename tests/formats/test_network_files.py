@@ -203,3 +203,20 @@ def test_kernels_are_a_mapping(opened):
     assert kernels["random"] is kernels["random"] and kernels.get("sweep") is None
     with pytest.raises(eg.KernelError, match="did you mean 'random'"):
         kernels["randm"]
+
+
+def test_older_xmlbif_has_the_child_slowest(opened):
+    def variable(name, count):
+        values = "".join(f"<VALUE>{i}</VALUE>" for i in range(count))
+        return f"<VARIABLE><NAME>{name}</NAME><TYPE>discrete</TYPE>{values}</VARIABLE>"
+
+    def table(child, parents, numbers):
+        given = "".join(f"<GIVEN>{parent}</GIVEN>" for parent in parents)
+        return f"<PROBABILITY><FOR>{child}</FOR>{given}<TABLE>{numbers}</TABLE></PROBABILITY>"
+
+    network = variable("a", 2) + variable("b", 2) + variable("c", 3)
+    network += table("a", "", "0.15 0.85") + table("b", "a", "0.6 0.05 0.4 0.95")
+    network += table("c", "ab", ".1 .2 .3 .4  .5 .5 .5 .5  .4 .3 .2 .1")
+    target = opened("a.xml", f"<BIF><NETWORK>{network}</NETWORK></BIF>").target
+    assert target.marginal("a", "b").probability((0, 0)) * 100 == 9
+    assert target.given({"a": 1, "b": 0}).probability((0,)) * 10 == 3
