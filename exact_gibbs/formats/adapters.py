@@ -1,5 +1,6 @@
 """Models of pgmpy, pyAgrum and dimod, and pandas objects. None of those packages is imported."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
@@ -11,7 +12,8 @@ import sympy as sp
 from exact_gibbs.arithmetic.formulas import exponential, read_expression
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.cells import read_labels
-from exact_gibbs.formats.network import Printed, bayesian_network, markov_network
+from exact_gibbs.formats.headers import WEIGHT
+from exact_gibbs.formats.network import Printed, bayesian_network, check_tables, markov_network
 from exact_gibbs.formats.sheet import read_sheet
 from exact_gibbs.formats.source import Contents, Options, located
 from exact_gibbs.formats.table import read_cells
@@ -43,12 +45,18 @@ def read(model: Any, options: Options) -> Contents:
 
 def _pandas(frame: Any, options: Options) -> Contents:
     if frame.ndim == 1:
-        frame = frame.rename("weight").to_frame().reset_index()
+        frame = frame.rename(_weight_name(frame)).to_frame().reset_index()
     narrow = {name: float for name, kind in frame.dtypes.items() if kind in ("float16", "float32")}
     is_labelled = any(frame.index.names) or frame.index.dtype.kind not in "iu"
     is_labelled |= frame.shape[0] == frame.shape[1]
     text = frame.astype(narrow).to_csv(sep="\t", lineterminator="\n", index=is_labelled)
     return read_cells(read_sheet(text, "to_csv() line"), options)
+
+
+def _weight_name(series: Any) -> str:
+    """The name of a series, if that says what kind of weights it holds."""
+    name = "count" if series.name is None and series.dtype.kind in "iu" else str(series.name)
+    return name if WEIGHT.fullmatch(name) and name not in series.index.names else "weight"
 
 
 def _pgmpy(model: Any, options: Options) -> Contents:
@@ -79,12 +87,24 @@ def _agrum(model: Any, options: Options) -> Contents:
     nodes = sorted(model.nodes())
     values = {own.name(): read_labels(own.labels()) for own in map(model.variable, nodes)}
     is_bayesian = hasattr(model, "cpt")
-    tensors = map(model.cpt, nodes) if is_bayesian else map(model.factor, model.factors())
-    tables = [  # the axes of an array are in the reverse order of `names`
-        _Table({name: values[name] for name in reversed(own.names)}, own.toarray())
-        for own in tensors
-    ]
-    return _network(Space.of(values), tables, is_bayesian, options)
+    tensors = [*(map(model.cpt, nodes) if is_bayesian else map(model.factor, model.factors()))]
+    space = Space.of(values)
+    check_tables(space, (space.variables(list(tensor.names)) for tensor in tensors))
+    tables = [_agrum_table(tensor, values) for tensor in tensors]
+    return _network(space, tables, is_bayesian, options)
+
+
+def _agrum_table(tensor: Any, values: Mapping[str, Sequence[Any]]) -> _Table:
+    """Noisy gates, logits and aggregators store no table, and compute each cell when asked.
+
+    For those `toarray` returns memory that was never filled, so cells are read one by one.
+    Either way the first of `names` changes fastest.
+    """
+    axes = {name: values[name] for name in reversed(tensor.names)}
+    if not hasattr(tensor, "loopIn"):
+        return _Table(axes, tensor.toarray())
+    cells = [tensor.get(cell) for cell in tensor.loopIn()]
+    return _Table(axes, np.reshape(cells, list(map(len, axes.values()))))
 
 
 def _network(
@@ -107,13 +127,16 @@ def _network(
 def _dimod(model: Any) -> Contents:
     """The Boltzmann law exp(−beta·energy). Its variables are named as in `eg.models`."""
     if isinstance(model, Mapping):
-        terms = {tuple(own): bias for own, bias in model.items() if own}
+        # The terms of a polynomial are sets, whose order changes from one run to the next.
+        terms = {tuple(sorted(term, key=_rank)): bias for term, bias in model.items() if term}
+        nodes = sorted({node for term in terms for node in term}, key=_rank)
     else:
         terms = {(own,): bias for own, bias in model.linear.items()} | dict(model.quadratic)
+        nodes = [node for term in terms for node in term]
     if (kind := getattr(model.vartype, "name", "")) not in ("SPIN", "BINARY"):
         raise FileError("only models whose variables are all spins or all bits are read")
     values = [1, -1] if kind == "SPIN" else [0, 1]
-    names = {node: _name(node) for own in terms for node in own}
+    names = {node: _name(node) for node in nodes}
     if len(set(names.values())) < len(names):
         raise FileError("two variables would have the same name; relabel one")
     beta, factors, tables = sp.Symbol("beta"), [], {}
@@ -128,6 +151,18 @@ def _dimod(model: Any) -> Contents:
 
 
 def _name(node: Any) -> str:
-    if isinstance(node, str):
-        return node
-    return "s" + "_".join(map(str, node if isinstance(node, tuple) else (node,)))
+    return node if isinstance(node, str) else "s" + _spelled(node)
+
+
+def _spelled(node: Any) -> str:
+    if isinstance(node, frozenset):
+        return "_".join(sorted(map(_spelled, node)))
+    if isinstance(node, tuple):
+        return "_".join(_spelled(p) if isinstance(p, frozenset) else str(p) for p in node)
+    return str(node)
+
+
+def _rank(node: Any) -> tuple[list[Any], str]:
+    """Orders variables by name, with `s2` before `s10`."""
+    parts = re.split("([0-9]+)", name := _name(node))
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from typing import Any
@@ -137,3 +138,13 @@ def checked_size(text: str) -> sp.Expr:
 def read_labels(labels: Sequence[str]) -> list[Any]:
     """The values of a variable: integers if all labels spell one, and otherwise text."""
     return list(map(int, labels) if all(map(_WHOLE.fullmatch, labels)) else labels)
+
+
+def near_labels(name: str, values: Sequence[object]) -> str | None:
+    """A note on two labels that may be one, typed differently."""
+    seen: dict[str, object] = {}
+    for value in values[:1000]:
+        plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", str(value)).casefold())
+        if (len(plain) > 2 or plain.isdigit()) and seen.setdefault(plain, value) != value:
+            return f"{seen[plain]!r} and {value!r} were read as different values of {name}."
+    return None

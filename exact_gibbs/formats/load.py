@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -93,14 +93,18 @@ def load(
     """
     notes: tuple[str, ...] = ()
     if target is not None and not isinstance(target, Target):
-        stated = load(target, normalize=normalize)
+        stated = _load(target, Options(None, normalize, _read, is_target=True), None, None)
         if stated.target is None:
             raise FileError(f"{_origin(target)}: it holds a transition matrix, and no target")
         target, notes = stated.target, stated.notes
+    model = _load(path, Options(target, normalize, _read), evidence, values)
+    return replace(model, notes=(*notes, *model.notes))
+
+
+def _load(path: Any, options: Options, evidence: Any, values: Mapping[Any, object] | None) -> Model:
     with located(origin := _origin(path)):
-        options = Options(target, normalize, _read)
         contents = _read(path, options)
-        if target is not None and contents.target is not target:
+        if options.target is not None and contents.target is not options.target:
             raise FileError("it has its own target; --target is for a matrix or a file of kernels")
     whole = contents.target
     observed = _read_evidence(whole, contents.evidence, evidence, origin)
@@ -110,7 +114,7 @@ def load(
         given = whole and whole.at(point)
         setting = Setting(given.given(observed) if given and observed else given, observed, point)
         recipes = (contents.kernels or _scans)(setting)
-    return Model(setting.target, Kernels(recipes, origin), (*notes, *contents.notes))
+    return Model(setting.target, Kernels(recipes, origin), contents.notes)
 
 
 def _is_path(source: object) -> bool:

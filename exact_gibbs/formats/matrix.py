@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
@@ -14,7 +13,7 @@ from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.numbers import ZERO
 from exact_gibbs.arithmetic.ratio import unify
 from exact_gibbs.arithmetic.scalars import Scalar, exact, quotient, to_sympy
-from exact_gibbs.arithmetic.vectors import Array, Table, sum_by
+from exact_gibbs.arithmetic.vectors import Array, Table, distinct, row_starts, sum_by
 from exact_gibbs.errors import FileError, suggestion
 from exact_gibbs.formats.cells import (
     LARGEST_MISS,
@@ -28,7 +27,7 @@ from exact_gibbs.formats.cells import (
     rescaling_note,
 )
 from exact_gibbs.formats.sheet import Sheet, is_numeric
-from exact_gibbs.formats.source import Contents, Options, Recipes, Setting, check_limit, located
+from exact_gibbs.formats.source import Contents, Recipes, Setting, check_limit, located
 from exact_gibbs.formats.states import match_states
 from exact_gibbs.kernels.explicit import bare_target, explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
@@ -47,16 +46,31 @@ def unquoted(label: str) -> str:
     return label[1:] if re.match(r"'[-+=@'#]", label) else label
 
 
-def read_matrix(sheet: Sheet, options: Options) -> Contents:
-    """The one kernel of a matrix file."""
-    kernel, notes = matrix_kernel(sheet, options.target, options.normalize)
+class Entries(NamedTuple):
+    """Entry k is `texts[which[k]]`, and leads from state `rows[k]` to state `columns[k]`.
+
+    They are sorted by row and then by column. Entries at the same place add up.
+    """
+
+    size: int
+    texts: Sequence[str]
+    which: Array
+    rows: Array
+    columns: Array
+    entry_place: Callable[[int], str]
+    row_place: Callable[[int], str]
+    transposed_hint: str
+
+
+def chain_contents(kernel: Kernel, notes: tuple[str, ...], target: Target | None) -> Contents:
+    """A file that holds one kernel."""
 
     def recipes(setting: Setting) -> Recipes:
         if setting.observed:
             raise FileError(NO_EVIDENCE)
         return {"matrix": lambda: Fixing(setting.point).kernel(kernel)}
 
-    return Contents(options.target, notes, recipes, kernel.domain)
+    return Contents(target, notes, recipes, kernel.domain)
 
 
 def matrix_kernel(
@@ -64,7 +78,7 @@ def matrix_kernel(
 ) -> tuple[Kernel, tuple[str, ...]]:
     """The kernel of a labelled or bare matrix, and what a report says about it.
 
-    `more` are the domain and the cost, as for `checked_matrix`.
+    `more` are the domain and the cost, as for `checked_entries`.
     """
     height, width = sheet.cells.shape
     check_limit((width - 1) ** 2, limits.MATRIX_ENTRIES, "entries", "use a sparse from_matrix")
@@ -118,20 +132,39 @@ def _match_rows(body: Sheet, rows: Sequence[str], columns: Sequence[str]) -> lis
         )
     if lone:
         place, hint = body.place(places[lone[0]]), suggestion(lone[0], columns)
-        raise FileError(f"{place}: {lone[0]!r:.60} has no column; {hint}")
+        raise FileError(f"{place}: {lone[0]!r:.60} has no column; {hint} (call a margin 'Total')")
     return [places[label] for label in columns]
 
 
 def checked_matrix(
-    body: Sheet,
+    body: Sheet, target: Target | None, labels: Sequence[str] | None, normalize: bool, *more: Any
+) -> tuple[Kernel, tuple[str, ...]]:
+    """The kernel of a square of cells, whose rows and columns both have these labels."""
+    size = len(body.cells)
+    texts, which = body.numbers()
+    rows, columns = np.divmod(np.arange(size * size, dtype=np.int32), size)
+
+    def entry_place(k: int) -> str:
+        return f"{body.place(rows[k])}, column {labels[columns[k]] if labels else columns[k] + 1}"
+
+    def row_place(row: int) -> str:
+        return body.place(row) + (f", state {labels[row]}" if labels else "")
+
+    hint = "the columns sum to 1, so transpose the matrix: row x is the law after x"
+    entries = Entries(size, texts, which.ravel(), rows, columns, entry_place, row_place, hint)
+    return checked_entries(entries, target, labels, normalize, *more)
+
+
+def checked_entries(
+    entries: Entries,
     target: Target | None,
     labels: Sequence[str] | None,
     normalize: bool,
     domain: Domain | None = None,
     cost: object = None,
 ) -> tuple[Kernel, tuple[str, ...]]:
-    """The kernel of a square of cells, whose rows and columns both have these labels."""
-    size, notes = len(body.cells), []
+    """The kernel with these entries, whose states have these labels, and notes on it."""
+    size, texts, which, notes = entries.size, entries.texts, entries.which, []
     if target is None:
         target = bare_target(range(size) if labels is None else read_labels(labels))
         sources = target.support
@@ -140,38 +173,36 @@ def checked_matrix(
         if labels is None:
             shown = "; ".join(target.space.show(sources[i]) for i in range(min(size, 3)))
             notes.append(f"The matrix has no labels, so its rows are in state order: {shown}; …")
-    texts, which = body.numbers()
     weights, values = Weights(), list[Scalar]()
-
-    def first_use() -> str:
-        row, column = np.argwhere(which == len(values))[0]
-        return f"{body.place(row)}, column {labels[column] if labels else column + 1}"
-
-    with located(first_use):
+    with located(lambda: entries.entry_place(int(np.argmax(which == len(values))))):
         for text in texts:
             values.append(_read_entry(text, weights))
-    every = Table(unify(values), which.ravel())
-    rows, columns = np.divmod(kept := np.flatnonzero(every.nonzero), size)
+    every = Table(unify(values), which)
+    kept = np.flatnonzero(every.nonzero)
+    rows, columns = entries.rows[kept].astype(np.intp), entries.columns[kept].astype(np.intp)
     table = every.take(kept)
-
-    def sums(groups: Array) -> list[Scalar]:
-        entries = table.vector()
-        return [quotient(s, entries.denominator) for s in sum_by(groups, entries.numerators, size)]
 
     def spelled(cells: Array) -> list[str]:
         return [texts[i] for i in cells.tolist()]
 
-    @cache
-    def is_transposed() -> bool:
-        totals = zip(sums(columns), which.T)
-        return all(isinstance(t, fmpq) and is_rounded(t, spelled(own)) for t, own in totals)
+    def cells_by(groups: Array) -> list[Array]:
+        return np.split(which[np.argsort(groups, kind="stable")], row_starts(groups, size)[1:-1])
+
+    def transposed_hint() -> str | None:
+        totals = zip(_sums(table, columns, size), cells_by(entries.columns))
+        fits = all(isinstance(t, fmpq) and is_rounded(t, spelled(cells)) for t, cells in totals)
+        return entries.transposed_hint if fits else None
 
     misses: list[fmpq] = []
-    for row, total in enumerate(sums(rows)):
+    for row, (total, cells) in enumerate(zip(_sums(table, rows, size), cells_by(entries.rows))):
         if total != 1:
-            with located(body.place(row) + (f", state {labels[row]}" if labels else "")):
-                _check_row(total, spelled(which[row]), normalize, is_transposed)
+            with located(entries.row_place(row)):
+                _check_row(total, spelled(cells), normalize, transposed_hint)
             misses.append(total)
+    if not np.diff(pairs := rows * size + columns).all():
+        pairs, groups = distinct(pairs)
+        table = Table.of(_sums(table, groups, len(pairs)))
+        rows, columns = np.divmod(pairs, size)
     miss = max((abs(total - 1) for total in misses), default=ZERO)
     kernel = explicit(
         target,
@@ -189,6 +220,11 @@ def checked_matrix(
     return replace(kernel, rounding=rounding, notes=rescaled), (*rescaled, *notes)
 
 
+def _sums(table: Table, groups: Array, count: int) -> list[Scalar]:
+    vector = table.vector()
+    return [quotient(s, vector.denominator) for s in sum_by(groups, vector.numerators, count)]
+
+
 def _read_entry(text: str, weights: Weights) -> Scalar:
     if not text:
         return ZERO
@@ -196,7 +232,7 @@ def _read_entry(text: str, weights: Weights) -> Scalar:
 
 
 def _check_row(
-    total: Scalar, texts: Sequence[str], normalize: bool, is_transposed: Callable[[], bool]
+    total: Scalar, texts: Sequence[str], normalize: bool, transposed_hint: Callable[[], str | None]
 ) -> None:
     if not isinstance(total, fmpq) or not all(is_number(text) or not text for text in texts):
         raise FileError(
@@ -206,7 +242,6 @@ def _check_row(
     try:
         check_row(total, texts, normalize)
     except FileError as error:
-        if is_transposed():
-            hint = "the columns sum to 1, so transpose the matrix: row x is the law after x"
+        if hint := transposed_hint():
             raise FileError(f"{str(error).partition(';')[0]}; {hint}") from None
         raise

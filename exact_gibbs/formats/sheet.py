@@ -50,10 +50,13 @@ class Sheet:
     def spelled(self, cells: Array) -> list[str]:
         return [self.texts[i] for i in cells.tolist()]
 
+    def column(self, j: int) -> "Sheet":
+        return self.part(slice(None), slice(j, j + 1))
+
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
 
-    def part(self, rows: slice, columns: slice = slice(None)) -> "Sheet":
+    def part(self, rows: slice | Array, columns: slice = slice(None)) -> "Sheet":
         return Sheet(self.texts, self.cells[rows, columns], self.lines[rows], self.unit)
 
     def numbers(self) -> tuple[list[str], Array]:
@@ -86,6 +89,32 @@ class Sheet:
             for i in numeric:
                 texts[i] = texts[i].translate(plain)
         return texts, which
+
+    def floats(self) -> Array | None:
+        """The cells as floats, which serve only to recognise a layout. An empty cell is NaN.
+
+        None if some cell is not a number.
+        """
+        try:
+            texts, which = self.numbers()
+            values: Array = np.array(list(map(_float, texts)))[which]
+        except (FileError, ValueError, ZeroDivisionError):
+            return None
+        return None if np.isinf(values).any() else values
+
+    def without_row_numbers(self) -> "Sheet":
+        """Without the unnamed first column in which pandas and R number the rows."""
+        is_unnamed = self.cells.shape[1] > 2 and self.texts[self.cells[0, 0]] in ("", "Unnamed: 0")
+        if is_unnamed and all(map(str.isdigit, self.spelled(self.cells[1:, 0]))):
+            return self.part(slice(None), slice(1, None))
+        return self
+
+
+def _float(text: str) -> float:
+    if text.endswith("%"):
+        return float(text[:-1]) / 100
+    top, _, bottom = text.partition("/")
+    return float(top or "nan") / float(bottom or 1)
 
 
 def read_sheet(text: str, unit: str = "line") -> Sheet:

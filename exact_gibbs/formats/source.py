@@ -26,6 +26,8 @@ class Options(NamedTuple):
     normalize: bool
     include: Callable[[Path, "Options"], "Contents"]
     """Reads a file that this one names."""
+    is_target: bool = False
+    """Whether the file was named as a target, so that rows of pairs and weights are no chain."""
 
 
 class Setting(NamedTuple):

@@ -1,30 +1,33 @@
-"""A CSV or TSV file: a table of weights, or else a transition matrix."""
+"""A CSV or TSV file: a table of weights, or else a chain as a matrix or an edge list."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from unicodedata import normalize
+from typing import Any
 
 import numpy as np
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.numbers import ZERO
 from exact_gibbs.arithmetic.scalars import Scalar
 from exact_gibbs.arithmetic.vectors import Array, Table
 from exact_gibbs.errors import FileError
-from exact_gibbs.formats.cells import Weights
-from exact_gibbs.formats.matrix import is_bare, read_matrix, unquoted
+from exact_gibbs.formats.cells import Weights, near_labels
+from exact_gibbs.formats.chain_or_table import chain_or_table, find_edges
+from exact_gibbs.formats.edges import EdgeList, edge_kernel
+from exact_gibbs.formats.headers import WEIGHT
+from exact_gibbs.formats.margins import without_margins, without_totals
+from exact_gibbs.formats.matrix import chain_contents, is_bare, matrix_kernel, unquoted
 from exact_gibbs.formats.network import labelled_space, weighted_target
 from exact_gibbs.formats.sheet import Sheet, is_numeric, read_sheet
 from exact_gibbs.formats.source import Contents, Options, located, read_text
+from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.targets.factors import Factor, Potential
+from exact_gibbs.targets.target import Target
 
-_WEIGHT = re.compile(r"[wnp]|pi|π|(weight|count|prob|freq|mass)[^=]*", re.IGNORECASE)
 _PROBABILITY = re.compile(
     r"0?[.,][0-9]+|[0-9]+/[0-9]+|[0-9.,]+ ?%|[0-9.,]+[eE]-[0-9]+|[01]([.,]0*)?|"
 )
-_TOTAL = re.compile(r"(grand )?total:?|sum:?|all", re.IGNORECASE)
 
 
 def read(path: Path, options: Options) -> Contents:
@@ -32,11 +35,29 @@ def read(path: Path, options: Options) -> Contents:
 
 
 def read_cells(sheet: Sheet, options: Options) -> Contents:
-    """Whichever of the two a sheet holds."""
-    is_weighted = _WEIGHT.fullmatch(sheet.texts[sheet.cells[0, -1]])
-    if (options.target is not None and not is_weighted) or _is_matrix(sheet):
-        return read_matrix(sheet, options)
-    return _read_table(sheet)
+    """Whichever of the three a sheet holds."""
+    target, normalize = options.target, options.normalize
+    inner, notes = without_margins(sheet, normalize)
+    if not notes:
+        reading = chain_or_table(sheet, options)
+        if isinstance(reading, EdgeList):
+            return chain_contents(*edge_kernel(reading, target, normalize), target)
+        is_weighted = WEIGHT.fullmatch(sheet.texts[sheet.cells[0, -1]])
+        if not ((target is not None and not is_weighted) or _is_matrix(sheet)):
+            return _read_table(sheet, reading)
+    kernel, matrix_notes = matrix_kernel(inner, target, normalize)
+    return chain_contents(kernel, (*notes, *matrix_notes), target)
+
+
+def chain_kernel(
+    sheet: Sheet, target: Target | None, normalize: bool, *more: Any
+) -> tuple[Kernel, tuple[str, ...]]:
+    """The kernel of a sheet that is known to hold a chain. The rest is as for `matrix_kernel`."""
+    inner, notes = without_margins(sheet, normalize)
+    if not notes and (edges := find_edges(sheet, normalize)):
+        return edge_kernel(edges, target, normalize, *more)
+    kernel, matrix_notes = matrix_kernel(inner, target, normalize, *more)
+    return kernel, (*notes, *matrix_notes)
 
 
 def _is_matrix(sheet: Sheet) -> bool:
@@ -48,7 +69,7 @@ def _is_matrix(sheet: Sheet) -> bool:
     shared = len(set(map(unquoted, header[1:])).intersection(map(unquoted, first)))
     if rows == width == shared + 1:
         return True
-    if (_WEIGHT.fullmatch(header[-1]) and header[-1] not in first) or min(rows, width) < 2:
+    if (WEIGHT.fullmatch(header[-1]) and header[-1] not in first) or min(rows, width) < 2:
         return False
     if shared > 1 or (rows == width > 2 and (shared or not (header[0] or is_numeric(min(first))))):
         return True
@@ -59,12 +80,10 @@ def _is_matrix(sheet: Sheet) -> bool:
     return rows == width and any(map(is_numeric, header)) and not is_numeric(header[-1])
 
 
-def _read_table(sheet: Sheet) -> Contents:
+def _read_table(sheet: Sheet, remarks: Sequence[str]) -> Contents:
+    sheet = sheet.without_row_numbers()
     header = sheet.spelled(sheet.cells[0])
-    is_unnamed = len(header) > 2 and header[0] in ("", "Unnamed: 0")
-    if is_unnamed and all(map(str.isdigit, sheet.spelled(sheet.cells[1:, 0]))):
-        sheet, header = sheet.part(slice(None), slice(1, None)), header[1:]  # pandas' row numbers
-    named = [j for j, name in enumerate(header) if _WEIGHT.fullmatch(name)]
+    named = [j for j, name in enumerate(header) if WEIGHT.fullmatch(name)]
     if len(named) == 1 and not any(map(is_numeric, sheet.spelled(sheet.cells[:100, -1]))):
         moved = sorted(range(len(header)), key=named.__contains__)  # the weights go last
         sheet, header = replace(sheet, cells=sheet.cells[:, moved]), [header[j] for j in moved]
@@ -74,22 +93,19 @@ def _read_table(sheet: Sheet) -> Contents:
             f"or a square transition matrix, but found {len(sheet.cells):,} by {len(header):,} "
             f"cells that start with {', '.join(header):.80}"
         )
-    body, notes = sheet.part(slice(1, None)), []
+    body, notes = sheet.part(slice(1, None)), list(remarks)
     if not any(map(is_numeric, body.spelled(body.cells[:, -1][:100]))):
         raise FileError(
             f"{body.place(0)}, column {header[-1]}: expected a number, since the last column "
             "holds the weights; if each row is one observation, count the equal rows first"
         )
+    body, totals = without_totals(body)
+    notes += totals
     table, weights = _read_weights(body, header[-1])
-    if _is_total(body, table):
-        notes.append(f"The total on {body.place(-1)} is not a state, and was left out.")
-        body, table = body.part(slice(-1)), Table.of(table[i] for i in range(len(table) - 1))
-    if not _WEIGHT.fullmatch(header[-1]):
+    if not WEIGHT.fullmatch(header[-1]):
         notes.append(
             f"The last column, {header[-1]!r}, was read as the weight of each row's state."
         )
-    if [name.casefold() for name in header[:-1]] == ["from", "to"]:
-        notes.append("This was read as a law of pairs. For a chain, write its square matrix.")
     if (blank := np.argwhere(body.cells[:, :-1] == 0)).size:
         row, column = blank[0]
         raise FileError(f"{body.place(row)}: {header[column]} has no value; fill it in")
@@ -98,7 +114,7 @@ def _read_table(sheet: Sheet) -> Contents:
     codes = np.zeros(len(table), dtype=space.dtype)
     for (_, ranks), stride in zip(columns, space.strides):
         codes += ranks.astype(space.dtype) * stride
-    notes += filter(None, map(_near_labels, space.names, space.values))
+    notes += filter(None, map(near_labels, space.names, space.values))
     order = np.argsort(codes, kind="stable")
     if (twice := np.flatnonzero(np.diff(codes[order]) == 0)).size:
         first, second = order[twice[0]], order[twice[0] + 1]
@@ -118,24 +134,6 @@ def _read_weights(body: Sheet, name: str) -> tuple[Table, Weights]:
         for text in texts:
             values.append(weights.read(text))
     return Table(values, which.ravel()), weights
-
-
-def _is_total(body: Sheet, table: Table) -> bool:
-    """Whether the last row is called a total, and is the sum of the others."""
-    named = _TOTAL.fullmatch(body.texts[body.cells[-1, 0]])
-    if not named or body.cells[-1, 0] in body.cells[:-1, 0]:
-        return False
-    return bool(sum((table[i] for i in range(len(table) - 1)), ZERO) == table[-1] != 0)
-
-
-def _near_labels(name: str, values: Sequence[object]) -> str | None:
-    """A note on two labels that may be one, typed differently."""
-    seen: dict[str, object] = {}
-    for value in values[:1000]:
-        plain = re.sub(r"\.0*$", "", normalize("NFKC", str(value)).casefold())
-        if (len(plain) > 2 or plain.isdigit()) and seen.setdefault(plain, value) != value:
-            return f"{seen[plain]!r} and {value!r} were read as different values of {name}."
-    return None
 
 
 def _in_order(column: Array, count: int) -> tuple[Array, Array]:

@@ -125,7 +125,7 @@ def _read_target(file: schema.File, domain: Domain, path: Path, options: Options
     with located(f"target: {file.target}"):
         if ".toml" in Path(file.target).name.lower():
             raise FileError("a model file cannot name another; pass that one as --target")
-        contents = options.include(path.parent / file.target, options)
+        contents = options.include(path.parent / file.target, options._replace(is_target=True))
         if contents.target is None:
             raise FileError("it is a transition matrix; name a network or a table")
     return contents

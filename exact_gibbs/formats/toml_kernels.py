@@ -20,11 +20,12 @@ from exact_gibbs.errors import FileError, KernelError, suggestion
 from exact_gibbs.formats import schema
 from exact_gibbs.formats.cells import is_number
 from exact_gibbs.formats.declarations import Formulas, assumptions_on
-from exact_gibbs.formats.matrix import NO_EVIDENCE, checked_matrix, matrix_kernel
+from exact_gibbs.formats.matrix import NO_EVIDENCE, checked_matrix
 from exact_gibbs.formats.scan_weights import in_order, of_state, of_the_rest
 from exact_gibbs.formats.sheet import Sheet, read_sheet
 from exact_gibbs.formats.source import Recipes, Setting, check_limit, located, read_text
 from exact_gibbs.formats.states import by_state
+from exact_gibbs.formats.table import chain_kernel
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.metropolis import PROPOSALS, RULES, metropolis
@@ -321,7 +322,7 @@ class Planner:
                     sheet = read_sheet(read_text(self.folder / keys.matrix, limits.FILE_BYTES))
                 words = set(re.findall(r"\w+", " ".join(sheet.texts)))
                 formulas.used.update(words.intersection(self.declared.symbols))
-                make = partial(matrix_kernel, sheet, self.whole)
+                make = partial(chain_kernel, sheet, self.whole)
             else:
                 sheet, labels = _inline(keys)
                 formulas.read([text for text in sheet.texts if text and not is_number(text)])

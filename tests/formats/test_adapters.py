@@ -1,6 +1,10 @@
 """Each adapter against a stand-in with the same attributes, and against the real package."""
 
+import os
+import subprocess
+import sys
 from fractions import Fraction
+from itertools import product
 from types import SimpleNamespace as Duck
 
 import numpy as np
@@ -162,3 +166,50 @@ def test_pandas_matrices():
     with pytest.raises(eg.FileError, match="'z' has no row"):
         eg.load(frame.assign(z=0))
     assert eg.load(frame.astype("float32")).kernels["matrix"].rounding > 0
+
+
+GATES = ["NoisyOR", "NoisyORNet", "NoisyORCompound", "NoisyAND", "Logit"]
+AGGREGATORS = ["AMPLITUDE", "AND", "COUNT", "EXISTS", "FORALL", "MAX", "MEDIAN", "MIN", "OR", "SUM"]
+
+
+def agrum_implicit(kind):
+    agrum = pytest.importorskip("pyagrum")
+    network, is_gate = agrum.BayesNet(), kind in GATES
+    is_binary = is_gate or kind in ("AND", "OR", "EXISTS", "FORALL")
+    child = agrum.RangeVariable("c", "", 0, 1 if is_binary else 3)
+    getattr(network, f"add{kind}")(child, *([0.1] if is_gate else []))
+    for parent, weight, law in [("a", 0.3, [0.5, 0.5]), ("b", 0.8, [0.5, 0.25, 0.25])]:
+        law = [0.5, 0.5] if is_gate else law
+        network.add(agrum.RangeVariable(parent, "", 0, len(law) - 1))
+        network.cpt(parent).fillWith(law)
+        network.addWeightedArc(parent, "c", weight) if is_gate else network.addArc(parent, "c")
+    return network
+
+
+@pytest.mark.parametrize("kind", GATES + AGGREGATORS)
+def test_agrum_nodes_without_a_stored_table(kind):
+    network = agrum_implicit(kind)
+    target = eg.load(network).target
+    for a, b in product(target.variables["a"], target.variables["b"]):
+        inference = pytest.importorskip("pyagrum").LazyPropagation(network)
+        inference.setEvidence({"a": a, "b": b})
+        given = target.given({"a": a, "b": b})
+        law = [float(given.probability((c,))) for c in target.variables["c"]]
+        assert law == pytest.approx(inference.posterior("c").tolist(), abs=1e-12)
+
+
+def test_agrum_noisy_or():
+    assert float(eg.load(agrum_implicit("NoisyOR")).target.mean("c")) == pytest.approx(23 / 45)
+
+
+def test_the_order_of_a_polynomial_does_not_depend_on_the_hash_seed():
+    pytest.importorskip("dimod")
+    code = (
+        "import dimod, exact_gibbs as eg\n"
+        "terms = {('c', 'b', 'a', 10, 2): 1, ('a', frozenset('xyz')): 0.5}\n"
+        "print(*eg.load(dimod.BinaryPolynomial(terms, 'SPIN')).target.variables)"
+    )
+    for seed in "12":
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        assert printed.split() == ["a", "b", "c", "s2", "s10", "sx_y_z"]

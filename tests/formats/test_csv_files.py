@@ -61,7 +61,6 @@ def test_labels_that_look_alike(opened):
 def test_what_a_table_reports(opened):
     notes = opened("a.csv", "x,y,no\na,0,1\na,1,3\nb,1,4\ntotal,,8").notes
     assert "total on line 5" in notes[0] and "'no', was read as the weight" in notes[1]
-    assert "law of pairs" in opened("a.csv", "from,to,p\na,b,1\nb,a,1\na,a,0").notes[0]
     assert len(opened("a.csv", "x,w\nsome,1\nnone,3\nall,5").target.states) == 3
     assert opened("a.csv", "x,w\na,0.3333333333333333\nb,1").target.rounding
 

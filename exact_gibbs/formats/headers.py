@@ -1,0 +1,86 @@
+"""What the names in a header say: which column holds weights, and which two the ends of a move."""
+
+import re
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+WEIGHT = re.compile(r"[wnp]|pi|π|(weight|count|prob|freq|mass|joint)[^=]*", re.IGNORECASE)
+"""The usual names of the column of weights in a table."""
+
+# Words that place a column before or after a move. The weak ones are as usual in a table of two
+# variables, such as a survey's answers `before` and `after`, or a `feature` and its `target`.
+_EARLIER = frozenset({"from", "prev", "previous", "yesterday", "lag"})
+_LATER = frozenset({"to", "next", "tomorrow", "successor", "prime"})
+_SOURCE = frozenset({"source", "src", "origin", "orig"})
+_DESTINATION = frozenset({"target", "tgt", "destination", "dest", "dst"})
+_WEAKLY_EARLIER = frozenset({"before", "old", "start", "initial", "last"})
+_WEAKLY_LATER = frozenset({"after", "new", "end", "final"})
+_BEFORE, _AFTER = _EARLIER | _SOURCE | _WEAKLY_EARLIER, _LATER | _DESTINATION | _WEAKLY_LATER
+_NEUTRAL = frozenset({"state", "current", "curr", "cur", "today", "now", "node", "id", "t"})
+_INDEX_PAIRS = (("i", "j"), ("row", "col"), ("row", "column"), ("u", "v"))
+
+_PROBABILITY = re.compile(r"p|pr|prob|probs|probability|probabilities|proportion|chance")
+_COUNT = re.compile(r"n|num|number|counts?|freq|frequency|transitions|trips|times|size")
+
+
+class Ends(NamedTuple):
+    """The columns of the state before a move and after it."""
+
+    start: int
+    end: int
+    is_certain: bool
+    """False for names that a table of weights might have too."""
+
+
+def words(name: str) -> list[str]:
+    """The words of a name, in lower case. Marks of time, as in `x'` and `x_t+1`, become words.
+
+    >>> words("NextState"), words("x_t+1")
+    (['next', 'state'], ['x', 'next'])
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    spaced = re.sub(r"(?<![a-z])t ?(\+ ?1|_?plus_?1)|['′]$", " next ", spaced)
+    spaced = re.sub(r"(?<![a-z])t ?(- ?1|_?minus_?1)", " prev ", spaced)
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])state\b", " state", spaced))
+
+
+def named_ends(header: Sequence[str]) -> list[Ends]:
+    """The pairs of columns whose names suggest a move: the certain ones, if there are any."""
+    names = [frozenset(words(name)) for name in header]
+    pairs = [
+        Ends(start, end, is_certain)
+        for start, end in permutations(range(len(header)), 2)
+        if (is_certain := _names_a_move(names[start], names[end])) is not None
+    ]
+    if certain := [pair for pair in pairs if pair.is_certain]:
+        return certain
+    return [pair for pair in pairs if not any(is_weight(header[j]) for j in pair[:2])]
+
+
+def _names_a_move(start: frozenset[str], end: frozenset[str]) -> bool | None:
+    """True if two names say that they are the ends of a move, False if they hint at it."""
+    if any(start == {first} and end == {second} for first, second in _INDEX_PAIRS):
+        return False
+    marks = (start & _BEFORE) | (end & _AFTER)
+    if not (start and end and marks) or start & _AFTER or end & _BEFORE:
+        return None
+    if start - marks - _NEUTRAL == end - marks - _NEUTRAL:  # such as `page` and `next_page`
+        return bool(marks & (_EARLIER | _LATER) or (marks & _SOURCE and marks & _DESTINATION))
+    return False if marks & (_EARLIER | _LATER) or len(marks) > 1 else None
+
+
+def is_probability(name: str) -> bool:
+    """Whether a column is called a probability, as `transition_prob` is."""
+    return any(map(_PROBABILITY.fullmatch, words(name)))
+
+
+def is_count(name: str) -> bool:
+    """Whether a column is called a count, as `n_trips` is."""
+    return any(map(_COUNT.fullmatch, words(name))) and not is_probability(name)
+
+
+def is_weight(name: str) -> bool:
+    """Whether a column is called a weight of any kind."""
+    is_plain = bool(WEIGHT.fullmatch(name)) or "weight" in words(name)
+    return is_plain or is_probability(name) or is_count(name)
