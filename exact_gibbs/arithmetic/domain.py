@@ -208,10 +208,11 @@ class Domain:
                     f"{name!r} is not a parameter; {suggestion(name, self.symbols)}"
                 )
             point[name] = to_sympy(exact(read_expression(value)[0]))
-        self._check_symbols(point)
+        self.check_symbols(point)
         return point
 
-    def _check_symbols(self, point: Point) -> None:
+    def check_symbols(self, point: Point) -> None:
+        """Refuses values that break what their symbols declare, such as being an integer."""
         for name, value in point.items():
             if name in self.symbols and not admits(self.symbols[name], value):
                 raise AssumptionError(f"{name} = {value} is outside the assumptions of its symbol")
@@ -220,7 +221,7 @@ class Domain:
         """The domain that is left when some parameters are fixed. Refuses a point outside it."""
         if self.symbols.keys().isdisjoint(point):
             return self
-        self._check_symbols(point)
+        self.check_symbols(point)
         groups: list[list[Constraint]] = [[], [], []]
         for kept, group in zip(groups, self._groups):
             for constraint in group:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
+from math import lcm
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -294,7 +295,30 @@ def _plain_region(constraints: Iterable[tuple[Scalar, frozenset[int]]]) -> Regio
 
 def admits(symbol: sp.Symbol, value: sp.Expr) -> bool:
     """False if the value breaks what the symbol declares, such as being an integer."""
+    if symbol.is_integer and _is_never_whole(value):
+        return False
     return sp.check_assumptions(value, symbol) is not False
+
+
+def _is_never_whole(value: sp.Expr) -> bool:
+    """Whether a number, or a polynomial in integers such as b/2 + 1/4, is shown to be no integer.
+
+    If L is a common denominator of the coefficients of its varying terms, their sum is a multiple of
+    1/L. So the whole can be an integer only if the constant term is such a multiple too.
+    """
+    unknowns = value.free_symbols
+    if not unknowns:  # SymPy does not know that log(3)/log(2) is none
+        with suppress(UndecidedError):
+            low, high = bounds(value)
+            return bool(low.ceil() > high)
+        return False
+    if not (all(x.is_integer for x in unknowns) and value.is_polynomial()):
+        return False
+    terms = sp.Poly(value, *unknowns).as_dict()
+    if not all(coefficient.is_Rational for coefficient in terms.values()):
+        return False
+    constant = terms.pop((0,) * len(unknowns), sp.S.Zero)
+    return not (constant * lcm(*(coefficient.q for coefficient in terms.values()))).is_Integer
 
 
 def _narrow(cells: Iterable[Cell], constraints: Iterable[Constraint], name: str) -> list[Cell]:

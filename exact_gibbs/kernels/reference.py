@@ -1,7 +1,7 @@
 """The law that questions about a kernel refer to, and the values at which a kernel changes form."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from exact_gibbs.arithmetic.formulas import SIGNS
 from exact_gibbs.arithmetic.graphs import Components, components
 from exact_gibbs.arithmetic.ratio import Ratio, key
 from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, Scalar, parameters
+from exact_gibbs.arithmetic.scalars import Point, Scalar, exact, parameters, substitute, to_sympy
 from exact_gibbs.arithmetic.stationary import keeps, restricted, stationary
 from exact_gibbs.arithmetic.vectors import Array, Table, Vector
-from exact_gibbs.errors import KernelError
+from exact_gibbs.errors import AssumptionError, FormulaError, KernelError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel, Step
 from exact_gibbs.targets.factors import Factor, Potential
 from exact_gibbs.targets.target import Target
@@ -119,3 +119,43 @@ def edges(values: Iterable[Scalar], domain: Domain) -> list[Point]:
         for point in domain.region.zeros(value):
             found[tuple(point.items())] = point
     return list(found.values())
+
+
+class Unlocated(NamedTuple):
+    """A scalar that may vanish at admissible values, and why those could not be listed."""
+
+    value: Scalar
+    reason: str
+
+
+def special_values(values: Iterable[Scalar], domain: Domain) -> Iterator[Point | Unlocated]:
+    """The admissible substitutions at which one of the values has a zero or a pole, each once.
+
+    A substitution may express one parameter by others. It also fixes every parameter that it
+    leaves a single value. Between them and the `Unlocated` values, no zero or pole is missed.
+    """
+    seen = set()
+    for value in values:
+        try:
+            candidates = edges([value], domain)
+        except UndecidedError as error:
+            yield Unlocated(value, str(error))
+            continue
+        for candidate in candidates:
+            if (mark := frozenset(candidate.items())) in seen:
+                continue
+            seen.add(mark)
+            try:
+                point = followed(candidate, domain.at(candidate).forced())
+            except (AssumptionError, FormulaError):  # a zero may lie outside the domain
+                continue
+            except UndecidedError as error:
+                yield Unlocated(value, str(error))
+            else:
+                yield point
+
+
+def followed(first: Point, second: Point) -> Point:
+    """One substitution and then another, as one."""
+    earlier = {name: to_sympy(substitute(exact(value), second)) for name, value in first.items()}
+    return {**earlier, **second}

@@ -6,7 +6,7 @@ from exact_gibbs.arithmetic.enclosures import sign_at
 from exact_gibbs.arithmetic.formulas import SIGNS
 from exact_gibbs.arithmetic.numbers import ONE, ZERO
 from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Scalar, quotient
+from exact_gibbs.arithmetic.scalars import Point, Scalar, quotient
 from exact_gibbs.kernels.kernel import Composition
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover import blackboard, local
@@ -25,47 +25,61 @@ def refuted_by_parts(question: Question, target: Target, failures: list[local.Fa
     state = space.state(space.pack(ranks := first.ranks()))
     near = ", ".join(f"{space.names[i]}={state[i]}" for i in first.variables)
     left, right = first.equations.sides(first.place)
+    while isinstance(kernel, Composition) and len(kernel.parts) == 1:
+        kernel = kernel.parts[0]
+    values: Point | None = first.values
+    if isinstance(kernel, Composition):
+        values = values if _survives(kernel, first, target) else None
+        why = "No later update touches the variables whose law it changes."
+    elif isinstance(kernel, Mixture):
+        values = _adds_up_at(kernel, failures, ranks, question)
+        why = "The other updates do not make up for it at that state."
+    else:
+        why = "That configuration occurs in a state of positive weight."
     located = (
         f"{first.update.name} does not keep π: among the configurations of its neighbourhood, "
         f"{near} has probability {short(right)} before it and {short(left)} after"
-        f"{blackboard.at(left, right, first.values)}."
+        f"{blackboard.at(left, right, values or first.values)}."
     )
-    while isinstance(kernel, Composition) and len(kernel.parts) == 1:
-        kernel = kernel.parts[0]
-    if isinstance(kernel, Composition):
-        whole = _survives(kernel, first, target)
-        why = "No later update touches the variables whose law it changes."
-    elif isinstance(kernel, Mixture):
-        whole = _adds_up(kernel, failures, ranks, question)
-        why = "The other updates do not make up for it at that state."
-    else:
-        whole, why = True, "That configuration occurs in a state of positive weight."
-    if not whole:
+    if values is None:
         return question.undecided(
             f"{located} Other updates may or may not mend that; check a smaller model.", method
         )
     note = "The model is too large to normalise, so the sides are relative to that neighbourhood."
-    witness = Witness((state,), left, right, first.values)
+    witness = Witness((state,), left, right, values)
     return Verdict(question.claim, "refuted", method, f"{located} {why}", witness, notes=(note,))
 
 
-def _adds_up(
+def _adds_up_at(
     mixture: Mixture, failures: list[local.Failure], ranks: tuple[int, ...], question: Question
-) -> bool:
-    """Whether Σ w_j (πK_j − π) is not zero at a state. Only the failing parts contribute."""
-    rounded = allowance(question, question.target or mixture.base)
-    if any(part.children for part in mixture.children) or rounded:
-        return len(failures) == 1 and not any(part.children for part in mixture.children)
+) -> Point | None:
+    """Values at which the first failure shows, and Σ w_j (πK_j − π) is not zero at its state.
+
+    Only the failing parts contribute to that sum. None if no such values are found.
+    """
+    if any(part.children for part in mixture.children):
+        return None
+    first = failures[0]
+    if allowance(question, question.target or mixture.base):
+        return first.values if len(failures) == 1 else None
+
+    def weight(failure: local.Failure) -> Scalar:
+        shares = zip(mixture.parts, mixture.weights)
+        return sum((share for part, share in shares if part is failure.update), ZERO)
+
+    after, before = (side[first.place] for side in first.equations[:2])
+    shows = Constraint(weight(first) * quotient(after - before, 1), SIGNS["!="])
+    if not before:  # at a state of weight 0, inflows cannot cancel
+        return question.example(shows)
     change: Scalar = ZERO
     for failure in failures:
         (states,), (left, right, *_) = failure.about, failure.equations
         code = states.space.pack(ranks[i] for i in failure.variables)
         place = states.find(states.space.listed([code]).codes)[0]
-        if place < 0 or not right[place]:  # at a state of weight 0, inflows cannot cancel
-            return not failures[0].equations.right[failures[0].place]
-        weight = sum(w for part, w in zip(mixture.parts, mixture.weights) if part is failure.update)
-        change += weight * (quotient(left[place], right[place]) - ONE)
-    return question.example(Constraint(change, SIGNS["!="])) is not None
+        if place < 0 or not right[place]:
+            return None
+        change += weight(failure) * (quotient(left[place], right[place]) - ONE)
+    return question.example(shows, Constraint(change, SIGNS["!="]))
 
 
 def _survives(sweep: Composition, failure: local.Failure, target: Target) -> bool:
