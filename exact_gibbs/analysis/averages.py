@@ -11,8 +11,13 @@ from flint import fmpz
 
 from exact_gibbs import limits, typeset
 from exact_gibbs.analysis.closed_forms import n
-from exact_gibbs.analysis.laws import advance, read_start, read_steps
+from exact_gibbs.analysis.laws import advance, domain_from, fixed_question, read_start, read_steps
 from exact_gibbs.analysis.records import form_of, observed_on, stages
+from exact_gibbs.analysis.special_cases import (
+    Formulas,
+    by_cases,
+    critical_for_classes,
+)
 from exact_gibbs.arithmetic.operators import Operator
 from exact_gibbs.arithmetic.positivity import term
 from exact_gibbs.arithmetic.recurrences import Recurrent, minimal, rank_bound
@@ -21,8 +26,8 @@ from exact_gibbs.arithmetic.stationary import is_rational
 from exact_gibbs.arithmetic.vectors import Array, boxed
 from exact_gibbs.arithmetic.walks import ExactWalk
 from exact_gibbs.errors import KernelError, TooLargeError
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import reference
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import critical_values, reference
 
 _SMALL = 17  # rank of a chain, up to which its sums have recurrences that are quick to solve
 
@@ -64,6 +69,22 @@ def average_error(
     >>> average_error(eg.systematic_scan(eg.models.two_spins("1/2")), "y", (1, 1), 2)
     bias 5/32 ≈ 0.15625, variance 615/1024 ≈ 0.600586, mse 5/8 ≈ 0.625
     """
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain, observed, origin = fixed_question(fixing, kernel, observable, start)
+        error, divisors = _general_error(chain, observed, origin, steps, burn_in, record)
+        bare = chain.target is None  # then the mean is that of its stationary law
+        critical = critical_for_classes(chain) if bare else critical_values(chain, graph=False)
+        domain = domain_from(chain, origin).knowing(divisors)
+        return Formulas(vars(error), domain, critical, divisors)
+
+    return AverageError(**by_cases(derive))
+
+
+def _general_error(
+    kernel: Kernel, observable: Any, start: Any, steps: Any, burn_in: int, record: str
+) -> tuple[AverageError, list[Scalar]]:
+    """The error away from special values, and what its formulas in `n` divide by."""
     target = reference(kernel)
     if isinstance(steps, sp.Symbol) and steps is not n:
         raise KernelError(f"for a formula give steps=eg.n, not a symbol {steps} of your own")
@@ -93,7 +114,8 @@ def average_error(
         forms = [form_of(sequence(k), kernel, start, NotImplemented) for k in (0, 1)]
         first, second = (form.tail if form.valid_from < 2 else form.expr for form in forms)
         bias, mse = first / (n * len(parts)), second / (n * len(parts)) ** 2
-        return AverageError(bias, mse - bias**2, mse)
+        divisors = [divisor for form in forms for divisor in form.divisors]
+        return AverageError(bias, mse - bias**2, mse), divisors
     moments: list[Scalar]
     if rank <= _SMALL and steps > 16 * rank and is_rational(operator):
         moments = [term(sequence(k), steps) for k in (0, 1)]
@@ -106,4 +128,4 @@ def average_error(
         pair = next(islice(sums(), steps, None))
         moments = [quotient(own, scale * growth**steps) for own, scale in zip(pair, scales)]
     bias, mse = (own / (steps * len(parts)) ** power for power, own in enumerate(moments, 1))
-    return AverageError(to_sympy(bias), to_sympy(mse - bias**2), to_sympy(mse))
+    return AverageError(to_sympy(bias), to_sympy(mse - bias**2), to_sympy(mse)), []

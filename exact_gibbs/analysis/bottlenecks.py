@@ -5,7 +5,7 @@ in one step when it is in S. For a reversible kernel, Φ²/2 ≤ 1 − λ₂ ≤
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,13 @@ from flint import fmpq
 
 from exact_gibbs import limits, typeset
 from exact_gibbs.analysis.numeric import names_of
+from exact_gibbs.analysis.special_cases import (
+    Exceptions,
+    Formulas,
+    critical_for_classes,
+    exceptions_to,
+    show_exceptions,
+)
 from exact_gibbs.analysis.spectra import spectral_gap_bounds
 from exact_gibbs.analysis.variances import equilibrium
 from exact_gibbs.arithmetic import cuts
@@ -27,7 +34,7 @@ from exact_gibbs.arithmetic.stationary import keeps
 from exact_gibbs.arithmetic.vectors import Array, Table, Vector, boxed
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.explicit import explicit
-from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.targets.factors import Factor, Potential
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
@@ -53,6 +60,8 @@ class Conductance:
     cheeger: tuple[sp.Expr, sp.Expr] | None
     mixing_time: sp.Expr | None
     reason: str
+    exceptions: Exceptions = ()
+    """The values of the parameters at which these figures are wrong."""
 
     @property
     def value(self) -> sp.Expr | None:
@@ -67,7 +76,7 @@ class Conductance:
             lines.append(f"bottleneck of {len(self.bottleneck):,}: {shown}")
         if self.cheeger is not None:
             lines.append("Cheeger: {} <= 1 - λ₂ <= {}".format(*map(typeset.figure, self.cheeger)))
-        return "\n".join([*lines, self.reason]).strip()
+        return "\n".join([*lines, self.reason]).strip() + show_exceptions(self.exceptions)
 
 
 class _Flows:
@@ -174,6 +183,25 @@ def conductance(kernel: Kernel) -> Conductance:
     bottleneck of 2: (1, 1), (1, -1)
     Cheeger: 9/512 ≈ 0.0175781 <= 1 - λ₂ <= 3/8 ≈ 0.375
     """
+    general = _conductance(kernel)
+
+    def figures(chain: Kernel, result: Conductance) -> Formulas:
+        # The bottleneck and the other bounds follow from these while the states are the same.
+        values = {"lower": result.lower, "upper": result.upper}
+        values["states"] = sp.Integer(len(equilibrium(chain).states))
+        values["is bounded"] = sp.Integer(result.upper != 0)  # or else 1/(4Φ) divides by zero
+        return Formulas(values, chain.domain, critical_for_classes(chain))
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(kernel)
+        return figures(chain, _conductance(chain))
+
+    if not kernel.parameters:
+        return general
+    return replace(general, exceptions=exceptions_to(figures(kernel, general), derive))
+
+
+def _conductance(kernel: Kernel) -> Conductance:
     states, law, classes = equilibrium(kernel)
     if len(states) == 1:
         raise KernelError("the stationary chain has one state, so there is no set to leave")

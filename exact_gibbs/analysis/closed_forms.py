@@ -1,6 +1,7 @@
 """A sequence that satisfies a linear recurrence, as a formula in `n`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -8,29 +9,50 @@ from typing import Any
 
 import mpmath
 import sympy as sp
-from flint import acb, ctx, fmpq
+from flint import acb, acb_poly, ctx, fmpq
 
 from exact_gibbs import latex, limits, typeset
-from exact_gibbs.analysis.laws import pin, read_steps, read_system
+from exact_gibbs.analysis.laws import domain_from, pin, read_steps, read_system
+from exact_gibbs.analysis.special_cases import (
+    Exceptions,
+    Formulas,
+    show_exceptions,
+    value_by_cases,
+)
 from exact_gibbs.arithmetic import modes
+from exact_gibbs.arithmetic.crossings import resultant
 from exact_gibbs.arithmetic.domain import Domain, assignments
-from exact_gibbs.arithmetic.enclosures import PRECISIONS
+from exact_gibbs.arithmetic.enclosures import PRECISIONS, enclose
 from exact_gibbs.arithmetic.formulas import SIGNS
+from exact_gibbs.arithmetic.moduli import radius_ball
 from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.polynomials import Z, as_expr, power_modulo
-from exact_gibbs.arithmetic.ratio import Ratio
+from exact_gibbs.arithmetic.polynomials import Poly, Z, as_expr, power_modulo
+from exact_gibbs.arithmetic.ratio import Ratio, ratio
 from exact_gibbs.arithmetic.recurrences import Recurrent, orbit
 from exact_gibbs.arithmetic.region import Constraint
 from exact_gibbs.arithmetic.roots import SumOverRoots, largest_modulus, roots_of, to_mpf, z
-from exact_gibbs.arithmetic.scalars import Scalar, parameters, show_point, to_sympy
-from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError
+from exact_gibbs.arithmetic.scalars import (
+    Point,
+    Scalar,
+    parameters,
+    substitute,
+    to_sympy,
+)
+from exact_gibbs.errors import FormulaError, KernelError, ModelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import critical_values, edges, require_kernel
-from exact_gibbs.targets.target import Target
+from exact_gibbs.kernels.reference import (
+    Unlocated,
+    critical_values,
+    require_kernel,
+    special_values,
+)
 
 n = sp.Symbol("n", integer=True, nonnegative=True)
 """The number of steps, in closed forms."""
 _LINE = 200  # characters of LaTeX that fit across a page
+# Factoring a recurrence at an algebraic number goes through its norm, whose degree is the product
+# of their degrees. Past this, that takes seconds.
+_NORM_DEGREE = 64
 
 
 def piecewise(first: Iterable[sp.Expr], tail: sp.Expr) -> sp.Expr:
@@ -44,8 +66,7 @@ class ClosedForm(latex.Typeset):
     """a_n for every n ≥ 0, from its minimal recurrence. Call it for an exact value.
 
     With parameters, the formula, rate and limit hold except at `exceptions`; `subs` derives them
-    afresh, and so is right everywhere. Where the coefficient of a root vanishes, the formula still
-    holds, and `subs` may find a smaller rate.
+    afresh, and so is right everywhere. Where the leading root drops out, `rate` has a case.
     """
 
     sequence: Recurrent
@@ -60,7 +81,7 @@ class ClosedForm(latex.Typeset):
         values = [*self.sequence.polynomial.coeffs(), *self.sequence.first]
         if any(isinstance(value, Ratio) and not value.field.independent for value in values):
             # A formal non-zero may be zero here, so each divisor and mode is seen not to be.
-            needed = [*self._divisors, self.sequence.polynomial[self.valid_from]]
+            needed = [*self.divisors, self.sequence.polynomial[self.valid_from]]
             needed += [qs[-1].coeffs()[-1] for p, qs in self.modes if p in self.factors]
             if self.domain.example(*(Constraint(v, SIGNS["!="]) for v in needed)) is None:
                 raise UndecidedError(
@@ -100,7 +121,49 @@ class ClosedForm(latex.Typeset):
     @cached_property
     def rate(self) -> sp.Expr:
         """The largest modulus among the roots present, the constant term aside."""
-        return largest_modulus(self.factors, self.domain)
+
+        def derive(fixing: Fixing) -> Formulas:
+            roots = [root for value in fixing.point.values() for root in value.atoms(sp.CRootOf)]
+            if any(root.poly.degree() * self.order > _NORM_DEGREE for root in roots):
+                raise TooLargeError("the recurrence is too long to factor at that value")
+            return (self.rederive(fixing) if fixing.point else self)._general_rate()
+
+        return value_by_cases(derive)
+
+    def _general_rate(self) -> Formulas:
+        """A root drops out where it is also a root of the generating function's numerator."""
+        rate = {None: largest_modulus(self.factors, self.domain)}
+        if not self.domain.symbols:
+            return Formulas(rate, self.domain)
+        top, losses, unlisted = self.sequence.top, [], []
+        for factor in self.factors:
+            try:
+                losses.append(_numerator(resultant(factor, top)))
+            except TooLargeError:
+                unlisted.append(
+                    Resultant(*(sp.Tuple(*map(to_sympy, p.coeffs())) for p in (factor, top)))
+                )
+
+        def is_unaffected(point: Point) -> bool:
+            is_complete = point.keys() == self.domain.symbols.keys()
+            return is_complete and all(self.keeps_rate(factor, point) for factor in self.factors)
+
+        return Formulas(rate, self.domain, losses, is_unaffected=is_unaffected, nonzero=unlisted)
+
+    def keeps_rate(self, factor: Poly, point: Point) -> bool:
+        """Whether it is shown that no root of `factor` which cancels there, or is 1, is largest."""
+        with ctx.workprec(256), suppress(ValueError):
+            floor = max(radius_ball(other, point).lower() for other in self.factors)
+            if radius_ball(factor, point) < floor:
+                return True
+            below, above = (
+                acb_poly([enclose(c, point) for c in poly.coeffs()])
+                for poly in (factor, self.sequence.top)
+            )
+            if all(c.is_finite() for c in below.coeffs()):
+                roots = below.roots(tol=2.0**-100)
+                return all(abs(r) < floor or abs(above(r) * (r - 1)) > 0 for r in roots)
+        return False
 
     @cached_property
     def roots(self) -> dict[sp.Expr, int]:
@@ -108,9 +171,22 @@ class ClosedForm(latex.Typeset):
         return {r: len(qs) for p, qs in self.modes for r in roots_of(p, self.domain)}
 
     @cached_property
+    def _oscillations(self) -> list[Scalar]:
+        """The non-zero coefficients of the terms that neither decay nor are constant."""
+        # No root exceeds 1, so where the product of the roots is ±1 all have modulus 1.
+        lasting = (qs for p, qs in self.modes if p in self.factors and p[0] ** 2 == 1)
+        return [c for weights in lasting for weight in weights for c in weight.coeffs() if c]
+
+    def _may_settle(self, point: Point) -> bool:
+        """False if some oscillation is shown to remain after a substitution."""
+        with suppress(FormulaError):
+            return all(0 in self.domain.signs(substitute(c, point)) for c in self._oscillations)
+        return True
+
+    @cached_property
     def limit(self) -> sp.Expr | None:
         """The limit as n grows; None if the sequence oscillates for ever."""
-        if any(p[0] ** 2 == 1 for p in self.factors):  # no root exceeds 1, so all have modulus 1
+        if self._oscillations:
             return None
         return to_sympy(next((qs[0][0] for p, qs in self.modes if p == Z - 1), ZERO))
 
@@ -129,20 +205,19 @@ class ClosedForm(latex.Typeset):
         return sp.Eq(a(n + self.order), right, evaluate=False)
 
     @property
-    def _divisors(self) -> list[Scalar]:
+    def divisors(self) -> list[Scalar]:
+        """What the formula divides by."""
         return [value for mode in self.modes for value in modes.divisors(mode)]
 
     @cached_property
-    def exceptions(self) -> tuple[Any, ...]:
-        """Where the formula may fail: dicts of parameter values, or expressions zero there."""
-        found: list[Any] = []
-        for value in (*self._divisors, *self.critical):
-            try:
-                points: Iterable[Any] = edges([value], self.domain)
-            except UndecidedError:
-                points = [to_sympy(value)]
-            found += [point for point in points if point not in found]
-        return tuple(found)
+    def exceptions(self) -> Exceptions:
+        """Where the formula or limit may fail: dicts of values, or expressions zero there."""
+        specials = list(special_values([*self.divisors, *self.critical], self.domain))
+        if self._may_settle({}):
+            zeros = special_values(self._oscillations[:1], self.domain)
+            specials += [at for at in zeros if isinstance(at, Unlocated) or self._may_settle(at)]
+        places = [to_sympy(at.value) if isinstance(at, Unlocated) else at for at in specials]
+        return tuple(place for k, place in enumerate(places) if place not in places[:k])
 
     def __call__(self, steps: int) -> sp.Expr:
         """The exact value after some steps."""
@@ -218,10 +293,24 @@ class ClosedForm(latex.Typeset):
         if self.valid_from:
             early = ", ".join(f"{typeset.text(self(k))} at n = {k}" for k in range(self.valid_from))
             text += f" for n >= {self.valid_from}; {early}"
-        if self.exceptions:
-            places = (show_point(e) if isinstance(e, dict) else f"{e} = 0" for e in self.exceptions)
-            text += f" (use subs at {'; '.join(places)})"
-        return text
+        return text + show_exceptions(self.exceptions)
+
+
+class Resultant(sp.Function):  # type: ignore[misc]
+    """Zero where two polynomials, given by rising coefficients, share a root.
+
+    It stands for a resultant that is too long to expand, until the parameters have values.
+    """
+
+    @classmethod
+    def eval(cls, first: sp.Tuple, second: sp.Tuple) -> sp.Expr | None:
+        if first.free_symbols or second.free_symbols:
+            return None
+        return sp.resultant(*(sp.Poly(reversed(p), z) for p in (first, second)))
+
+
+def _numerator(value: Scalar) -> Scalar:
+    return ratio(value.field, value.numerator) if isinstance(value, Ratio) else value
 
 
 def _growth(coefficient: Scalar, steps: int) -> int:
@@ -262,9 +351,7 @@ def closed_form(kernel: Kernel, observable: Any, start: Any) -> ClosedForm:
     >>> closed_form(eg.systematic_scan(target), "x", start=(1, 1))
     r**(2*n - 1) for n >= 1; 1 at n = 0
     """
-    domain = require_kernel(kernel).domain
-    if isinstance(start, Target):
-        domain = domain.join(start.domain)
+    domain = domain_from(require_kernel(kernel), start)
     observable, start = pin(kernel, observable, start)
     law, operator, function = read_system(kernel, observable, start)
     sequence = orbit(law, operator, function)

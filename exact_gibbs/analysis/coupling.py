@@ -7,10 +7,10 @@ step agree, but for a chance ε, after ln(d/ε)/s steps.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -18,6 +18,12 @@ import sympy as sp
 from exact_gibbs import limits, typeset
 from exact_gibbs.analysis.closed_forms import n
 from exact_gibbs.analysis.mixing_times import first_true, read_epsilon
+from exact_gibbs.analysis.special_cases import (
+    Exceptions,
+    Formulas,
+    exceptions_to,
+    show_exceptions,
+)
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.enclosures import ball_sign, bounds, enclose, sign
 from exact_gibbs.arithmetic.extremes import Value, as_sympy, half_norm, largest, smallest, total
@@ -27,9 +33,9 @@ from exact_gibbs.arithmetic.scalars import Scalar, parameters, to_sympy
 from exact_gibbs.arithmetic.vectors import Array, Table, Vector, objects, row_numbers
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.gibbs import Gibbs, gibbs
-from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel
 from exact_gibbs.kernels.local import Update, show_block
-from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.kernels.reference import critical_values, require_kernel
 from exact_gibbs.kernels.scans import Mixture, random_scan
 from exact_gibbs.targets.target import Target
 
@@ -48,9 +54,12 @@ class Dobrushin:
     coefficient: sp.Expr
     mixing_time: sp.Expr | None
     reason: str
+    exceptions: Exceptions = ()
+    """The values of the parameters at which these figures are wrong."""
 
     def __repr__(self) -> str:
         bound = self.reason or f"mixing time <= {typeset.figure(self.mixing_time)}"
+        bound += show_exceptions(self.exceptions)
         return f"Dobrushin coefficient {typeset.figure(self.coefficient)}; {bound}"
 
 
@@ -66,12 +75,18 @@ class CouponCollector:
     mean: sp.Expr | None
     mixing_time: sp.Expr | None
     reason: str
+    exceptions: Exceptions = ()
+    """The values of the parameters at which these figures are wrong."""
 
     def __repr__(self) -> str:
         bound = self.reason or f"mixing time <= {self.mixing_time}"
+        bound += show_exceptions(self.exceptions)
         if self.mean is None:
             return bound
         return f"all are updated after {typeset.figure(self.mean)} steps on average; {bound}"
+
+
+B = TypeVar("B", Dobrushin, CouponCollector)
 
 
 def _read_sampler(kernel: Kernel | Target) -> Kernel:
@@ -155,7 +170,32 @@ def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4") -> Dobrushin:
     >>> dobrushin(eg.models.ising(eg.models.complete(4), "3/2"))
     Dobrushin coefficient 3/5 ≈ 0.6; mixing time <= 28
     """
-    kernel, level = _read_sampler(kernel), read_epsilon(epsilon)
+    sampler, level = _read_sampler(kernel), read_epsilon(epsilon)
+
+    def figures(bound: Dobrushin) -> dict[Any, sp.Expr]:
+        steps = sp.oo if bound.mixing_time is None else bound.mixing_time
+        return {**bound.influence.todok(), "steps": steps}
+
+    return _with_exceptions(sampler, lambda chain: _dobrushin(chain, level), figures)
+
+
+def _with_exceptions(
+    kernel: Kernel, bound_of: Callable[[Kernel], B], figures: Callable[[B], dict[Any, sp.Expr]]
+) -> B:
+    """A bound, with the values of the parameters at which some of its figures are wrong."""
+    general = bound_of(kernel)
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(kernel)
+        bound = general if chain is kernel else bound_of(chain)
+        return Formulas(figures(bound), chain.domain, critical_values(chain, graph=True))
+
+    if not kernel.parameters:
+        return general
+    return replace(general, exceptions=exceptions_to(derive(Fixing({})), derive, sp.S.Zero))
+
+
+def _dobrushin(kernel: Kernel, level: Scalar) -> Dobrushin:
     space, domain = kernel.space, kernel.domain
     known: dict[Hashable, tuple[list[Value], bool]] = {}
     rows: dict[int, dict[int, Value]] = {}
@@ -232,7 +272,16 @@ def coupon_collector(kernel: Kernel | Target, epsilon: Any = "1/4") -> CouponCol
     >>> cube.tail.subs(eg.n, 4), cube.mean, cube.mixing_time
     (29/32, 25/3, 10)
     """
-    kernel, level = _read_sampler(kernel), read_epsilon(epsilon)
+    sampler, level = _read_sampler(kernel), read_epsilon(epsilon)
+
+    def figures(bound: CouponCollector) -> dict[Any, sp.Expr]:
+        named = {"tail": bound.tail, "mean": bound.mean, "steps": bound.mixing_time}
+        return {name: figure for name, figure in named.items() if figure is not None}
+
+    return _with_exceptions(sampler, lambda chain: _coupon_collector(chain, level), figures)
+
+
+def _coupon_collector(kernel: Kernel, level: Scalar) -> CouponCollector:
     if not isinstance(kernel, Mixture):
         return CouponCollector(None, None, None, "no bound, since this is not a random scan")
     shares = _shares(kernel)

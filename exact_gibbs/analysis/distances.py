@@ -13,8 +13,13 @@ import sympy as sp
 from flint import arb, ctx
 
 from exact_gibbs import limits
-from exact_gibbs.analysis.laws import read_start, read_steps
+from exact_gibbs.analysis.laws import domain_from, read_start, read_steps
 from exact_gibbs.analysis.numeric import names_of, needs_values, to_digits
+from exact_gibbs.analysis.special_cases import (
+    Formulas,
+    critical_for_classes,
+    value_by_cases,
+)
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.extremes import Value, as_sympy, half_norm, largest
 from exact_gibbs.arithmetic.graphs import Components, components
@@ -32,8 +37,8 @@ from exact_gibbs.arithmetic.walks import (
     split,
 )
 from exact_gibbs.errors import KernelError, TooLargeError, suggestion
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import components_of, reference
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import components_of, critical_values, reference, require_kernel
 from exact_gibbs.targets.target import Target
 
 METRICS = ("tv", "separation", "chi-square")
@@ -59,7 +64,7 @@ class Approach:
             starts: Starts = np.arange(len(chain.states))
         else:
             chain, starts = read_start(kernel, start)
-        domain = kernel.domain.join(start.domain) if isinstance(start, Target) else kernel.domain
+        domain = domain_from(kernel, start)
         return Approach(kernel, chain.operator, starts, target.law_on(chain.states), domain)
 
     @cached_property
@@ -183,7 +188,26 @@ def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") 
     >>> distance(eg.systematic_scan(eg.models.two_spins(assume="0 < r < 1")), 2, (1, 1))
     r**3/2
     """
-    steps, metric, approach = read_steps(steps), read_metric(metric), Approach.of(kernel, start)
+    steps, metric = read_steps(steps), read_metric(metric)
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain, origin = fixing.kernel(require_kernel(kernel)), fixing.start(start)
+        approach = Approach.of(chain, origin)
+        value = _distance(approach, steps, metric)
+        # Which states are reached, and the law that a bare matrix keeps, depend on the graph.
+        strays = not approach.pi.numerators.all()
+        if chain.target is None and not strays:
+            critical = critical_for_classes(chain)
+        else:
+            critical = critical_values(chain, graph=strays)
+        if strays and isinstance(origin, Target):
+            critical += origin.symbolic_weights
+        return Formulas({None: value}, approach.domain, critical)
+
+    return value_by_cases(derive)
+
+
+def _distance(approach: Approach, steps: int, metric: str) -> sp.Expr:
     approach.check_starts()
     try:
         laws = _finalists(approach, steps, metric).laws(steps)

@@ -19,6 +19,7 @@ from exact_gibbs.analysis.closed_forms import ClosedForm, closed_form, piecewise
 from exact_gibbs.analysis.distances import Approach
 from exact_gibbs.analysis.laws import pin, read_start, read_steps
 from exact_gibbs.analysis.records import form_of, observed_on, stages
+from exact_gibbs.analysis.special_cases import Exceptions, show_exceptions
 from exact_gibbs.arithmetic.definite import balanced_entries
 from exact_gibbs.arithmetic.numbers import ONE, ZERO
 from exact_gibbs.arithmetic.operators import Product
@@ -43,7 +44,8 @@ _MERGED = {True: 60, False: 16}  # order up to which squares are multiplied out,
 class SquaresForm:
     """Σ weight·form(n)^power, for a sequence whose own recurrence would be too long to read.
 
-    It has `expr`, `tail`, `valid_from`, `limit`, `evalf`, `subs` and calls, like a `ClosedForm`.
+    It has `expr`, `tail`, `valid_from`, `limit`, `exceptions`, `evalf`, `subs` and calls, like a
+    `ClosedForm`.
     """
 
     terms: Sequence[tuple[Scalar, ClosedForm, int]]
@@ -73,6 +75,12 @@ class SquaresForm:
         if any(form.limit is None for _, form, _ in self.terms):
             raise UndecidedError("the chain is periodic; take a power of the kernel")
         return to_sympy(exact(self._sum(lambda form: form.limit)))
+
+    @property
+    def exceptions(self) -> Exceptions:
+        """Where the formula or limit may fail: dicts of values, or expressions zero there."""
+        places = [place for _, form, _ in self.terms for place in form.exceptions]
+        return tuple(place for k, place in enumerate(places) if place not in places[:k])
 
     def __call__(self, steps: int) -> sp.Expr:
         """The exact value after some steps."""
@@ -105,7 +113,7 @@ class SquaresForm:
         if sum(form.order for _, form, _ in self.terms) > 12:
             return f"a sum of powers of {len(self.terms):,} closed forms (see .expr)"
         text = typeset.text(self.tail) + f" for n >= {self.valid_from}" * bool(self.valid_from)
-        return text + " (use subs for values)" * any(form.exceptions for _, form, _ in self.terms)
+        return text + show_exceptions(self.exceptions)
 
 
 def _combined(

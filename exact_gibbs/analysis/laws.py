@@ -1,7 +1,4 @@
-"""Where a chain is after some steps, and where it ends up.
-
-With parameters, classes and stationary laws hold wherever no weight or probability vanishes.
-"""
+"""Where a chain is after some steps, and where it ends up."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -12,16 +9,26 @@ import sympy as sp
 
 from exact_gibbs import limits
 from exact_gibbs.analysis.local_terms import local_system
+from exact_gibbs.analysis.special_cases import (
+    Formulas,
+    ListWithExceptions,
+    by_cases,
+    critical_for_classes,
+    exceptions_to,
+    value_by_cases,
+)
+from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.operators import Operator
 from exact_gibbs.arithmetic.ratio import Ratio
 from exact_gibbs.arithmetic.scalars import to_sympy
 from exact_gibbs.arithmetic.vectors import Vector, sum_by
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
-from exact_gibbs.kernels.kernel import Kernel, Step, check_same_space
+from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, check_same_space
 from exact_gibbs.kernels.reference import (
     chain_on,
     closed_laws,
     components_of,
+    critical_values,
     members,
     require_kernel,
 )
@@ -89,6 +96,21 @@ def pin(kernel: Kernel, observable: Any, start: Any) -> tuple[Any, Any]:
     return observable, start
 
 
+def fixed_question(
+    fixing: Fixing, kernel: Kernel, observable: Any, start: Any
+) -> tuple[Kernel, Any, Any]:
+    """The kernel, observable and start at values of the parameters."""
+    if not fixing.point:
+        return require_kernel(kernel), observable, start
+    observable, start = pin(kernel, observable, start)
+    return fixing.kernel(kernel), fixing.observable(observable), fixing.start(start)
+
+
+def domain_from(kernel: Kernel, start: Any) -> Domain:
+    """The values that a kernel and its start both allow."""
+    return kernel.domain.join(start.domain) if isinstance(start, Target) else kernel.domain
+
+
 def read_steps(steps: Any) -> int:
     if isinstance(steps, bool) or not hasattr(steps, "__index__") or steps < 0:
         raise KernelError(f"the number of steps must be 0, 1, 2, …, not {steps!r}")
@@ -119,8 +141,14 @@ def law(kernel: Kernel, start: Any, steps: int) -> dict[State, sp.Expr]:
     >>> law(eg.random_scan(eg.models.two_spins("1/2")), (1, 1), 1)
     {(1, 1): 3/4, (1, -1): 1/8, (-1, 1): 1/8, (-1, -1): 0}
     """
-    (operator, states), first = read_start(kernel, start)
-    return by_state(states, advance(operator, first, read_steps(steps), forward=True))
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain, origin = fixing.kernel(require_kernel(kernel)), fixing.start(start)
+        (operator, states), first = read_start(chain, origin)
+        masses = by_state(states, advance(operator, first, read_steps(steps), forward=True))
+        return Formulas(masses, domain_from(chain, origin), critical_values(chain, graph=False))
+
+    return by_cases(derive, absent=sp.S.Zero)
 
 
 def mean(kernel: Kernel, observable: Any, start: Any, steps: int) -> sp.Expr:
@@ -131,20 +159,39 @@ def mean(kernel: Kernel, observable: Any, start: Any, steps: int) -> sp.Expr:
     r**6
     """
     steps = read_steps(steps)
-    first, operator, function = read_system(kernel, observable, start)
     half = steps // 2  # meeting in the middle halves the length of the numbers
-    pushed = advance(operator, first, half, forward=True)
-    return to_sympy(pushed.dot(advance(operator, function, steps - half, forward=False)))
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain, observed, origin = fixed_question(fixing, kernel, observable, start)
+        first, operator, function = read_system(chain, observed, origin)
+        pushed = advance(operator, first, half, forward=True)
+        value = to_sympy(pushed.dot(advance(operator, function, steps - half, forward=False)))
+        critical = critical_values(chain, graph=False)
+        return Formulas({None: value}, domain_from(chain, origin), critical)
+
+    return value_by_cases(derive)
 
 
-def classes(kernel: Kernel) -> list[CommunicatingClass]:
+def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
     """The communicating classes, in order of their first state.
+
+    The list's `exceptions` are the values of the parameters at which the classes are others.
 
     >>> import exact_gibbs as eg
     >>> classes(eg.from_matrix([[0, 1], [1, 0]]))
     [<closed class of 2: 0, 1; period 2>]
     """
-    return classes_under(require_kernel(kernel), kernel.target)
+    general = classes_under(require_kernel(kernel), kernel.target)
+
+    def masses(chain: Kernel, parts: list[CommunicatingClass]) -> Formulas:
+        by_class = {(c.states, c.closed, c.period): c.mass or sp.S.Zero for c in parts}
+        return Formulas(by_class, chain.domain, critical_values(chain, graph=True))
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(kernel)
+        return masses(chain, classes_under(chain, chain.target))
+
+    return ListWithExceptions(general, exceptions_to(masses(kernel, general), derive))
 
 
 def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingClass]:
@@ -161,12 +208,27 @@ def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingCl
     ]
 
 
-def stationary_laws(kernel: Kernel) -> list[dict[State, sp.Expr]]:
+def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
     """One law for each closed class, on its states. Every stationary law is a mixture of these.
+
+    The list's `exceptions` are the values of the parameters at which the laws are others.
 
     >>> import exact_gibbs as eg
     >>> stationary_laws(eg.from_matrix([["1/2", "1/2"], [1, 0]]))
     [{0: 2/3, 1: 1/3}]
     """
-    laws = closed_laws(require_kernel(kernel))
-    return [by_state(kernel.chain.states.take(own), values) for own, values in laws]
+    general = _stationary_laws(require_kernel(kernel))
+
+    def masses(chain: Kernel, laws: list[dict[State, sp.Expr]]) -> Formulas:
+        by_place = {(k, state): p for k, law in enumerate(laws) for state, p in law.items()}
+        return Formulas(by_place, chain.domain, critical_for_classes(chain))
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(kernel)
+        return masses(chain, _stationary_laws(chain))
+
+    return ListWithExceptions(general, exceptions_to(masses(kernel, general), derive, sp.S.Zero))
+
+
+def _stationary_laws(kernel: Kernel) -> list[dict[State, sp.Expr]]:
+    return [by_state(kernel.chain.states.take(own), values) for own, values in closed_laws(kernel)]

@@ -1,10 +1,12 @@
 """Whether and when a chain gets somewhere. Times are in steps, and all concern the kernel as it is.
 
-With parameters, the answers hold wherever no weight or probability vanishes.
+With parameters, an answer has a case of its own wherever the general formula is wrong.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,15 @@ from flint import arb, ctx
 
 from exact_gibbs import limits
 from exact_gibbs.analysis.numeric import names_of, needs_values, to_digits
+from exact_gibbs.analysis.special_cases import (
+    Exceptions,
+    Formulas,
+    by_cases,
+    critical_for_classes,
+    exceptions_to,
+    show_exceptions,
+    value_by_cases,
+)
 from exact_gibbs.arithmetic.graphs import digraph
 from exact_gibbs.arithmetic.long_run import (
     closed_classes,
@@ -28,19 +39,31 @@ from exact_gibbs.arithmetic.scalars import to_sympy
 from exact_gibbs.arithmetic.vectors import Array, Vector, objects
 from exact_gibbs.arithmetic.walks import scalars_of
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import closed_laws, components_of, require_kernel
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import (
+    closed_laws,
+    components_of,
+    require_kernel,
+)
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.space import State
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Absorption:
     """The closed classes, each state's chance to end in each, and its mean time to reach one."""
 
     classes: tuple[tuple[State, ...], ...]
     probabilities: dict[State, tuple[sp.Expr, ...]]
     times: dict[State, sp.Expr]
+    exceptions: Exceptions = ()
+    """The values of the parameters at which these are wrong."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Absorption(classes={self.classes}, probabilities={self.probabilities}, "
+            f"times={self.times}){show_exceptions(self.exceptions)}"
+        )
 
 
 class _Paths:
@@ -64,16 +87,37 @@ class _Paths:
         return np.asarray(~goal & ~self.reaching(~self.reaching(goal, goal), goal))
 
 
-def _event(kernel: Kernel, event: Any) -> Array:
-    return holds_at(read_event(event, kernel.space), kernel.chain.states, kernel.domain)
+def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
+    """Which of the kernel's states lie in the event, at any values of the parameters."""
+    indicator = read_event(event, require_kernel(kernel).space)
+
+    def states(fixing: Fixing) -> Array:
+        chain = fixing.kernel(kernel)
+        observable = fixing.observable(indicator) if fixing.point else indicator
+        return holds_at(observable, chain.chain.states, chain.domain)
+
+    return states
+
+
+def _formulas(kernel: Kernel, values: dict[Any, sp.Expr]) -> Formulas:
+    return Formulas(values, kernel.domain, critical_for_classes(kernel))
 
 
 def _expr(value: Any) -> sp.Expr:
     return sp.oo if value is None else to_sympy(value)
 
 
-def _matrix(values: Array) -> sp.ImmutableMatrix:
-    return sp.ImmutableMatrix(*values.shape, list(map(_expr, values.ravel())))
+def _matrix(kernel: Kernel, entries: Callable[[Kernel], Array]) -> sp.ImmutableMatrix:
+    """A matrix over the kernel's states, from a function that gives it for any kernel."""
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(require_kernel(kernel))
+        values = map(_expr, entries(chain).ravel())
+        return _formulas(chain, dict(zip(product(chain.states, repeat=2), values)))
+
+    by_pair, size = by_cases(derive), len(kernel.states)
+    cells = [by_pair[pair] for pair in product(kernel.states, repeat=2)]
+    return sp.ImmutableMatrix(size, size, cells)
 
 
 def _exit_times(operator: Operator, inside: Array) -> Array:
@@ -91,8 +135,19 @@ def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> d
     >>> hitting_probabilities(ruin, 2)
     {0: 0, 1: p, 2: 1}
     """
-    operator, goal = require_kernel(kernel).chain.operator, _event(kernel, event)
-    barred = np.zeros_like(goal) if avoiding is None else _event(kernel, avoiding)
+    goal = _event(kernel, event)
+    barred = None if avoiding is None else _event(kernel, avoiding)
+
+    def derive(fixing: Fixing) -> Formulas:
+        inside = goal(fixing)
+        avoided = barred(fixing) if barred else np.zeros_like(inside)
+        return _hitting_probabilities(fixing.kernel(kernel), inside, avoided)
+
+    return by_cases(derive)
+
+
+def _hitting_probabilities(kernel: Kernel, goal: Array, barred: Array) -> Formulas:
+    operator = kernel.chain.operator
     if (both := goal & barred).any():
         state = kernel.space.show(kernel.states[int(np.argmax(both))])
         raise ModelError(f"({state}) is both in the event and avoided; remove it from one")
@@ -100,7 +155,7 @@ def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> d
     hopeful = paths.reaching(goal, barred)
     risky = paths.reaching(~hopeful, goal)
     chances = exit_chances(operator, np.flatnonzero(hopeful & risky), [np.flatnonzero(~risky)])
-    return dict(zip(kernel.states, map(to_sympy, chances[:, 0])))
+    return _formulas(kernel, dict(zip(kernel.states, map(to_sympy, chances[:, 0]))))
 
 
 def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
@@ -110,7 +165,12 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
     >>> hitting_times(eg.random_scan(eg.models.two_spins("1/2")), (-1, -1))
     {(1, 1): 32/3, (1, -1): 20/3, (-1, 1): 20/3, (-1, -1): 0}
     """
-    operator, goal = require_kernel(kernel).chain.operator, _event(kernel, event)
+    goal = _event(kernel, event)
+    return by_cases(lambda fixing: _hitting_times(fixing.kernel(kernel), goal(fixing)))
+
+
+def _hitting_times(kernel: Kernel, goal: Array) -> Formulas:
+    operator = kernel.chain.operator
     inside = np.flatnonzero(_Paths(operator).sure(goal))
     times = objects(0 if own else None for own in goal)
     try:
@@ -119,7 +179,7 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
         if kernel.parameters or len(inside) > limits.BALL_UNKNOWNS:
             raise
         raise TooLargeError(f"{error}, or call hitting_time_bounds") from None
-    return dict(zip(kernel.states, map(_expr, times)))
+    return _formulas(kernel, dict(zip(kernel.states, map(_expr, times))))
 
 
 def hitting_time_bounds(
@@ -132,7 +192,7 @@ def hitting_time_bounds(
     >>> [round(float(bound), 6) for bound in hitting_time_bounds(leak, 1)[0]]
     [2.718282, 2.718282]
     """
-    operator, goal = require_kernel(kernel).chain.operator, _event(kernel, event)
+    operator, goal = require_kernel(kernel).chain.operator, _event(kernel, event)(Fixing({}))
     if names := names_of(scalars_of(operator)):
         raise needs_values("a numerical hitting time", names)
     inside = np.flatnonzero(_Paths(operator).sure(goal))
@@ -158,7 +218,28 @@ def absorption(kernel: Kernel) -> Absorption:
     >>> found.classes, found.probabilities[1], found.times[1]
     (((0,), (2,)), (1/3, 2/3), 2)
     """
-    operator, states = require_kernel(kernel).chain.operator, kernel.states
+    general = _absorption(require_kernel(kernel))
+
+    def figures(chain: Kernel, ends: Absorption) -> Formulas:
+        closed_sets = list(map(frozenset, ends.classes))
+        chances = {
+            (state, closed): chance
+            for state, row in ends.probabilities.items()
+            for closed, chance in zip(closed_sets, row)
+        }
+        return _formulas(chain, {**chances, **ends.times})
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(kernel)
+        return figures(chain, _absorption(chain))
+
+    if not kernel.parameters:
+        return general
+    return replace(general, exceptions=exceptions_to(figures(kernel, general), derive))
+
+
+def _absorption(kernel: Kernel) -> Absorption:
+    operator, states = kernel.chain.operator, kernel.states
     parts = components_of(kernel)
     classes = closed_classes(parts)
     passing, times = transient_states(parts), np.zeros(len(states), dtype=object)
@@ -202,6 +283,10 @@ def fundamental_matrix(kernel: Kernel) -> sp.ImmutableMatrix:
     >>> fundamental_matrix(eg.from_matrix([[0, 1], [1, 0]])).tolist()
     [[3/4, 1/4], [1/4, 3/4]]
     """
+    return _matrix(kernel, _fundamental_matrix)
+
+
+def _fundamental_matrix(kernel: Kernel) -> Array:
     visits = _Visits(kernel)
     ends = exit_chances(visits.operator, visits.passing, [own for own, _ in visits.laws])
     centred = visits.counts.copy()  # Z = (I − Π)·counts·(I − Π) + Π
@@ -212,7 +297,7 @@ def fundamental_matrix(kernel: Kernel) -> sp.ImmutableMatrix:
         row[own] -= law
         some = np.flatnonzero(chances)
         centred[some] -= np.outer(chances[some], row)
-    return _matrix(centred)
+    return centred
 
 
 def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
@@ -224,6 +309,10 @@ def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
     >>> passage_times(eg.from_matrix([["1 - p", "p"], ["q", "1 - q"]])).tolist()
     [[(p + q)/q, 1/p], [1/q, (p + q)/p]]
     """
+    return _matrix(kernel, _passage_times)
+
+
+def _passage_times(kernel: Kernel) -> Array:
     visits = _Visits(kernel)
     operator, size = visits.operator, visits.size
     times = np.full((size, size), None, dtype=object)
@@ -238,7 +327,7 @@ def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
         known = objects(0 if i == j or own is None else own for i, own in enumerate(times[:, j]))
         rewards = 1 + divided(operator.act(known, False)[inside], operator.denominator)
         times[inside, j] = until_exit(operator, inside, rewards[:, None])[:, 0]
-    return _matrix(times)
+    return times
 
 
 def kemeny_constant(kernel: Kernel) -> sp.Expr:
@@ -251,7 +340,16 @@ def kemeny_constant(kernel: Kernel) -> sp.Expr:
     >>> kemeny_constant(eg.from_matrix([["1 - p", "p"], ["q", "1 - q"]]))
     1/(p + q)
     """
-    parts = components_of(require_kernel(kernel))
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain = fixing.kernel(require_kernel(kernel))
+        return _formulas(chain, {None: _kemeny_constant(chain)})
+
+    return value_by_cases(derive)
+
+
+def _kemeny_constant(kernel: Kernel) -> sp.Expr:
+    parts = components_of(kernel)
     if parts.closed.sum() > 1:
         return sp.oo
     if len(passing := transient_states(parts)):

@@ -1,18 +1,13 @@
 """Rates of convergence as profiles over the parameters, right at every admissible value."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import TypeVar
-
-from flint import acb_poly, ctx
 
 from exact_gibbs import limits
 from exact_gibbs.analysis.closed_forms import ClosedForm
 from exact_gibbs.arithmetic.characteristic import characteristic
 from exact_gibbs.arithmetic.crossings import resultant
 from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.enclosures import enclose
-from exact_gibbs.arithmetic.moduli import radius_ball
 from exact_gibbs.arithmetic.numbers import ONE
 from exact_gibbs.arithmetic.polynomials import Poly, Z, factorise
 from exact_gibbs.arithmetic.profiles import Profile
@@ -101,21 +96,8 @@ def observed_rate(form: ClosedForm, domain: Domain) -> Profile:
         points = edges([*form.critical, *poles([*whole.coeffs(), *first])], domain)
         for poly in form.factors:
             losses = edges([resultant(poly, top), poly(ONE)], domain)
-            points += [point for point in losses if not _survives(form, poly, top, point)]
+            points += [point for point in losses if not form.keeps_rate(poly, point)]
     except (UndecidedError, TooLargeError) as error:
         return Profile(form.factors, domain, doubt=str(error))
     special = afresh(points, domain, lambda fix, left: observed_rate(form.rederive(fix), left))
     return Profile(form.factors, domain, special)
-
-
-def _survives(form: ClosedForm, poly: Poly, top: Poly, point: Point) -> bool:
-    """Whether it is shown that no root of `poly` which cancels there, or is 1, is the largest."""
-    with ctx.workprec(256), suppress(ValueError):
-        floor = max(radius_ball(other, point).lower() for other in form.factors)
-        if radius_ball(poly, point) < floor:
-            return True
-        own, above = (acb_poly([enclose(c, point) for c in p.coeffs()]) for p in (poly, top))
-        if all(c.is_finite() for c in own.coeffs()):
-            roots = own.roots(tol=2.0**-100)
-            return all(abs(r) < floor or abs(above(r) * (r - 1)) > 0 for r in roots)
-    return False

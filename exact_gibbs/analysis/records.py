@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from exact_gibbs.analysis.closed_forms import ClosedForm
+from exact_gibbs.analysis.laws import domain_from
 from exact_gibbs.arithmetic.recurrences import Recurrent
 from exact_gibbs.arithmetic.scalars import Scalar
 from exact_gibbs.arithmetic.vectors import Table
@@ -12,7 +13,6 @@ from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel, Step
 from exact_gibbs.kernels.reference import critical_values
 from exact_gibbs.targets.observables import observed
 from exact_gibbs.targets.space import States
-from exact_gibbs.targets.target import Target
 
 RECORDS = ("step", "update")
 
@@ -50,6 +50,5 @@ def form_of(
     values: Iterable[Scalar] = (),
 ) -> ClosedForm:
     """A sequence that comes from a kernel, a start and perhaps the values of an observable."""
-    domain = kernel.domain.join(start.domain) if isinstance(start, Target) else kernel.domain
-    domain = domain.knowing([*sequence.first, *values])
+    domain = domain_from(kernel, start).knowing([*sequence.first, *values])
     return ClosedForm(sequence, domain, rederive, critical_values(kernel, graph=True))

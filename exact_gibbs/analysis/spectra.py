@@ -7,6 +7,7 @@ two closed classes or a periodic one. All are per step.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from math import isqrt
 from typing import Any
 
@@ -15,6 +16,13 @@ from flint import arb, fmpq
 
 from exact_gibbs import limits
 from exact_gibbs.analysis.rates import factors_of, never_forgets, polynomial_of, spectral_rate
+from exact_gibbs.analysis.special_cases import (
+    DictWithExceptions,
+    Exceptions,
+    Formulas,
+    by_cases,
+    exceptions_to,
+)
 from exact_gibbs.arithmetic.characteristic import narrowed
 from exact_gibbs.arithmetic.crossings import is_symbolic
 from exact_gibbs.arithmetic.definite import reversible_gap
@@ -27,8 +35,13 @@ from exact_gibbs.arithmetic.roots import Root, roots_by_modulus, roots_of, z
 from exact_gibbs.arithmetic.scalars import exact, to_sympy
 from exact_gibbs.arithmetic.stationary import is_rational
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Kernel, compose, require_target
-from exact_gibbs.kernels.reference import closed_laws, components_of, require_kernel
+from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_target
+from exact_gibbs.kernels.reference import (
+    closed_laws,
+    components_of,
+    critical_values,
+    require_kernel,
+)
 from exact_gibbs.kernels.reversal import time_reversal
 from exact_gibbs.kernels.scans import systematic_scan
 from exact_gibbs.targets.target import Target
@@ -42,6 +55,22 @@ def _variable(kernel: Kernel) -> sp.Symbol:
     return sp.Dummy("z") if "z" in require_kernel(kernel).domain.symbols else z
 
 
+def _coefficients(kernel: Kernel, fixing: Fixing) -> Formulas:
+    """Those of det(z − K), by degree. The polynomial changes where the chain loses a state."""
+    chain = fixing.kernel(require_kernel(kernel))
+    by_degree = dict(enumerate(map(to_sympy, polynomial_of(chain).coeffs())))
+    strays = len(chain.chain.states) > len(chain.base.support)
+    return Formulas(by_degree, chain.domain, critical_values(chain, graph=strays))
+
+
+def _exceptions(kernel: Kernel) -> Exceptions:
+    """The values at which the characteristic polynomial is not its general formula."""
+    if not kernel.parameters:
+        return ()
+    derive = partial(_coefficients, kernel)
+    return exceptions_to(derive(Fixing({})), derive, sp.S.Zero)
+
+
 def characteristic_polynomial(kernel: Kernel) -> sp.Poly:
     """det(z − K) over the kernel's states.
 
@@ -49,11 +78,14 @@ def characteristic_polynomial(kernel: Kernel) -> sp.Poly:
     >>> characteristic_polynomial(eg.systematic_scan(eg.models.two_spins("1/2")))
     Poly(z**4 - 5/4*z**3 + 1/4*z**2, z, domain='QQ')
     """
-    coefficients = [to_sympy(c) for c in reversed(polynomial_of(kernel).coeffs())]
+    by_degree = by_cases(partial(_coefficients, kernel), absent=sp.S.Zero)
+    coefficients = [by_degree[degree] for degree in sorted(by_degree, reverse=True)]
+    if any(isinstance(c, sp.Piecewise) for c in coefficients):
+        return sp.Poly.from_list(coefficients, _variable(kernel), domain=sp.EX)
     return sp.Poly.from_list(coefficients, _variable(kernel), field=True)
 
 
-def characteristic_factors(kernel: Kernel) -> dict[sp.Expr, int]:
+def characteristic_factors(kernel: Kernel) -> DictWithExceptions[sp.Expr, int]:
     """The monic irreducible factors of det(z − K), lowest degree first, with multiplicities.
 
     >>> import exact_gibbs as eg
@@ -61,32 +93,34 @@ def characteristic_factors(kernel: Kernel) -> dict[sp.Expr, int]:
     {z - 1: 1, z**2 + z + 1: 1}
     """
     variable = _variable(kernel)
-    return {as_expr(part, variable): k for part, k in factors_of(kernel)}
+    factors = [(as_expr(part, variable), k) for part, k in factors_of(kernel)]
+    return DictWithExceptions(factors, _exceptions(kernel))
 
 
-def spectrum(kernel: Kernel) -> dict[sp.Expr, int]:
+def spectrum(kernel: Kernel) -> DictWithExceptions[sp.Expr, int]:
     """The eigenvalues with their algebraic multiplicities; numbers by decreasing modulus.
 
-    With parameters, they hold wherever the kernel has the same states.
+    The dict's `exceptions` are the values of the parameters at which the eigenvalues are others.
 
     >>> import exact_gibbs as eg
     >>> spectrum(eg.systematic_scan(eg.models.two_spins()))
     {1: 1, r**2: 1, 0: 2}
     """
     if not is_symbolic(polynomial_of(kernel)):
-        return dict(roots_by_modulus(factors_of(kernel)))
+        return DictWithExceptions(roots_by_modulus(factors_of(kernel)), _exceptions(kernel))
     found: Counter[sp.Expr] = Counter()
     for part, power in factors_of(kernel):
         for root in roots_of(part, kernel.domain):
             found[root] += power
-    return dict(sorted(found.items(), key=lambda item: (item[0] != 1, item[0] == 0)))
+    ordered = sorted(found.items(), key=lambda item: (item[0] != 1, item[0] == 0))
+    return DictWithExceptions(ordered, _exceptions(kernel))
 
 
-def _by_cases(function: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp.Expr:
+def _in_each_piece(function: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp.Expr:
     """A function of a value, taken inside each piece if it has pieces."""
     if not isinstance(value, sp.Piecewise):
         return function(value)
-    return sp.Piecewise(*((_by_cases(function, v), c) for v, c in value.args), evaluate=False)
+    return sp.Piecewise(*((_in_each_piece(function, v), c) for v, c in value.args), evaluate=False)
 
 
 def spectral_gap(kernel: Kernel) -> sp.Expr:
@@ -98,7 +132,7 @@ def spectral_gap(kernel: Kernel) -> sp.Expr:
     >>> spectral_gap(eg.random_scan(eg.models.two_spins()))
     1/2 - Abs(r)/2
     """
-    return _by_cases(_complement, spectral_rate(kernel).expr())
+    return _in_each_piece(_complement, spectral_rate(kernel).expr())
 
 
 def _complement(rate: sp.Expr) -> sp.Expr:
@@ -125,7 +159,7 @@ def relaxation_time(kernel: Kernel) -> sp.Expr:
     4
     """
     rate = spectral_rate(kernel)
-    time = _by_cases(lambda own: sp.oo if own == 1 else 1 / _complement(own), rate.expr())
+    time = _in_each_piece(lambda own: sp.oo if own == 1 else 1 / _complement(own), rate.expr())
     stuck = [(sp.oo, where) for where in _stuck(rate)]
     rest = time.args if isinstance(time, sp.Piecewise) else [(time, True)]
     return sp.Piecewise(*stuck, *rest, evaluate=False) if stuck and time is not sp.oo else time

@@ -4,6 +4,7 @@ The asymptotic variance is lim n·Var(average of n records) for the stationary c
 the target's law if the kernel keeps it, and otherwise the one law that the kernel does keep.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,9 +14,15 @@ import sympy as sp
 
 from exact_gibbs import limits
 from exact_gibbs.analysis.closed_forms import ClosedForm
-from exact_gibbs.analysis.laws import pin
+from exact_gibbs.analysis.laws import fixed_question, pin
 from exact_gibbs.analysis.numeric import names_of, needs_values, to_digits
+from exact_gibbs.analysis.rates import poles
 from exact_gibbs.analysis.records import form_of, observed_on, stages
+from exact_gibbs.analysis.special_cases import (
+    Formulas,
+    critical_for_classes,
+    value_by_cases,
+)
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.enclosures import bounds, enclose
 from exact_gibbs.arithmetic.formulas import SIGNS
@@ -29,7 +36,7 @@ from exact_gibbs.arithmetic.stationary import keeps
 from exact_gibbs.arithmetic.vectors import Array, Table, Vector
 from exact_gibbs.arithmetic.walks import scalars_of
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import closed_laws, require_kernel
 from exact_gibbs.targets.space import States
 
@@ -107,23 +114,35 @@ class _Records:
         return sum(squares, ZERO) / len(self.laws)
 
     @cached_property
-    def series(self) -> tuple[Scalar, tuple[Any, ...]] | None:
-        """The asymptotic variance as a constant, and the arguments of a `summed_orbit` to add.
-
-        None if it is infinite, because the classes differ in their means.
-        """
-        # `earlier` carries f·law from all the records of a step to its end, and `later` pulls the
-        # sum of the next step's records back to there.
+    def _carried(self) -> tuple[Vector, Scalar]:
+        """f·law carried from all the records of a step to its end; and their covariances' sum."""
         earlier, within = times(self.laws[0], self.values[0]), ZERO
         for operator, law, own in zip(self.operators[1:], self.laws[1:], self.values[1:]):
             earlier = operator.push(earlier)
             within += earlier.dot(own)
             earlier = _plus(earlier, times(law, own))
-        for states in self.classes:
-            if excess := quotient(earlier.numerators[states].sum(), earlier.denominator):
-                if self.domain.knowing([excess]).example(Constraint(excess, SIGNS["!="])) is None:
-                    raise UndecidedError("cannot tell whether the classes differ in their means")
-                return None
+        return earlier, within
+
+    @cached_property
+    def excesses(self) -> list[Scalar]:
+        """For each class whose mean is not the overall mean, a multiple of the difference."""
+        earlier = self._carried[0]
+        sums = (earlier.numerators[states].sum() for states in self.classes)
+        return [quotient(total, earlier.denominator) for total in sums if total]
+
+    @cached_property
+    def series(self) -> tuple[Scalar, tuple[Any, ...]] | None:
+        """The asymptotic variance as a constant, and the arguments of a `summed_orbit` to add.
+
+        None if it is infinite, because the classes differ in their means.
+        """
+        if self.excesses:
+            differs = Constraint(self.excesses[0], SIGNS["!="])
+            if self.domain.knowing([differs.value]).example(differs) is None:
+                raise UndecidedError("cannot tell whether the classes differ in their means")
+            return None
+        earlier, within = self._carried
+        # `later` pulls the sum of the next step's records back to the end of this one.
         later = self.operators[-1].pull(self.values[-1])
         for operator, own in zip(self.operators[-2::-1], self.values[-2::-1]):
             later = operator.pull(_plus(later, own))
@@ -143,6 +162,38 @@ class _Records:
             raise TooLargeError(f"{error}, or call asymptotic_variance_bounds") from None
 
 
+def _by_cases(
+    figure: Callable[[Kernel, _Records], Scalar | None],
+    kernel: Kernel,
+    observable: Any,
+    record: str,
+    *,
+    is_relative: bool,
+) -> sp.Expr:
+    """A figure, None if infinite, at all values. A relative one divides by a variance."""
+    base = require_kernel(kernel).base
+
+    def derive(fixing: Fixing) -> Formulas:
+        chain, observed, _ = fixed_question(fixing, kernel, observable, base)
+        records = _Records.of(chain, observed, record)
+        value = figure(chain, records)
+        domain = chain.domain.knowing([*records.excesses, *([] if value is None else [value])])
+        critical, divisors = critical_for_classes(chain), []
+        if all(0 in domain.signs(excess) for excess in records.excesses):
+            critical += records.excesses[:1]  # the variance is finite only where all vanish
+        if is_relative and domain.symbols:
+            divisors = [records.variance(), *([] if value is None else poles([value]))]
+        formula = sp.oo if value is None else to_sympy(value)
+        return Formulas({None: formula}, domain, critical, divisors)
+
+    return value_by_cases(derive)
+
+
+def general_variance(kernel: Kernel, observable: Any, record: str = "step") -> Scalar | None:
+    """The asymptotic variance away from special values of the parameters; None if infinite."""
+    return _Records.of(kernel, observable, record).asymptotic_variance
+
+
 def asymptotic_variance(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
     """lim n·Var(average of n records) in the stationary chain.
 
@@ -156,8 +207,13 @@ def asymptotic_variance(kernel: Kernel, observable: Any, record: str = "step") -
     >>> [asymptotic_variance(eg.systematic_scan(target), "x", how) for how in ("update", "step")]
     [5/6, 5/12]
     """
-    found = _Records.of(kernel, observable, record).asymptotic_variance
-    return sp.oo if found is None else to_sympy(found)
+    return _by_cases(
+        lambda _, records: records.asymptotic_variance,
+        kernel,
+        observable,
+        record,
+        is_relative=False,
+    )
 
 
 def asymptotic_variance_bounds(
@@ -174,6 +230,8 @@ def asymptotic_variance_bounds(
     """
     records = _Records.of(kernel, observable, record)
     if records.series is None:
+        if names := sorted(map(str, asymptotic_variance(kernel, observable, record).free_symbols)):
+            raise needs_values("a numerical variance", names)
         return sp.oo, sp.oo
     constant, orbit_of = records.series
     values = [constant, *scalars_of(orbit_of[1]), *orbit_of[2].scalars()]
@@ -211,8 +269,9 @@ def autocorrelation_time(kernel: Kernel, observable: Any, record: str = "step") 
     >>> autocorrelation_time(eg.systematic_scan(eg.models.two_spins("1/2")), "x")
     5/3
     """
-    found = _inflation(_Records.of(kernel, observable, record))
-    return sp.oo if found is None else to_sympy(found)
+    return _by_cases(
+        lambda _, records: _inflation(records), kernel, observable, record, is_relative=True
+    )
 
 
 def effective_sample_size(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
@@ -222,15 +281,18 @@ def effective_sample_size(kernel: Kernel, observable: Any, record: str = "step")
     >>> effective_sample_size(eg.systematic_scan(eg.models.two_spins("1/2")), "x")
     3/10
     """
-    if not require_kernel(kernel).work:
+    return _by_cases(_draws_per_update, kernel, observable, record, is_relative=True)
+
+
+def _draws_per_update(kernel: Kernel, records: _Records) -> Scalar | None:
+    if not kernel.work:
         raise KernelError(
             f"{kernel.name} states no cost in updates; give one with cost=, or use "
             "1/autocorrelation_time for the effective sample size per step"
         )
-    records = _Records.of(kernel, observable, record)
-    if (found := _inflation(records)) is None:
-        return sp.S.Zero
-    return to_sympy(quotient(len(records.laws), found * kernel.work)) if found else sp.oo
+    if (inflation := _inflation(records)) is None:
+        return ZERO
+    return quotient(len(records.laws), inflation * kernel.work) if inflation else None
 
 
 def autocovariance(kernel: Kernel, observable: Any) -> ClosedForm:

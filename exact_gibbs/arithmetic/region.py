@@ -303,8 +303,8 @@ def admits(symbol: sp.Symbol, value: sp.Expr) -> bool:
 def _is_never_whole(value: sp.Expr) -> bool:
     """Whether a number, or a polynomial in integers such as b/2 + 1/4, is shown to be no integer.
 
-    If L is a common denominator of the coefficients of its varying terms, their sum is a multiple of
-    1/L. So the whole can be an integer only if the constant term is such a multiple too.
+    If L is a common denominator of the coefficients of its varying terms, their sum is a multiple
+    of 1/L. So the whole can be an integer only if the constant term is such a multiple too.
     """
     unknowns = value.free_symbols
     if not unknowns:  # SymPy does not know that log(3)/log(2) is none

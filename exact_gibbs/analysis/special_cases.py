@@ -1,0 +1,288 @@
+"""From formulas for general values of the parameters to answers that are right at every value.
+
+A formula is derived in a field of rational functions, where a weight such as 1 − r is not zero. At
+r = 1 the chain may have other states or classes, so the answer is derived again there and compared.
+Where it differs, a value gets a case of its own, and a structure names an exception. A case is
+`nan` where the question has no answer, or where the special values cannot be listed.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+import sympy as sp
+
+from exact_gibbs.arithmetic.domain import Domain
+from exact_gibbs.arithmetic.enclosures import PRECISIONS, ball_sign, enclose
+from exact_gibbs.arithmetic.graphs import components
+from exact_gibbs.arithmetic.numbers import ONE
+from exact_gibbs.arithmetic.operators import Sparse
+from exact_gibbs.arithmetic.profiles import holds
+from exact_gibbs.arithmetic.scalars import (
+    Point,
+    Scalar,
+    exact,
+    parameters,
+    quotient,
+    show_point,
+    substitute,
+    to_sympy,
+)
+from exact_gibbs.arithmetic.vectors import Table
+from exact_gibbs.errors import (
+    AssumptionError,
+    ExactGibbsError,
+    FormulaError,
+    TooLargeError,
+    UndecidedError,
+)
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import (
+    Unlocated,
+    components_of,
+    critical_values,
+    followed,
+    special_values,
+)
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+Exceptions: TypeAlias = tuple[Any, ...]
+"""Where a result may fail: dicts of parameter values, or expressions that are zero there."""
+
+# Each is a fresh derivation, and k parameters on closed intervals have 3^k − 1. This covers four.
+_MOST_DERIVATIONS = 100
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """Answers by key, which hold on `domain` wherever no `critical` scalar has a zero or a pole."""
+
+    values: Mapping[Any, sp.Expr]
+    domain: Domain
+    critical: Sequence[Scalar] = ()
+    divisors: Sequence[Scalar] = ()
+    """Scalars at whose zeros a formula is undefined, but not wrong. They need not be located."""
+    is_unaffected: Callable[[Point], bool] = field(default=lambda _: False)
+    """A cheap proof that the answers hold at a zero after all."""
+    nonzero: Sequence[sp.Expr] = ()
+    """Further expressions that must not be zero, which are too long to solve."""
+
+
+Derive: TypeAlias = Callable[[Fixing], Formulas]
+"""The formulas after a substitution. It is first called with the empty one."""
+
+
+class _Case(NamedTuple):
+    """The answers after a substitution; None if there are none. With `zero`, only where it is 0."""
+
+    point: Point
+    formulas: Formulas | None
+    zero: sp.Expr | None = None
+
+
+def _cases(general: Formulas, derive: Derive) -> list[_Case]:
+    """All special values of the domain, and of what each of them leaves; the widest first."""
+    cases: list[_Case] = []
+    seen: set[object] = set()
+    pending: deque[tuple[Point, Formulas, list[Scalar]]] = deque([({}, general, [])])
+    while pending:
+        fixed, formulas, wider_divisors = pending.popleft()
+        cases += [_Case(fixed, None, expression) for expression in formulas.nonzero]
+        divisors = [*formulas.divisors, *_substituted(wider_divisors, fixed)]
+        for special in _special(formulas, divisors):
+            if isinstance(special, Unlocated):
+                cases.append(_Case(fixed, None, to_sympy(special.value)))
+                continue
+            try:
+                point = followed(fixed, special)
+                general.domain.check_symbols(point)
+            except (AssumptionError, FormulaError):
+                continue
+            if (mark := frozenset(point.items())) in seen or formulas.is_unaffected(special):
+                continue
+            seen.add(mark)
+            if len(seen) > _MOST_DERIVATIONS:
+                cases.append(_Case(point, None))
+                continue
+            try:
+                there = derive(Fixing(point))
+                cases.append(_Case(point, there))
+            except FormulaError:  # the model is not defined there
+                continue
+            except ExactGibbsError:  # the question may have an answer again at narrower values
+                cases.append(_Case(point, None))
+                critical = list(_substituted(formulas.critical, special))
+                there = Formulas({}, formulas.domain.at(special), critical)
+            if there.domain.symbols:  # p·q/(p + q) is right at p = 0, but 0/0 if q = 0 too
+                pending.append((point, there, [*divisors, *_denominators(formulas)]))
+    return sorted(cases, key=lambda case: (len(case.point), case.zero is not None))
+
+
+def _special(formulas: Formulas, divisors: Sequence[Scalar]) -> Iterator[Point | Unlocated]:
+    yield from special_values(filter(parameters, formulas.critical), formulas.domain)
+    zeros = special_values(filter(parameters, divisors), formulas.domain)
+    yield from (zero for zero in zeros if not isinstance(zero, Unlocated))
+
+
+def _substituted(values: Iterable[Scalar], point: Point) -> Iterator[Scalar]:
+    for value in values:
+        with suppress(FormulaError):
+            yield substitute(value, point)
+
+
+def _denominators(formulas: Formulas) -> Iterator[Scalar]:
+    powers = (power for value in formulas.values.values() for power in value.atoms(sp.Pow))
+    for base in sp.ordered({power.base for power in powers if power.exp.is_negative}):
+        with suppress(FormulaError):
+            yield exact(base)
+
+
+def _put(value: sp.Expr, point: Point) -> sp.Expr:
+    return value.xreplace({s: point[s.name] for s in value.free_symbols if s.name in point})
+
+
+def _agrees(formula: sp.Expr, point: Point, value: sp.Expr) -> bool:
+    """Whether the formula is shown to give the value after the substitution."""
+    if value is sp.nan:  # a formula's own 0/0 will not do: `subs` goes one parameter at a time
+        return formula is value
+    with suppress(ExactGibbsError, TypeError, ValueError):  # SymPy's Max and < refuse 0/0
+        there = _put(formula, point)
+        if there == value:
+            return True
+        # Balls tell most numbers apart, far sooner than a number field for both is built.
+        if there.is_number and value.is_number and _are_apart(there, value):
+            return False
+        return bool(exact(there) == exact(value))
+    return False
+
+
+def _are_apart(first: sp.Expr, second: sp.Expr) -> bool:
+    with suppress(ExactGibbsError):
+        return bool(ball_sign(lambda: enclose(first) - enclose(second), PRECISIONS[:2]))
+    return False
+
+
+def _covers(wide: Point, narrow: Point) -> bool:
+    """Whether the equations of one substitution hold throughout another."""
+    return all(
+        name in narrow and _agrees(value, narrow, narrow[name]) for name, value in wide.items()
+    )
+
+
+def by_cases(derive: Derive, absent: sp.Expr = sp.nan) -> dict[Any, sp.Expr]:
+    """The formulas, each piecewise if it is wrong at some admissible values.
+
+    `absent` is the value of a key that the answers at some values lack.
+    """
+    general = derive(Fixing({}))
+    if not general.domain.symbols or not (cases := _cases(general, derive)):
+        return dict(general.values)
+    conditions = [
+        holds(case.point, general.domain) & (True if case.zero is None else sp.Eq(case.zero, 0))
+        for case in cases
+    ]
+    covering = [
+        [j for j in range(i) if cases[j].zero is None and _covers(cases[j].point, case.point)]
+        for i, case in enumerate(cases)
+    ]
+
+    def piecewise(key: Any) -> sp.Expr:
+        formula = general.values.get(key, absent)
+        needed: dict[int, sp.Expr] = {}
+        for i, case in enumerate(cases):
+            value = case.formulas.values.get(key, absent) if case.formulas else sp.nan
+            otherwise = next((needed[j] for j in reversed(covering[i]) if j in needed), formula)
+            if not _agrees(otherwise, case.point, value):
+                needed[i] = value
+        pieces = dict.fromkeys((value, conditions[i]) for i, value in reversed(needed.items()))
+        return sp.Piecewise(*pieces, (formula, True), evaluate=False) if pieces else formula
+
+    answers = [general, *(case.formulas for case in cases if case.formulas)]
+    keys = dict.fromkeys(key for formulas in answers for key in formulas.values)
+    return {key: piecewise(key) for key in keys}
+
+
+def value_by_cases(derive: Derive) -> sp.Expr:
+    """`by_cases` for a single formula, whose key is None."""
+    return by_cases(derive)[None]
+
+
+def exceptions_to(general: Formulas, derive: Derive, absent: sp.Expr = sp.nan) -> Exceptions:
+    """The admissible values at which some of the formulas is wrong, or may be."""
+    points: list[Point] = []
+    zeros: list[sp.Expr] = []
+    for point, there, zero in _cases(general, derive) if general.domain.symbols else ():
+        if any(_covers(known, point) for known in points):
+            continue
+        if zero is not None:
+            zeros.append(zero)
+        elif there is None or not all(
+            _agrees(general.values.get(key, absent), point, there.values.get(key, absent))
+            for key in {*general.values, *there.values}
+        ):
+            points.append(point)
+    return (*points, *dict.fromkeys(zeros))
+
+
+def critical_for_classes(kernel: Kernel) -> list[Scalar]:
+    """The critical scalars of an answer that solves linear equations in the transition matrix.
+
+    Such a solution stays valid while the system stays regular, which it does if all classes are
+    closed and none splits. So a probability that vanishes matters only if it may split a class.
+    That is checked where its zeros cannot be listed, as for a rejection 1 − min(1, w).
+    """
+    if not kernel.domain.symbols:
+        return []
+    critical = critical_values(kernel, graph=True)
+    specials = special_values(filter(parameters, critical), kernel.domain)
+    if any(isinstance(special, Unlocated) for special in specials):
+        with suppress(TooLargeError, UndecidedError):
+            if _keeps_its_classes(kernel):
+                return critical_values(kernel, graph=False)
+    return critical
+
+
+def _keeps_its_classes(kernel: Kernel) -> bool:
+    """Whether all classes are closed, and are connected by transitions that never vanish."""
+    operator, parts = kernel.chain.operator, components_of(kernel)
+    if not parts.closed.all():
+        return False
+    rows, columns, values = operator.entries()
+    table = Table.of(values.numerators)
+    signs = [kernel.domain.signs(quotient(top, values.denominator)) for top in table.values]
+    sure = np.array([0 not in possible for possible in signs])[table.which]
+    lasting = Sparse(operator.shape, rows[sure], columns[sure], Table.of([ONE] * sure.sum()))
+    return len(components(lasting).closed) == len(parts.closed)
+
+
+def show_exceptions(exceptions: Exceptions) -> str:
+    """What follows a result that has these exceptions; empty if there are none."""
+    places = [show_point(e) if isinstance(e, dict) else f"{e} = 0" for e in exceptions]
+    return f" (use subs at {'; '.join(places)})" if places else ""
+
+
+class ListWithExceptions(list[V]):
+    """A list that is right at all admissible values of the parameters but its `exceptions`."""
+
+    def __init__(self, items: Iterable[V] = (), exceptions: Exceptions = ()) -> None:
+        super().__init__(items)
+        self.exceptions = exceptions
+
+    def __repr__(self) -> str:
+        return super().__repr__() + show_exceptions(self.exceptions)
+
+
+class DictWithExceptions(dict[K, V]):
+    """A dict that is right at all admissible values of the parameters but its `exceptions`."""
+
+    def __init__(self, items: Iterable[tuple[K, V]] = (), exceptions: Exceptions = ()) -> None:
+        super().__init__(items)
+        self.exceptions = exceptions
+
+    def __repr__(self) -> str:
+        return super().__repr__() + show_exceptions(self.exceptions)
