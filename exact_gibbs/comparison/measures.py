@@ -14,7 +14,7 @@ from exact_gibbs.analysis.mixing_times import mixing_time
 from exact_gibbs.analysis.rates import afresh, observed_rate, poles, spectral_rate
 from exact_gibbs.analysis.records import recorded
 from exact_gibbs.analysis.spectra import spectral_gap_bounds
-from exact_gibbs.analysis.variances import asymptotic_variance, asymptotic_variance_bounds
+from exact_gibbs.analysis.variances import asymptotic_variance_bounds, general_variance
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.numbers import ONE
 from exact_gibbs.arithmetic.profiles import Profile
@@ -81,7 +81,7 @@ class Measure:
             return observed_rate(form, domain.join(form.domain))
         if self.by == "mixing_time":
             return Profile.of(finite(mixing_time(kernel, self.epsilon, self.start)), domain)
-        value = finite(asymptotic_variance(kernel, self.observable, self.record))
+        value = general_variance(kernel, self.observable, self.record)
         if value is not None and self.record == "update":
             value /= len(recorded(kernel, self.record))
         own = [] if value is None else [value]
