@@ -170,7 +170,8 @@ def split(cells: Iterable[Cell], places: Iterable[sp.Expr]) -> list[Cell]:
     return parts
 
 
-def _touch(first: Cell, second: Cell) -> bool:
+def touch(first: Cell, second: Cell) -> bool:
+    """Whether the second cell begins where the first ends, and one of them is that point."""
     return first.is_point != second.is_point and not order(first.high, second.low)
 
 
@@ -180,7 +181,7 @@ def _joined(pieces: Iterable[Piece]) -> list[Piece]:
     for piece in pieces:
         if len(kept) > 1 and not piece.cell.is_point and piece.poly == kept[-2].poly:
             before, middle = kept[-2:]
-            touching = _touch(before.cell, middle.cell) and _touch(middle.cell, piece.cell)
+            touching = touch(before.cell, middle.cell) and touch(middle.cell, piece.cell)
             if touching and not middle.jumps:
                 kept[-2:] = []
                 piece = Piece(Cell(before.cell.low, piece.cell.high), piece.poly)
@@ -219,7 +220,7 @@ def _piecewise(pieces: Sequence[Piece], symbol: sp.Symbol, exponent: Scalar) -> 
     for i, (cell, poly, jumps) in enumerate(pieces):
         if cell.is_point:
             cells = [piece.cell for piece in pieces[max(i - 1, 0) : i + 2]]
-            if jumps or not any(_touch(a, b) for a, b in pairwise(cells) if cell in (a, b)):
+            if jumps or not any(touch(a, b) for a, b in pairwise(cells) if cell in (a, b)):
                 at = sample(cell, name)
                 points.append(
                     (_formula(poly, at, substitute(exponent, at)), sp.Eq(symbol, cell.low))
@@ -266,8 +267,8 @@ def ranking(profiles: Sequence[Profile], costs: Sequence[Scalar], side: int = 1)
     for i, (cell, _) in enumerate(found):
         if cell.is_point:
             pieces = on(cell)
-            beside = [*(own for c, own in found[i - 1 : i] if _touch(c, cell))]
-            beside += [own for c, own in found[i + 1 : i + 2] if _touch(cell, c)]
+            beside = [*(own for c, own in found[i - 1 : i] if touch(c, cell))]
+            beside += [own for c, own in found[i + 1 : i + 2] if touch(cell, c)]
             best = frozenset().union(*beside)  # whoever leads beside a point leads at it
             polys, point = [piece.poly for piece in pieces], sample(cell, name)
             if not best or any(piece.jumps for piece in pieces):
@@ -287,7 +288,7 @@ def as_set(cells: Iterable[Cell]) -> sp.Set:
     """The union of cells that come in increasing order."""
     runs: list[list[Cell]] = []
     for cell in cells:
-        if runs and _touch(runs[-1][-1], cell):
+        if runs and touch(runs[-1][-1], cell):
             runs[-1].append(cell)
         else:
             runs.append([cell])

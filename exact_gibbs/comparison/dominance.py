@@ -21,10 +21,12 @@ from exact_gibbs.arithmetic.region import Constraint
 from exact_gibbs.arithmetic.scalars import Point, Scalar, parameters, show_point, to_sympy
 from exact_gibbs.arithmetic.stationary import keeps
 from exact_gibbs.arithmetic.vectors import Array, Table, objects
-from exact_gibbs.comparison.rankings import same_target
+from exact_gibbs.comparison.standings import same_target, standing
+from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
 from exact_gibbs.kernels.reference import chain_on, components_of, critical_values, edges, reference
+from exact_gibbs.prover import invariance
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 
@@ -60,6 +62,11 @@ class _Pair(NamedTuple):
     target: Target
     domain: Domain
 
+    @property
+    def slack(self) -> Scalar:
+        """The factor by which rounding may have put the first kernel behind; 1 if there is none."""
+        return ONE + sum(map(relative_error, self.kernels))
+
 
 _Check = Callable[[_Pair], Iterator[Dominance | Scalar]]
 """Yields a refutation, or a scalar with parameters where the order fails if that is negative."""
@@ -73,7 +80,8 @@ def _pair(first: Kernel, second: Kernel, domain: Domain) -> _Pair:
     operators = []
     for kernel in (first, second):
         operator, states = chain_on(kernel, target)
-        if not keeps(operator, target.law_on(states)):
+        kept = keeps(operator, target.law_on(states))
+        if not kept and invariance(kernel, target).status != "approximate":
             raise KernelError(f"{kernel.name} does not keep its target; see prover.invariance")
         operators.append(operator)
     return _Pair((first, second), operators, target, domain)
@@ -120,7 +128,9 @@ def _decide(first: Kernel, second: Kernel, domain: Domain, check: _Check, claim:
 
 def _peskun(pair: _Pair) -> Iterator[Dominance | Scalar]:
     first, second = (divided(*operator.dense()) for operator in pair.operators)
-    differences = Table.of((first - second)[off := ~np.eye(len(first), dtype=bool)])
+    differences = Table.of(
+        (first * objects([pair.slack]) - second)[off := ~np.eye(len(first), dtype=bool)]
+    )
     for place, difference in enumerate(differences.values):
         if (signs := pair.domain.signs(difference)) == {-1} and not pair.domain.symbols:
             i, j = np.argwhere(off)[differences.first(place)]
@@ -164,7 +174,7 @@ def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
     forms = [
         _variance_form(own, pi)[:-1, :-1] * objects([c]) for own, c in zip(pair.operators, costs)
     ]
-    for f, excess in negative_directions(forms[1] - forms[0], domain):
+    for f, excess in negative_directions(forms[1] * objects([pair.slack]) - forms[0], domain):
         if domain.symbols or domain.signs(excess) != {-1}:
             yield excess
             continue
@@ -186,6 +196,17 @@ def _joint(first: Kernel, second: Kernel) -> Domain:
     )
 
 
+def _order(first: Kernel, second: Kernel, check: _Check, claim: str) -> Dominance:
+    """The orders hold between single updates too, so a proof says if the first is no sampler."""
+    domain = _joint(first, second)
+    if relative_error(first) or relative_error(second):
+        claim += ", to rounding"
+    result = _decide(first, second, domain, check, claim)
+    if result and not (judged := standing(first)).competes:
+        return replace(result, reason=f"{claim}; but by itself the first {judged.fault}")
+    return result
+
+
 def peskun_order(first: Kernel, second: Kernel) -> Dominance:
     """Whether every move between distinct states is at least as likely under `first`.
 
@@ -199,7 +220,7 @@ def peskun_order(first: Kernel, second: Kernel) -> Dominance:
     ((0,), (1,))
     """
     claim = "every move is at least as likely under the first"
-    return _decide(first, second, _joint(first, second), _peskun, claim)
+    return _order(first, second, _peskun, claim)
 
 
 def efficiency_order(first: Kernel, second: Kernel, *, equal_cost: bool = False) -> Dominance:
@@ -214,4 +235,4 @@ def efficiency_order(first: Kernel, second: Kernel, *, equal_cost: bool = False)
     """
     unit = " per update" * equal_cost
     claim = f"no observable has a larger asymptotic variance{unit} under the first"
-    return _decide(first, second, _joint(first, second), partial(_efficiency, equal_cost), claim)
+    return _order(first, second, partial(_efficiency, equal_cost), claim)

@@ -10,7 +10,7 @@ import sympy as sp
 
 from exact_gibbs.analysis.closed_forms import closed_form
 from exact_gibbs.analysis.laws import pin
-from exact_gibbs.analysis.mixing_times import mixing_time
+from exact_gibbs.analysis.mixing_times import mixing_time, read_epsilon
 from exact_gibbs.analysis.rates import afresh, observed_rate, poles, spectral_rate
 from exact_gibbs.analysis.records import recorded
 from exact_gibbs.analysis.spectra import spectral_gap_bounds
@@ -18,12 +18,13 @@ from exact_gibbs.analysis.variances import asymptotic_variance_bounds, general_v
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.numbers import ONE
 from exact_gibbs.arithmetic.profiles import Profile
-from exact_gibbs.arithmetic.scalars import Scalar, exact
+from exact_gibbs.arithmetic.scalars import Point, Scalar, exact
 from exact_gibbs.arithmetic.stationary import is_rational
 from exact_gibbs.comparison.grids import spread
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError, suggestion
-from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
 from exact_gibbs.kernels.reference import critical_values, edges
+from exact_gibbs.targets.observables import read_observable
 from exact_gibbs.targets.target import Target
 
 MEASURES = ("rate", "mixing_time", "variance")
@@ -72,8 +73,38 @@ class Measure:
     def is_spectral(self) -> bool:
         return self.by == "rate" and self.observable is None
 
-    def profile(self, kernel: Kernel, domain: Domain) -> Profile:
-        """The measure, with time counted in steps."""
+    def check(self, kernel: Kernel) -> None:
+        """Refuses a question that does not fit the kernel, even if that is never measured."""
+        if self.observable is not None:
+            read_observable(self.observable, kernel.space, kernel.domain)
+        if isinstance(self.start, Target):
+            check_same_space(kernel.space, self.start.space)
+        elif self.start is not None:
+            kernel.space.code(self.start)
+        if self.by == "mixing_time":
+            read_epsilon(self.epsilon)
+
+    def at(self, fixing: Fixing, kernel: Kernel) -> "Measure":
+        """The same question about a kernel, at values of the parameters."""
+        observable = self.observable
+        if observable is not None:
+            start = kernel.base if self.start is None else self.start
+            observable = fixing.observable(pin(kernel, observable, start)[0])
+        return replace(self, observable=observable, start=fixing.start(self.start))
+
+    def profile(self, kernel: Kernel, domain: Domain, barred_at: Sequence[Point] = ()) -> Profile:
+        """The measure, with time counted in steps.
+
+        At the values `barred_at` the kernel is not correct, so its figure is the worst there is: a
+        rate of 1, or an infinite time or variance. Every correct kernel has a better one.
+        """
+        profile = self._profile(kernel, domain, barred_at)
+        worst = ONE if self.by == "rate" else None
+        special = afresh(barred_at, profile.domain, lambda _, left: Profile.of(worst, left))
+        special += [case for case in profile.special if case[0] not in barred_at]
+        return replace(profile, special=special)
+
+    def _profile(self, kernel: Kernel, domain: Domain, barred_at: Sequence[Point]) -> Profile:
         if self.is_spectral:
             return spectral_rate(kernel, domain)
         if self.by == "rate":
@@ -94,20 +125,29 @@ class Measure:
             return replace(general, doubt=str(error))
 
         def derive(fixing: Fixing, left: Domain) -> Profile:
-            observable = pin(kernel, self.observable, kernel.base)[0]
-            fixed = replace(self, observable=fixing.observable(observable))
-            return fixed.profile(fixing.kernel(kernel), left)
+            return self.at(fixing, kernel).profile(fixing.kernel(kernel), left)
 
+        points = [point for point in points if point not in barred_at]
         return replace(general, special=afresh(points, domain, derive))
 
     def profiles(
-        self, kernels: Sequence[Kernel], jobs: int | None, *, keep: bool = True
+        self,
+        kernels: Sequence[Kernel],
+        barred_at: Sequence[Sequence[Point]],
+        domain: Domain,
+        jobs: int | None,
+        *,
+        keep: bool = True,
     ) -> list[Profile]:
-        """Over the values that all the kernels allow. Without `keep` they cache no matrices."""
-        domains = [kernel.domain for kernel in kernels]
-        domains += [self.start.domain] if isinstance(self.start, Target) else []
-        domain = reduce(Domain.join, domains)
-        found = spread(lambda k: self.profile(k if keep else replace(k), domain), kernels, jobs)
+        """Over one domain, which all the kernels allow. Without `keep` they cache no matrices."""
+        if isinstance(self.start, Target):
+            domain = domain.join(self.start.domain)
+
+        def measured(item: tuple[Kernel, Sequence[Point]]) -> Profile:
+            kernel, barred = item
+            return self.profile(kernel if keep else replace(kernel), domain, barred)
+
+        found = spread(measured, list(zip(kernels, barred_at)), jobs)
         if any(profile.domain.symbols.keys() != domain.symbols.keys() for profile in found):
             domain = reduce(Domain.join, (profile.domain for profile in found))
         return [replace(profile, domain=domain) for profile in found]
@@ -147,7 +187,7 @@ class Measure:
         """What a ranking by bounds says of itself."""
         what, of = ("rates", " of the gap") if self.is_spectral else ("variances", "")
         text = f"The exact {what} are too long; these are proved to {DIGITS} digits{of}."
-        return text + " They do not separate the best." * (not separated)
+        return text if separated else f"{text} They do not separate the best."
 
     def at_cost(self, profile: Profile, cost: Scalar) -> tuple[Profile, Scalar]:
         """A profile and a c, such that the measure per unit of cost is the profile's c-th root."""

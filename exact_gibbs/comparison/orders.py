@@ -1,12 +1,13 @@
 """The best and the worst order of a sweep.
 
-Orders that are provably equal in the measure are evaluated once. Two updates commute if neither
-reads or writes what the other writes. AB and BA have one spectrum. A sweep of reversible updates,
-run backwards, is its own time reversal, with the same spectrum and variances.
+Orders that are provably equal, in the measure and in their verdict, are evaluated once. Two updates
+commute if neither reads or writes what the other writes. AB and BA have one spectrum, and if A and
+B each keep the target, both do. A sweep of reversible updates, run backwards, is its own time
+reversal, with the same spectrum and variances.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cmp_to_key, partial
 from itertools import combinations, count
 from math import factorial
@@ -14,13 +15,17 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs import limits
+from exact_gibbs import limits, typeset
 from exact_gibbs.arithmetic.crossings import compare_at
 from exact_gibbs.arithmetic.definite import balanced_entries
+from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.numbers import ONE
-from exact_gibbs.arithmetic.profiles import Profile, as_set, ranking
+from exact_gibbs.arithmetic.profiles import Profile, as_set
 from exact_gibbs.comparison.grids import spread
-from exact_gibbs.comparison.measures import DIGITS, Measure
+from exact_gibbs.comparison.measures import DIGITS, Measure, finite
+from exact_gibbs.comparison.standings import Standing, keeps_exactly, standing
+from exact_gibbs.comparison.ties import Entrant, relative_error
+from exact_gibbs.comparison.winners import rounding_notes, winners
 from exact_gibbs.comparison.wording import heading, layout, show_set, show_value
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.gibbs import Gibbs
@@ -28,6 +33,7 @@ from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.reference import chain_on, edges
 from exact_gibbs.kernels.scans import Adaptive, read_updates, systematic_scan
+from exact_gibbs.prover import Verdict, ergodicity, invariance
 from exact_gibbs.targets.target import Target
 
 _Word = tuple[int, ...]
@@ -38,12 +44,14 @@ _SHOWN = 10
 class OrderSearch:
     """An order is a tuple of updates, as `systematic_scan` takes it.
 
-    `per_step` has one order of each class of equivalent ones; best first, if there is no parameter.
+    `per_step` has one order of each class of equivalent correct ones; best first, if there is no
+    parameter. `best` and `worst` are among them.
     """
 
     by: str
     best: tuple[Any, ...] | None
-    """An order that none beats; None if that depends on the parameter, or is not decided."""
+    """A correct order that none beats; None if there is none, if that depends on the parameter, or
+    if it is not decided."""
     worst: tuple[Any, ...] | None
     per_step: dict[tuple[Any, ...], sp.Expr]
     regions: dict[tuple[Any, ...], sp.Set]
@@ -52,27 +60,40 @@ class OrderSearch:
     """How many orders there are, equivalent ones included."""
     parameter: sp.Symbol | None
     notes: tuple[str, ...]
+    rejected: dict[tuple[Any, ...], str] = field(default_factory=dict)
+    """One order of each class that is wrong or undecided, and what is amiss with it."""
 
     def __repr__(self) -> str:
         rows = [[show_order(order), show_value(value)] for order, value in self.per_step.items()]
+        faults = [[show_order(order), fault] for order, fault in self.rejected.items()]
         if len(rows) > _SHOWN:
             rows[_SHOWN // 2 : -_SHOWN // 2] = [["...", ""]]
-        orders = f"{self.orders:,} order{'s' * (self.orders > 1)}"
-        lines = [
-            f"{orders}, of which {len(self.per_step):,} may differ.",
-            layout(["order", heading(self.by)], rows),
-        ]
-        if self.best is not None:
-            lines.append(f"Best: {show_order(self.best)}.")
-        elif self.parameter is not None:
-            lines += [
-                f"Best for {show_set(region, self.parameter)}: {show_order(order)}."
-                for order, region in self.regions.items()
-                if region is not sp.S.EmptySet
-            ]
-        if self.worst is not None:
-            lines.append(f"Worst: {show_order(self.worst)}.")
+        if len(faults) > _SHOWN:
+            faults[_SHOWN:] = [[f"... and {len(faults) - _SHOWN:,} more", ""]]
+        orders = "1 order" if self.orders == 1 else f"{self.orders:,} orders"
+        lines = [f"{orders}, of which {len(self.per_step) + len(self.rejected):,} may differ."]
+        if rows:
+            lines += [layout(["order", heading(self.by)], rows), *self._verdict()]
+        else:
+            lines.append("No order is proved correct, so none is the best.")
+        if faults:
+            lines += ["", typeset.table(faults, ["not ranked", "because it"])]
         return "\n".join([*lines, *self.notes])
+
+    def _verdict(self) -> Iterator[str]:
+        if self.best is not None:
+            tied = sum(region == self.regions[self.best] for region in self.regions.values()) - 1
+            if tied > 0 and tied == len(self.per_step) - 1:
+                yield f"Best: {show_order(self.best)}, tied with all the others above."
+                return
+            company = f", tied with {tied:,} more" if tied > 0 else ""
+            yield f"Best: {show_order(self.best)}{company}."
+        elif self.parameter is not None:
+            for order, region in self.regions.items():
+                if region is not sp.S.EmptySet:
+                    yield f"Best for {show_set(region, self.parameter)}: {show_order(order)}."
+        if self.worst is not None and len(self.per_step) > 1:
+            yield f"Worst: {show_order(self.worst)}."
 
 
 def label(part: Kernel, target: Target) -> Any:
@@ -190,7 +211,10 @@ def _classes(clashes: Sequence[set[int]], *, turn: bool, mirror: bool) -> list[_
     return found
 
 
-def _distinct_orders(target: Target, parts: Sequence[Kernel], measure: Measure) -> list[_Word]:
+def _distinct_orders(
+    target: Target, parts: Sequence[Kernel], measure: Measure, *, invariant: bool
+) -> list[_Word]:
+    """One order of each class. Rotations and reversals count only if each update is `invariant`."""
     inside = _stays_in_support(target, parts, measure.start)
     phased = measure.record == "update"  # the states between commuting updates are recorded
     touched = list(map(_touched, parts))
@@ -202,13 +226,37 @@ def _distinct_orders(target: Target, parts: Sequence[Kernel], measure: Measure) 
             clashes[j].add(i)
     reversible = (
         inside
+        and invariant
         and (measure.is_spectral or measure.by == "variance")
         and not any(node.switches() for part in parts for node in part.nodes)
         and all(balanced_entries(chain_on(k, target).operator, target.law) for k in parts)
     )
-    turn = (inside and measure.is_spectral) or (reversible and phased)
+    turn = (inside and invariant and measure.is_spectral) or (reversible and phased)
     mirror = reversible and not (phased and any(len(part.phases) > 1 for part in parts))
     return _classes(clashes, turn=turn, mirror=mirror)
+
+
+def _standings(
+    target: Target,
+    sweeps: Sequence[Kernel],
+    invariances: Mapping[Kernel, Verdict],
+    jobs: int | None,
+) -> list[Standing]:
+    """The standing of each sweep, with as few proofs as two theorems allow.
+
+    A composition of updates that keep the target keeps it, so only ergodicity is in question. And
+    a Gibbs update can always stay put, so a sweep of them can make the move of any one alone: all
+    their orders have the same classes, and period 1.
+    """
+    if not any(isinstance(label(part, target), Kernel) for part in invariances):
+        return [standing(sweeps[0])] * len(sweeps)
+    unbiased = all(keeps_exactly(part, verdict) for part, verdict in invariances.items())
+
+    def judged(sweep: Kernel) -> Standing:
+        sweep = replace(sweep)  # a copy, so that its matrix is not kept
+        return Standing() if unbiased and ergodicity(sweep) else standing(sweep)
+
+    return spread(judged, sweeps, jobs)
 
 
 def best_order(
@@ -222,7 +270,9 @@ def best_order(
     record: str = "step",
     jobs: int | None = None,
 ) -> OrderSearch:
-    """Rank all orders of a sweep's updates by a measure of `compare`.
+    """Rank the correct orders of a sweep's updates by a measure of `compare`.
+
+    With a collapsed update some orders may be wrong, and with Metropolis updates reducible.
 
     >>> import exact_gibbs as eg
     >>> staircase = {(0, 0, 0): 1, (1, 0, 0): 100, (1, 1, 0): 100**2, (1, 1, 1): 100**3}
@@ -235,59 +285,102 @@ def best_order(
         Measure.read(by, observable, start, epsilon, record),
     )
     labels = [label(part, target) for part in parts]
-    words = {tuple(labels[i] for i in w): w for w in _distinct_orders(target, parts, measure)}
-    sweeps = [systematic_scan(target, [parts[i] for i in word]) for word in words.values()]
-    total = factorial(len(parts))
+    invariances = {part: invariance(part, target) for part in parts}
+    invariant = all(verdict.holds for verdict in invariances.values())
+    sweeps = {
+        tuple(labels[i] for i in word): systematic_scan(target, [parts[i] for i in word])
+        for word in _distinct_orders(target, parts, measure, invariant=invariant)
+    }
+    measure.check(first := next(iter(sweeps.values())))
+    standings = dict(zip(sweeps, _standings(target, list(sweeps.values()), invariances, jobs)))
+    running = {order: sweep for order, sweep in sweeps.items() if standings[order].competes}
+    listed, barred_at = list(running.values()), [standings[order].barred_at for order in running]
+    unranked = OrderSearch(
+        by=measure.by,
+        best=None,
+        worst=None,
+        per_step={},
+        regions={},
+        orders=factorial(len(parts)),
+        parameter=first.parameters[0] if len(first.parameters) == 1 else None,
+        notes=tuple(_exceptions({order: standings[order] for order in running})),
+        rejected={order: standings[order].fault for order in sweeps if order not in running},
+    )
+    if not running:
+        order, judged = next(iter(standings.items()))
+        return replace(unranked, notes=tuple(judged.sentences(f"The order {show_order(order)}")))
+
+    def searched(profiles: Sequence[Profile]) -> OrderSearch:
+        entrants = map(Entrant, listed, profiles, [ONE] * len(listed), barred_at)
+        return _search(unranked, dict(zip(running, entrants)), measure)
 
     def exactly() -> OrderSearch:
-        return _search(measure, dict(zip(words, measure.profiles(sweeps, jobs, keep=False))), total)
+        return searched(measure.profiles(listed, barred_at, first.domain, jobs, keep=False))
 
     def by_bounds() -> OrderSearch:
-        ends = spread(lambda k: measure.bounds(replace(k), DIGITS + 1), sweeps, jobs)
-        return _search_by_bounds(measure, dict(zip(words, ends)), total)
+        ends = spread(lambda k: measure.bounds(replace(k), DIGITS + 1), listed, jobs)
+        if not relative_error(first):
+            return _search_by_bounds(unranked, dict(zip(running, ends)), measure)
+        # The bounds are far closer together than rounding, so either end serves as the figure.
+        result = searched([Profile.of(finite(low), Domain()) for low, _ in ends])
+        notes = (*result.notes, measure.note(separated=True))
+        return replace(result, per_step=measure.shown(result.per_step, ends), notes=notes)
 
-    return measure.settle(sweeps[:1], exactly, by_bounds)
+    return measure.settle(listed[:1], exactly, by_bounds)
 
 
-def _search_by_bounds(measure: Measure, ends: dict[Any, Any], total: int) -> OrderSearch:
+def _exceptions(standings: Mapping[Any, Standing]) -> list[str]:
+    """The special values at which orders are not correct, said once if all share them."""
+    first, *others = list(standings.values()) or [Standing()]
+    if all(other.sentences("") == first.sentences("") for other in others):
+        return first.sentences("the sweep")
+    return [
+        line
+        for order, judged in standings.items()
+        for line in judged.sentences(f"the order {show_order(order)}")
+    ]
+
+
+def _search_by_bounds(unranked: OrderSearch, ends: dict[Any, Any], measure: Measure) -> OrderSearch:
     orders = sorted(ends, key=ends.__getitem__)
     lows, highs = zip(*map(ends.__getitem__, orders))
     separated = all(highs[0] < low for low in lows[1:])
     regions = dict.fromkeys(orders, sp.S.EmptySet) | {orders[0]: sp.S.Reals}
-    return OrderSearch(
-        by=measure.by,
+    return replace(
+        unranked,
         best=orders[0] if separated else None,
         worst=orders[-1] if all(high <= lows[-1] for high in highs[:-1]) else None,
         per_step=measure.shown(dict(zip(orders, lows)), list(ends.values())),
         regions=regions if separated else {},
-        orders=total,
-        parameter=None,
         notes=(measure.note(separated=separated),),
     )
 
 
-def _search(measure: Measure, profiles: dict[Any, Profile], total: int) -> OrderSearch:
-    symbols = list(next(iter(profiles.values())).domain.symbols.values())
+def _search(unranked: OrderSearch, entrants: dict[Any, Entrant], measure: Measure) -> OrderSearch:
+    symbols = list(next(iter(entrants.values())).profile.domain.symbols.values())
+    orders = list(entrants)
     if not symbols:
         rank = cmp_to_key(partial(compare_at, point={}))
-        profiles = dict(sorted(profiles.items(), key=lambda item: rank(item[1].pieces[0].poly)))
-    orders, ones = list(profiles), [ONE] * len(profiles)
-    best = worst = orders[0] if len(orders) == 1 else None
-    regions, notes = {}, []
+        orders.sort(key=lambda order: rank(entrants[order].profile.pieces[0].poly))
+    listed = [entrants[order] for order in orders]
+    best = worst = orders[0] if len(orders) == 1 and not listed[0].barred_at else None
+    regions, notes = {}, list(unranked.notes)
     try:
-        low, high = (ranking(list(profiles.values()), ones, side) for side in (1, -1))
-        least, most = (frozenset.intersection(*(own for _, own in side)) for side in (low, high))
+        low, high = (winners(listed, measure, side) for side in (1, -1))
+        least, most = (
+            frozenset.intersection(*(ahead for _, ahead in side)) for side in (low, high)
+        )
         best, worst = orders[min(least)] if least else None, orders[max(most)] if most else None
-        regions = {o: as_set(c for c, own in low if i in own) for i, o in enumerate(orders)}
+        regions = {o: as_set(c for c, ahead in low if i in ahead) for i, o in enumerate(orders)}
+        notes += rounding_notes(low, listed)
     except (UndecidedError, TooLargeError) as error:
         notes.append(f"The regions are not decided: {error}.")
-    return OrderSearch(
-        by=measure.by,
+    return replace(
+        unranked,
         best=best,
         worst=worst,
-        per_step={order: profile.expr() for order, profile in profiles.items()},
+        per_step={order: entrants[order].profile.expr() for order in orders},
         regions=regions,
-        orders=total,
         parameter=symbols[0] if len(symbols) == 1 else None,
         notes=tuple(notes),
     )

@@ -1,7 +1,8 @@
-"""Which kernel is best at equal cost, and for which values of a parameter."""
+"""Which correct kernel is best at equal cost, and for which values of a parameter."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -9,20 +10,22 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs import latex
-from exact_gibbs.analysis.rates import never_forgets
 from exact_gibbs.arithmetic.domain import Domain
 from exact_gibbs.arithmetic.polynomials import Z
-from exact_gibbs.arithmetic.profiles import Profile, as_set, ranking
+from exact_gibbs.arithmetic.profiles import Profile, as_set
 from exact_gibbs.arithmetic.scalars import Scalar, to_sympy
-from exact_gibbs.arithmetic.stationary import keeps
 from exact_gibbs.comparison.costs import read_costs
 from exact_gibbs.comparison.grids import spread
 from exact_gibbs.comparison.measures import DIGITS, Measure, finite
+from exact_gibbs.comparison.standings import different_laws, standing
+from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error
+from exact_gibbs.comparison.winners import rounding_notes, tied_at, winners
 from exact_gibbs.comparison.wording import UNITS, heading, layout, show_set, show_value
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import require_kernel
-from exact_gibbs.targets.target import Target
+
+NOT_RANKED = "not ranked"
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,11 +33,12 @@ class Comparison(latex.Typeset):
     """Kernels ranked by one measure, for which less is better. All dicts are by name.
 
     `per_step` counts time in steps. `per_update` counts it in units of cost: rate^(1/cost), or a
-    mixing time or variance times the cost; None where the cost is unknown.
+    mixing time or variance times the cost; None where the cost is unknown. A kernel that is wrong
+    or undecided is not ranked, and has None in both.
     """
 
     by: str
-    per_step: dict[Any, sp.Expr]
+    per_step: dict[Any, sp.Expr | None]
     per_update: dict[Any, sp.Expr | None]
     costs: dict[Any, sp.Expr | None]
     fastest: Any
@@ -47,16 +51,35 @@ class Comparison(latex.Typeset):
     parameter: sp.Symbol | None
     notes: tuple[str, ...] = ()
     unit: str = "update"
+    correct: dict[Any, bool | None] = field(default_factory=dict)
+    """As `verify` has it, for all values of the parameters. A bare matrix need only be ergodic."""
+    no_winner: sp.Set = sp.S.EmptySet
+    """The values of the parameter at which no kernel is correct."""
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A header and rows of text, for reports."""
-        columns = self.costs, self.per_step, self.per_update
-        rows = [[str(name), *(show_value(own[name]) for own in columns)] for name in self.per_step]
+        rows = [[str(name), *self._cells(name, show_value, str)] for name in self.per_step]
         cost = f"{UNITS[self.unit]} per step"
         return ["kernel", cost, heading(self.by), heading(self.by, self.unit)], rows
 
+    def _cells(
+        self, name: Any, show: Callable[[sp.Expr], str], words: Callable[[str], str]
+    ) -> list[str]:
+        values = self.costs[name], self.per_step[name], self.per_update[name]
+        cells = [words("unknown") if value is None else show(value) for value in values]
+        if self.per_step[name] is None:
+            cells[1:] = words(NOT_RANKED), words(NOT_RANKED)
+        return cells
+
     def verdict(self) -> list[str]:
         """Who wins and where, in sentences."""
+        nobody = (
+            "No kernel is proved correct"
+            if None in self.correct.values()
+            else "No kernel is correct"
+        )
+        if all(value is None for value in self.per_step.values()):
+            return [f"{nobody}, so none wins."]
         if self.ties is None:
             if self.fastest is None:
                 return ["No winner is decided."]
@@ -64,19 +87,19 @@ class Comparison(latex.Typeset):
         if self.parameter is None:
             best = "the best are tied" if self.fastest is None else f"{self.fastest} wins"
             return [f"At equal cost {best}."]
-        parts = [(f"{name} wins", region) for name, region in self.regions.items()]
+        parts = [(f"At equal cost {name} wins", region) for name, region in self.regions.items()]
+        parts += [("At equal cost the best are tied", self.ties), (nobody, self.no_winner)]
         return [
-            f"At equal cost {what} for {show_set(region, self.parameter)}."
-            for what, region in [*parts, ("the best are tied", self.ties)]
+            f"{what} for {show_set(region, self.parameter)}."
+            for what, region in parts
             if region is not sp.S.EmptySet
         ]
 
     def _typeset(self) -> str:
-        def cell(value: sp.Expr | None) -> str:
-            return latex.words("unknown") if value is None else latex.figure(value)
-
-        columns = self.costs, self.per_step, self.per_update
-        rows = ([latex.words(name), *(cell(own[name]) for own in columns)] for name in self.costs)
+        rows = (
+            [latex.words(name), *self._cells(name, latex.figure, latex.words)]
+            for name in self.costs
+        )
         table = latex.table(rows, "l|ccc", [latex.words(title) for title in self.table()[0]])
         return latex.lines([table, *latex.paragraph(" ".join([*self.verdict(), *self.notes]))])
 
@@ -102,36 +125,21 @@ def _always_below(first: Profile, second: Profile, power: Scalar) -> bool:
     )
 
 
-def _cautions(kernels: Mapping[Any, Kernel]) -> Iterator[str]:
-    """What makes a ranking mean less than it seems to."""
-    if len({(k.space.names, k.space.values) for k in kernels.values()}) > 1:
-        yield "The kernels are on different spaces."
-    yield from dict.fromkeys(note for kernel in kernels.values() for note in kernel.notes)
-    laws: dict[Any, Any] = {}
-    for name, kernel in kernels.items():
-        if "chain" not in vars(kernel) and kernel.space.size > 2**12:  # it was never listed
+def _winner_by_signs(entrants: Sequence[Entrant], measure: Measure) -> int | None:
+    """The entrant that signs alone show to be the best for all values of the parameters."""
+    priced = [measure.at_cost(entrant.profile, entrant.cost) for entrant in entrants]
+    for i, (profile, cost) in enumerate(priced):
+        rivals = priced[:i] + priced[i + 1 :]
+        if entrants[i].barred_at:
             continue
-        if kernel.target is not None:
-            operator, states = kernel.chain
-            kept = keeps(operator, kernel.base.law_on(states))
-            if not kept and (kernel.rounding or kernel.base.rounding):
-                yield f"{name} has rounded numbers, and does not keep its target exactly."
-            elif not kept:
-                yield f"{name} does not keep its target, so speed does not make it right."
-            other, first = laws.setdefault(
-                (kernel.space.names, kernel.space.values), (name, kernel)
-            )
-            if not same_target(first.base, kernel.base):
-                yield f"{other} and {name} have different targets."
-        if never_forgets(kernel):
-            yield f"{name} is reducible or periodic: it never forgets its start."
-
-
-def same_target(first: Target, second: Target) -> bool:
-    """Whether two targets on one space are the same law."""
-    return first is second or (
-        first.states == second.states and not (first.law - second.law).numerators.any()
-    )
+        if all(_always_below(profile, rival, cost / price) for rival, price in rivals):
+            if not any(relative_error(entrant.kernel) for entrant in entrants):
+                return i
+            point = profile.domain.example()
+            with suppress(UndecidedError, TooLargeError):
+                if point is not None and tied_at(point, i, entrants, measure) == {i}:
+                    return i
+    return None
 
 
 def compare(
@@ -147,6 +155,9 @@ def compare(
     jobs: int | None = None,
 ) -> Comparison:
     """Rank kernels at equal cost, `by` their "rate", "mixing_time" or "variance".
+
+    Only kernels that `verify` finds correct are ranked, and only against others for the same law.
+    Figures that differ by no more than rounded numbers can cause are a tie.
 
     The rate is 1 − gap, or that of an observable's mean from a start. A step costs the variables
     that it redraws. `update_costs` prices the update of a variable or a tuple of them instead, and
@@ -168,71 +179,120 @@ def compare(
     joint = reduce(Domain.join, (kernel.domain for kernel in kernels.values()))
     prices = read_costs(kernels, costs, update_costs, joint)
     unit = "unit of cost" if costs or update_costs else "update"
-    listed = list(kernels.values())
+    for kernel in kernels.values():
+        measure.check(kernel)
+    standings = {name: standing(kernel) for name, kernel in kernels.items()}
+    running = {name: kernel for name, kernel in kernels.items() if standings[name].competes}
+    listed, barred_at = list(running.values()), [standings[name].barred_at for name in running]
+    notes = list(dict.fromkeys(note for kernel in kernels.values() for note in kernel.notes))
+    notes += [line for name in kernels for line in standings[name].sentences(name)]
+    obstacle = _obstacle(running, prices)
+    unranked = Comparison(
+        by=measure.by,
+        per_step=dict.fromkeys(kernels),
+        per_update=dict.fromkeys(kernels),
+        costs={name: None if cost is None else to_sympy(cost) for name, cost in prices.items()},
+        fastest=None,
+        regions={},
+        ties=None,
+        parameter=_only_parameter(joint),
+        notes=(*notes, obstacle) if obstacle else tuple(notes),
+        unit=unit,
+        correct={name: standings[name].correct for name in kernels},
+    )
 
-    def ranked(profiles: Iterable[Profile]) -> Comparison:
-        return _ranked(kernels, measure, dict(zip(kernels, profiles)), prices, unit)
+    def entered(profiles: Iterable[Profile]) -> dict[Any, Entrant]:
+        return {
+            name: Entrant(running[name], profile, prices[name], barred)
+            for name, profile, barred in zip(running, profiles, barred_at)
+        }
+
+    def ranked(entrants: Mapping[Any, Entrant]) -> Comparison:
+        measured = _with_figures(unranked, entrants, measure)
+        return measured if obstacle else _with_winners(measured, entrants, measure)
+
+    def exactly() -> Comparison:
+        profiles = measure.profiles(listed, barred_at, joint, jobs)
+        if profiles:
+            return ranked(entered(profiles))
+        nowhere, everywhere = sp.S.EmptySet, sp.S.Reals
+        regions = dict.fromkeys(kernels, nowhere)
+        return replace(unranked, regions=regions, ties=nowhere, no_winner=everywhere)
 
     def by_bounds() -> Comparison:
         """The likely winner at the worst that it may be, against the others at their best."""
         ends = spread(lambda k: measure.bounds(k, DIGITS + 1), listed, jobs)
-        likely = ranked(Profile.of(finite(low), Domain()) for low, _ in ends).fastest
-        found = ranked(
-            Profile.of(finite(high if name == likely else low), Domain())
-            for name, (low, high) in zip(kernels, ends)
-        )
-        separated = found.ties is None or (likely is not None and found.fastest == likely)
+        result = ranked(entered(Profile.of(finite(low), Domain()) for low, _ in ends))
+        likely = result.fastest
+        separated = result.ties is None or TO_ROUNDING in result.notes
+        if likely is not None:
+            figures = (high if name == likely else low for name, (low, high) in zip(running, ends))
+            result = ranked(entered(Profile.of(finite(value), Domain()) for value in figures))
+            separated = result.fastest == likely or TO_ROUNDING in result.notes
         return replace(
-            found if separated else replace(found, fastest=None, regions={}, ties=None),
-            per_step=measure.shown(found.per_step, ends),
-            per_update=measure.shown(found.per_update, ends),
-            notes=(*found.notes, measure.note(separated=separated)),
+            result if separated else replace(result, fastest=None, regions={}, ties=None),
+            per_step=measure.shown(result.per_step, ends),
+            per_update=measure.shown(result.per_update, ends),
+            notes=(*result.notes, measure.note(separated=separated)),
         )
 
-    return measure.settle(listed, lambda: ranked(measure.profiles(listed, jobs)), by_bounds)
+    return exactly() if joint.symbols else measure.settle(listed, exactly, by_bounds)
 
 
-def _ranked(
-    kernels: Mapping[Any, Kernel],
-    measure: Measure,
-    profiles: Mapping[Any, Profile],
-    prices: Mapping[Any, Scalar | None],
-    unit: str,
+def _only_parameter(domain: Domain) -> sp.Symbol | None:
+    return next(iter(domain.symbols.values())) if len(domain.symbols) == 1 else None
+
+
+def _obstacle(kernels: Mapping[Any, Kernel], prices: Mapping[Any, Scalar | None]) -> str:
+    """Why these correct kernels cannot be set against each other; empty if they can."""
+    if pair := different_laws(kernels):
+        return (
+            f"{pair[0]} and {pair[1]} have different targets, so neither can stand in for the "
+            "other; give them one target to rank them."
+        )
+    if unpriced := [str(name) for name in kernels if prices[name] is None]:
+        return f"A ranking needs the cost of a step of {', '.join(unpriced)}; give it."
+    return ""
+
+
+def _with_figures(
+    result: Comparison, entrants: Mapping[Any, Entrant], measure: Measure
 ) -> Comparison:
-    priced = {n: measure.at_cost(profiles[n], c) for n, c in prices.items() if c is not None}
-    domain = next(iter(profiles.values())).domain
-    notes = list(_cautions(kernels))
-    notes += [
-        f"The figures of {name} may fail at exceptional values: {profile.doubt}."
-        for name, profile in profiles.items()
-        if profile.doubt
-    ]
-    fastest, regions, ties = None, {}, None
-    if unpriced := [str(name) for name in kernels if name not in priced]:
-        notes.append(f"A ranking needs the cost of a step of {', '.join(unpriced)}; give it.")
-    else:
-        try:
-            cells = ranking(*zip(*priced.values()))
-            for i, name in enumerate(kernels):
-                regions[name] = as_set(cell for cell, best in cells if best == {i})
-                fastest = name if all(best == {i} for _, best in cells) else fastest
-            ties = as_set(cell for cell, best in cells if len(best) > 1)
-        except (UndecidedError, TooLargeError) as error:
-            for name, (own, cost) in priced.items():
-                rivals = (pair for other, pair in priced.items() if other != name)
-                if all(_always_below(own, rival, cost / price) for rival, price in rivals):
-                    fastest = name
-            if fastest is None:
-                notes.append(f"The regions are not decided: {error}.")
-    return Comparison(
-        by=measure.by,
-        per_step={name: profile.expr() for name, profile in profiles.items()},
-        per_update=dict.fromkeys(kernels) | {n: p.expr(1 / c) for n, (p, c) in priced.items()},
-        costs={name: None if c is None else to_sympy(c) for name, c in prices.items()},
-        fastest=fastest,
+    per_step, per_update, notes = dict(result.per_step), dict(result.per_update), list(result.notes)
+    for name, (_, profile, cost, _) in entrants.items():
+        per_step[name] = profile.expr()
+        if cost is not None:
+            priced, root = measure.at_cost(profile, cost)
+            per_update[name] = priced.expr(1 / root)
+        if profile.doubt:
+            notes.append(f"The figures of {name} may fail at exceptional values: {profile.doubt}.")
+    parameter = _only_parameter(next(iter(entrants.values())).profile.domain)
+    return replace(
+        result, per_step=per_step, per_update=per_update, parameter=parameter, notes=tuple(notes)
+    )
+
+
+def _with_winners(
+    result: Comparison, entrants: Mapping[Any, Entrant], measure: Measure
+) -> Comparison:
+    names, listed = list(entrants), list(entrants.values())
+    try:
+        cells = winners(listed, measure)
+        regions = dict.fromkeys(result.per_step, sp.S.EmptySet)
+        for i, name in enumerate(names):
+            regions[name] = as_set(cell for cell, best in cells if best == {i})
+        ties = as_set(cell for cell, best in cells if len(best) > 1)
+        no_winner = as_set(cell for cell, best in cells if not best)
+    except (UndecidedError, TooLargeError) as error:
+        if (winner := _winner_by_signs(listed, measure)) is not None:
+            return replace(result, fastest=names[winner])
+        return replace(result, notes=(*result.notes, f"The regions are not decided: {error}."))
+    always = (name for i, name in enumerate(names) if all(best == {i} for _, best in cells))
+    return replace(
+        result,
+        fastest=next(always, None),
         regions=regions,
         ties=ties,
-        parameter=next(iter(domain.symbols.values())) if len(domain.symbols) == 1 else None,
-        notes=tuple(notes),
-        unit=unit,
+        no_winner=no_winner,
+        notes=(*result.notes, *rounding_notes(cells, listed)),
     )

@@ -20,12 +20,14 @@ from exact_gibbs.arithmetic.numbers import sympy_rational
 from exact_gibbs.arithmetic.vectors import Vector
 from exact_gibbs.comparison.convex import Problem, minimise, roundings
 from exact_gibbs.comparison.measures import Measure
-from exact_gibbs.comparison.orders import label, show_update
+from exact_gibbs.comparison.orders import label, show_order, show_update
+from exact_gibbs.comparison.standings import keeps_exactly, standing
 from exact_gibbs.comparison.wording import heading, show_value
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_on
 from exact_gibbs.kernels.scans import random_scan, read_updates
+from exact_gibbs.prover import invariance
 from exact_gibbs.targets.observables import observed
 from exact_gibbs.targets.target import Target
 
@@ -34,7 +36,7 @@ _DIGITS = 8
 
 @dataclass(frozen=True, repr=False)
 class WeightSearch:
-    """Weights for `updates`, as `random_scan` takes them.
+    """Weights for `updates`, as `random_scan` takes them. Their scan is correct.
 
     No weights do better than `bounds[0]`, and these do at least as well as `bounds[1]`. If `exact`,
     they are the best, and both bounds are the `value`.
@@ -47,6 +49,7 @@ class WeightSearch:
     exact: bool
     _target: Target = field(compare=False)
     _measure: Measure = field(compare=False)
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -72,11 +75,7 @@ class WeightSearch:
             )
             low, high = (str(end).rstrip("0").rstrip(".") for end in (low, high))
             lines.append(f"With these weights, {what} is at most {high}; with any, at least {low}.")
-        if 0 in self.weights and never_forgets(self.kernel):
-            lines.append(
-                "With a weight of 0 this chain is not ergodic: it serves this observable only."
-            )
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
 
 def _of_two(target: Target, parts: Sequence[Kernel], measure: Measure) -> tuple[sp.Expr, sp.Expr]:
@@ -127,7 +126,7 @@ def _certified(
         weights = [sp.Rational(int(k), int(counts.sum())) for k in counts]
         if objective(np.maximum(counts / counts.sum(), 1e-10)) <= enough:
             scan = random_scan(target, parts, weights=weights)
-            if counts.all() or not never_forgets(scan):
+            if counts.all() or standing(scan).correct:
                 break
     else:
         weights = [sp.Rational(int(k) + 1, int((counts + 1).sum())) for k in counts]
@@ -136,9 +135,51 @@ def _certified(
     high, even = (measure.bounds(k, digits + 3)[1] for k in (scan, random_scan(target, parts)))
     if even < high:  # floats are blind to a gap below their rounding
         weights, high = [sp.Rational(1, len(parts))] * len(parts), even
-    size = high if f is not None else 1 - high
+    return weights, _shortened(low, high, measure, digits)
+
+
+def _shortened(
+    low: sp.Rational, high: sp.Rational, measure: Measure, digits: int
+) -> tuple[sp.Rational, sp.Rational]:
+    """Bounds rounded outwards, two places past the digits asked of the gap or the variance."""
+    size = high if measure.by == "variance" else 1 - high
     unit = sp.Integer(10) ** (len(str(size.p)) - len(str(size.q)) - digits - 2)
-    return weights, (max(sp.floor(low / unit) * unit, sp.S.Zero), sp.ceiling(high / unit) * unit)
+    return max(sp.floor(low / unit) * unit, sp.S.Zero), sp.ceiling(high / unit) * unit
+
+
+def _optimum(
+    target: Target, parts: Sequence[Kernel], measure: Measure, digits: int
+) -> tuple[list[sp.Expr], tuple[sp.Expr, sp.Expr], bool]:
+    """For updates that keep the target: weights, bounds on the best figure, and if it is met."""
+    if len(parts) == 1:
+        scan = random_scan(target, parts)
+        value = measure.profile(scan, scan.domain).expr()
+        return [sp.S.One], (value, value), True
+    if len(parts) == 2:
+        with suppress(TooLargeError):
+            w, value = _of_two(target, parts, measure)
+            if w not in (0, 1) or standing(random_scan(target, parts, weights=[w, 1 - w])).correct:
+                return [w, 1 - w], (value, value), True
+            # The best figure is a limit that no correct scan meets, so stop just short of it.
+            w = abs(w - sp.Rational(1, 10 ** (digits + 1)))
+            high = measure.bounds(random_scan(target, parts, weights=[w, 1 - w]), digits + 3)[1]
+            low = sympy_rational(bounds(value)[0])
+            return [w, 1 - w], _shortened(low, high, measure, digits), False
+    return *_certified(target, parts, measure, digits), False
+
+
+def _needed_rarely(
+    target: Target, parts: Sequence[Kernel], weights: Sequence[sp.Expr], digits: int
+) -> list[Kernel]:
+    """The updates that have a negligible weight, if the scan is not correct without them."""
+    rare = [k for k, w in zip(parts, weights) if w.is_Rational and 0 < w * 10**digits <= 1]
+    others = [k for k, w in zip(parts, weights) if w != 0 and k not in rare]
+    return rare if rare and others and not standing(random_scan(target, others)).correct else []
+
+
+def _require_correct(scan: Kernel, subject: str, mend: str) -> None:
+    if not (judged := standing(scan)).correct:
+        raise KernelError(f"{subject} {judged.fault}; {mend}. {judged.evidence}".rstrip())
 
 
 def best_weights(
@@ -154,6 +195,9 @@ def best_weights(
     For two updates the answer is exact. For more, which must be reversible, the bounds are proved,
     and the search aims for them to agree to `digits` digits of the gap or the variance.
 
+    The scan with these weights is correct. An update that does not keep the target gets weight 0.
+    One that is needed only for ergodicity keeps a tiny weight, and then the answer is not exact.
+
     >>> import exact_gibbs as eg
     >>> best_weights(eg.models.two_spins("1/2"), by="variance", observable="x").weights
     (2/3, 1/3)
@@ -167,17 +211,39 @@ def best_weights(
     if (even := random_scan(target, parts)).parameters:
         names = ", ".join(even.domain.symbols)
         raise KernelError(f"a search of weights needs a value for {names}; give it with subs")
-    if never_forgets(even):
-        raise KernelError("the scan is reducible or periodic whatever its weights; add an update")
+    measure.check(even)
+
+    def named(updates: Sequence[Kernel]) -> str:
+        return show_order([label(part, target) for part in updates])
+
+    invariances = {part: invariance(part, target) for part in parts}
+    usable = [part for part in parts if invariances[part].holds]
+    faults = [
+        f"{named([part])} does not keep the target"
+        if verdict.status == "refuted"
+        else f"{named([part])} could not be proved to keep the target"
+        for part, verdict in invariances.items()
+        if not verdict.holds
+    ]
+    if not usable:
+        raise KernelError(f"{', and '.join(faults)}; give updates that do")
+    # A mixture of updates that keep the target keeps it, and all positive weights allow the same
+    # moves. So if equal weights fail, all do.
+    subject = "whatever its weights, the scan"
+    if faults:
+        subject = f"{', and '.join(faults)}, and the scan of the other updates"
+    _require_correct(random_scan(target, usable), subject, "add an update")
+    chosen, ends, is_exact = _optimum(target, usable, measure, digits)
+    if not all(keeps_exactly(part, invariances[part]) for part in usable):
+        scan = random_scan(target, usable, weights=chosen)  # its bias depends on the weights
+        _require_correct(scan, "with the best weights, the scan", "compare chosen weights")
+    notes = [f"The update {fault}, so it is left out of the search." for fault in faults]
+    if rare := _needed_rarely(target, usable, chosen, digits):
+        notes.append(
+            f"Without {named(rare)} the scan is not ergodic, so a tiny weight is left there. "
+            "These weights serve this observable only: the rest of the state mixes very slowly."
+        )
+    remaining = iter(chosen)
+    weights = tuple(next(remaining) if part in usable else sp.S.Zero for part in parts)
     labels = tuple(label(part, target) for part in parts)
-    if len(parts) == 1:
-        value = measure.profile(even, even.domain).expr()
-        return WeightSearch(measure.by, labels, (sp.S.One,), (value, value), True, target, measure)
-    if len(parts) == 2:
-        with suppress(TooLargeError):
-            w, value = _of_two(target, parts, measure)
-            return WeightSearch(
-                measure.by, labels, (w, 1 - w), (value, value), True, target, measure
-            )
-    weights, ends = _certified(target, parts, measure, digits)
-    return WeightSearch(measure.by, labels, tuple(weights), ends, False, target, measure)
+    return WeightSearch(measure.by, labels, weights, ends, is_exact, target, measure, tuple(notes))

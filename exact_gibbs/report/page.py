@@ -23,6 +23,7 @@ def _content(study: Study) -> dict[str, Any]:
     found = {
         "checks": sections.checks(study),
         "faults": sections.faults(study),
+        "not_samplers": sections.not_samplers(study),
         "law": sections.target(study),
         "staying": study.attempt(
             "product and average", None, partial(sections.product_and_average, study)

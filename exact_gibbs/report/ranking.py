@@ -25,6 +25,7 @@ def _order(order: tuple[Any, ...] | None) -> list[str] | None:
 def comparison_data(found: Comparison) -> dict[str, Any]:
     kernels = {
         name: {
+            "correct": found.correct[name],
             "cost": _figure(found.costs[name], unit=found.unit),
             "per_step": _figure(value, unit="step"),
             "per_update": _figure(found.per_update[name], unit=found.unit),
@@ -38,6 +39,7 @@ def comparison_data(found: Comparison) -> dict[str, Any]:
         "fastest": found.fastest,
         "parameter": found.parameter,
         "ties": found.ties if found.parameter else None,
+        "no_winner": found.no_winner if found.parameter else None,
         "verdict": found.verdict(),
         "notes": list(found.notes),
     }
@@ -58,6 +60,9 @@ def orders_data(found: OrderSearch) -> dict[str, Any]:
         "best": _order(found.best),
         "worst": _order(found.worst),
         "classes": classes,
+        "rejected": [
+            {"order": _order(order), "reason": fault} for order, fault in found.rejected.items()
+        ],
         "notes": list(found.notes),
     }
 
@@ -71,4 +76,5 @@ def weights_data(found: WeightSearch) -> dict[str, Any]:
         "exact": found.exact,
         "lower": lower,
         "upper": upper,
+        "notes": list(found.notes),
     }

@@ -87,6 +87,7 @@ def as_data(survey: Survey) -> dict[str, Any]:
         "observable": survey.title,
         "start": show(survey.first),
         "distances_from": "worst" if survey.start is None else show(survey.start),
+        "correct": survey.standing.correct,
         "warnings": survey.warnings,
     }
     for key, exact, _, decimal, bounds, left_out in (

@@ -19,6 +19,7 @@ from exact_gibbs.arithmetic.scalars import to_sympy
 from exact_gibbs.arithmetic.vectors import Vector
 from exact_gibbs.arithmetic.walks import step_bits
 from exact_gibbs.comparison.rankings import Comparison, compare
+from exact_gibbs.comparison.standings import standing
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import closed_laws, reference
@@ -114,6 +115,12 @@ def faults(study: Study) -> dict[str, Any]:
         for name in study.kernels
         if study.results[name].invariance.status == "refuted"
     }
+
+
+def not_samplers(study: Study) -> dict[str, str]:
+    """What is amiss with each kernel that has a target, and whose speed is no merit."""
+    standings = {name: standing(k) for name, k in study.kernels.items() if k.target is not None}
+    return {name: judged.fault for name, judged in standings.items() if not judged.competes}
 
 
 def product_and_average(study: Study) -> dict[str, Any] | None:
@@ -279,9 +286,11 @@ def spectrum(study: Study) -> dict[str, Any] | None:
 
 
 def ranked(result: Comparison) -> list[str]:
-    """The names, with the winner first and the others by their rates."""
+    """The names: the winner, the others by their rates, and last those that are not ranked."""
     rates = {name: 2 if rate is None else float(rate) for name, rate in result.per_update.items()}
-    return sorted(rates, key=lambda name: (name != result.fastest, rates[name]))
+    return sorted(
+        rates, key=lambda name: (name != result.fastest, result.per_step[name] is None, rates[name])
+    )
 
 
 def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:

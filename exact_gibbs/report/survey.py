@@ -13,15 +13,17 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs import limits, prover, typeset
+from exact_gibbs import limits, typeset
 from exact_gibbs.analysis import spectra, variances
 from exact_gibbs.analysis.bottlenecks import conductance
 from exact_gibbs.analysis.closed_forms import ClosedForm, closed_form
 from exact_gibbs.analysis.coupling import coupon_collector, dobrushin
 from exact_gibbs.analysis.distances import distance, distance_bounds
 from exact_gibbs.analysis.mixing_times import mixing_time
+from exact_gibbs.arithmetic.scalars import show_point
 from exact_gibbs.arithmetic.stationary import is_rational
 from exact_gibbs.arithmetic.walks import step_bits
+from exact_gibbs.comparison.standings import Standing, standing
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import reference
@@ -44,6 +46,16 @@ _VARIANCES: dict[str, Callable[[Kernel, Any], sp.Expr]] = {
     "effective_sample_size": variances.effective_sample_size,
 }
 _LOCAL = ("closed_form", "rate", "dobrushin_coefficient", "coupon_bound")  # need no list of states
+_MERITS = (  # a wrong kernel can excel in these, so they are not given for one
+    "spectral_gap",
+    "mixing_time",
+    "rate",
+    "autocovariance",
+    *_VARIANCES,
+    "conductance",
+    "dobrushin_coefficient",
+    "coupon_bound",
+)
 _AFTER = {  # a figure is not tried if this easier one was left out
     **dict.fromkeys(list(_VARIANCES)[1:], "asymptotic_variance"),
     **{f"distance_{2 * t}": f"distance_{t}" for t in STEPS},
@@ -85,6 +97,8 @@ class Survey:
         import_module("scipy.sparse.csgraph")  # now, since a timer must not cut an import short
 
     def _attempt(self, key: str, figures: Callable[[], Iterator[Figure]]) -> list[Figure]:
+        if key in _MERITS and self._is_wrong_sampler:
+            return [Figure(key, left_out="the kernel is wrong, so its speed is no merit")]
         reason = self._too_costly.get(_AFTER.get(key, ""), "")
         if not (reason := reason or (self._unlisted if key not in _LOCAL else "")):
             try:
@@ -123,19 +137,31 @@ class Survey:
         return len(self.kernel.chain.states)
 
     @cached_property
+    def standing(self) -> Standing:
+        """Whether the kernel is correct; undecided if there is no time to find out."""
+        try:
+            with self.limit():
+                return standing(self.kernel)
+        except TooLargeError:
+            return Standing(None, "was not checked", "Run verify, or allow more with --seconds.")
+
+    @property
+    def _is_wrong_sampler(self) -> bool:
+        """A bare matrix claims no target, so its figures only describe it."""
+        is_wrong = self.standing.correct is False and not self.standing.competes
+        return is_wrong and self.kernel.target is not None
+
+    @property
     def warnings(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        found = []
-        checks = [prover.invariance] * (self.kernel.target is not None) + [prover.ergodicity]
-        for check in checks:
-            try:
-                with self.limit():
-                    verdict = check(self.kernel)
-                if not verdict:
-                    found.append(f"{verdict.claim} is {verdict.status}. {verdict.reason}")
-            except TooLargeError:
-                found.append(f"{check.__name__} was not checked; run verify.")
-        return found
+        judged = self.standing
+        if not judged.competes:
+            return [f"The kernel {judged.fault}. {judged.evidence}".rstrip()]
+        return [
+            f"At {show_point(point)} the kernel {there.fault}, so the figures are no merit there. "
+            f"{there.evidence}".rstrip()
+            for point, there in judged.exceptions
+        ]
 
     @cached_property
     def sections(self) -> dict[str, list[Figure]]:

@@ -42,10 +42,30 @@ def test_the_table_shows_formulas_and_says_what_is_left_out(capsys):
     assert "needs a value for r; give it with --set r=..." in text
 
 
-def test_a_wrong_kernel_gets_a_warning(capsys):
+MERITS = ["spectral_gap", "mixing_time", "rate", "asymptotic_variance", "effective_sample_size"]
+
+
+def test_a_wrong_kernel_gets_a_warning_and_no_figure_of_merit(capsys):
     found = rates(capsys, MODELS / "collapsed.toml")
-    assert found["right"]["warnings"] == []
-    assert found["wrong"]["warnings"][0].startswith("invariance is refuted")
+    right, wrong = found["right"], found["wrong"]
+    assert (right["correct"], right["warnings"], wrong["correct"]) == (True, [], False)
+    assert wrong["warnings"][0].startswith("The kernel does not keep its target")
+    assert all("exact" in right[key] and "wrong" in wrong[key]["left_out"] for key in MERITS)
+    assert wrong["mean"] == right["mean"] and "exact" in wrong["distance_1"]
+
+
+def test_a_reducible_kernel_has_no_figure_of_merit(capsys, tmp_path):
+    path = tmp_path / "stuck.toml"
+    path.write_text("weight = [1, 0, 0, 9]\n[variables]\nx = [0, 1]\ny = [0, 1]\n")
+    stuck = rates(capsys, path, "--start", "1,1")["random"]  # it starts within 1/10 of the target
+    assert "not ergodic" in stuck["warnings"][0]
+    assert all("wrong" in stuck[key]["left_out"] for key in MERITS)
+
+
+def test_a_bare_matrix_that_is_periodic_is_still_described(capsys, tmp_path):
+    (path := tmp_path / "flip.csv").write_text("0,1\n1,0\n")
+    (flip,) = rates(capsys, path).values()
+    assert (flip["correct"], flip["spectral_gap"]["exact"]) == (False, "0")
 
 
 def test_a_bare_matrix_with_labels(capsys):

@@ -85,12 +85,6 @@ def test_weights_of_a_chain_that_floats_take_for_reducible():
         comparison.best_weights(cold, by="variance", observable="s0")
 
 
-def test_a_refusal_names_the_value_that_causes_it():
-    flip = eg.from_matrix([["1 - p", "p"], ["p", "1 - p"]], assume="0 <= p <= 1", cost=1)
-    with pytest.raises(eg.ExactGibbsError, match=r"at p = 0, .* 2 closed classes.*assume"):
-        comparison.compare({"flip": flip}, "state", by="variance")
-
-
 @pytest.mark.parametrize("bond", ["exp({}/10*{{}}*{{}})", "sqrt(2) + {}/10*{{}}*{{}}"])
 def test_a_recurrence_past_the_limit_is_refused_before_it_is_sought(bond, monkeypatch):
     monkeypatch.setattr(recurrences, "minimal", None)

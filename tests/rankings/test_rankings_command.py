@@ -36,6 +36,22 @@ def test_json(run):
     assert data["kernels"]["random"]["region"] == "Interval.open(-1, -1/3)"
 
 
+def test_a_wrong_kernel_has_no_figures(run):
+    data = run("collapsed.toml", "--observable x --json")
+    wrong = data["kernels"]["wrong"]
+    assert (data["fastest"], data["kernels"]["right"]["correct"]) == ("right", True)
+    assert (wrong["correct"], wrong["per_step"], wrong["per_update"]) == (False, None, None)
+    assert "none wins" in run("collapsed.toml", "--kernel wrong")
+    data = run("collapsed.toml", "--search orders --kernel wrong --json")
+    assert (len(data["classes"]), len(data["rejected"])) == (2, 4)
+
+
+def test_a_reducible_network_has_no_winner(run, corpus):
+    data = run(corpus / "asia.bif", "--json")
+    assert (data["fastest"], data["verdict"]) == (None, ["No kernel is correct, so none wins."])
+    assert run(corpus / "asia.bif", "--search orders --json")["best"] is None
+
+
 def test_measures_and_costs(run):
     assert run("two_spins.toml", "--observable x --json")["by"] == "variance"
     assert run("two_spins.toml", "--set r=1/2 --start 1,1 --json")["by"] == "mixing_time"
@@ -61,6 +77,8 @@ def test_searches(run):
         ("two_spins.toml", "--cost sweep=2", "no kernel"),
         ("two_spins.toml", "--by variance", "needs an observable"),
         ("two_spins.toml", "--jobs 0", "number of workers"),
+        ("collapsed.toml", "--kernel wrong --observable q", "no variable"),
+        ("collapsed.toml", "--kernel wrong --start 7,7,7", "not a value"),
         ("weather.csv", "--search orders", "--target"),
     ],
 )

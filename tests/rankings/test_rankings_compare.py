@@ -42,7 +42,7 @@ def test_for_the_mean_of_x_the_winner_changes():
 
 def test_closed_ends_where_the_support_changes():
     found = compare(scans(models.two_spins(assume="-1 <= r <= 1")))
-    assert (found.fastest, found.ties) == (None, FiniteSet(-1, 1))
+    assert (found.fastest, found.ties, found.no_winner) == (None, sp.EmptySet, FiniteSet(-1, 1))
     found = compare(scans(models.two_spins(assume="0 <= r <= 1/2")))
     assert found.regions["sweep"] == Interval(0, Q(1, 2))
 
@@ -143,14 +143,7 @@ def test_variance_and_mixing_time():
     kernels["stuck"] = eg.gibbs(kernels["sweep"].target, "x")
     found = compare(kernels, by="mixing_time", epsilon="1/100")
     assert found.per_update["sweep"] == 2 * eg.mixing_time(kernels["sweep"], "1/100")
-    assert (found.fastest, found.per_step["stuck"]) == ("sweep", sp.oo)
-
-
-def test_cautions():
-    target = eg.Target(BITS, [1, 2, 3, 4])
-    kernels = {"all": eg.synchronous_scan(target), "other": eg.gibbs(eg.Target(BITS), "x")}
-    notes = " ".join(compare(kernels).notes)
-    assert "all does not keep" in notes and "different targets" in notes and "reducible" in notes
+    assert (found.fastest, found.per_step["stuck"]) == ("sweep", None)
 
 
 @settings(max_examples=25)
@@ -165,15 +158,18 @@ def test_regions_agree_with_comparisons_at_points(weights, question, cost):
     target = eg.Target(BITS, [1, *weights], assume="0 <= t <= 1")
     kernels = scans(target)
     whole = compare(kernels, **question, costs={"sweep": cost})
-    points = {Q(k, 6) for k in range(7)} | {t for t in whole.ties.boundary if t.is_Rational}
+    points = {Q(k, 6) for k in range(7)} | {
+        t for t in (whole.ties | whole.no_winner).boundary if t.is_Rational
+    }
     for t in points:
         at = compare(
             {n: k.subs(t=t) for n, k in kernels.items()}, **question, costs={"sweep": cost}
         )
         winners = [name for name, region in whole.regions.items() if t in region]
         assert winners == [at.fastest] * (at.fastest is not None)
-        assert (t in whole.ties) == (at.fastest is None)
-        for name, value in at.per_update.items():
+        assert (t in whole.ties, t in whole.no_winner) == (0 in at.ties, 0 in at.no_winner)
+        for name in filter(at.correct.get, kernels):
+            value = at.per_update[name]
             general = whole.per_update[name].subs("t", t)
             assert general == value or abs(sp.N(general - value, 30)) < 1e-25
 

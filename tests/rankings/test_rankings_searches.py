@@ -102,7 +102,7 @@ def test_two_blocks_beat_a_grid(question, rule):
     near = Q(str(sp.N(found.weights[0], 12)))
     grid = {
         w: eg.random_scan(target, updates, weights=[w, 1 - w])
-        for w in (near, *(Q(k, 20) for k in range(21)))
+        for w in (near, *(Q(k, 20) for k in range(1, 20)))
     }
     values = compare(grid, **question).per_step
     assert found.exact and abs(sp.N(values[near] - found.value, 20)) < 1e-10
@@ -135,7 +135,7 @@ def test_weight_refusals():
     for options, message in [
         ({"by": "mixing_time"}, "not by mixing time"),
         ({"observable": "s0"}, "variance"),
-        ({"updates": ["s0", "s1", "s2"]}, "reducible"),
+        ({"updates": ["s0", "s1", "s2"]}, "whatever its weights, the scan is not ergodic"),
         ({"updates": [sweep, "s0", "s1"]}, "not reversible"),
         ({"by": "variance", "observable": "s0**2"}, "constant"),
     ]:

@@ -63,6 +63,15 @@ def test_a_wrong_sampler_is_shown_with_its_witness_and_its_law(report, capsys):
     assert "The law that it really samples" in verdicts
 
 
+def test_a_wrong_sampler_is_not_ranked(saved):
+    target = eg.Target({"x": [0, 1], "y": [0, 1]}, [1, 2, 3, 4])
+    page = saved({"at once": eg.synchronous_scan(target), "random": eg.random_scan(target)})
+    ranking = section(page, "ranking")
+    assert "random wins" in ranking and "at once ✗ wrong 2 not ranked not ranked" in ranking
+    assert section(page, "forms").count("at the rate") == 1
+    assert "at once does not keep its target" in section(page, "curves")
+
+
 def test_a_bare_matrix_is_measured_against_its_own_law(report):
     page = report(MODELS / "weather.csv")
     assert "sun 2/5 cloud 2/5 rain 1/5" in section(page, "target")
@@ -73,6 +82,7 @@ def test_a_bare_matrix_is_measured_against_its_own_law(report):
 def test_a_reducible_network(report, corpus):
     page = report(corpus / "asia.bif")
     assert "2 closed classes, of 96 and 32 states" in section(page, "verdicts")
+    assert "No kernel is correct, so none wins." in section(page, "ranking")
     assert "either = yes≈0.0648" in section(page, "target")
     assert len(page) < 150_000
 

@@ -1,0 +1,165 @@
+"""Who may take part in a ranking: only a kernel that the prover finds correct.
+
+A wrong kernel is often the fastest, since one that ignores its target forgets its start at once.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from exact_gibbs.analysis.rates import afresh
+from exact_gibbs.arithmetic.formulas import SIGNS
+from exact_gibbs.arithmetic.region import Constraint
+from exact_gibbs.arithmetic.scalars import Point, parameters, show_point
+from exact_gibbs.errors import ExactGibbsError, TooLargeError
+from exact_gibbs.kernels.explicit import Explicit
+from exact_gibbs.kernels.gibbs import gibbs
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.reference import critical_values, edges
+from exact_gibbs.prover import Verdict, Verification, invariance, verify
+from exact_gibbs.targets.target import Target
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Whether a kernel is ranked, and if not, why."""
+
+    correct: bool | None = True
+    """As `verify` has it, for all values of the parameters. A bare matrix need only be ergodic."""
+    fault: str = ""
+    """What is amiss, as it would follow the kernel's name: "does not keep its target"."""
+    evidence: str = ""
+    """The prover's sentence on that."""
+    exceptions: tuple[tuple[Point, "Standing"], ...] = ()
+    """For a kernel that is correct but for special values of its parameters, those values."""
+
+    @property
+    def competes(self) -> bool:
+        return bool(self.correct or self.exceptions)
+
+    @property
+    def barred_at(self) -> list[Point]:
+        """The special values at which a kernel that competes cannot win."""
+        return [point for point, _ in self.exceptions]
+
+    def sentences(self, name: Any) -> list[str]:
+        """What a ranking says of the kernel; nothing if it is correct."""
+        if not self.competes:
+            return [f"{name} {self.fault}, so it is not ranked. {self.evidence}".rstrip()]
+        return [
+            f"At {show_point(point)}, {name} {there.fault}, so it cannot win there."
+            for point, there in self.exceptions
+        ]
+
+
+def standing(kernel: Kernel) -> Standing:
+    """The prover's verdict on a kernel, as every ranking, search and table of rates uses it."""
+    if "standing" not in kernel.memo:
+        whole = _read(verify(kernel))
+        if not whole.correct and kernel.parameters:
+            whole = replace(whole, exceptions=_exceptions(kernel))
+        kernel.memo["standing"] = whole
+    remembered: Standing = kernel.memo["standing"]
+    return remembered
+
+
+def _read(result: Verification) -> Standing:
+    is_bare = result.target is None
+    if result.ergodicity if is_bare else result.correct:
+        return Standing()
+    if result.invariance.status == "refuted":
+        return Standing(False, "does not keep its target", result.invariance.reason)
+    if result.ergodicity.status == "refuted":
+        return Standing(False, "is not ergodic", result.ergodicity.reason)
+    if result.correct is False:
+        return Standing(False, "is biased by more than the tolerance for rounding")
+    claims = [result.ergodicity] if is_bare else [result.invariance, result.ergodicity]
+    reasons = (verdict.reason for verdict in claims if not verdict.holds)
+    evidence = next(reasons, "The bias that its rounding causes could not be bounded.")
+    return Standing(None, "could not be proved correct", evidence)
+
+
+def _exceptions(kernel: Kernel) -> tuple[tuple[Point, Standing], ...]:
+    """The special values at which the kernel is not correct, if it is at all other values.
+
+    Special values are those at which a weight or a probability vanishes, or a branch switches.
+    """
+    domain, critical = kernel.domain, list(filter(parameters, critical_values(kernel, graph=True)))
+    try:
+        points = edges(critical, domain)
+        away = [Constraint(value, SIGNS["!="]) for value in critical if edges([value], domain)]
+        if not points or domain.example(*away) is None:
+            return ()
+        elsewhere = replace(domain, assumed=(*domain.assumed, *away))
+        if not _read(verify(replace(kernel, domain=elsewhere))).correct:
+            return ()
+        special = afresh(points, domain, lambda fixing, _: standing(fixing.kernel(kernel)))
+    except ExactGibbsError:  # the special values are not known, so the whole verdict stands
+        return ()
+
+    def failures() -> Iterator[tuple[Point, Standing]]:
+        for point, there in special:
+            if not there.competes:
+                yield point, there
+            yield from (({**point, **more}, deeper) for more, deeper in there.exceptions)
+
+    return tuple(failures())
+
+
+def keeps_exactly(update: Kernel, verdict: Verdict) -> bool:
+    """Whether an update with this verdict on invariance adds no bias to a scan that holds it.
+
+    Sampler code does not count: its proof is of the ideal algorithm, and not of the generator.
+    """
+    return bool(verdict) and not any(isinstance(leaf, Explicit) for leaf in update.leaves)
+
+
+def same_target(first: Target, second: Target) -> bool:
+    """Whether two targets on one space are the same law, or differ only by their rounding."""
+    if first is second:
+        return True
+    if first.states != second.states:
+        return False
+    if not (first.law - second.law).numerators.any():
+        return True
+    return bool(first.rounding or second.rounding) and invariance(_redraw(first), second).holds
+
+
+def _redraw(target: Target) -> Kernel:
+    """An independent draw, which keeps no law but this one."""
+    return gibbs(target, *target.space.names)
+
+
+def _share_a_law(smaller: Kernel, larger: Kernel) -> bool:
+    """Whether two correct kernels sample one law on the variables of the first.
+
+    An ergodic kernel keeps one law only, so it is enough that the first keeps that of the second.
+    """
+    law = larger.base
+    if smaller.base is law:
+        return True
+    if not smaller.base.variables.items() <= law.variables.items():
+        return False
+    try:
+        if smaller.space != law.space:
+            law = law.marginal(*smaller.space.names)
+    except TooLargeError:
+        return False
+    if smaller.space != law.space:
+        return False
+    verdict = invariance(smaller, law)
+    return verdict.holds or verdict.at_edge
+
+
+def different_laws(kernels: Mapping[Any, Kernel]) -> tuple[Any, Any] | None:
+    """The names of two correct kernels that are not shown to sample the same law, if there are any.
+
+    A kernel with more variables, as in data augmentation, samples each marginal of its target too.
+    Bare matrices state no law.
+    """
+    names = [name for name, kernel in kernels.items() if kernel.target is not None]
+    names.sort(key=lambda name: len(kernels[name].space.names))
+    for name in names[1:]:
+        if not _share_a_law(kernels[names[0]], kernels[name]):
+            return names[0], name
+    return None

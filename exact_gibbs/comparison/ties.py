@@ -1,0 +1,139 @@
+"""Ties between kernels whose figures differ by no more than rounding can cause.
+
+Each figure of a kernel with rounded numbers becomes an interval, and overlapping intervals tie.
+Kernels with exact numbers tie only if their figures are equal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import sympy as sp
+from flint import acb_poly, ctx, fmpq
+
+from exact_gibbs.analysis.closed_forms import closed_form
+from exact_gibbs.analysis.mixing_times import mixing_time, read_epsilon
+from exact_gibbs.arithmetic.crossings import compare_at
+from exact_gibbs.arithmetic.domain import Domain
+from exact_gibbs.arithmetic.enclosures import bounds, enclose, sign
+from exact_gibbs.arithmetic.isolation import isolate
+from exact_gibbs.arithmetic.numbers import ZERO
+from exact_gibbs.arithmetic.profiles import Profile
+from exact_gibbs.arithmetic.scalars import Point, Scalar, to_sympy
+from exact_gibbs.comparison.measures import Measure, finite
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.targets.observables import observed
+
+TO_ROUNDING = "Figures that differ by no more than rounding can cause count as equal."
+
+_LEAST_ERROR = fmpq(1, 10**9)  # 1 − p and exp(a − b) can lose 7 of a float's 16 digits
+_LISTED = 2**12  # states, up to which whole kernels and observables are read entry by entry
+_BITS = 256  # enough to part roots that differ by a rounding error, and to weigh their terms
+
+
+class Entrant(NamedTuple):
+    """A kernel that is ranked, its measure per step, and the cost of a step."""
+
+    kernel: Kernel
+    profile: Profile
+    cost: Scalar
+    barred_at: Sequence[Point] = ()
+    """The special values of the parameters at which it is not correct."""
+
+    def at(self, measure: Measure, fixing: Fixing) -> "Entrant":
+        """At values of all the parameters."""
+        kernel = fixing.kernel(self.kernel)
+        profile = measure.at(fixing, self.kernel).profile(kernel, Domain())
+        return Entrant(kernel, profile, fixing.scalar(self.cost))
+
+
+def relative_error(kernel: Kernel) -> fmpq:
+    """That which each probability of the kernel is taken to have; 0 if no number is rounded."""
+    rounding = max(kernel.rounding, *(node.base.rounding for node in kernel.nodes))
+    return max(rounding, _LEAST_ERROR) if rounding else ZERO
+
+
+def tied_with(
+    leader: int, entrants: Sequence[Entrant], measure: Measure, side: int
+) -> frozenset[int]:
+    """The entrants that rounding may have put behind the leader, which is the best (side 1) or the
+    worst (side −1). No kernel has a parameter."""
+
+    @cache
+    def figure(i: int, direction: int) -> tuple[Profile, Scalar]:
+        profile = entrants[i].profile
+        if relative_error(entrants[i].kernel):
+            profile = Profile.of(_furthest(entrants[i], measure, direction), Domain())
+        return measure.at_cost(profile, entrants[i].cost)
+
+    def ties(i: int) -> bool:
+        if not (relative_error(entrants[i].kernel) or relative_error(entrants[leader].kernel)):
+            return False
+        (rival, cost), (leading, leading_cost) = figure(i, -side), figure(leader, side)
+        order = compare_at(rival.pieces[0].poly, leading.pieces[0].poly, {}, cost / leading_cost)
+        return side * order <= 0 or _same_kernel(entrants[i], entrants[leader], measure)
+
+    return frozenset(i for i in range(len(entrants)) if i == leader or ties(i))
+
+
+def _furthest(entrant: Entrant, measure: Measure, direction: int) -> Scalar | None:
+    """The least (direction −1) or greatest (1) figure per step that rounding explains."""
+    kernel = entrant.kernel
+    factor = 1 + direction * relative_error(kernel)
+    if measure.by == "mixing_time":  # a distance that just meets ε may just miss it
+        level = to_sympy(read_epsilon(measure.epsilon) / factor)
+        steps = finite(mixing_time(replace(kernel), level, measure.start))
+        return None if steps is None else steps * factor
+    value = entrant.profile.expr()
+    if measure.by == "variance":
+        return None if value is sp.oo else bounds(value)[0] * factor
+    gap = bounds(1 - value)[0]  # a rate near 1 has the relative error of its gap
+    if direction < 0 and not measure.is_spectral:
+        gap = max(gap, _gap_without_traces(kernel, measure))
+    return max(1 - gap / factor, ZERO)
+
+
+def _gap_without_traces(kernel: Kernel, measure: Measure) -> fmpq:
+    """1 − the rate of a mean, without the terms that are as small as a rounding error.
+
+    A slow term that cancels by symmetry leaves such a trace once probabilities are rounded. If the
+    mean has the generating function top/whole, a simple root r adds rⁿ·top(r)/whole′(r).
+    """
+    sequence = (form := closed_form(kernel, measure.observable, measure.start)).sequence
+    values = list(sequence.first)
+    if kernel.space.size <= _LISTED:
+        values += observed(measure.observable, kernel.chain.states, kernel.domain).values
+    with ctx.workprec(_BITS):
+        size = max((abs(enclose(value)).upper() for value in values), default=0)
+        top, whole = (
+            acb_poly([enclose(c) for c in poly.coeffs()])
+            for poly in (sequence.top, sequence.polynomial)
+        )
+        slope, trace = whole.derivative(), size * enclose(relative_error(kernel))
+        roots = (root for factor in form.factors for root in isolate(factor))
+        moduli = (abs(r).lower().fmpq() for r in roots if not abs(top(r) / slope(r)) < trace)
+        return 1 - max(moduli, default=ZERO)
+
+
+def _same_kernel(first: Entrant, second: Entrant, measure: Measure) -> bool:
+    """Whether the costs, and the probabilities of all moves, agree to rounding.
+
+    The figures may still differ by more: an error δ moves a root of multiplicity k by δ^(1/k).
+    """
+    one, other = first.kernel, second.kernel
+    if one.space != other.space or one.space.size > _LISTED or measure.record != "step":
+        return False
+    factor = 1 + relative_error(one) + relative_error(other)
+
+    def agree(a: Scalar, b: Scalar) -> bool:
+        return sign(a * factor - b) >= 0 and sign(b * factor - a) >= 0
+
+    def rows_agree(state: object) -> bool:
+        left, right = one.row(state), other.row(state)
+        moves = (left.keys() | right.keys()) - {one.space.code(state)}
+        return all(agree(left.get(end, ZERO), right.get(end, ZERO)) for end in moves)
+
+    if not agree(first.cost, second.cost) or one.base.states != other.base.states:
+        return False
+    return all(map(rows_agree, one.base.states))

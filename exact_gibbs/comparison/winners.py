@@ -1,0 +1,89 @@
+"""Who wins where: the exact ranking, with the ties of rounding, among kernels that are correct."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from exact_gibbs.arithmetic.crossings import Leaders
+from exact_gibbs.arithmetic.line import Cell
+from exact_gibbs.arithmetic.profiles import ranking, split, touch
+from exact_gibbs.arithmetic.scalars import Point
+from exact_gibbs.comparison.measures import Measure
+from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error, tied_with
+from exact_gibbs.kernels.kernel import Fixing
+
+_SAMPLES = 3  # values in an interval; one alone might lie just where two figures cross
+
+
+def winners(entrants: Sequence[Entrant], measure: Measure, side: int = 1) -> Leaders:
+    """On each cell of the parameter, the best (side 1) or worst (side −1) entrants at equal cost.
+
+    The set is empty where none is correct. Raises `UndecidedError` or `TooLargeError` if the cells
+    are not found.
+    """
+    profiles, costs = zip(*(measure.at_cost(e.profile, e.cost) for e in entrants))
+    name = profiles[0].name
+    places = [point[name] for entrant in entrants for point in entrant.barred_at]
+
+    def barred(cell: Cell) -> set[int]:
+        return {
+            i
+            for i, entrant in enumerate(entrants)
+            if cell.is_point and any(cell.holds(point[name]) for point in entrant.barred_at)
+        }
+
+    cells = [
+        (part, leading)
+        for cell, leading in ranking(profiles, costs, side)
+        for part in split([cell], places)
+    ]
+    if len(entrants) > 1 and any(relative_error(entrant.kernel) for entrant in entrants):
+        tied = [
+            leading if barred(cell) else leading | _tied_on(cell, leading, entrants, measure, side)
+            for cell, leading in cells
+        ]
+        cells = list(_continued(cells, tied))
+    return [(cell, leading - barred(cell)) for cell, leading in cells]
+
+
+def rounding_notes(cells: Leaders, entrants: Sequence[Entrant]) -> list[str]:
+    """What a ranking must say if a kernel with rounded numbers is part of a tie."""
+    tied = (i for _, leading in cells if len(leading) > 1 for i in leading)
+    return [TO_ROUNDING] if any(relative_error(entrants[i].kernel) for i in tied) else []
+
+
+def tied_at(
+    point: Point, leader: int, entrants: Sequence[Entrant], measure: Measure, side: int = 1
+) -> frozenset[int]:
+    """Those that tie with a leader, to rounding, at values of all the parameters."""
+    if point:
+        fixing = Fixing(point)
+        fixed = [entrant.at(measure, fixing) for entrant in entrants]
+        return tied_with(leader, fixed, measure.at(fixing, entrants[leader].kernel), side)
+    return tied_with(leader, entrants, measure, side)
+
+
+def _tied_on(
+    cell: Cell, leading: frozenset[int], entrants: Sequence[Entrant], measure: Measure, side: int
+) -> frozenset[int]:
+    name = entrants[0].profile.name
+    values = [
+        value for value in islice(dict.fromkeys(cell.samples()), _SAMPLES) if value.is_Rational
+    ]
+    points: list[Point] = [{name: value} for value in values] if name else [{}]
+    leader = max(sorted(leading), key=lambda i: relative_error(entrants[i].kernel))
+    tied = [tied_at(point, leader, entrants, measure, side) for point in points]
+    return frozenset.intersection(*tied) if tied else frozenset()
+
+
+def _continued(
+    cells: Leaders, tied: Sequence[frozenset[int]]
+) -> Iterator[tuple[Cell, frozenset[int]]]:
+    """A tie on an interval holds at its end too, if those who lead on it still lead there."""
+    for i, (cell, leading) in enumerate(cells):
+        shared = tied[i]
+        if cell.is_point:
+            for k in (i - 1, i + 1):
+                if 0 <= k < len(cells) and cells[k][1] <= leading:
+                    meet = touch(cells[k][0], cell) if k < i else touch(cell, cells[k][0])
+                    shared |= tied[k] if meet else frozenset()
+        yield cell, shared
