@@ -16,7 +16,7 @@ from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import critical_values, edges
-from exact_gibbs.prover import Verdict, Verification, invariance, verify
+from exact_gibbs.prover import Verdict, ergodicity, invariance, verify
 from exact_gibbs.targets.target import Target
 
 
@@ -55,7 +55,7 @@ class Standing:
 def standing(kernel: Kernel) -> Standing:
     """The prover's verdict on a kernel, as every ranking, search and table of rates uses it."""
     if "standing" not in kernel.memo:
-        whole = _read(verify(kernel))
+        whole = _judged(kernel)
         if not whole.correct and kernel.parameters:
             whole = replace(whole, exceptions=_exceptions(kernel))
         kernel.memo["standing"] = whole
@@ -63,7 +63,11 @@ def standing(kernel: Kernel) -> Standing:
     return remembered
 
 
-def _read(result: Verification) -> Standing:
+def _judged(kernel: Kernel) -> Standing:
+    # Two proofs leave `verify` nothing to weigh, and its search for unbalanced flows can be slow.
+    if keeps_exactly(kernel, invariance(kernel)) and ergodicity(kernel):
+        return Standing()
+    result = verify(kernel)
     is_bare = result.target is None
     if result.ergodicity if is_bare else result.correct:
         return Standing()
@@ -91,7 +95,7 @@ def _exceptions(kernel: Kernel) -> tuple[tuple[Point, Standing], ...]:
         if not points or domain.example(*away) is None:
             return ()
         elsewhere = replace(domain, assumed=(*domain.assumed, *away))
-        if not _read(verify(replace(kernel, domain=elsewhere))).correct:
+        if not _judged(replace(kernel, domain=elsewhere)).correct:
             return ()
         special = afresh(points, domain, lambda fixing, _: standing(fixing.kernel(kernel)))
     except ExactGibbsError:  # the special values are not known, so the whole verdict stands
@@ -106,12 +110,12 @@ def _exceptions(kernel: Kernel) -> tuple[tuple[Point, Standing], ...]:
     return tuple(failures())
 
 
-def keeps_exactly(update: Kernel, verdict: Verdict) -> bool:
-    """Whether an update with this verdict on invariance adds no bias to a scan that holds it.
+def keeps_exactly(kernel: Kernel, verdict: Verdict) -> bool:
+    """Whether a kernel with this verdict on invariance has no bias at all, nor adds any to a scan.
 
     Sampler code does not count: its proof is of the ideal algorithm, and not of the generator.
     """
-    return bool(verdict) and not any(isinstance(leaf, Explicit) for leaf in update.leaves)
+    return bool(verdict) and not any(isinstance(leaf, Explicit) for leaf in kernel.leaves)
 
 
 def same_target(first: Target, second: Target) -> bool:

@@ -95,7 +95,9 @@ def test_a_tie_past_the_exact_spectrum():
 
 def test_orders_that_are_equal_by_symmetry_tie():
     bonds = [math.e + k * 1e-15 for k in range(4)]
-    found = best_order(models.ising(models.ring(4), bonds), by="variance", observable="s0*s1*s2*s3")
+    found = best_order(
+        models.ising(models.ring(4), bonds), by="variance", observable="s0*s1 + s0*s3"
+    )
     least = found.per_step[found.best]
     tied = {value for order, value in found.per_step.items() if found.regions[order] == sp.Reals}
     assert tied == {value for value in found.per_step.values() if value - least < 1e-12}
