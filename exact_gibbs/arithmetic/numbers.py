@@ -14,7 +14,7 @@ from exact_gibbs import limits
 from exact_gibbs.errors import FormulaError, TooLargeError
 
 EXACT_DIGITS = 12
-_PRINTED = 8
+_PRINTED_PLACES, _PRINTED_DIGITS = 8, 7  # as NumPy prints 1/30
 ZERO, ONE = fmpq(0), fmpq(1)
 
 ROUNDING = {64: fmpq(1, 10**13), 32: fmpq(1, 10**6), 16: fmpq(1, 10**3)}
@@ -48,7 +48,7 @@ def decimal_rounding(text: str | Decimal) -> fmpq:
 def last_printed_place(number: float | str) -> fmpq:
     """For a decimal that looks like a printout of a longer one, the value of its last place.
 
-    NumPy prints 8 digits, and nobody means 0.33333333 as anything but 1/3. With fewer digits a
+    NumPy prints 8 places, and nobody means 0.33333333 as anything but 1/3. With fewer, a
     decimal is taken to be meant exactly, and the result is 0.
 
     >>> last_printed_place(0.333333333333), last_printed_place("0.333")
@@ -58,8 +58,8 @@ def last_printed_place(number: float | str) -> fmpq:
         _, digits, exponent = Decimal(str(number)).normalize().as_tuple()
     except InvalidOperation:  # a fraction or a formula
         return ZERO
-    is_printout = isinstance(exponent, int) and -400 < exponent < 0 and len(digits) >= _PRINTED
-    return fmpq(10) ** exponent if is_printout else ZERO
+    is_long = isinstance(exponent, int) and -400 < exponent <= -_PRINTED_PLACES
+    return fmpq(10) ** exponent if is_long and len(digits) >= _PRINTED_DIGITS else ZERO
 
 
 def read_number(value: object) -> tuple[fmpq, fmpq] | None:

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import numpy as np
 import sympy as sp
 
 from exact_gibbs import typeset
 from exact_gibbs.arithmetic.scalars import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_on
-from exact_gibbs.prover.blackboard import label, labels, short
-from exact_gibbs.prover.rounding import has_code
+from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
+from exact_gibbs.kernels.metropolis import metropolis
+from exact_gibbs.kernels.reference import components_of
+from exact_gibbs.prover.blackboard import label, short
 from exact_gibbs.prover.temperature import tempering
 from exact_gibbs.targets.target import Target
 
@@ -107,24 +106,31 @@ def _other_temperature(result: "Verification") -> Iterator[str]:
 
 
 def _accepted_ties(result: "Verification") -> Iterator[str]:
-    """A step that is sure to move to a state of the same weight, as a Metropolis sweep may be."""
+    """A Metropolis sweep in a fixed order is trapped by moves between states of equal weight.
+
+    That is the cause if the kernel has the same classes as such a sweep, and the sweep is ergodic
+    once it accepts ties with probability 1/2.
+    """
     with suppress(ExactGibbsError):
-        if not has_code(result.kernel) and len(result.kernel.phases) < 2:
+        if (fixed := _at_witness(result)) is None or len(fixed[1].space.names) < 2:
             return
-        if (fixed := _at_witness(result)) is None:
+        kernel, target, _ = fixed
+        classes = components_of(kernel, target).labels
+        if not classes.any() or target.has_zeros:
             return
-        operator, states = chain_on(*fixed[:2])
-        rows, columns, _ = operator.entries()
-        weights = fixed[1].law_on(states).numerators
-        is_forced = (rows != columns) & (np.bincount(rows)[rows] == 1)
-        is_tie = is_forced & (weights[rows] == weights[columns])
-        if is_tie.any():
-            move = int(np.argmax(is_tie))
-            start, end = labels(states.space, states[rows[move]], states[columns[move]])
-            yield (
-                f"From ({start}) it always moves to ({end}), which has the same weight. That "
-                "happens where ties are always accepted; accept them with probability 1/2."
+        for names in (target.space.names, target.space.names[::-1]):
+            greedy, lazy = (
+                compose([metropolis(target, name, tie=tie) for name in names]) for tie in (1, "1/2")
             )
+            pairs = set(zip(classes.tolist(), components_of(greedy).labels.tolist()))
+            is_same = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+            if is_same and not components_of(lazy).labels.any():
+                yield (
+                    "Those are the classes of a Metropolis sweep in a fixed order, which is "
+                    "reducible because ties are always accepted. Accept them with probability 1/2, "
+                    "or visit the variables at random."
+                )
+                return
 
 
 def _damage(result: "Verification") -> Iterator[str]:

@@ -111,7 +111,7 @@ def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
         share = fmpq(1, sum(map(bool, weights)))
         return pick(tuple(share if weight else ZERO for weight in weights))
     sums = np.cumsum(weights)  # which lose tiny weights
-    cuts = [ZERO, *map(at_value, (sums / sums[-1])[:-1]), ONE]
+    cuts: list[Any] = [ZERO, *map(at_value, (sums / sums[-1])[:-1]), ONE]
     if setting.jitter:
         cuts = sorted(min(max(cut, ZERO), ONE) for cut in cuts)
     if setting.is_on_grid:
@@ -225,7 +225,7 @@ def _counts(
 def _multinomial(n: int, pvals: Any) -> list[int]:
     """By conditional binomials, as in NumPy: the last outcome takes whatever is left."""
     counts, left = [], 1
-    if any(isinstance(p, StandIn) and not 0 <= p <= 1 for p in pvals):  # type: ignore[operator]
+    if any(isinstance(p, StandIn) and not 0 <= p <= 1 for p in pvals):
         raise ValueError("pvals < 0, pvals > 1 or pvals contains NaNs")
     for p in map(plain, pvals[:-1]):
         if isinstance(p, StandIn) and p > left:

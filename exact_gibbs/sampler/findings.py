@@ -27,7 +27,7 @@ class Job:
     """The parameters that the step gets as exact numbers."""
     domain: Domain
     max_paths: int
-    floats: Mapping[str, float] = field(default_factory=dict)
+    floats: dict[str, float] = field(default_factory=dict)
     """The parameters that the step gets as plain floats."""
     is_wide: bool = False
     """Whether the step needs the slower ways: wide patches, and no deferred comparisons."""

@@ -37,6 +37,7 @@ _SUSPECTS |= _TORCH_DRAWS
 _TORCH = "drew from PyTorch's generator, a source of randomness"
 _JAX = "drew from JAX's `jax.random`, a source of randomness"
 _JAX_RANDOM = os.path.join("jax", "_src", "random")
+_C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
 _LIBRARIES = {"torch": "PyTorch", "jax": "JAX"}
 _PRIVATE = "drew from a private generator"
 
@@ -118,7 +119,7 @@ class Watch:
     def check_compiled(self) -> None:
         """Numba and C libraries have generators of their own, whose state cannot be watched."""
         for slot in self.reach.slots:
-            if isinstance(slot.value, ctypes.CDLL | ctypes._CFuncPtr) or slot.value is ctypes:
+            if isinstance(slot.value, (ctypes.CDLL, _C_FUNCTION)) or slot.value is ctypes:
                 raise Stop(
                     f"the step calls compiled code through `{slot.name}`, which may keep state or "
                     "have randomness that is not intercepted; tabulate its values before the step",

@@ -81,7 +81,7 @@ def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseExcep
         return run.ended.args[0], None
     if run.ended:
         raise run.ended
-    if run.depth < len(run.picks):
+    if run.depth < len(run.picks) and not (error and run.points is not None):
         raise Stop(UNREPEATABLE, "")
     return outcome, error
 

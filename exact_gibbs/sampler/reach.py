@@ -238,10 +238,10 @@ class Reach:
                         assign = partial(object.__setattr__, value, field)  # even if it is frozen
                         yield Slot(field, getattr(value, field, None), assign)
         if isinstance(value, dict):
-            base: Any = OrderedDict if isinstance(value, OrderedDict) else dict
-            for item, held in list(base.items(value)):
+            mapping: Any = OrderedDict if isinstance(value, OrderedDict) else dict
+            for item, held in list(mapping.items(value)):
                 yield Slot(name, item)
-                yield Slot(name, held, partial(base.__setitem__, value, item))
+                yield Slot(name, held, partial(mapping.__setitem__, value, item))
             yield Slot(name, getattr(value, "default_factory", None))
         elif isinstance(value, list):
             yield from (Slot(name, x, partial(setitem, value, i)) for i, x in enumerate(value))

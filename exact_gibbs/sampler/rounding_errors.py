@@ -137,7 +137,7 @@ def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
     program = Bytecode.from_code(code)
     instructions: list[Any] = []
     for step in program:
-        name, argument = getattr(step, "name", ""), getattr(step, "arg", None)
+        name, argument = getattr(step, "name", ""), getattr(step, "arg", 0)
         if name == "LOAD_CONST" and isinstance(argument, CodeType):
             step.arg = _instrumented(argument, jitter)  # type: ignore[union-attr]
         if name == "BINARY_OP" and (operation := BinaryOp(argument).name) in _OPERATIONS:

@@ -227,7 +227,7 @@ def test_ties_and_not_rounding_make_a_fixed_order_reducible():
     report = verify(partial(ring_sweep, beta=0.4), models.ising(models.ring(4), beta=0.4))
     assert report.ergodicity.status == "refuted"
     assert "ties are always accepted" in str(report)
-    assert "round" not in report.ergodicity.explain().replace("This holds", "")
+    assert "round" not in report.ergodicity.explain()
 
 
 @pytest.mark.parametrize(
