@@ -21,7 +21,7 @@ from exact_gibbs.targets.target import Target
 
 CLAIM = "ergodicity"
 _LISTED = 6
-_ROUNDED = "Some weights are so small beside others that a move to them may have been rounded away."
+_ROUNDED = "Some weights are so small beside others that a probability may be rounded to 0 or 1."
 
 
 def ergodicity(kernel: Kernel, target: Target | None = None) -> Verdict:

@@ -200,7 +200,8 @@ def test_a_generator_on_which_the_step_raises_is_not_the_users(draw, generator):
 
 def sweep_that_says_what_moved(s, rng):
     old = s.copy()
-    s[:] = rng.integers(2, size=3)
+    for i in range(3):
+        s[i] ^= rng.integers(3) == 0
     return s != old
 
 
@@ -228,7 +229,9 @@ def statistics_that_look_like_a_state(s, rng):
 def test_statistics_are_not_taken_for_the_state(step, names):
     target = eg.Target(dict.fromkeys(names, (0, 1)))
     assert "decode" in doubt(step, target)
-    assert verify(lambda s, rng: (step(s, rng), s)[1], target, like=np.ones(len(names))).correct
+    assert verify(
+        lambda s, rng: (step(s, rng), s)[1], target, like=np.ones(len(names), int)
+    ).correct
 
 
 def test_a_copy_that_is_returned_for_a_rejected_move_is_the_state():

@@ -91,7 +91,7 @@ def test_cancellation_against_one_never_refutes(up, beta):
     assert report.invariance.status == report.detailed_balance.status == "approximate"
     if beta >= 20:
         assert report.correct is False
-        assert "rounded away" in str(report)
+        assert "rounded to 0 or 1" in str(report)
 
 
 TESTS = {
