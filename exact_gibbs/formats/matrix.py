@@ -31,6 +31,7 @@ from exact_gibbs.formats.source import Contents, Recipes, Setting, check_limit, 
 from exact_gibbs.formats.states import match_states
 from exact_gibbs.kernels.explicit import bare_target, explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.supplied import printing_error
 from exact_gibbs.targets.target import Target
 
 ROUNDED = "rounded to "
@@ -217,6 +218,7 @@ def checked_entries(
     rescaled, rounding = rescaling_note(misses, normalize), weights.rounding
     if misses and not normalize:
         rounding = miss + min(LARGEST_MISS, max(printing_errors(texts)))
+    rounding = rounding or printing_error(texts)
     return replace(kernel, rounding=rounding, notes=rescaled), (*rescaled, *notes)
 
 

@@ -31,6 +31,10 @@ class Code(Protocol):
     def float_rounding(self) -> fmpq:
         """The part of the kernel's `rounding` that `rounding_errors` measures entry by entry."""
 
+    @property
+    def table_rounding(self) -> fmpq:
+        """The relative error that tables of floats may have brought along; 0 if there are none."""
+
     def choices(self, start: State, end: State) -> Sequence[str]:
         """The random choices that lead from one state to another, a line for each way."""
 

@@ -11,7 +11,7 @@ from flint import fmpq
 from exact_gibbs import typeset
 from exact_gibbs.arithmetic.enclosures import bounds
 from exact_gibbs.arithmetic.numbers import ONE
-from exact_gibbs.arithmetic.scalars import Point, Scalar, to_sympy
+from exact_gibbs.arithmetic.scalars import Point, Scalar, quotient, to_sympy
 from exact_gibbs.arithmetic.vectors import Array, boxed, distinct, objects
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.kernel import Composition, Kernel, Step
@@ -20,7 +20,7 @@ from exact_gibbs.prover import blackboard, local
 from exact_gibbs.prover.blackboard import factor, label, short
 from exact_gibbs.prover.everywhere import Question, decide, sentence
 from exact_gibbs.prover.identities import Equations, Finding, allowance, judge
-from exact_gibbs.prover.rounding import raised
+from exact_gibbs.prover.rounding import RESOLUTION, per_step, raised
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -130,6 +130,12 @@ def _judge_flows(
 
     def is_code_rounding(place: int, miss: fmpq) -> bool:
         x, y = (int(side.codes[place]) for side in pairs)
+        sides = flows.left[place], flows.right[place]
+        if miss <= RESOLUTION and not all(sides):  # a running sum may have absorbed that move
+            return True
+        of_tables = per_step(question.kernel, lambda code: code.table_rounding)
+        if miss <= of_tables * bounds(quotient(sides[0], flows.denominator), 20)[1]:
+            return True
         gain = sum(
             weight * (higher - probability)
             for (weight, probability), (_, higher) in zip(

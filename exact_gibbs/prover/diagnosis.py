@@ -27,7 +27,7 @@ def diagnose(result: "Verification") -> Iterator[str]:
     """A line at a time."""
     if result.correct and result.detailed_balance.status == "refuted":
         yield "It is not reversible, which is no fault."
-    if result.ergodicity and result.invariance.holds:
+    if result.ergodicity.holds and result.invariance.holds:
         yield from _effect_of_rounding(result)
     if result.correct is not False:
         return
@@ -66,8 +66,8 @@ def _blame(result: "Verification") -> str:
     run = result.real_run
     if run is not None and run.kernel is not result.kernel and result.is_ideally_correct:
         return (
-            "Rounding is to blame: the algorithm is right, but a real generator's uniforms are "
-            "multiples of 2^-53 (2^-24 for float32), which is too coarse for its probabilities."
+            "Rounding is to blame: the algorithm is right, but a real run computes in floats, and "
+            "a real generator's uniforms are multiples of 2^-53 (2^-24 for float32)."
         )
     if result.detailed_balance.holds:
         return "Rounding is to blame: the chain magnifies the errors of its floats."

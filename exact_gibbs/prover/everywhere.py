@@ -140,8 +140,8 @@ def _rechecked(judge: Judge, original: Question, question: Question, fixed: Poin
             break
         verdict = _generic(judge, question)
     return question.undecided(
-        "The formulas suggest that the claim fails, but no admissible values were found at which "
-        "it does; give the parameters values.",
+        "The claim could not be proved from the formulas, yet it holds at all values that were "
+        "tried; give the parameters values, or write rounded numbers exactly.",
         first.method,
     )
 

@@ -17,7 +17,13 @@ from exact_gibbs.arithmetic.scalars import Point, Scalar, parameters, quotient, 
 from exact_gibbs.arithmetic.vectors import Array
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.prover.everywhere import Question
-from exact_gibbs.prover.rounding import RELATIVE, data_rounding, explained_by_data, has_code
+from exact_gibbs.prover.rounding import (
+    RELATIVE,
+    UNDERFLOW,
+    data_rounding,
+    explained_by_data,
+    has_code,
+)
 from exact_gibbs.targets.target import Target
 
 _ATTEMPTS = 20  # formally different sides that are tried for a point at which they differ
@@ -120,7 +126,7 @@ def _judge_rounded(
         least, most = size(miss)
         side = size(right[index])[1] + most
         rest = least - RELATIVE * side - explained_by_data(of_data, side, size(scale)[1])
-        if rest <= 0:
+        if rest <= UNDERFLOW * size(scale)[1]:
             harmless.add(case)
         elif not (is_code_rounding and is_code_rounding(index, rest / size(denominator)[1])):
             return Finding(index, question.example() or {})

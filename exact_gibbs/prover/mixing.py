@@ -8,14 +8,16 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.analysis.laws import CommunicatingClass, classes_under
+from exact_gibbs.arithmetic.enclosures import bounds
 from exact_gibbs.arithmetic.floats import to_floats
-from exact_gibbs.arithmetic.vectors import Table
+from exact_gibbs.arithmetic.vectors import Table, Vector
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_on, components_of
 from exact_gibbs.prover import connectivity, local
 from exact_gibbs.prover.blackboard import label, labels, short
 from exact_gibbs.prover.everywhere import Question, decide
+from exact_gibbs.prover.rounding import UNDERFLOW
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.target import Target
 
@@ -92,6 +94,14 @@ def _on_chain(question: Question, target: Target | None) -> Verdict:
         lines = ["Each of these states reaches every other, in any large enough number of steps."]
         return Verdict(CLAIM, "proved", "graph of transitions", reason, working=lambda: lines)
 
+    is_one_class = len(closed) == 1 and parts.periods[closed[0]] == 1
+    if is_one_class and target is not None and _differs_by_rounding(question, target):
+        reason = (
+            f"One closed class of {int(recurrent.sum()):,} states, with period 1. It is the "
+            "support, but for states whose probability is below the rounding."
+        )
+        return Verdict(CLAIM, "approximate", "graph of transitions", reason)
+
     found = classes_under(kernel, target)
     traps = [own for own in found if own.closed]
     if len(traps) > 1:
@@ -131,6 +141,23 @@ def _refuted(question: Question, method: str, reason: str, witness: Witness) -> 
         return question.undecided(f"{reason} But no admissible values were found that show it.")
     notes = (_ROUNDED,) if _may_have_lost_a_move(question) else ()
     return Verdict(CLAIM, "refuted", method, reason, replace(witness, values=point), notes=notes)
+
+
+def _differs_by_rounding(question: Question, target: Target) -> bool:
+    """Whether the one closed class differs from the support only where floats cannot tell.
+
+    A state that the chain leaves for good must be too light for floats to reach. One of weight 0
+    that it visits must be reached by underflow alone.
+    """
+    kernel = question.kernel
+    if not kernel.rounding or question.domain.symbols:
+        return False
+    operator, states = chain_on(kernel, target)
+    parts, pi = components_of(kernel, target), target.law_on(states)
+    lost = Vector(pi.numerators[~parts.closed[parts.labels]], pi.denominator).total()
+    pushed = operator.push(pi)
+    leaked = Vector(pushed.numerators[~pi.numerators.astype(bool)], pushed.denominator).total()
+    return bool(bounds(lost)[1] <= kernel.rounding and bounds(leaked)[1] <= UNDERFLOW)
 
 
 def _may_have_lost_a_move(question: Question) -> bool:

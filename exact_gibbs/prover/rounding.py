@@ -31,7 +31,10 @@ RELATIVE = fmpq(1, 10**9)
 step ran, from log-weights of up to 10⁶, is this accurate."""
 
 _FLOAT64_DATA = 10 * ROUNDING[64]  # a larger allowance is that of narrow floats or of few digits
-_RESOLUTION = fmpq(1, 2**51)  # of 1 − p in floats, however small that is
+RESOLUTION = fmpq(1, 2**51)
+"""The error of 1 − p in floats, or of a term in a running sum, however small that is."""
+UNDERFLOW = fmpq(1, 10**280)
+"""Near this, floats run out of exponents. Code adds such a number to keep a logarithm finite."""
 _LARGEST_SHARE = 16  # a float64 above the resolution is right to 1/16 of itself, at the worst
 
 
@@ -73,7 +76,7 @@ def explained_by_data(rounding: fmpq, value: fmpq, mass: fmpq) -> fmpq:
     """The error in a weighted sum of rounded probabilities, whose weights add up to `mass`."""
     if rounding > _FLOAT64_DATA:
         return rounding * mass
-    return min(rounding * mass, value / _LARGEST_SHARE + _RESOLUTION * mass)
+    return min(rounding * mass, value / _LARGEST_SHARE + RESOLUTION * mass)
 
 
 def raised(kernel: Kernel) -> Kernel:
@@ -140,4 +143,5 @@ def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
     with np.errstate(all="ignore"):
         np.maximum.at(by_state, entries.rows[moves], np.nan_to_num(errors / values, nan=inf))
     of_targets = 4 * size * float(max(target.rounding, kernel.base.rounding))
-    return tree_bound((by_state + float(RELATIVE)).tolist()) + of_targets
+    least = RELATIVE + per_step(kernel, lambda code: code.table_rounding)
+    return tree_bound((by_state + float(least)).tolist()) + of_targets

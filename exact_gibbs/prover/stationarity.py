@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain as chained
+from math import inf
 
 import numpy as np
 from flint import fmpq
@@ -12,7 +13,7 @@ from exact_gibbs.arithmetic.enclosures import bounds
 from exact_gibbs.arithmetic.floats import to_floats
 from exact_gibbs.arithmetic.numbers import ZERO, sympy_rational
 from exact_gibbs.arithmetic.vectors import Vector, boxed
-from exact_gibbs.errors import TooLargeError
+from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.kernel import Kernel, Step
 from exact_gibbs.kernels.reference import chain_on
@@ -24,6 +25,7 @@ from exact_gibbs.prover.identities import Equations, Finding, allowance, judge
 from exact_gibbs.prover.local_refutation import refuted_by_parts
 from exact_gibbs.prover.rounding import (
     RELATIVE,
+    RESOLUTION,
     code_of,
     largest_bias_from_rounding,
     per_step,
@@ -35,6 +37,7 @@ from exact_gibbs.targets.target import Target
 
 CLAIM = "invariance"
 _SAMPLED_ROWS = 8
+_IRREVERSIBLE = 1e-3
 _GROSS = 1000  # a miss of so many times the errors in those rows is not from the other rows' either
 
 
@@ -151,9 +154,38 @@ class _CodeRounding:
         return raised(self.kernel).step(states).into(states).push(self.pi)
 
     def __call__(self, place: int, miss: fmpq) -> bool:
-        if miss > RELATIVE and miss > _GROSS * self._largest_error_near(place):
-            return False  # which spares measuring every row of a kernel that is plainly wrong
-        return bool(miss <= bounds(self._raised[place] - self.pushed[place], 20)[1])
+        if miss <= RESOLUTION and self._has_lost_a_move_to(place):
+            return True
+        # This spares measuring every row of a kernel that is plainly wrong.
+        is_gross = miss > RELATIVE and miss > _GROSS * self._largest_error_near(place)
+        if not is_gross and miss <= bounds(self._raised[place] - self.pushed[place], 20)[1]:
+            return True
+        of_tables = per_step(self.kernel, lambda code: code.table_rounding)
+        return miss <= of_tables * bounds(self.pi[place], 20)[1] and self._is_nearly_reversible
+
+    def _has_lost_a_move_to(self, place: int) -> bool:
+        """Whether the state leads to one that never leads back, as where a sum absorbs a term."""
+        inflow, outflow = blackboard.flows_at(self.chain.operator, self.pi, place)
+        return bool((outflow.astype(bool) & ~inflow.astype(bool)).any())
+
+    @cached_property
+    def _is_nearly_reversible(self) -> bool:
+        """Whether opposite flows differ by no more than tables explain.
+
+        One pair of flows shows an error that the sum of many flows into a state hides. If they
+        differ by far more, the kernel is not meant to be reversible, and they show nothing.
+        """
+        rows, columns, values = entries = self.chain.operator.entries()
+        mirror = entries.find(columns, rows, len(self.pi))
+        flows = to_floats(self.pi.scalars())[rows] * to_floats(values.scalars())
+        with np.errstate(all="ignore"):
+            asymmetry = inf if mirror is None else np.nanmax(flows / flows[mirror]) - 1
+        if asymmetry > _IRREVERSIBLE:
+            raise UndecidedError(
+                "πK misses π by under a millionth, which may be a small error or the rounding of "
+                "a table that was computed before the step ran; compute it in the step"
+            )
+        return bool(asymmetry <= per_step(self.kernel, lambda code: code.table_rounding))
 
     def _largest_error_near(self, place: int) -> fmpq:
         """In the row of a state, and in some of those that lead to it."""

@@ -21,6 +21,7 @@ from exact_gibbs.targets.target import Target
 _POWERS = np.geomspace(1e-3, 1e3, 60)
 _ACCURACY = 1e-9
 _IMPROVEMENT = 1e-6  # over the miss at c = 1, which a slow chain makes small for every c
+_NEAR_ONE = 1e-4  # a power this close to 1 is a small error, and no other temperature
 _SIMPLE = 12  # the largest denominator of a power that is given as a fraction
 
 _WORDS = {
@@ -67,6 +68,8 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
 
 def _in_words(power: float, levels: int) -> str | None:
     simple = Fraction(power).limit_denominator(_SIMPLE)
+    if abs(power - 1) < _NEAR_ONE:
+        return None
     if abs(simple - power) < 10 * _ACCURACY:
         return _WORDS.get(simple, f"multiplied by {simple}")
     # With two weights, some power fits any error that treats equal weights alike.

@@ -61,9 +61,9 @@ class Verification(latex.Typeset):
         """
         if "refuted" in (self.invariance.status, self.ergodicity.status):
             return False
-        if not (self.ergodicity and self.invariance.holds):
+        if not (self.ergodicity.holds and self.invariance.holds):
             return None
-        if self.real_run is None and self.invariance:
+        if self.real_run is None and self.invariance and self.ergodicity:
             return True
         if self.real_run is not None and self.real_run.fault:
             return False
@@ -77,7 +77,7 @@ class Verification(latex.Typeset):
         kernel, target = self.kernel, self.target
         if target is None or kernel.parameters or target.parameters or not has_code(kernel):
             return None
-        if not (self.ergodicity and self.invariance.holds):
+        if not (self.ergodicity.holds and self.invariance.holds):
             return None
         return real_run(kernel, target, float(self.tolerance))
 
@@ -167,7 +167,7 @@ class Verification(latex.Typeset):
         """For an invariant but reducible kernel, a block whose Gibbs update would connect it."""
         if self._fault is None or self._fault[1] is None or not self.invariance.holds:
             return None
-        if self.ergodicity:
+        if self.ergodicity.holds:
             return None
         kernel, target = self._fault[0], self._fault[1]
         labels = components_of(kernel, target).labels

@@ -20,6 +20,7 @@ from exact_gibbs.analysis.closed_forms import ClosedForm, closed_form
 from exact_gibbs.analysis.coupling import coupon_collector, dobrushin
 from exact_gibbs.analysis.distances import distance, distance_bounds
 from exact_gibbs.analysis.mixing_times import mixing_time
+from exact_gibbs.analysis.special_cases import Exceptions, show_exceptions
 from exact_gibbs.arithmetic.scalars import show_point
 from exact_gibbs.arithmetic.stationary import is_rational
 from exact_gibbs.arithmetic.walks import step_bits
@@ -218,9 +219,10 @@ class Survey:
 
     def _eigenvalues(self) -> Iterator[Figure]:
         if self._size <= _EIGENVALUES:
-            counts = spectra.spectrum(self.kernel).items()
-            text = ", ".join(typeset.text(root) + f" (×{k})" * (k > 1) for root, k in counts)
-            yield Figure("eigenvalues", text, text if len(text) < 100 else "(see --json)")
+            counts = spectra.spectrum(self.kernel)
+            text = ", ".join(typeset.text(z) + f" (×{k})" * (k > 1) for z, k in counts.items())
+            figure = Figure("eigenvalues", text, text if len(text) < 100 else "(see --json)")
+            yield _but_for(counts.exceptions, figure)
 
     def _mixing(self) -> Iterator[Figure]:
         yield exactly("mixing_time", steps := mixing_time(self.kernel, start=self.start))
@@ -286,7 +288,7 @@ class Survey:
         if found.value is None:
             yield between("conductance", found.lower, found.upper)
         else:
-            yield exactly("conductance", found.value)
+            yield _but_for(found.exceptions, exactly("conductance", found.value))
         if found.cheeger is None:
             yield Figure("cheeger", left_out=found.reason)
         else:
@@ -296,10 +298,18 @@ class Survey:
     def _coupling(self) -> Iterator[Figure]:
         if self.kernel.target is not None:
             found = dobrushin(self.kernel)
-            yield exactly("dobrushin_coefficient", found.coefficient)
+            yield _but_for(found.exceptions, exactly("dobrushin_coefficient", found.coefficient))
             yield bound("dobrushin_bound", found.mixing_time, found.reason)
 
     def _coupons(self) -> Iterator[Figure]:
         if self.kernel.target is not None:
             found = coupon_collector(self.kernel)
-            yield bound("coupon_bound", found.mixing_time, found.reason)
+            yield _but_for(found.exceptions, bound("coupon_bound", found.mixing_time, found.reason))
+
+
+def _but_for(exceptions: Exceptions, figure: Figure) -> Figure:
+    """The figure, followed by the parameter values at which it does not hold."""
+    if not exceptions or figure.left_out:
+        return figure
+    note = show_exceptions(exceptions).replace("use subs", "use --set")
+    return figure._replace(exact=f"{figure.exact}{note}", shown=figure.shown + note)

@@ -18,7 +18,7 @@ from exact_gibbs.sampler.generators import BY_KIND
 from exact_gibbs.sampler.reach import Slot
 from exact_gibbs.sampler.run import Habit, NeedsFloat, current, stop
 from exact_gibbs.sampler.standins import has_stand_in
-from exact_gibbs.sampler.state_types import StateType, flat_values
+from exact_gibbs.sampler.state_types import StateType, flat_values, type_key
 from exact_gibbs.targets.space import Space, State
 from exact_gibbs.targets.target import Target
 
@@ -81,7 +81,7 @@ def generator_kind(given: Any, argument: inspect.Parameter | None) -> str | None
             f"numpy.random.RandomState and random.Random, not {given!r:.60}"
         )
     if given is not None or argument is None:
-        return _KINDS.get(given, "")
+        return _KINDS.get(given, "Generator")
     hint = f"{argument.annotation} {type(argument.default)}"
     return next((kind for kind in _KINDS.values() if kind in hint), None)
 
@@ -147,13 +147,15 @@ class Caller:
             result = self.step(given, **{self.keyword: rng}, **parameters)
         else:
             result = self.step(given, rng, **parameters)
-        if result is given:
-            current().setting.habits.add(Habit.RETURNS_ARGUMENT)
-        elif result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
+        setting = current().setting
+        if result is given or result is None:
+            setting.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
+        if result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
             result = given
         values = self._values(self.decode(result) if self.decode else result)
         if not self.decode:
             self._note_habits(state, given, result, values)
+            setting.new_states.setdefault(type_key(result), result)
         if (code := self._codes.get(values)) is None:
             code = self._codes[values] = self._code(values)
         return code

@@ -15,6 +15,7 @@ from exact_gibbs.arithmetic.region import Constraint
 from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.calling import Caller
 from exact_gibbs.sampler.run import Habit
+from exact_gibbs.sampler.state_types import StateType
 from exact_gibbs.targets.space import State
 
 
@@ -63,6 +64,8 @@ class Findings:
     edges: dict[Any, Scalar] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     habits: set[Habit] = field(default_factory=set)
+    returned_types: dict[str, StateType] = field(default_factory=dict)
+    """By name, the types of the new state, where they are not that of the old one."""
     unit: fmpq = ZERO
     """The rounding of one threshold."""
     spread: int = 1
@@ -77,6 +80,7 @@ class Findings:
         self.edges |= other.edges
         self.notes |= other.notes
         self.habits |= other.habits
+        self.returned_types |= other.returned_types
         self.unit, self.spread = max(self.unit, other.unit), max(self.spread, other.spread)
         self.missing, self.failure = max(self.missing, other.missing), self.failure or other.failure
         self.grid_error = self.grid_error.covering(other.grid_error)

@@ -50,8 +50,10 @@ def _method(name: str, draw: Callable[..., Any], real: Any, checker: Any = None)
     def method(self: Any, /, *arguments: Any, **options: Any) -> Any:
         if (run := ACTIVE.run) is None:
             return getattr(real, name)(*arguments, **options)
-        if may_be_pythons and self is EITHER:
+        if may_be_pythons and self is not PYTHON:
             run.setting.habits.add(Habit.DRAWS_FROM_RNG)
+        if run.setting.jitter:  # moved probabilities need not sum to 1
+            return draw(*arguments, **options)
         if check_once and not options and _WHOLE.issuperset(map(type, arguments)):
             check_once(*arguments)
         elif check and not has_stand_in((*arguments, *options.values())):
@@ -121,15 +123,11 @@ _LEGACY_METHODS = _methods(dir(np.random.RandomState), draws.LEGACY, GLOBAL_NUMP
 # SciPy and `default_rng` accept a subclass, and reject an object that only looks like one.
 MODERN: Any = type("Generator", (np.random.Generator,), _MODERN_METHODS)(np.random.PCG64(0))
 LEGACY: Any = type("RandomState", (np.random.RandomState,), _LEGACY_METHODS)(0)
-EITHER: Any = type("Generator", (np.random.Generator,), _LEGACY_METHODS | _MODERN_METHODS)(
-    np.random.PCG64(0)
-)
-"""A `Generator` that also has the methods of `RandomState`."""
 PYTHON: Any = type(
     "Random", (_Primitives,), _methods(dir(random.Random), _PYTHON_DRAWS, GLOBAL_PYTHON)
 )()
 
-BY_KIND = {"Generator": MODERN, "RandomState": LEGACY, "Random": PYTHON, "": EITHER}
+BY_KIND = {"Generator": MODERN, "RandomState": LEGACY, "Random": PYTHON}
 
 SPENT = (_MODERN_CHECKER.bit_generator, _LEGACY_CHECKER._bit_generator)
 """The real generators that move during a run without affecting it."""

@@ -1,6 +1,7 @@
 """The exact kernel of a Python function."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -19,8 +20,10 @@ from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
 from exact_gibbs.sampler.calling import GENERATOR_NAMES, Caller
 from exact_gibbs.sampler.enumeration import Enumeration, enumerate_rows
 from exact_gibbs.sampler.findings import Job
+from exact_gibbs.sampler.memory import Frozen
+from exact_gibbs.sampler.reach import Reach, Scope
 from exact_gibbs.sampler.readings import PYTHONS, Readings, enumerate_readings, readings_of
-from exact_gibbs.sampler.rounding_errors import measure_row
+from exact_gibbs.sampler.rounding_errors import measure_row, table_rounding
 from exact_gibbs.sampler.run import Habit
 from exact_gibbs.sampler.survey import Survey
 from exact_gibbs.targets.space import State
@@ -29,9 +32,6 @@ from exact_gibbs.targets.target import Target
 PATHS_PER_STATE = 100_000
 PATHS = 20_000_000
 """By default each state gets its share of these, and at most `PATHS_PER_STATE`."""
-
-_NOTICEABLE = 1e-10
-"""States times relative grid error, from which the kernel on the grid is likely to be needed."""
 
 _ASSUMED = "This assumes that the step depends only on its state and the intercepted draws."
 _IDEAL_UNIFORMS = (
@@ -109,20 +109,27 @@ class _Request:
     target: Target
     cost: Scalar | None
     workers: int
-    is_rebuilt: bool = False
-    """Whether values were put in for parameters. A crash there is a finding, and no error."""
+    frozen: Frozen | None = None
+    """What the step reached at its first run. After that, a crash is a finding and no error."""
 
     def kernel(self) -> Kernel:
         enumeration, readings = enumerate_readings(
             self.readings, self.job, self.target, self.workers
         )
         failure = enumeration.failure
-        if failure and enumeration.crashed and not self.is_rebuilt:
+        if failure and enumeration.crashed and not self.frozen:
             is_misuse = isinstance(failure.error, TypeError | AttributeError)
             advice = _guesses(self.job.caller) if is_misuse else []
+            if is_misuse and len(self.readings.state_types) > 1:
+                advice.append("If the state is no list or flat array, pass a real one as `like`.")
             raise KernelError(" ".join([failure.reason, *advice])) from failure.error
         job = replace(enumeration.job, is_vouched_for=self.job.is_vouched_for or not failure)
-        return replace(self, readings=readings, job=job).kernel_of(enumeration)
+        frozen = self.frozen or Frozen(Scope.of(job.caller.step), job.caller.roots)
+        return replace(self, readings=readings, job=job, frozen=frozen).kernel_of(enumeration)
+
+    def as_first_run(self) -> AbstractContextManager[None]:
+        assert self.frozen is not None
+        return self.frozen.restored()
 
     def kernel_of(self, enumeration: Enumeration) -> Kernel:
         job, findings, sources = enumeration
@@ -144,10 +151,6 @@ class _Request:
                 witness=(failure.state, failure.returned),
             )
         rows = [sorted(findings.rows[state].items()) for state in sources.tuples()]
-        code = _Step(self, enumeration)
-        is_plain = not (job.values or job.is_on_grid or job.domain.symbols)
-        if is_plain and code.grid_error.relative * len(sources) > _NOTICEABLE:
-            code.on_grid()  # now, for the caller may change the step before the verdict
         return explicit(
             self.target,
             sources,
@@ -158,7 +161,7 @@ class _Request:
             rounding=findings.rounding,
             notes=[*self._notes(findings.habits), *findings.notes],
             cost=self.cost,
-            code=code,
+            code=_Step(self, enumeration),
             critical=list(findings.edges.values()),
             truncated=bool(findings.missing),
         )
@@ -170,7 +173,8 @@ class _Request:
         job = replace(self.job, values=values, domain=domain, is_audited=False)
         cost = None if self.cost is None else fixing.scalar(self.cost)
         target = fixing.target(self.target)
-        return replace(self, job=job, target=target, cost=cost, is_rebuilt=True).kernel()
+        with self.as_first_run():
+            return replace(self, job=job, target=target, cost=cost).kernel()
 
     def _notes(self, habits: set[Habit]) -> list[str]:
         job = self.job
@@ -240,17 +244,24 @@ class _Step:
         findings = self.enumeration.findings
         return findings.rounding - findings.missing
 
+    @cached_property
+    def table_rounding(self) -> fmpq:
+        caller = self.enumeration.job.caller
+        with self.request.as_first_run():
+            return table_rounding(Reach(Scope.of(caller.step), caller.roots))
+
     def choices(self, start: State, end: State) -> Sequence[str]:
         job = self.enumeration.job
         space = job.caller.space
-        with Survey(replace(job, is_audited=True)) as survey:
+        with self.request.as_first_run(), Survey(replace(job, is_audited=True)) as survey:
             return survey.stories(space.state(space.code(start)), space.code(end))
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         if start not in self._errors:
             job, findings, _ = self.enumeration
-            row = findings.rows.get(start)
-            self._errors[start] = measure_row(job.in_floats(), start, row) if row else {}
+            with self.request.as_first_run():
+                is_known = start in findings.rows
+                self._errors[start] = measure_row(job.in_floats(), start) if is_known else {}
         return self._errors[start]
 
     def on_grid(self) -> Kernel:
@@ -260,5 +271,6 @@ class _Step:
     def _on_grid(self) -> Kernel:
         request = self.request
         job = replace(self.enumeration.job.in_floats(), is_on_grid=True)
-        enumeration = enumerate_rows(job, request.target, request.workers)
+        with request.as_first_run():
+            enumeration = enumerate_rows(job, request.target, request.workers)
         return replace(request, job=job).kernel_of(enumeration)

@@ -80,7 +80,7 @@ def library_in_the_way(reach: Reach) -> str:
     }
     packages = {home.partition(".")[0].removesuffix("lib") for home in homes}
     names = [name for package, name in _LIBRARIES.items() if package in packages]
-    return f"the step uses {names[0]}, whose draws cannot be followed" if names else ""
+    return f"the step uses {names[0]}, whose draws and arrays cannot be followed" if names else ""
 
 
 class Watch:
@@ -125,11 +125,19 @@ class Watch:
                     "have randomness that is not intercepted; tabulate its values before the step",
                     self.line_of(slot.name),
                 )
-        for item in self.reach.objects.values():
-            if str(type(item).__module__).startswith("numba.") and hasattr(item, "py_func"):
+        for slot in self.reach.slots:
+            if not str(type(slot.value).__module__).startswith("numba."):
+                continue
+            if "jitclass" in type(slot.value).__module__:
+                raise Stop(
+                    f"`{slot.name}` is a Numba class, whose state cannot be watched in compiled "
+                    "code; set NUMBA_DISABLE_JIT=1",
+                    self.line_of(slot.name),
+                )
+            if hasattr(item := getattr(slot.value, "_dispatcher", slot.value), "py_func"):
                 code = item.py_func.__code__
-                for slot in entries(item.py_func.__globals__, names_in(code)):
-                    if "random" in names_in(code) or generator_for(slot.value):
+                for named in entries(item.py_func.__globals__, names_in(code)):
+                    if "random" in names_in(code) or generator_for(named.value):
                         raise Stop(
                             f"`{code.co_name}` draws in compiled code, which cannot be "
                             "intercepted; pass its `py_func`, or set NUMBA_DISABLE_JIT=1",

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from exact_gibbs.sampler.reach import Reach, Slot
+from exact_gibbs.sampler.reach import Reach, Scope, Slot
 from exact_gibbs.sampler.run import stop
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift"
@@ -230,3 +230,24 @@ def memoised(reach: Reach) -> list[Slot]:
         if type(slot.value).__name__ == "_lru_cache_wrapper"
         and slot.value.__wrapped__ in reach.functions
     ]
+
+
+class Frozen:
+    """What a step reached when its kernel was found. The user may change it before a later run."""
+
+    def __init__(self, scope: Scope, roots: Sequence[Slot] = ()) -> None:
+        self._walk = partial(Reach, scope, roots)
+        self._then = snapshot(self._walk())
+
+    def __reduce__(self) -> Any:
+        return Frozen, (Scope(""),)  # a worker gets the step by value, which nobody changes there
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        now = snapshot(self._walk())
+        places = changed(self._then, now)
+        with ExitStack() as undo:
+            for place in places:
+                undo.callback(now[place].restore)
+                self._then[place].restore()
+            yield

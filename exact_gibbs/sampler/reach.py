@@ -49,7 +49,8 @@ _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe
 _COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
 _COMPARABLE |= {np.ndarray, Floats, SimpleNamespace, MemberDescriptorType, bytearray, array.array}
 """The types whose whole state the walk sees. Subclasses from a library may keep more."""
-_PLAIN_CLASSES = {"collections", "queue"}  # modules whose containers keep all in attributes
+_CONTAINER_MODULES = ("collections", "queue", "argparse", "networkx.classes", "scipy.sparse")
+"""Their objects hold the user's data, in attributes."""
 _SET_CHANGES = {"add", "pop", "remove", "discard", "clear", "-=", "|=", "&=", "^="}
 _GENERATORS = {id(generator) for generator in (*BY_KIND.values(), GLOBAL_NUMPY, GLOBAL_PYTHON)}
 
@@ -145,6 +146,7 @@ class Reach:
         self.is_whole = True
         """Whether the contents leave out nothing that could change."""
         self.has_iterator = self.has_set = False
+        self._named: set[str] = set()  # by the user's functions that the walk has met
         self._holders: dict[int, Slot] = {}
         pending = deque(roots)
         while pending and len(self.slots) < _MOST_OBJECTS:
@@ -211,6 +213,7 @@ class Reach:
             self.is_whole &= _is_stateless(code.co_filename) and not function.__closure__
             return
         self.functions.append(function)
+        self._named.update(names_in(code))
         self.is_whole &= not looks_at_itself(code)
         yield from entries(function.__globals__, names_in(code))
         for slot in entries(sys.modules, names_in(code)):  # an import inside the function
@@ -229,7 +232,7 @@ class Reach:
     def _instance(self, name: str, value: Any) -> Iterator[Slot]:
         kind = type(value)
         is_own = self.scope.has_class(kind)
-        if is_own or kind is SimpleNamespace or kind.__module__ in _PLAIN_CLASSES:
+        if is_own or kind is SimpleNamespace or kind.__module__.startswith(_CONTAINER_MODULES):
             yield Slot(name, kind)
             yield from entries(fields := getattr(value, "__dict__", {}), list(fields))
             for base in kind.__mro__:
@@ -237,6 +240,8 @@ class Reach:
                     if type(member) is MemberDescriptorType and field[:2] != "__":
                         assign = partial(object.__setattr__, value, field)  # even if it is frozen
                         yield Slot(field, getattr(value, field, None), assign)
+        elif isinstance(fields := getattr(value, "__dict__", None), dict):
+            yield from entries(fields, [field for field in fields if field in self._named])
         if isinstance(value, dict):
             mapping: Any = OrderedDict if isinstance(value, OrderedDict) else dict
             for item, held in list(mapping.items(value)):

@@ -24,16 +24,22 @@ from exact_gibbs.sampler.calling import (
 )
 from exact_gibbs.sampler.enumeration import Enumeration, enumerate_rows
 from exact_gibbs.sampler.findings import Failure, Findings, Job
+from exact_gibbs.sampler.generators import BY_KIND
 from exact_gibbs.sampler.places import is_plain_python
 from exact_gibbs.sampler.run import Habit
-from exact_gibbs.sampler.state_types import StateType, plausible_types, type_like
+from exact_gibbs.sampler.state_types import BOOLEANS, StateType, plausible_types, type_like
 from exact_gibbs.sampler.stories import show_probability
 from exact_gibbs.targets.target import Target
 
 _LAST_BITS = 1e-12
 """The relative difference that a list and an array may make, by adding floats in another order."""
 
-NUMPYS, PYTHONS = "", "Random"  # keys of `BY_KIND`
+NUMPYS, PYTHONS = ["Generator", "RandomState"], "Random"  # keys of `BY_KIND`
+
+_FORGOTTEN_RETURN = (
+    "The step returns a new state on some paths and None on others, and never changes its "
+    "argument. Return the old state there, or pass decode=lambda new: new if None means to stay."
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ def readings_of(
     else:
         function = inspect.unwrap(getattr(step, "func", step))
         is_pythons = is_plain_python(getattr(function, "__globals__", {}))
-        generators = [PYTHONS, NUMPYS] if is_pythons else [NUMPYS, PYTHONS]
+        generators = [PYTHONS, *NUMPYS] if is_pythons else [*NUMPYS, PYTHONS]
     caller = Caller(step, target.space, encode, decode, keyword, state_types[0], generators[0])
     return Readings(caller, state_types, generators)
 
@@ -90,26 +96,27 @@ def enumerate_readings(readings: Readings, job: Job, target: Target, workers: in
 
     If it runs on none, the failure is that of the likeliest reading.
     """
-    tried: list[Enumeration] = []
+    crashed: list[Enumeration] = []
     running: list[Enumeration] = []
     for enumeration in _enumerations(readings, job, target, workers):
-        tried.append(enumeration)
-        if not enumeration.crashed:
-            running.append(enumeration)
-            if doubt := _doubt(running[0], enumeration):
-                undecided = Findings(failure=Failure("undecided", target.states[0], doubt))
-                return Agreement(running[0]._replace(findings=undecided), readings)
+        (crashed if enumeration.crashed else running).append(enumeration)
+        if not enumeration.crashed and (doubt := _doubt(running[0], enumeration, readings)):
+            undecided = Findings(failure=Failure("undecided", target.states[0], doubt))
+            return Agreement(running[0]._replace(findings=undecided), readings)
     if not running:
-        return Agreement(max(tried, key=_progress), readings)
+        return Agreement(max(crashed, key=_is_informative), readings)
     callers = [enumeration.job.caller for enumeration in running]
-    state_types = list(dict.fromkeys(caller.state_type for caller in callers))
+    state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
     return Agreement(running[0], Readings(callers[0], state_types, generators))
 
 
-def _progress(enumeration: Enumeration) -> bool:
-    """Whether the step finished some row, which shows that it took what it was given."""
-    return bool(enumeration.findings.rows)
+def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
+    """Whether a crash is not just from the wrong generator, and came after some finished row."""
+    error = enumeration.failure and enumeration.failure.error
+    lacks_method = isinstance(error, AttributeError) and error.obj in BY_KIND.values()
+    is_misused = lacks_method or (isinstance(error, TypeError) and "Random." in str(error))
+    return not is_misused, bool(enumeration.findings.rows)
 
 
 def _enumerations(
@@ -124,21 +131,52 @@ def _enumerations(
             job = replace(enumeration.job, is_audited=True)
         return enumeration
 
-    generators = list(readings.generators)
-    for state_type in readings.state_types:
-        for generator in generators:
+    has_run = False
+    generators, state_types = list(readings.generators), list(readings.state_types)
+    for state_type in state_types:  # which grows
+        # A tuple or a bare value takes code that is no step at all, so it can only object.
+        if state_type.is_immutable and state_type is not state_types[0] and not has_run:
+            continue
+        for generator in list(generators):
+            if generator not in generators:
+                continue
             caller = replace(readings.caller, state_type=state_type, generator=generator)
-            yield (enumeration := under(caller))
+            enumeration = under(caller)
+            habits = enumeration.findings.habits
+            if state_type.is_immutable and Habit.RETURNS_NONE in habits and len(state_types) > 1:
+                break  # a step that works in place does not take this type
+            yield enumeration
             if _may_work_in_place(enumeration):
                 in_place = under(replace(caller, ignores_result=True))
                 if Habit.CHANGES_ARGUMENT in in_place.findings.habits:
                     yield in_place
-            # Only NumPy's generator records this habit. Python's comes first in a module that
-            # imports `random` and no NumPy, which says whose generator is meant.
-            is_settled = Habit.DRAWS_FROM_RNG not in enumeration.findings.habits
-            if not enumeration.crashed and generator == generators[0] and is_settled:
-                generators = [generator]
-                break
+            if not enumeration.crashed:
+                has_run = True
+                generators = _still_plausible(generators, generator, habits)
+                known = {known.name for known in state_types}
+                more = _further_types(enumeration, is_guessed=len(readings.state_types) > 1)
+                state_types += [new for new in more if new.name not in known]
+
+
+def _still_plausible(generators: list[str], running: str, habits: set[Habit]) -> list[str]:
+    """The classes of generator that may give another kernel than one on which the step runs.
+
+    NumPy's two agree on the methods that they share. Python's comes first in a module that imports
+    `random` and no NumPy, which says whose generator is meant.
+    """
+    if running == PYTHONS:
+        return [PYTHONS] if generators[0] == PYTHONS else generators
+    may_be_pythons = PYTHONS in generators and Habit.DRAWS_FROM_RNG in habits
+    return [running, PYTHONS] if may_be_pythons else [running]
+
+
+def _further_types(enumeration: Enumeration, *, is_guessed: bool) -> list[StateType]:
+    """What the step returns is what its next call gets. And `~` leaves 0 and 1 unless they are
+    Booleans, so a step is not refuted for leaving those before it has run on such an array."""
+    failure, space = enumeration.failure, enumeration.sources.space
+    if failure and is_guessed and all({*values} <= {0, 1} for values in space.values):
+        return [BOOLEANS]
+    return list(enumeration.findings.returned_types.values())
 
 
 def _may_work_in_place(enumeration: Enumeration) -> bool:
@@ -156,10 +194,15 @@ def _may_work_in_place(enumeration: Enumeration) -> bool:
     return returns_statistics and (Habit.CHANGES_ARGUMENT in habits or failure is not None)
 
 
-def _doubt(first: Enumeration, other: Enumeration) -> str:
+def _doubt(first: Enumeration, other: Enumeration, readings: Readings) -> str:
     """Why two readings on which the step runs give no verdict; empty if they agree."""
     if first.failure is not None and first.failure.kind == "undecided":
         return first.failure.reason
+    habits = first.findings.habits
+    returns_copy = habits & {Habit.RETURNS_OTHER_STATE, Habit.RETURNS_OTHER_TYPE}
+    never_in_place = Habit.CHANGES_ARGUMENT not in habits and not first.failure
+    if returns_copy and Habit.RETURNS_NONE in habits and never_in_place:
+        return _FORGOTTEN_RETURN
     if other is first or not (behaviours := _difference(first, other)):
         return ""
     callers = first.job.caller, other.job.caller
@@ -168,6 +211,13 @@ def _doubt(first: Enumeration, other: Enumeration) -> str:
             "The step changes its argument and returns something else, and either could be the "
             "new state. If it is what the step returns, pass decode=lambda new: new. If it is the "
             "argument, wrap the step in a function that returns None."
+        )
+    if callers[1].state_type not in readings.state_types and not first.failure:
+        given, returned = (caller.state_type.name for caller in callers)
+        return (
+            f"The step takes {given} and leaves {returned}, on which its next call acts "
+            f"differently. With the first: {behaviours[0]} With the second: {behaviours[1]} "
+            "Return the type that it takes, or pass `decode` if your program converts it."
         )
     if callers[0].generator != callers[1].generator:
         what = "the class of its generator"

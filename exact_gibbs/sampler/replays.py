@@ -160,7 +160,7 @@ class Replays:
             for function in functions:
                 function.value.cache_clear()
 
-        if names := [slot.name for slot in functions] or [now[place].name for place in places]:
+        if names := [now[place].name for place in places] + [slot.name for slot in functions]:
             with self._blaming(names, order_matters):
                 self._each_after(empty, cases)
         for place in places:
@@ -194,7 +194,8 @@ class Replays:
         try:
             yield
         except Stop:
-            known = [name for name in names if name in self.watch.suspects()] or names
+            suspects = [*self.watch.suspects(), *(slot.name for slot in memoised(self.watch.reach))]
+            known = [name for name in names if name in suspects] or suspects or names
             raise Stop(reason(known[-1]), self.watch.line_of(known[-1])) from None
 
     def explain(self, state: State, why: Stop) -> Stop:
@@ -296,6 +297,6 @@ class Replays:
             is_extreme = self.job.is_vouched_for and (not error or isinstance(error, OverflowError))
             if not run or is_extreme:
                 continue
-            if error and not path.error and (run.points or floats):
+            if error and (run.points or floats):
                 raise CrashInFloats(path._replace(outcome=outcome, error=error))
             raise Stop(UNLIKE_FLOATS if run.points or floats else UNREPEATABLE, "")

@@ -10,28 +10,29 @@ correct rests on a rigorous bound on its bias.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from math import frexp, isfinite, ldexp, log
+from math import frexp, isfinite, ldexp, log, ulp
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs.arithmetic.floats import to_floats
-from exact_gibbs.arithmetic.numbers import ZERO, last_printed_place
-from exact_gibbs.arithmetic.ratio import Scalar
+from exact_gibbs.arithmetic.numbers import EXACT_DIGITS, ZERO, last_printed_place
 from exact_gibbs.sampler.findings import Job
+from exact_gibbs.sampler.reach import Reach
 from exact_gibbs.sampler.survey import Survey
 from exact_gibbs.targets.space import State
 
 _TRIALS = 6
 _LAST_PLACES = 4  # the most that a float is moved; library functions are as accurate as this
 _SAFETY = 8  # the moves of two floats may nearly cancel, but hardly to 1/8 in all the trials
-_SAME_STEP = 1e-6  # a row that has moved by more is that of a step which was changed since
+_LARGE = 2**16  # from here, a float's last place matters in the exponent of a probability
+_TABLES = fmpq(4, 10**7)  # a few last places of a float32, and yet under an error of 1e-6
 
 _OPERATIONS = {
     "ADD": operator.add,
@@ -47,22 +48,37 @@ _OPERATIONS = {
 }
 
 
-def measure_row(job: Job, state: State, row: Mapping[int, Scalar]) -> dict[int, fmpq]:
+def measure_row(job: Job, state: State) -> dict[int, fmpq]:
     """By code of the next state, the error that rounding may have put into this row."""
+    errors: dict[int, fmpq] = {}
     with Survey(job) as survey:
-        plain = survey.law(state)
-        known = dict(zip(row, to_floats(row.values())))
-        if plain is None or any(abs(float(plain.get(k, 0)) - known[k]) > _SAME_STEP for k in known):
-            return {}
-        errors: dict[int, fmpq] = {}
+        plain, reach = survey.law(state) or {}, survey.reach
         jitter = survey.setting.jitter = Jitter()
-        with _jittering(survey.reach.functions, jitter):
+        with _jittering_code(reach.functions, jitter):
             for jitter.trial in range(_TRIALS):
-                moved = survey.law(state) or plain
+                with _jittering_data(reach, jitter):
+                    moved = survey.law(state) or plain
                 for end in plain.keys() | moved.keys():
                     change = abs(moved.get(end, ZERO) - plain.get(end, ZERO))
                     errors[end] = max(errors.get(end, ZERO), _SAFETY * change)
     return errors
+
+
+def table_rounding(reach: Reach) -> fmpq:
+    """The relative error of floats that the step looks up, whose arithmetic cannot be watched."""
+    long_floats: Counter[str] = Counter()
+    for name, value, _ in reach.slots:
+        if isinstance(value, float | np.floating) or _is_float_array(value):
+            long_floats[name] += sum(not _is_short(x) for x in np.unique(value)[:100].tolist())
+    return _TABLES if max(long_floats.values(), default=0) > 1 else ZERO
+
+
+def _is_float_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind == "f"
+
+
+def _is_short(value: float) -> bool:
+    return float(f"{value:.{EXACT_DIGITS}g}") == value
 
 
 @dataclass(eq=False)
@@ -78,7 +94,7 @@ class Jitter:
 
     def operand(self, value: Any) -> Any:
         """A float or an array of them, moved. All else is given back as it is."""
-        if type(value) is np.ndarray and value.dtype.kind == "f":
+        if _is_float_array(value):
             distinct, which = np.unique(value, return_inverse=True)
             return np.array(list(map(self.operand, distinct)), value.dtype)[which].reshape(
                 value.shape
@@ -86,6 +102,14 @@ class Jitter:
         if type(value) is not float and not isinstance(value, np.floating):
             return value
         return type(value)(self._moved(float(value), _error(value)))
+
+    def if_large(self, value: Any) -> Any:
+        """Large floats are moved wherever they appear, since a library may subtract them."""
+        is_float = isinstance(value, float | np.floating) or _is_float_array(value)
+        return self.operand(value) if is_float and np.any(np.abs(value) > _LARGE) else value
+
+    def __rmatmul__(self, result: tuple[Any]) -> Any:
+        return self.if_large(*result)
 
     def threshold(self, value: Any) -> float:
         """A probability or a threshold. Even 0, 1/2 or 1 may be what rounding left of another."""
@@ -107,8 +131,10 @@ def _error(number: Any) -> float:
     digits = int(ldexp(mantissa, 53))
     bits = 54 - (digits & -digits).bit_length()
     last_bit = ldexp(1, exponent - bits)
+    if _is_short(value) and isinstance(number, float):  # as it was typed, or printed
+        return max(_LAST_PLACES * ulp(value) * (bits > 26), float(last_printed_place(value)) / 2)
     if bits > 16 or last_bit < 2**-40:  # cancellation leaves few bits, but only in a tiny number
-        return max(_LAST_PLACES * last_bit, float(last_printed_place(value)) / 2)
+        return _LAST_PLACES * last_bit
     if isinstance(number, np.float16) and bits > 4:
         return _LAST_PLACES * ldexp(1, exponent - 11)
     # A float32 that ends in zeros, perhaps widened since; or else a number such as 3/8.
@@ -125,9 +151,9 @@ class _Operation:
 
     def __rmatmul__(self, operands: tuple[Any, Any]) -> Any:
         left, right = operands
-        if not (self.is_in_place and isinstance(left, np.ndarray)):
-            left = self.jitter.operand(left)
-        return self.apply(left, self.jitter.operand(right))
+        if self.is_in_place and isinstance(left, np.ndarray):
+            return self.apply(left, self.jitter.operand(right))
+        return self.jitter.if_large(self.apply(*map(self.jitter.operand, operands)))
 
 
 def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
@@ -138,16 +164,19 @@ def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
     instructions: list[Any] = []
     for step in program:
         name, argument = getattr(step, "name", ""), getattr(step, "arg", 0)
+        at = partial(Instr, location=getattr(step, "location", None))
         if name == "LOAD_CONST" and isinstance(argument, CodeType):
             step.arg = _instrumented(argument, jitter)  # type: ignore[union-attr]
         if name == "BINARY_OP" and (operation := BinaryOp(argument).name) in _OPERATIONS:
             hook = _Operation(_OPERATIONS[operation], jitter, operation.startswith("INPLACE"))
-            at = partial(Instr, location=step.location)  # type: ignore[union-attr]
             instructions += [
                 at("BUILD_TUPLE", 2),
                 at("LOAD_CONST", hook),
                 at("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
             ]
+        elif name in ("CALL", "CALL_KW"):
+            through = at("BINARY_OP", BinaryOp.MATRIX_MULTIPLY)
+            instructions += [step, at("BUILD_TUPLE", 1), at("LOAD_CONST", jitter), through]
         else:
             instructions.append(step)
     program[:] = instructions
@@ -155,9 +184,19 @@ def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
 
 
 @contextmanager
-def _jittering(functions: Iterable[FunctionType], jitter: Jitter) -> Iterator[None]:
+def _jittering_code(functions: Iterable[FunctionType], jitter: Jitter) -> Iterator[None]:
     with ExitStack() as undo:
         for function in functions:
             undo.callback(setattr, function, "__code__", function.__code__)
             function.__code__ = _instrumented(function.__code__, jitter)
+        yield
+
+
+@contextmanager
+def _jittering_data(reach: Reach, jitter: Jitter) -> Iterator[None]:
+    with ExitStack() as undo:
+        for _, value, assign in reach.slots:
+            if assign and (moved := jitter.if_large(value)) is not value:
+                undo.callback(assign, value)
+                assign(moved)
         yield

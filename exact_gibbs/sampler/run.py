@@ -58,6 +58,7 @@ class Habit(Enum):
     DRAWS_FROM_RNG = auto()
     """It drew from its generator argument, by a method that means something else in `random`."""
     CHANGES_ARGUMENT = auto()
+    RETURNS_NONE = auto()
     RETURNS_ARGUMENT = auto()
     RETURNS_OTHER_STATE = auto()
     """It returned a state of the argument's type, which the argument did not hold."""
@@ -94,6 +95,8 @@ class Setting:
         self.domain, self.is_symbolic, self.is_on_grid = domain, is_symbolic, is_on_grid
         self.jitter: Perturbation | None = None
         self.habits: set[Habit] = set()
+        self.new_states: dict[Hashable, Any] = {}
+        """An example of each type in which the step has left a new state."""
         self.defers = defers
         """Whether a comparison of arrays waits until its cells are read."""
         self.rounding: fmpq = ZERO

@@ -6,9 +6,12 @@ annotation, or else every plausible type is tried.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from copy import copy
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +20,8 @@ from exact_gibbs.errors import KernelError
 from exact_gibbs.targets.space import Space, State
 
 _LARGEST_EXACT = 2**53  # up to here, every integer is a float too
+_ORDINARY_ITEMS = {int, float, bool, str, tuple, list, np.int64, np.float64, np.str_}
+_SCALAR_HINT = re.compile(r"(?:<class ')?(int|float|bool|str)(?:'>)?")
 _ANNOTATED_ITEMS = {"int": int, "float": float, "bool": bool}
 
 
@@ -25,9 +30,13 @@ class StateType(NamedTuple):
 
     name: str
     build: Callable[[State], Any]
+    is_immutable: bool = False
 
 
-LIST = StateType("a list", list)
+_LIST = StateType("a list", list)
+_TUPLE = StateType("a tuple", tuple, is_immutable=True)
+_VALUE = StateType("a single value", itemgetter(0), is_immutable=True)
+BOOLEANS = StateType("an array of bool", partial(np.array, dtype=bool))
 
 
 def _array_type(dtype: Any) -> StateType:
@@ -49,6 +58,8 @@ def plausible_types(space: Space, annotation: Any) -> list[StateType]:
     arrays = _array_types(space)
     hint = str(annotation)
     is_union = "|" in re.sub(r"\[.*\]", "", hint) or "Union[" in hint
+    if len(space.names) == 1 and (item := _SCALAR_HINT.fullmatch(hint)):
+        return [_VALUE if item[1] == "str" else type_like(_ANNOTATED_ITEMS[item[1]](), space)]
     if not is_union and (named := re.match(r"(?:<class '|typing\.)?(list|tuple)\b", hint, re.I)):
         container = list if named[1].lower() == "list" else tuple
         item = re.search(r"\[(int|float|bool)\b", hint)
@@ -59,7 +70,8 @@ def plausible_types(space: Space, annotation: Any) -> list[StateType]:
     if not is_union and arrays and re.search("ndarray", hint, re.I):
         dtype = re.search(r"\.(u?int\d+|float\d+|bool)_?\]", hint)
         return [type_like(np.zeros(len(space.names), dtype[1]), space)] if dtype else arrays
-    return [*arrays[:1], LIST, *arrays[1:]]
+    single = [_VALUE] if len(space.names) == 1 else []
+    return [*arrays[:1], _LIST, *arrays[1:], _TUPLE, *single]
 
 
 def type_like(example: Any, space: Space) -> StateType:
@@ -70,13 +82,13 @@ def type_like(example: Any, space: Space) -> StateType:
     [[0.0, 1.0], [1.0, 0.0]]
     """
     names = space.names
-    size = len(flat_values(example, names))
+    size = len(example if by_name(example, names) else flat_values(example, names))
     if size != len(names):
         raise KernelError(
             f"`like` holds {size:,} value{'' if size == 1 else 's'}, but a state of the target has "
-            f"{len(names):,}; pass one real state of your program, or build it in `encode`"
+            f"{len(names):,}; pass a state that holds just those, or build yours in `encode`"
         )
-    state_type = StateType(_describe(example), partial(_build, copy(example), names))
+    state_type = StateType(_describe(example), _builder(_kept(example), names))
     for rank in range(max(space.sizes)):  # between them, these states hold every value
         state = tuple(values[min(rank, len(values) - 1)] for values in space.values)
         try:
@@ -89,6 +101,26 @@ def type_like(example: Any, space: Space) -> StateType:
                 "give the target the values that your program uses, or convert them in `encode`"
             )
     return state_type
+
+
+def type_key(state: Any) -> tuple[Any, ...]:
+    """Equal for states that code cannot tell apart by their types."""
+    if isinstance(state, list | tuple):
+        return type(state), frozenset(map(type, state)) - _ORDINARY_ITEMS
+    return type(state), getattr(state, "dtype", None), getattr(state, "shape", None)
+
+
+def other_types(examples: Iterable[Any], given: StateType, space: Space) -> dict[str, StateType]:
+    """By name, the types of these new states that differ from the type that the step was given."""
+    types = {}
+    for example in examples:
+        if (key := type_key(example)) != type_key(given.build(space.state(0))):
+            with suppress(KernelError, TypeError, ValueError, AttributeError):  # it cannot be built
+                if type(example) in (list, tuple) and key[1]:  # in the end, all items are such
+                    example = type(example)(map(next(iter(key[1])), example))
+                state_type = type_like(example, space)
+                types[state_type.name] = state_type._replace(is_immutable=np.isscalar(example))
+    return types
 
 
 def by_name(state: Any, names: tuple[str, ...]) -> list[Any] | None:
@@ -116,7 +148,24 @@ def flat_values(state: Any, names: tuple[str, ...]) -> list[Any]:
     return [value[0] if isinstance(value, list) and len(value) == 1 else value for value in values]
 
 
+def _kept(example: Any) -> Any:
+    """A copy, which an array needs with its layout: `ravel` is a view only of a contiguous one."""
+    return _in_layout_of(example, example.copy()) if type(example) is np.ndarray else copy(example)
+
+
+def _in_layout_of(example: Any, array: Any) -> Any:
+    if type(example) is not np.ndarray or example.flags.c_contiguous:
+        return array
+    if example.flags.f_contiguous:
+        return np.asfortranarray(array)
+    if example.strides[-1] == example.itemsize:  # the inside of a padded lattice
+        return np.pad(array, 1)[(slice(1, -1),) * array.ndim]
+    return np.repeat(array, 2, axis=-1)[..., ::2]
+
+
 def _as_python(value: Any) -> Any:
+    if isinstance(value, deque | bytearray):
+        return list(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -127,8 +176,18 @@ def _describe(example: Any) -> str:
         shape = tuple(example.shape)
         return f"{name} of {example.dtype}" + (f" with shape {shape}" if len(shape) != 1 else "")
     if isinstance(example, list | tuple) and example[0] is not None:
-        return f"{name} of {type(example[0]).__name__}"
+        item = type(example[0])
+        return f"{name} of {'numpy.' if item.__module__ == 'numpy' else ''}{item.__name__}"
     return name
+
+
+def _builder(example: Any, names: tuple[str, ...]) -> Callable[[State], Any]:
+    """A state is built for every path, so the commonest types get a short way."""
+    if type(example) is np.ndarray and example.flags.c_contiguous and example.dtype.kind in "biuf":
+        return lambda state: np.array(state, example.dtype).reshape(example.shape)
+    if type(example) is list and {*map(type, example)} in ({int}, {float}, {bool}):
+        return lambda state: list(map(type(example[0]), state))
+    return partial(_build, example, names)
 
 
 def _build(example: Any, names: tuple[str, ...], state: State) -> Any:
@@ -137,8 +196,7 @@ def _build(example: Any, names: tuple[str, ...], state: State) -> Any:
         return _fill(example, iter(state), is_flat=is_flat)
     built, values = copy(example), dict(zip(names, state))
     for key, item in example.items():
-        if str(key) in values:
-            built[key] = _fill(item, iter([values[str(key)]]), is_flat=True)
+        built[key] = _fill(item, iter([values[str(key)]]), is_flat=True)
     return built
 
 
@@ -153,10 +211,13 @@ def _fill(example: Any, values: Iterator[Any], *, is_flat: bool) -> Any:
         if hasattr(example, "index"):  # pandas
             return type(example)(cells, index=example.index, dtype=example.dtype)
         dtype = None if example.dtype.kind == "U" else example.dtype  # whose width is incidental
-        return example.__array_namespace__().asarray(cells, dtype=dtype).reshape(example.shape)
+        array = example.__array_namespace__().asarray(cells, dtype=dtype).reshape(example.shape)
+        return _in_layout_of(example, array)
     if isinstance(example, Mapping):
         return {key: _fill(item, values, is_flat=True) for key, item in example.items()}
-    if isinstance(example, list | tuple):
+    if isinstance(example, deque):
+        return deque((_fill(item, values, is_flat=True) for item in example), example.maxlen)
+    if isinstance(example, list | tuple | bytearray):
         items = [
             next(values) if is_flat and type(item) is tuple else _fill(item, values, is_flat=False)
             for item in example

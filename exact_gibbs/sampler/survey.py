@@ -22,6 +22,7 @@ from exact_gibbs.sampler.paths import MISSING, Crash, Path, Tree, execute
 from exact_gibbs.sampler.reach import Reach, Scope
 from exact_gibbs.sampler.replays import UNLIKE_FLOATS, CrashInFloats, Replays
 from exact_gibbs.sampler.run import UNREPEATABLE, NeedsFloat, Pick, Run, Setting, Stop
+from exact_gibbs.sampler.state_types import other_types
 from exact_gibbs.sampler.stories import show_probability, tell
 from exact_gibbs.targets.space import State
 
@@ -97,12 +98,17 @@ class Survey:
             if not self.job.is_audited:  # or a cache that this run has filled would hide the fault
                 self.replays.forget()
             is_cramped = isinstance(why, NeedsFloat) or why.args[0] == UNLIKE_FLOATS
-            if not self.job.is_wide and (is_cramped or failure.error):
+            is_sure = failure.kind == "crash" and self.job.is_audited  # it was replayed in floats
+            if (is_cramped or (failure.error and not is_sure)) and not self.job.is_wide:
                 self._undo.close()
                 self.job = replace(self.job, is_wide=True)
                 setting.defers = self.replays.setting.defers = False
                 return self.__enter__().rows(states)
             found.failure = self._naming_library(failure, is_cramped)
+        caller = self.job.caller
+        if not (caller.encode or found.failure):
+            examples = setting.new_states.values()
+            found.returned_types = other_types(examples, caller.state_type, caller.space)
         found.unit = setting.rounding
         if setting.rounding > ROUNDING[64] and not self.job.is_on_grid:
             found.grid_error = GridError(inf, inf)  # narrow floats round the uniform itself

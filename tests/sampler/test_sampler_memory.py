@@ -1,14 +1,17 @@
 """Loops over unusual containers, caches, iterators and other libraries' generators."""
 
+import argparse
 import collections
 import functools
 import io
 import itertools
 import math
 import queue
+import threading
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import exact_gibbs as eg
 
@@ -168,6 +171,38 @@ def test_memory_in_a_librarys_container():
 
     assert "hidden state" in doubt(in_a_queue)
     assert "`frame`" in doubt(in_a_series)
+
+
+@pytest.mark.parametrize("make", [argparse.Namespace, threading.local, threading.Event])
+def test_memory_in_an_attribute_of_a_librarys_object(make):
+    holder = make()
+    holder.calls = 0
+
+    def step(s, rng):
+        holder.calls += 1
+        return rng.integers(2) * (holder.calls < 10**9)
+
+    assert "`calls`" in doubt(step)
+
+
+def test_memory_in_a_graph():
+    graph = pytest.importorskip("networkx").path_graph(2)
+
+    def step(s, rng):
+        graph.nodes[0]["calls"] = calls = graph.nodes[0].get("calls", 0) + 1
+        return rng.integers(2) * (calls < 10**9)
+
+    assert "hidden state" in doubt(step)
+    assert verify(lambda s, rng: rng.choice([s[0], *graph.neighbors(s[0])]), like=[0]).correct
+
+
+def test_a_step_is_run_again_as_it_was_when_its_kernel_was_found():
+    settings = {"share": 2}
+    step = lambda s, rng, p: 1 - s if rng.random() < p / settings["share"] else s  # noqa: E731
+    kernel = eg.from_sampler(step, COIN, parameters=["p"], assume="0 < p < 1")
+    settings["share"] = 4
+    assert kernel.subs(p="1/2").probability(0, 1) == sp.Rational(1, 4)
+    assert settings == {"share": 4}
 
 
 def test_an_array_that_is_read_before_it_is_overwritten():

@@ -155,7 +155,7 @@ def test_a_state_that_does_not_fit_the_target(like, message):
         (np.ndarray, "an array of int64 or an array of float64."),
         (NDArray[np.int8], "an array of int8."),
         ("npt.NDArray[np.float32]", "an array of float32."),
-        (list | np.ndarray, "an array of int64, a list or an array of float64."),
+        (list | np.ndarray, "an array of int64, a list, an array of float64 or a tuple."),
     ],
 )
 def test_an_annotation_says_what_the_state_is(annotation, types):
@@ -269,3 +269,68 @@ def test_the_command_takes_the_type_of_the_state(options, status, text, tmp_path
     command = ["verify", f"{tmp_path}/bits.csv", "--sampler", f"{tmp_path}/code.py:step"]
     assert main([*command, *options]) == status
     assert text in " ".join("".join(capsys.readouterr()).split())
+
+
+def undoing(x, rng):
+    old = x
+    x += rng.choice([-1, 1])
+    if not (0 <= x < 3 and rng.random() < (x + 1) / (old + 1)):
+        x = old
+    return x
+
+
+def test_a_single_variable_may_be_a_bare_value_without_saying_so():
+    def annotated(x: int, rng):
+        return undoing(x, rng)
+
+    target, sky = eg.Target({"x": range(3)}, [1, 2, 3]), eg.Target({"sky": ["sun", "rain"]})
+    assert verify(undoing, target).correct is None
+    assert verify(annotated, target).correct
+    assert "a single value" in doubt(lambda w: "rain" if w == "sun" else random.choice(w), sky)
+
+
+def test_a_tuple_and_an_array_of_booleans_are_plausible_too():
+    def negating(s, rng):
+        i = rng.integers(2)
+        s[i] = ~s[i]
+
+    assert "a tuple" in doubt(lambda s, rng: s if s == (1, 1) else rng.integers(2, size=2), TABLE)
+    assert "array of bool" in doubt(negating, TABLE)
+
+
+def test_a_state_that_holds_more_than_the_variables_is_refused():
+    with pytest.raises(eg.KernelError, match=r"holds 2 values.*encode"):
+        eg.from_sampler(lambda s: s, THREE, like={"x": 0, "temperature": 1.0})
+
+
+def test_what_a_step_returns_is_what_its_next_call_gets():
+    def step(s):
+        return np.array(metropolis_on_a_slice(s))
+
+    assert "leaves an array" in doubt(step, TABLE, like=[0, 0])
+    assert verify(step, TABLE, like=[0, 0], decode=list).correct
+
+
+def test_numpys_booleans_that_are_left_in_a_list():
+    def step(s, rng):
+        s[rng.integers(2)] = np.bool_(rng.integers(3) > s[0] + s[1])
+
+    assert "numpy.bool" in doubt(step, TABLE, like=[0, 0])
+
+
+def test_a_forgotten_return():
+    assert "None on others" in doubt(lambda s, rng: 1 - s if rng.integers(2) else None, TABLE)
+
+
+@pytest.mark.parametrize("like", [np.zeros((2, 2)).T, np.zeros((4, 4))[1:-1, 1:-1]])
+def test_ravel_is_no_view_of_a_state_that_is_not_contiguous(like):
+    def step(s, rng):
+        s.ravel()[rng.integers(4)] = rng.integers(2)
+
+    assert eg.from_sampler(step, FOUR, like=like).matrix == sp.eye(16)
+    assert verify(step, FOUR, like=np.zeros((2, 2))).correct
+
+
+def test_no_real_generator_has_the_methods_of_both_of_numpys():
+    with pytest.raises(eg.KernelError, match="AttributeError"):
+        eg.from_sampler(lambda s, rng: rng.integers(2) + rng.randint(2), THREE)

@@ -262,3 +262,56 @@ def test_another_fault_is_not_called_a_temperature():
     report = eg.verify(eg.synchronous_scan(eg.Target({"x": [0, 1], "y": [0, 1]}, [1, 2, 3, 4])))
     assert report.correct is False
     assert "log-weights" not in str(report)
+
+
+def softmax(logs):
+    return np.exp(logs) / np.exp(logs).sum()
+
+
+@pytest.mark.parametrize(
+    ("step", "weights"),
+    [
+        (lambda s, rng: 2 * (rng.random() < 1 / (1 + np.exp(-40.0))), [1, 0, "exp(40)"]),
+        (
+            lambda s, rng: np.searchsorted(np.cumsum(softmax([0, -50.0, 0])), rng.random()),
+            [1, "exp(-50)", 1],
+        ),
+        (lambda s, rng: rng.choice(3, p=softmax([0, -800.0, 0])), [1, "exp(-800)", 1]),
+        (lambda s, rng: rng.choice(3, p=[1e-300, 0.5, 0.5]), [0, 1, 1]),
+    ],
+)
+def test_a_state_that_floats_cannot_reach_refutes_nothing(step, weights):
+    report = verify(step, line(weights))
+    assert (report.ergodicity.status, report.correct) == ("approximate", True)
+
+
+def test_a_state_that_floats_could_reach_is_missed():
+    assert verify(lambda s, rng: 2 * (rng.random() < 0.5), line([1, "1e-9", 1])).correct is False
+
+
+LOGS = -0.3 * np.arange(3)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda: scipy.special.softmax(LOGS - 1e8),
+        partial(scipy.special.softmax, LOGS - 1e8),
+        lambda: (p := softmax(LOGS.astype(np.float32)).astype(float)) / p.sum(),
+        partial(np.array, scipy.special.softmax(LOGS - 1e9)),
+    ],
+)
+def test_rounding_inside_a_library_or_before_the_step(law):
+    assert verify(lambda s, rng: rng.choice(3, p=law()), SLOPE).correct
+
+
+def test_an_error_of_one_in_a_million_shows_in_a_table():
+    table = np.exp(LOGS - LOGS[:, None])
+    table[0, 1] *= 1 + 1e-6
+    assert verify(walk(lambda u, x, y: u < table[x, y]), SLOPE).invariance.status == "refuted"
+
+
+def test_exact_floats_with_many_bits_excuse_nothing():
+    energies = [50000.5, 50001.5, 50002.5]
+    step = walk(lambda u, x, y: u < math.exp(energies[y] - energies[x]))
+    assert "log-weights negated" in str(verify(step, line("exp(-x)")))
