@@ -185,7 +185,7 @@ class _CodeRounding:
                 "πK misses π by under a millionth, which may be a small error or the rounding of "
                 "a table that was computed before the step ran; compute it in the step"
             )
-        return bool(asymmetry <= per_step(self.kernel, lambda code: code.table_rounding))
+        return bool(asymmetry <= float(per_step(self.kernel, lambda code: code.table_rounding)))
 
     def _largest_error_near(self, place: int) -> fmpq:
         """In the row of a state, and in some of those that lead to it."""
