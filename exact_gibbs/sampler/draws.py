@@ -1,26 +1,29 @@
 """NumPy's discrete draws and uniforms, as choices of a run.
 
 Each function has the signature of the method that it replaces. The real method has checked the
-arguments before, so that a call which fails in production fails here too.
+arguments before, so that a call which fails in production fails here too. It cannot check the
+value of a symbolic argument, so each function compares those with the ends of their range.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count, pairwise
+from itertools import count, pairwise, repeat
 from typing import Any
 
 import numpy as np
 from flint import fmpq
 
 from exact_gibbs.arithmetic.numbers import ONE, ZERO
+from exact_gibbs.sampler.deferred import Deferred
 from exact_gibbs.sampler.grid import snapped
 from exact_gibbs.sampler.run import GRID, Law, current, stop
-from exact_gibbs.sampler.standins import Floats, StandIn, plain
+from exact_gibbs.sampler.standins import Floats, StandIn, as_numpy, as_python, has_stand_in, plain
 from exact_gibbs.sampler.symbolic import at_value, check_law
 from exact_gibbs.sampler.uniforms import uniform as _fresh_uniform
 
 _MOST_TRIALS = 1000
+_EXCESS = 1e-12  # by which NumPy lets the probabilities of a multinomial draw exceed 1
 _BLUR = 8  # grid points, by which NumPy's inversion of a distribution function may be off
 
 
@@ -34,21 +37,39 @@ def pick(law: Law, *, is_exact: bool = False) -> int:
     return option
 
 
+def _refuse_unchecked(draws: int, *parameters: Any) -> None:
+    """Symbolic arguments are checked as they are used, while NumPy checks even unused ones."""
+    if not draws and has_stand_in(parameters):
+        stop("a draw of no values has a symbolic argument, which NumPy may refuse; skip the call")
+
+
+def _numbers(values: Any) -> Any:
+    """An array of parameters, in which NumPy reads text as floats."""
+    values = np.asarray(values)
+    return values.astype(float) if values.dtype.kind in "US" else values
+
+
 def _each(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np.int64) -> Any:
     """One draw for each cell of `size`, or of the broadcast parameters."""
     if size is None and not any(np.ndim(p) for p in parameters):
         return draw(*(p[()] if isinstance(p, np.ndarray) else p for p in parameters))
     result = np.empty(np.broadcast(*parameters).shape if size is None else size, dtype)
-    columns = [np.broadcast_to(p, result.shape).flat for p in parameters]
+    _refuse_unchecked(result.size, *parameters)
+    if not result.size:
+        return result
+    columns = [np.broadcast_to(_numbers(p), result.shape).flat for p in parameters]
     for i in range(result.size):
         result.flat[i] = draw(*(column[i] for column in columns))
     return result
 
 
-def _floats(draw: Callable[..., Any], size: Any, *parameters: Any) -> Any:
-    is_real = current().points is not None
-    result = _each(draw, size, *parameters, dtype=float if is_real else object)
-    return result.view(Floats) if isinstance(result, np.ndarray) and not is_real else result
+def _floats(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = float) -> Any:
+    if current().points is not None:
+        return _each(draw, size, *parameters, dtype=dtype)
+    result = _each(draw, size, *parameters, dtype=object)
+    if not isinstance(result, np.ndarray):
+        return result
+    return result.view(Floats) if has_stand_in(result) else result.astype(dtype)
 
 
 def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
@@ -60,15 +81,28 @@ def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
         run.setting.rounded(32)
     if size is None:
         return _fresh_uniform(run, is_float32=is_float32)
-    return _floats(partial(_fresh_uniform, run, is_float32=is_float32, kind=dtype.type), size)
+    draw = partial(_fresh_uniform, run, is_float32=is_float32, kind=dtype.type)
+    return _floats(draw, size, dtype=dtype)
 
 
 def rand(*shape: int) -> Any:
     return random(shape or None)
 
 
+def _between(low: Any, high: Any, *, is_ordered: bool) -> Any:
+    low, high = as_python(plain(low)), as_python(plain(high))
+    if is_ordered and high < low:
+        raise ValueError("high - low < 0")
+    return low + (high - low) * random()
+
+
 def uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
-    return _floats(lambda a, b: plain(a) + (plain(b) - plain(a)) * random(), size, low, high)
+    return _floats(partial(_between, is_ordered=True), size, low, high)
+
+
+def legacy_uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
+    """`RandomState` takes the ends in either order."""
+    return _floats(partial(_between, is_ordered=False), size, low, high)
 
 
 def integers(
@@ -97,11 +131,13 @@ def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> A
 
 def random_integers(low: Any, high: Any = None, size: Any = None) -> Any:
     low, high = (1, low) if high is None else (low, high)
-    return integers(low, high, size, int, endpoint=True)
+    return integers(low, high, size, "long", endpoint=True)
 
 
 def random_bytes(length: int) -> bytes:
-    return bytes(pick(256) for _ in range(length))
+    if length < 0:
+        stop("the number of bytes to draw is negative")
+    return bytes(pick(256) for _ in range(int(length)))
 
 
 def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
@@ -129,7 +165,8 @@ def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
         return _by_running_sum(weights, is_first=not taken)
     law = check_law([at_value(weight) for weight in p])
     left = 1 - sum(law[i] for i in taken)
-    current().setting.nonzero(left + ZERO)
+    if not current().setting.nonzero(left + ZERO):
+        raise ValueError("Fewer non-zero entries in p than size")
     return pick(tuple(ZERO if i in taken else value / left for i, value in enumerate(law)))
 
 
@@ -142,6 +179,12 @@ def distinct(population: int, wanted: int) -> list[int]:
     return [moved[i] for i in range(wanted)]
 
 
+def _as_array(values: Any) -> Any:
+    """NumPy's draws drop the subclass of an array, but an array of stand-ins stays one."""
+    items = np.asarray(values)
+    return items.view(Floats) if isinstance(values, Floats) or has_stand_in(items) else items
+
+
 def choice(
     a: Any,
     size: Any = None,
@@ -150,11 +193,12 @@ def choice(
     axis: int = 0,
     shuffle: bool = True,
 ) -> Any:
-    items = np.asarray(a)
+    items = _as_array(a)
     population = items.shape[axis] if items.ndim else int(items)
     if p is not None and len(p) != population:
         raise ValueError("a and p must have same size")
     wanted = 1 if size is None else int(np.prod(size))
+    _refuse_unchecked(wanted, p)
     taken: list[int] = []
     if p is not None:
         for _ in range(wanted):
@@ -166,30 +210,43 @@ def choice(
     else:
         stop("`shuffle=False` leaves the order of the sample to NumPy; leave it out")
     index = taken[0] if size is None else np.array(taken, dtype=np.int64).reshape(size)
-    return items.take(index, axis=axis) if items.ndim else index
+    if not items.ndim:
+        return index
+    chosen = items.take(index, axis=axis)
+    if size is not None and items.ndim == 1 and not np.ndim(index):  # `size=()`
+        return items.take(np.ravel(index)).reshape(())
+    return as_numpy(chosen) if isinstance(chosen, StandIn) else chosen
 
 
 def permutation(x: Any, axis: int = 0) -> Any:
-    items = np.arange(x) if isinstance(x, int | np.integer) else np.asanyarray(x)
-    return items.take(distinct(items.shape[axis], items.shape[axis]), axis=axis)
+    items = np.arange(x) if isinstance(x, int | np.integer) else _as_array(x)
+    return items.take(distinct(items.shape[axis], items.shape[axis]), axis=int(axis))
 
 
 def shuffle(x: Any, axis: int = 0) -> None:
-    if isinstance(x, np.ndarray):
-        x[...] = permutation(x, axis)
-    else:
-        for i, item in enumerate([x[j] for j in distinct(len(x), len(x))]):
-            x[i] = item
+    if isinstance(x, np.ndarray | Deferred):
+        items = x if isinstance(x, np.ndarray) else np.asarray(x)
+        if items.size:
+            items[...] = items.take(distinct(items.shape[axis], items.shape[axis]), axis=int(axis))
+        return
+    for i in reversed(range(1, len(x))):  # NumPy's swaps, which duplicate items that are views
+        j = pick(i + 1)
+        x[i], x[j] = x[j], x[i]
 
 
 def permuted(x: Any, *, axis: int | None = None, out: Any = None) -> Any:
-    if axis is None:
-        result = permutation(np.ravel(x)).reshape(np.shape(x))
+    items = _as_array(x)
+    if out is None:
+        out = items.copy(order="K")
     else:
-        result = np.apply_along_axis(permutation, axis, x)
-    if out is not None:
-        out[...] = result
-    return result if out is None else out
+        out[...] = items
+    if axis is None:
+        out[...] = permutation(np.ravel(_as_array(out))).reshape(items.shape)
+    else:
+        lines = np.moveaxis(np.asarray(out), axis, -1)
+        for cell in np.ndindex(lines.shape[:-1]):
+            shuffle(lines[cell])
+    return out
 
 
 def _coin(p: Any) -> tuple[Any, ...]:
@@ -201,6 +258,8 @@ def _coin(p: Any) -> tuple[Any, ...]:
 def _binomial(n: Any, p: Any) -> int:
     if (n := int(n)) > _MOST_TRIALS:
         stop(f"a binomial draw has more than {_MOST_TRIALS:,} trials")
+    if n < 0:
+        raise ValueError("n < 0")
     no, yes = _coin(p)
     return pick(tuple(math.comb(n, k) * yes**k * no ** (n - k) for k in range(n + 1)))
 
@@ -213,9 +272,10 @@ def _counts(
     draw: Callable[[int, Any], list[int]], totals: Any, rows: Any, size: Any
 ) -> np.ndarray[Any, Any]:
     """One vector of counts for each row of parameters."""
-    rows = np.asarray(rows)
+    rows = _numbers(rows)
     shape = np.broadcast_shapes(np.shape(totals), rows.shape[:-1]) if size is None else size
     result = np.empty((*np.atleast_1d(shape).astype(int), rows.shape[-1]), np.int64)
+    _refuse_unchecked(result.size, totals, rows)
     totals, rows = np.broadcast_to(totals, result.shape[:-1]), np.broadcast_to(rows, result.shape)
     for cell in np.ndindex(totals.shape):
         result[cell] = draw(int(totals[cell]), rows[cell])
@@ -228,7 +288,7 @@ def _multinomial(n: int, pvals: Any) -> list[int]:
     if any(isinstance(p, StandIn) and not 0 <= p <= 1 for p in pvals):
         raise ValueError("pvals < 0, pvals > 1 or pvals contains NaNs")
     for p in map(plain, pvals[:-1]):
-        if isinstance(p, StandIn) and p > left:
+        if has_stand_in((p, left)) and p - left > _EXCESS:
             raise ValueError("sum(pvals[:-1]) > 1.0")
         counts.append(n and _binomial(n, min(p / left, 1)))
         n, left = n - counts[-1], left - p
@@ -252,7 +312,7 @@ def hypergeometric(ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any
 def _from_urn(sample: int, colours: Any) -> list[int]:
     counts: list[int] = []
     for i, balls in enumerate(colours):
-        counts.append(_hypergeometric(balls, sum(colours[i + 1 :]), sample - sum(counts)))
+        counts.append(_hypergeometric(balls, sum(map(int, colours[i + 1 :])), sample - sum(counts)))
     return counts
 
 
@@ -267,8 +327,14 @@ def _first_success(chances: Iterator[Any], first: int) -> int:
     return next(k for k, chance in enumerate(chances, first) if pick(_coin(chance)))
 
 
+def _geometric(p: Any) -> int:
+    if not p > 0:
+        raise ValueError("p <= 0, p > 1 or p contains NaNs")
+    return _first_success(repeat(p), 1)
+
+
 def geometric(p: Any, size: Any = None) -> Any:
-    return _each(lambda chance: _first_success((chance for _ in count()), 1), size, p)
+    return _each(_geometric, size, p)
 
 
 def _from_masses(law: Any, *shapes: Any) -> int:
@@ -281,8 +347,11 @@ def _from_masses(law: Any, *shapes: Any) -> int:
             memo[known] = float(mass / (mass + tail)) if tail > 0 else 1.0
         return memo[known]
 
-    first = int(law.support(*shapes)[0])
-    return _first_success(map(chance, count(first)), first)
+    if law.name == "logser" and shapes == (0,):  # NumPy takes the limit, which SciPy leaves out
+        return 1
+    if math.isnan(first := law.support(*shapes)[0]):
+        stop(f"the law {law.name} is not defined at {', '.join(map(str, shapes))}")
+    return _first_success(map(chance, count(int(first))), int(first))
 
 
 def by_masses(name: str, size: Any, *shapes: Any) -> Any:
@@ -294,7 +363,6 @@ def by_masses(name: str, size: Any, *shapes: Any) -> Any:
 
 SHARED: dict[str, Callable[..., Any]] = {
     "random": random,
-    "uniform": uniform,
     "bytes": random_bytes,
     "choice": choice,
     "permutation": permutation,
@@ -309,12 +377,14 @@ SHARED: dict[str, Callable[..., Any]] = {
     "zipf": lambda a, size=None: by_masses("zipf", size, a),
 }
 MODERN = SHARED | {
+    "uniform": uniform,
     "integers": integers,
     "permuted": permuted,
     "multivariate_hypergeometric": multivariate_hypergeometric,
 }
 """The methods of `Generator`."""
 LEGACY = SHARED | {
+    "uniform": legacy_uniform,
     "rand": rand,
     "random_sample": random,
     "randint": randint,

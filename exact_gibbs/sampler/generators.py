@@ -1,9 +1,10 @@
 """Generators whose draws are the choices of the run. Outside a run they are the real ones."""
 
+import operator
 import random
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,13 +12,14 @@ import numpy as np
 from exact_gibbs.sampler import draws
 from exact_gibbs.sampler.places import here
 from exact_gibbs.sampler.run import ACTIVE, Habit, stop
-from exact_gibbs.sampler.standins import Floats, has_stand_in, settle
+from exact_gibbs.sampler.standins import Floats, check_types, has_stand_in, settle
 
 GLOBAL_NUMPY: Any = np.random.mtrand._rand
 GLOBAL_PYTHON: Any = random._inst
 
 _SEEDING = {"seed", "get_state", "set_state", "getstate", "setstate"}
 _SAME_IN_PYTHON = {"random", "uniform"}
+_IN_PLACE = {"shuffle", "permuted", "random"}
 _WHOLE = frozenset({int})
 _MODERN_CHECKER, _LEGACY_CHECKER = np.random.default_rng(0), np.random.RandomState(0)
 
@@ -37,8 +39,15 @@ def _refusal(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _copy(argument: Any) -> Any:
-    return settle(argument) if isinstance(argument, Floats) else copy(argument)
+def _for_checker(name: str, argument: Any) -> Any:
+    """An argument that the real method may change without the step seeing it."""
+    if isinstance(argument, Floats):
+        argument = settle(argument)
+    if name in _IN_PLACE and isinstance(argument, np.ndarray):
+        return copy(argument) if argument.flags.writeable else argument
+    if name == "shuffle" and hasattr(argument, "__setitem__"):
+        return [None] * len(argument)  # a copy of a wrapper would share the items
+    return argument
 
 
 def _method(name: str, draw: Callable[..., Any], real: Any, checker: Any = None) -> Any:
@@ -56,9 +65,12 @@ def _method(name: str, draw: Callable[..., Any], real: Any, checker: Any = None)
             return draw(*arguments, **options)
         if check_once and not options and _WHOLE.issuperset(map(type, arguments)):
             check_once(*arguments)
-        elif check and not has_stand_in((*arguments, *options.values())):
-            # On copies, for some methods work in place.
-            check(*map(_copy, arguments), **{k: _copy(v) for k, v in options.items()})
+        elif check:
+            has_values = not has_stand_in((*arguments, *options.values()))
+            (check if has_values else partial(check_types, check))(
+                *(_for_checker(name, argument) for argument in arguments),
+                **{key: _for_checker(name, option) for key, option in options.items()},
+            )
         if run.log is None:
             return draw(*arguments, **options)
         log, run.log = run.log, None
@@ -81,16 +93,6 @@ def _methods(
     return found | {"__reduce_ex__": copying, "__module__": __name__}
 
 
-def _sample(population: Any, k: int, *, counts: Any = None) -> list[Any]:
-    """Python's own redraws duplicates from a large population, which has no last path."""
-    random.Random.sample(_Primitives(), population, 0, counts=counts)
-    if counts is not None:
-        population = [item for item, times in zip(population, counts) for _ in range(times)]
-    if not 0 <= k <= len(population):
-        raise ValueError("Sample larger than population or is negative")
-    return [population[i] for i in draws.distinct(len(population), k)]
-
-
 class _Primitives(random.Random):
     """Python builds its other discrete draws, and `uniform`, on these three."""
 
@@ -100,21 +102,42 @@ class _Primitives(random.Random):
     def random(self) -> Any:
         return draws.random()
 
-    def getrandbits(self, k: int) -> int:
-        return draws.pick(1 << k)
+    def getrandbits(self, k: int, /) -> int:
+        return draws.pick(1 << operator.index(k))
 
     def _randbelow(self, n: int) -> int:
         return draws.pick(n)
 
+    def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
+        """Python's own redraws duplicates from a large population, which has no last path."""
+        if counts is not None:  # Python turns this into a sample without counts
+            return super().sample(population, k, counts=counts)
+        super().sample(population, 0)
+        if not 0 <= k <= len(population):
+            raise ValueError("Sample larger than population or is negative")
+        places = [None] * k  # as in Python, which thus refuses a `k` that is a float or an array
+        return [population[i] for i in draws.distinct(len(population), len(places))]
 
-_BUILT_ON = "random getrandbits randbytes randrange randint choice choices shuffle uniform"
+
+def _spawn(n_children: Any) -> list[Any]:
+    if n_children < 0:
+        stop("the number of generators to spawn is negative")
+    return [MODERN] * int(n_children)
+
+
+def _binomialvariate(n: Any = 1, p: Any = 0.5) -> Any:
+    if n < 0 or not 0 <= p <= 1:
+        raise ValueError("n must be non-negative, and p in the range 0.0 <= p <= 1.0")
+    return draws.binomial(operator.index(n), p)
+
+
+_BUILT_ON = "random getrandbits randbytes randrange randint choice choices sample shuffle uniform"
 _PYTHON_DRAWS = {name: getattr(_Primitives(), name) for name in _BUILT_ON.split()} | {
-    "sample": _sample,
-    "binomialvariate": lambda n=1, p=0.5: draws.binomial(n, p),
+    "binomialvariate": _binomialvariate,
 }
 _MODERN_METHODS = _methods(
     dir(np.random.Generator),
-    draws.MODERN | {"spawn": lambda n_children: [MODERN] * n_children},
+    draws.MODERN | {"spawn": _spawn},
     np.random.default_rng(),
     _MODERN_CHECKER,
 )

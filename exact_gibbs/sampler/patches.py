@@ -22,8 +22,16 @@ from exact_gibbs.sampler.generators import (
 )
 from exact_gibbs.sampler.places import is_plumbing
 from exact_gibbs.sampler.reach import Reach, Scope, Slot, entries, names_in
-from exact_gibbs.sampler.run import ACTIVE
-from exact_gibbs.sampler.standins import FUNCTIONS, Floats, StandIn, has_stand_in
+from exact_gibbs.sampler.run import ACTIVE, GRID, current
+from exact_gibbs.sampler.standins import (
+    FUNCTIONS,
+    Floats,
+    StandIn,
+    as_python,
+    check_types,
+    has_stand_in,
+)
+from exact_gibbs.sampler.symbolic import Symbolic, as_written
 
 _LOCK = threading.RLock()  # patches are global, so threads take turns
 _SHADOWED: list[dict[str, Any]] = []  # the namespaces in which `float` is patched
@@ -60,14 +68,46 @@ class Patch:
 
 
 def _scalar(rule: Callable[..., Any], real: Any, *arguments: Any) -> Any:
-    return (rule if has_stand_in(arguments) else real)(*arguments)
+    """A function of `math`, which takes any number as a Python float, and gives one."""
+    if not has_stand_in(arguments):
+        return real(*arguments)
+    check_types(real, *arguments)
+    return as_python(rule(*(x.item() if isinstance(x, StandIn | Floats) else x for x in arguments)))
+
+
+def _require_domain(is_inside: bool) -> None:
+    """`math` raises where NumPy gives an infinity or NaN."""
+    if not is_inside:
+        raise ValueError("math domain error")
 
 
 def _logarithm(x: Any, base: Any = None) -> Any:
-    log = FUNCTIONS["log"]
-    if x <= 0:  # where NumPy's gives -inf or NaN
-        raise ValueError("math domain error")
-    return log(x) if base is None else log(x) / log(x * 0 + base)
+    if base is not None:
+        return _logarithm(x) / _logarithm(base)
+    if isinstance(x, StandIn):
+        _require_domain(x > 0)
+        return x.log()
+    is_exact = current().setting.is_symbolic and 0 < x < math.inf
+    return Symbolic(as_written(as_python(x))).log() if is_exact else math.log(x)
+
+
+def _logarithm_of_one_plus(x: Any) -> Any:
+    _require_domain(x > -1)
+    return FUNCTIONS["log1p"](x)
+
+
+def _square_root(x: Any) -> Any:
+    _require_domain(x >= 0)
+    return FUNCTIONS["sqrt"](x)
+
+
+def _exponential(name: str, largest: float, x: Any) -> Any:
+    """`math` overflows above `largest`. Arithmetic on parameters is exact, and never does."""
+    if not current().setting.is_symbolic and x > largest:
+        low, high = x.interval
+        if (high - low) * GRID > 1:  # or else no real uniform gets here
+            raise OverflowError("math range error")
+    return FUNCTIONS[name](x)
 
 
 def _sum(real: Any, values: Any) -> Any:
@@ -105,8 +145,10 @@ def _logsumexp(real: Any, a: Any, axis: Any = None, b: Any = None, **options: An
 class _FloatType(type):
     dtype = np.dtype(float)
 
-    def __call__(cls, value: Any = 0.0) -> Any:
-        return value if isinstance(value, StandIn) else float(value)
+    def __call__(cls, value: Any = 0.0, /) -> Any:
+        if isinstance(value, Floats) and not value.ndim:
+            value = value[()]
+        return value.item() if isinstance(value, StandIn) else float(value)
 
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, float | StandIn)
@@ -116,10 +158,22 @@ class _Float(metaclass=_FloatType):
     """Takes the name `float` in the step's modules, and lets stand-ins through."""
 
 
-_MATH = "exp exp2 expm1 log1p sqrt sinh cosh tanh fabs isfinite isnan isinf"
+_MATH = "sinh cosh tanh fabs isfinite isnan isinf"
+_LOG_OF_LARGEST = math.log(sys.float_info.max)
+_OVERFLOWS_ABOVE = {
+    "exp": _LOG_OF_LARGEST,
+    "expm1": _LOG_OF_LARGEST,
+    "exp2": sys.float_info.max_exp,
+}
 _SPECIALS: list[tuple[Any, Any]] = [
     *((getattr(math, name), partial(_scalar, FUNCTIONS[name])) for name in _MATH.split()),
+    *(
+        (getattr(math, name), partial(_scalar, partial(_exponential, name, largest)))
+        for name, largest in _OVERFLOWS_ABOVE.items()
+    ),
     (math.log, partial(_scalar, _logarithm)),
+    (math.log1p, partial(_scalar, _logarithm_of_one_plus)),
+    (math.sqrt, partial(_scalar, _square_root)),
     (math.pow, partial(_scalar, pow)),
     (math.fsum, _sum),
     *((f, _container) for f in (np.zeros, np.ones, np.empty, np.full)),

@@ -9,6 +9,7 @@ import numbers
 import operator
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Any, NoReturn
@@ -24,8 +25,26 @@ from exact_gibbs.sampler.run import ACTIVE, NeedsFloat, current, stop
 class StandIn:
     """A real number that is known only through arithmetic and comparisons."""
 
-    __slots__ = ()
+    __slots__ = ("is_numpy",)
     what: str
+    is_numpy: bool
+    """Whether a real run holds a NumPy float here. Its comparisons give `np.bool_`, on which `~`
+    is "not" and `+` is "or"; those of a Python float give `bool`, which acts as 0 or 1."""
+
+    def retyped(self, *, is_numpy: bool) -> Any:
+        """The same number, standing for a NumPy float or for a Python one."""
+        if is_numpy == self.is_numpy:
+            return self
+        twin = object.__new__(type(self))
+        for name in self.__slots__:
+            setattr(twin, name, getattr(self, name))
+        twin.is_numpy = is_numpy
+        return twin
+
+    def _typed(self, result: Any, other: Any = None) -> Any:
+        """The result of an operation, which is NumPy's if either operand is."""
+        is_numpy = other.is_numpy if isinstance(other, StandIn) else isinstance(other, np.generic)
+        return as_numpy(result) if self.is_numpy or is_numpy else result
 
     @abstractmethod
     def plus(self, other: Any) -> Any: ...
@@ -72,46 +91,49 @@ class StandIn:
         return isinstance(other, _NUMBERS) or type(other) is type(self)
 
     def __add__(self, other: Any) -> Any:
-        return self.plus(other) if self.meets(other) else NotImplemented
+        return self._typed(self.plus(other), other) if self.meets(other) else NotImplemented
 
     def __mul__(self, other: Any) -> Any:
-        return self.times(other) if self.meets(other) else NotImplemented
+        return self._typed(self.times(other), other) if self.meets(other) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Any:
-        return self.times(-1)
+        return self._typed(self.times(-1))
 
     def __pos__(self) -> Any:
         return self
 
+    def minus(self, other: Any) -> Any:
+        return self.plus(-plain(other))
+
     def __sub__(self, other: Any) -> Any:
-        return self.plus(-plain(other)) if self.meets(other) else NotImplemented
+        return self._typed(self.minus(other), other) if self.meets(other) else NotImplemented
 
     def __rsub__(self, other: Any) -> Any:
-        return (-self).plus(other) if self.meets(other) else NotImplemented
+        return self._typed((-self).plus(other), other) if self.meets(other) else NotImplemented
 
     def __truediv__(self, other: Any) -> Any:
-        return self.over(other) if self.meets(other) else NotImplemented
+        return self._typed(self.over(other), other) if self.meets(other) else NotImplemented
+
+    def divisor_of(self, other: Any) -> Any:
+        return self.power(-1) * other
 
     def __rtruediv__(self, other: Any) -> Any:
-        return self.power(-1) * other if self.meets(other) else NotImplemented
+        return self._typed(self.divisor_of(other), other) if self.meets(other) else NotImplemented
 
     def __pow__(self, other: Any) -> Any:
-        return self.power(other) if self.meets(other) else NotImplemented
+        return self._typed(self.power(other), other) if self.meets(other) else NotImplemented
 
     def __rpow__(self, base: Any) -> Any:
         if not self.meets(base):
             return NotImplemented
         if not base > 0:
             stop(f"{self.what} is the exponent of a number that is not positive")
-        return self.exp() if base == math.e else self.exponent_of(base)
+        return self._typed(self.exp() if base == math.e else self.exponent_of(base), base)
 
     def _compare(self, signs: tuple[int, ...], other: Any) -> Any:
-        if not self.meets(other):
-            return NotImplemented
-        answer = self.holds(signs, other)
-        return np.bool_(answer) if isinstance(other, np.generic) else answer  # `~` tells them apart
+        return self._typed(self.holds(signs, other), other) if self.meets(other) else NotImplemented
 
     def __lt__(self, other: Any) -> Any:
         return self._compare((-1,), other)
@@ -127,6 +149,11 @@ class StandIn:
 
     def __eq__(self, other: Any) -> Any:
         return self._compare((0,), other)
+
+    def __ne__(self, other: Any) -> Any:
+        if not self.meets(other):
+            return NotImplemented
+        return self._typed(not self.holds((0,), other), other)
 
     def __bool__(self) -> bool:
         return not self.holds((0,), 0)
@@ -156,12 +183,14 @@ class StandIn:
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is not None:
-            return round(self * 10**digits) / 10**digits
+            return self._typed(round(self * 10**digits) / 10**digits)
         nearest = (2 * self + 1).__floor__() // 2
         return nearest - (nearest % 2 if 2 * self + 1 == 2 * nearest else 0)
 
     def __floordiv__(self, other: Any) -> Any:
-        return float(math.floor(self / other)) if self.meets(other) else NotImplemented
+        if not self.meets(other):
+            return NotImplemented
+        return self._typed(float(math.floor(self / other)), other)
 
     def __mod__(self, other: Any) -> Any:
         return self - other * math.floor(self / other) if self.meets(other) else NotImplemented
@@ -191,10 +220,14 @@ class StandIn:
     def _sympy_(self) -> NoReturn:
         raise sp.SympifyError(self.what)  # so that SymPy leaves the operation to this side
 
-    def item(self, *_: Any) -> Any:
+    def item(self) -> Any:
+        """As a Python float."""
+        return self.retyped(is_numpy=False)
+
+    def copy(self, *_: Any) -> Any:
         return self
 
-    __copy__ = __deepcopy__ = copy = conjugate = sum = item
+    __copy__ = __deepcopy__ = conjugate = sum = copy
 
     def __getattr__(self, name: str) -> Any:
         """NumPy's loops over plain object arrays call `x.tanh()` for `tanh(x)`."""
@@ -222,6 +255,22 @@ def plain(value: Any) -> Any:
         if setting.jitter and math.isfinite(value):  # while its width is still known
             return setting.jitter.threshold(value)
     return value.item()
+
+
+def as_numpy(value: Any) -> Any:
+    """A float, a truth value or a stand-in, as NumPy would hand it out."""
+    if isinstance(value, StandIn):
+        return value.retyped(is_numpy=True)
+    if type(value) is bool:
+        return np.True_ if value else np.False_
+    return np.float64(value) if type(value) is float else value
+
+
+def as_python(value: Any) -> Any:
+    """A number, a stand-in or nested lists of them, as `tolist` would hand them out."""
+    if isinstance(value, list):
+        return list(map(as_python, value))
+    return value.item() if isinstance(value, StandIn | np.generic) else value
 
 
 def _exp(x: Any) -> Any:
@@ -263,7 +312,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ceil": lambda x: float(math.ceil(x)),
     "trunc": lambda x: float(int(x)),
     "rint": lambda x: float(round(x)),
-    "sign": lambda x: float((x > 0) - (x < 0)),
+    "sign": lambda x: float(x > 0) - float(x < 0),
     "square": lambda x: x**2,
     "sqrt": lambda x: x**0.5,
     "reciprocal": lambda x: 1 / x,
@@ -289,10 +338,25 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 def has_stand_in(values: Any) -> bool:
     """Whether a number, an array or a nested list holds a stand-in."""
     if isinstance(values, np.ndarray):
-        return values.dtype == object and any(map(has_stand_in, values.ravel().tolist()))
+        return values.dtype == object and any(map(has_stand_in, np.ndarray.tolist(values.ravel())))
     if isinstance(values, list | tuple):
         return any(map(has_stand_in, values))
     return isinstance(values, StandIn)
+
+
+def _with_placeholders(value: Any) -> Any:
+    if not has_stand_in(value):
+        return value
+    if isinstance(value, np.ndarray):
+        return np.full(value.shape, 0.5)
+    return 0.5 if isinstance(value, StandIn) else list(map(_with_placeholders, value))
+
+
+def check_types(real: Callable[..., Any], /, *arguments: Any, **options: Any) -> None:
+    """Let a real function refuse the form of a call. Values are left for the caller to check."""
+    options = {name: _with_placeholders(value) for name, value in options.items()}
+    with suppress(ValueError, ArithmeticError):
+        real(*map(_with_placeholders, arguments), **options)
 
 
 _SEARCHES = {np.searchsorted: 1, np.digitize: 0}  # the place of the keys among the arguments
@@ -312,6 +376,15 @@ class Floats(np.ndarray[Any, Any]):
                 found = [function(*before, key, *after, **options) for key in keys.flat]
                 return np.reshape(found, keys.shape)
         return super().__array_function__(function, types, arguments, options)
+
+    def __getitem__(self, index: Any) -> Any:
+        return as_numpy(super().__getitem__(index))
+
+    def item(self, *index: Any) -> Any:
+        return as_python(super().item(*index))
+
+    def tolist(self) -> Any:
+        return as_python(super().tolist())
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
         if np.dtype(dtype).kind != "f" or not has_stand_in(self):
@@ -337,8 +410,8 @@ def _apply(ufunc: Any, *values: Any) -> Any:
     stand_in = next((value for value in values if isinstance(value, StandIn)), None)
     if stand_in is None:
         return ufunc(*values)
-    result = stand_in.through(ufunc, values)
-    return np.array(result)[()] if type(result) in (bool, float) else result
+    values = tuple(as_numpy(value) if isinstance(value, StandIn) else value for value in values)
+    return as_numpy(stand_in.through(ufunc, values))
 
 
 def _can_wait(ufunc: Any, method: str, inputs: tuple[Any, ...]) -> bool:
@@ -362,7 +435,7 @@ def _dispatch(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[st
         loop = ufunc
         if ufunc not in (np.add, np.multiply, np.matmul):  # whose own object loops serve
             loop = np.frompyfunc(partial(_apply, ufunc), ufunc.nin, 1, identity=None)
-        result = settle(getattr(loop, method)(*map(_objects, inputs), **options))
+        result = as_numpy(settle(getattr(loop, method)(*map(_objects, inputs), **options)))
     if out is None:
         return result
     out[...] = result

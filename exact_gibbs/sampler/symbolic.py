@@ -63,7 +63,7 @@ class Symbolic(StandIn):
     what = "a symbolic parameter"
 
     def __init__(self, value: Scalar) -> None:
-        self.value = value
+        self.value, self.is_numpy = value, False
 
     def _sign(self) -> int:
         return current().setting.sign(self.value)

@@ -41,8 +41,11 @@ def uniform(run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] 
         return run.points[len(run.intervals) - 1]
     if run.setting.is_on_grid:
         size = _FLOAT32_GRID if is_float32 else GRID
-        return GridUniform(run, interval, size, lambda k: kind(k / size))
-    return Uniform(interval, partial(_split, run, interval))
+        draw: StandIn = GridUniform(run, interval, size, lambda k: kind(k / size))
+    else:
+        draw = Uniform(interval, partial(_split, run, interval))
+    draw.is_numpy = kind is not float
+    return draw
 
 
 def _split(run: Run, interval: list[Scalar], threshold: Scalar) -> bool:
@@ -82,7 +85,7 @@ class Uniform(StandIn):
     what = "a uniform draw"
 
     def __init__(self, interval: list[Scalar], below: Below) -> None:
-        self.interval, self.below = interval, below
+        self.interval, self.below, self.is_numpy = interval, below, False
 
     def meets(self, other: Any) -> bool:
         return super().meets(other) or isinstance(other, Symbolic)
@@ -159,7 +162,7 @@ class Uniform(StandIn):
         return self._with(lambda t: self.below(_inverse(exponential, _bounded_exp, t)))
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
-        if other is self:
+        if isinstance(other, Uniform) and other.below is self.below:
             return 0 in signs
         if not is_finite(other := self._other(other)):
             current().setting.rounded()
