@@ -6,7 +6,8 @@ Run it with `python -m benchmarks.convergence`.
 import time
 
 import exact_gibbs as eg
-from exact_gibbs import comparison, typeset
+from exact_gibbs import comparison
+from exact_gibbs.text import typeset
 
 AGREEMENT = ["17/7", "31/11", "5/2", "23/13", "37/19", "9/5"]
 UP = ["11/10", "4/3", "13/17", "29/23", "1/2", "7/6"]

@@ -10,8 +10,10 @@ import exact_gibbs as eg
 
 PACKAGE = Path(eg.__file__).parent
 LAYERS = [
-    {"errors", "limits", "typeset", "latex", "__version__"},
-    {"arithmetic"},
+    {"errors", "limits", "__version__"},
+    {"text"},
+    {"algebra"},
+    {"markov"},
     {"targets"},
     {"kernels"},
     {"formats", "sampler"},

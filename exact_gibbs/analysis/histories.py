@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
+from exact_gibbs.algebra.assumptions.extremes import Value, half_norm
+from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
+from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
 from exact_gibbs.analysis.laws import read_start, read_steps
-from exact_gibbs.analysis.records import stages
-from exact_gibbs.arithmetic.extremes import Value, half_norm
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.ratio import Ratio
-from exact_gibbs.arithmetic.scalars import Scalar
-from exact_gibbs.arithmetic.vectors import Vector, sum_by
+from exact_gibbs.analysis.phases import stages
 from exact_gibbs.errors import KernelError, suggestion
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import reference, require_kernel

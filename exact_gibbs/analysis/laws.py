@@ -8,7 +8,12 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
-from exact_gibbs.analysis.local_terms import local_system
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
+from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
+from exact_gibbs.analysis.closed_forms.local_terms import local_system
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     ListWithExceptions,
@@ -17,11 +22,6 @@ from exact_gibbs.analysis.special_cases import (
     exceptions_to,
     value_by_cases,
 )
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.operators import Operator
-from exact_gibbs.arithmetic.ratio import Ratio
-from exact_gibbs.arithmetic.scalars import to_sympy
-from exact_gibbs.arithmetic.vectors import Vector, sum_by
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, check_same_space
 from exact_gibbs.kernels.reference import (

@@ -6,8 +6,8 @@ from typing import Any
 import sympy as sp
 from flint import arb, ctx, fmpq
 
-from exact_gibbs.arithmetic.numbers import sympy_rational
-from exact_gibbs.arithmetic.scalars import Scalar, parameters
+from exact_gibbs.algebra.scalars.conversion import Scalar, parameters
+from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.errors import KernelError, UndecidedError
 
 _DIGITS = 10_000

@@ -14,13 +14,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.linalg.numerical import to_floats
+from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.analysis.laws import read_steps
 from exact_gibbs.analysis.numeric import names_of, needs_values
-from exact_gibbs.analysis.records import observed_on, recorded
-from exact_gibbs.arithmetic.floats import to_floats
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.scalars import Scalar
-from exact_gibbs.arithmetic.vectors import Array, Table, objects
+from exact_gibbs.analysis.phases import observed_on, recorded
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
 from exact_gibbs.kernels.kernel import Composition, Kernel, check_same_space
 from exact_gibbs.kernels.local import Update

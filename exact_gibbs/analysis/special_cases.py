@@ -15,13 +15,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.enclosures import PRECISIONS, ball_sign, enclose
-from exact_gibbs.arithmetic.graphs import components
-from exact_gibbs.arithmetic.numbers import ONE
-from exact_gibbs.arithmetic.operators import Sparse
-from exact_gibbs.arithmetic.profiles import holds
-from exact_gibbs.arithmetic.scalars import (
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import Sparse
+from exact_gibbs.algebra.roots.piecewise_radius import holds
+from exact_gibbs.algebra.scalars.balls import PRECISIONS, ball_sign, enclose
+from exact_gibbs.algebra.scalars.conversion import (
     Point,
     Scalar,
     exact,
@@ -31,7 +29,8 @@ from exact_gibbs.arithmetic.scalars import (
     substitute,
     to_sympy,
 )
-from exact_gibbs.arithmetic.vectors import Table
+from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import (
     AssumptionError,
     ExactGibbsError,
@@ -47,6 +46,7 @@ from exact_gibbs.kernels.reference import (
     followed,
     special_values,
 )
+from exact_gibbs.markov.classes import components
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -8,17 +8,17 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs.analysis.closed_forms import ClosedForm
+from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.roots.expressions import square_root
+from exact_gibbs.algebra.scalars.conversion import Scalar, exact, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.polynomials import Poly
+from exact_gibbs.algebra.scalars.vectors import Vector, objects
+from exact_gibbs.algebra.sequences import partial_fractions
+from exact_gibbs.algebra.sequences.recurrences import minimal
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
+from exact_gibbs.analysis.closed_forms.local_terms import local_system
 from exact_gibbs.analysis.laws import read_start
-from exact_gibbs.analysis.local_terms import local_system
-from exact_gibbs.arithmetic import modes
-from exact_gibbs.arithmetic.numbers import ONE, ZERO
-from exact_gibbs.arithmetic.operators import Operator
-from exact_gibbs.arithmetic.polynomials import Poly
-from exact_gibbs.arithmetic.recurrences import minimal
-from exact_gibbs.arithmetic.roots import square_root
-from exact_gibbs.arithmetic.scalars import Scalar, exact, to_sympy
-from exact_gibbs.arithmetic.vectors import Vector, objects
 from exact_gibbs.certificates.checker import MOST_STATES
 from exact_gibbs.certificates.encoding import Encoder, Json, formula
 from exact_gibbs.errors import TooLargeError
@@ -204,7 +204,7 @@ def _recurrence(encoder: Encoder, poly: Poly) -> list[str]:
     return [encoder.number(-coefficient) for coefficient in poly.coeffs()[:-1]]
 
 
-def _mode(encoder: Encoder, form: ClosedForm, mode: modes.Mode) -> Iterator[Json]:
+def _mode(encoder: Encoder, form: ClosedForm, mode: partial_fractions.Mode) -> Iterator[Json]:
     """One item for each power of n, or two where the factor is a quadratic with real roots."""
     p = mode.factor
     real = p.degree() == 2 and form.domain.signs(p[1] ** 2 - 4 * p[0]) == {1}

@@ -11,9 +11,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import sympy as sp
 
-from exact_gibbs import typeset
-from exact_gibbs.arithmetic.ratio import Ratio, key
-from exact_gibbs.arithmetic.scalars import Scalar, show_point, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Scalar, show_point, to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, key
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.kernels.explicit import Explicit, Unknown
 from exact_gibbs.kernels.gibbs import Gibbs
@@ -23,6 +22,7 @@ from exact_gibbs.kernels.scans import Adaptive, Mixture
 from exact_gibbs.kernels.supplied import Computed, Context, Row, positive_contexts
 from exact_gibbs.targets.space import Space, States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text import typeset
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.formulas import SIGNS
-from exact_gibbs.arithmetic.ratio import factors
-from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, Scalar, exact, parameters, to_sympy
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact, parameters, to_sympy
+from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import factors
 from exact_gibbs.certificates import checker
 from exact_gibbs.certificates.encoding import Json, formula
 from exact_gibbs.errors import UndecidedError

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from exact_gibbs.analysis.closed_forms import ClosedForm, closed_form
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.formulas import SIGNS
-from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, exact, show_point, to_sympy
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.scalars.conversion import Point, exact, show_point, to_sympy
+from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.certificates import checker, claims
 from exact_gibbs.certificates.claims import Subject
 from exact_gibbs.certificates.encoding import Encoder, Json, as_json, formula

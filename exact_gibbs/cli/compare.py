@@ -9,7 +9,7 @@ from exact_gibbs.comparison import best_order, best_weights, compare
 from exact_gibbs.errors import KernelError
 from exact_gibbs.formats.load import Model
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.report import ranking, verdicts
+from exact_gibbs.report.terminal import ranking, verdicts
 
 _QUESTIONS = {
     "rate": "Rate: the factor by which the error shrinks in the long run (1 − gap).",

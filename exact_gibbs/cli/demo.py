@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from exact_gibbs.cli.options import show
 from exact_gibbs.kernels.scans import random_scan, systematic_scan
-from exact_gibbs.report import demo
+from exact_gibbs.report.terminal import demo
 from exact_gibbs.targets.models import two_spins
 
 
@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> int:
         show("\n".join(demo.lines()))
         return 0
     from exact_gibbs.cli.report import write
-    from exact_gibbs.report.study import Study
+    from exact_gibbs.report.html.study import Study
 
     target = two_spins(assume="-1 < r < 1")
     scans = {"sweep": systematic_scan(target), "random scan": random_scan(target)}

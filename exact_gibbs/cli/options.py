@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from exact_gibbs.arithmetic.domain import Domain
+from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.errors import ModelError, printable
 from exact_gibbs.formats.load import Model, load
 from exact_gibbs.kernels.kernel import Fixing

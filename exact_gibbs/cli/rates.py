@@ -13,8 +13,8 @@ from exact_gibbs.cli.certificate import write_certificate
 from exact_gibbs.cli.options import open_model, read_state, show, show_json
 from exact_gibbs.errors import ModelError, TooLargeError
 from exact_gibbs.prover.verification import verify
-from exact_gibbs.report import rates, verdicts
 from exact_gibbs.report.survey import Survey
+from exact_gibbs.report.terminal import rates, verdicts
 
 _STATES_A_SECOND = 2**15
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from exact_gibbs.cli.options import open_model, read_state, show
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.output import write_file
-from exact_gibbs.report.page import render
-from exact_gibbs.report.study import Study
+from exact_gibbs.report.html.page import render
+from exact_gibbs.report.html.study import Study
 
 
 def run(arguments: Namespace) -> int:

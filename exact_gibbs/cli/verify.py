@@ -12,7 +12,7 @@ from exact_gibbs.cli.options import open_model, read_model, show, show_json, wit
 from exact_gibbs.errors import KernelError
 from exact_gibbs.formats.load import Model
 from exact_gibbs.prover.verification import verify
-from exact_gibbs.report import verdicts
+from exact_gibbs.report.terminal import verdicts
 
 _GENERATORS = {
     kind.__name__: kind for kind in (np.random.Generator, np.random.RandomState, random.Random)

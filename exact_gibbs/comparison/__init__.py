@@ -1,7 +1,7 @@
 """Rates, rankings and searches."""
 
-from exact_gibbs.analysis.closed_forms import ClosedForm, closed_form
-from exact_gibbs.analysis.forms import (
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
+from exact_gibbs.analysis.closed_forms.distributions import (
     chi_square_form,
     law_form,
     phase_forms,
@@ -10,10 +10,10 @@ from exact_gibbs.analysis.forms import (
 )
 from exact_gibbs.comparison.dominance import Dominance, efficiency_order, peskun_order
 from exact_gibbs.comparison.grids import parameter_grid
-from exact_gibbs.comparison.orders import OrderSearch, best_order
 from exact_gibbs.comparison.rankings import Comparison, compare
+from exact_gibbs.comparison.searches.orders import OrderSearch, best_order
+from exact_gibbs.comparison.searches.weights import WeightSearch, best_weights
 from exact_gibbs.comparison.sweep_average import Difference, sweep_vs_average
-from exact_gibbs.comparison.weights import WeightSearch, best_weights
 
 __all__ = [
     "ClosedForm",

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.numbers import ONE, ZERO
-from exact_gibbs.arithmetic.scalars import Scalar, exact, parameters
-from exact_gibbs.arithmetic.vectors import Vector
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.scalars.conversion import Scalar, exact, parameters
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Kernel

@@ -8,27 +8,28 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from exact_gibbs import limits, typeset
-from exact_gibbs.arithmetic.definite import balanced_entries
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.formulas import SIGNS
-from exact_gibbs.arithmetic.long_run import divided
-from exact_gibbs.arithmetic.numbers import ONE
-from exact_gibbs.arithmetic.operators import Operator
-from exact_gibbs.arithmetic.packing import solve_within_limits
-from exact_gibbs.arithmetic.quadratic import negative_directions
-from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, Scalar, parameters, show_point, to_sympy
-from exact_gibbs.arithmetic.stationary import keeps
-from exact_gibbs.arithmetic.vectors import Array, Table, objects
+from exact_gibbs import limits
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.linalg.definiteness import negative_directions
+from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.linalg.packing import solve_within_limits
+from exact_gibbs.algebra.scalars.conversion import Point, Scalar, parameters, show_point, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.comparison.standings import same_target, standing
 from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
 from exact_gibbs.kernels.reference import chain_on, components_of, critical_values, edges, reference
+from exact_gibbs.markov.absorption import divided
+from exact_gibbs.markov.gap_reversible import balanced_entries
+from exact_gibbs.markov.stationary import keeps
 from exact_gibbs.prover import invariance
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text import typeset
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,18 +8,18 @@ from typing import Any, Protocol, TypeVar
 
 import sympy as sp
 
-from exact_gibbs.analysis.closed_forms import closed_form
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import is_rational
+from exact_gibbs.algebra.roots.piecewise_radius import Profile
+from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact
+from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.analysis.averages.variances import asymptotic_variance_bounds, general_variance
+from exact_gibbs.analysis.closed_forms.closed_form import closed_form
 from exact_gibbs.analysis.laws import pin
-from exact_gibbs.analysis.mixing_times import mixing_time, read_epsilon
-from exact_gibbs.analysis.rates import afresh, observed_rate, poles, spectral_rate
-from exact_gibbs.analysis.records import recorded
-from exact_gibbs.analysis.spectra import spectral_gap_bounds
-from exact_gibbs.analysis.variances import asymptotic_variance_bounds, general_variance
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.numbers import ONE
-from exact_gibbs.arithmetic.profiles import Profile
-from exact_gibbs.arithmetic.scalars import Point, Scalar, exact
-from exact_gibbs.arithmetic.stationary import is_rational
+from exact_gibbs.analysis.mixing.mixing_times import mixing_time, read_epsilon
+from exact_gibbs.analysis.phases import recorded
+from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, poles, spectral_rate
+from exact_gibbs.analysis.spectral.spectra import spectral_gap_bounds
 from exact_gibbs.comparison.grids import spread
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space

@@ -9,11 +9,10 @@ from typing import Any
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs import latex
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.polynomials import Z
-from exact_gibbs.arithmetic.profiles import Profile, as_set
-from exact_gibbs.arithmetic.scalars import Scalar, to_sympy
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.roots.piecewise_radius import Profile, as_set
+from exact_gibbs.algebra.scalars.conversion import Scalar, to_sympy
+from exact_gibbs.algebra.scalars.polynomials import Z
 from exact_gibbs.comparison.costs import read_costs
 from exact_gibbs.comparison.grids import spread
 from exact_gibbs.comparison.measures import DIGITS, Measure, finite
@@ -24,6 +23,7 @@ from exact_gibbs.comparison.wording import UNITS, heading, layout, show_set, sho
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.text import latex
 
 NOT_RANKED = "not ranked"
 

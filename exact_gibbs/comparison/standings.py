@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from exact_gibbs.analysis.rates import afresh
-from exact_gibbs.arithmetic.formulas import SIGNS
-from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, parameters, show_point
+from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point
+from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.analysis.spectral.rates import afresh
 from exact_gibbs.errors import ExactGibbsError, TooLargeError
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.gibbs import gibbs

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from exact_gibbs import latex, typeset
-from exact_gibbs.arithmetic.formulas import SIGNS
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, to_sympy
+from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.reference import critical_values, example_away
 from exact_gibbs.kernels.scans import random_scan, read_updates, systematic_scan
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text import latex, typeset
 
 
 @dataclass(frozen=True, repr=False)

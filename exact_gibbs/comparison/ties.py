@@ -12,15 +12,15 @@ from typing import NamedTuple
 import sympy as sp
 from flint import acb_poly, ctx, fmpq
 
-from exact_gibbs.analysis.closed_forms import closed_form
-from exact_gibbs.analysis.mixing_times import mixing_time, read_epsilon
-from exact_gibbs.arithmetic.crossings import compare_at
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.enclosures import bounds, enclose, sign
-from exact_gibbs.arithmetic.isolation import isolate
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.profiles import Profile
-from exact_gibbs.arithmetic.scalars import Point, Scalar, to_sympy
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.roots.complex_roots import isolate
+from exact_gibbs.algebra.roots.crossings import compare_at
+from exact_gibbs.algebra.roots.piecewise_radius import Profile
+from exact_gibbs.algebra.scalars.balls import bounds, enclose, sign
+from exact_gibbs.algebra.scalars.conversion import Point, Scalar, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.analysis.closed_forms.closed_form import closed_form
+from exact_gibbs.analysis.mixing.mixing_times import mixing_time, read_epsilon
 from exact_gibbs.comparison.measures import Measure, finite
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.targets.observables import observed

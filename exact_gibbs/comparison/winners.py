@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from exact_gibbs.arithmetic.crossings import Leaders
-from exact_gibbs.arithmetic.line import Cell
-from exact_gibbs.arithmetic.profiles import ranking, split, touch
-from exact_gibbs.arithmetic.scalars import Point
+from exact_gibbs.algebra.assumptions.sign_intervals import Cell
+from exact_gibbs.algebra.roots.crossings import Leaders
+from exact_gibbs.algebra.roots.piecewise_radius import ranking, split, touch
+from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error, tied_with
 from exact_gibbs.kernels.kernel import Fixing

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from exact_gibbs import typeset
+from exact_gibbs.text import typeset
 
 _HEADINGS = {
     "rate": "rate per {one}",

@@ -9,14 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.arithmetic.formulas import exponential, read_expression
+from exact_gibbs.algebra.scalars.parser import exponential, read_expression
 from exact_gibbs.errors import FileError
-from exact_gibbs.formats.cells import read_labels
-from exact_gibbs.formats.headers import WEIGHT
-from exact_gibbs.formats.network import Printed, bayesian_network, check_tables, markov_network
-from exact_gibbs.formats.sheet import read_sheet
+from exact_gibbs.formats.networks.network import (
+    Printed,
+    bayesian_network,
+    check_tables,
+    markov_network,
+)
+from exact_gibbs.formats.sheets.cells import read_labels
+from exact_gibbs.formats.sheets.headers import WEIGHT
+from exact_gibbs.formats.sheets.sheet import read_sheet
+from exact_gibbs.formats.sheets.table import read_cells
 from exact_gibbs.formats.source import Contents, Options, located
-from exact_gibbs.formats.table import read_cells
 from exact_gibbs.targets.space import Space
 from exact_gibbs.targets.target import Target
 

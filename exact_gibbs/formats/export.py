@@ -13,15 +13,15 @@ import sympy as sp
 from flint import fmpq
 from sympy.printing.str import StrPrinter
 
-from exact_gibbs import latex
-from exact_gibbs.arithmetic.operators import check_entries
-from exact_gibbs.arithmetic.scalars import Ratio, Scalar, parameters, quotient, to_sympy
-from exact_gibbs.arithmetic.vectors import Array, Table, objects, row_starts
+from exact_gibbs.algebra.linalg.operators import check_entries
+from exact_gibbs.algebra.scalars.conversion import Ratio, Scalar, parameters, quotient, to_sympy
+from exact_gibbs.algebra.scalars.vectors import Array, Table, objects, row_starts
 from exact_gibbs.errors import FileError, KernelError
-from exact_gibbs.formats.matrix import ROUNDED
 from exact_gibbs.formats.output import write_file
+from exact_gibbs.formats.sheets.matrix import ROUNDED
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.typeset import state_labels
+from exact_gibbs.text import latex
+from exact_gibbs.text.typeset import state_labels
 
 
 def _entries(kernel: Kernel, convert: Callable[[Scalar], Any]) -> tuple[int, Array, Array, Array]:

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from exact_gibbs.arithmetic.domain import Domain
+from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.errors import FileError, KernelError, ModelError, suggestion
 from exact_gibbs.formats.source import Contents, Options, Recipes, Setting, located
 from exact_gibbs.kernels.kernel import Kernel
@@ -15,12 +15,12 @@ from exact_gibbs.kernels.scans import random_scan, systematic_scan
 from exact_gibbs.targets.target import Target
 
 READERS = {
-    ".toml": "toml",
-    ".bif": "bif",
-    ".uai": "uai",
-    ".net": "net",
-    **dict.fromkeys((".xmlbif", ".bifxml", ".xbif", ".xml"), "xmlbif"),
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "table"),
+    ".toml": "model_file.toml",
+    ".bif": "networks.bif",
+    ".uai": "networks.uai",
+    ".net": "networks.net",
+    **dict.fromkeys((".xmlbif", ".bifxml", ".xbif", ".xml"), "networks.xmlbif"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "sheets.table"),
 }
 """By extension, the module that reads a file. It is imported only when it is needed."""
 
@@ -153,7 +153,7 @@ def _read_evidence(
     space, observed = target.space, {}
     if _is_path(given):
         with located(_origin(given)):
-            given = import_module(f"{__package__}.uai").read_evidence(Path(given), space)
+            given = import_module(f"{__package__}.networks.uai").read_evidence(Path(given), space)
     with located(f"{origin}: evidence"):
         for name, value in (*own.items(), *(given or {}).items()):
             variable = space.variable(name)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.scalars import Point
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.errors import ExactGibbsError, FileError, TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.targets.target import Target

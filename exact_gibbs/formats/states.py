@@ -10,7 +10,7 @@ from exact_gibbs.errors import FileError
 from exact_gibbs.formats.source import located
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
-from exact_gibbs.typeset import state_labels
+from exact_gibbs.text.typeset import state_labels
 
 
 def _reader(space: Space) -> Callable[[str], int]:

@@ -11,11 +11,11 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.operators import check_entries
-from exact_gibbs.arithmetic.scalars import Scalar, exact, quotient
-from exact_gibbs.arithmetic.vectors import (
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import check_entries
+from exact_gibbs.algebra.scalars.conversion import Scalar, exact, quotient
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.vectors import (
     Array,
     Table,
     Vector,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs.arithmetic.scalars import quotient
-from exact_gibbs.arithmetic.vectors import Array, Table, distinct, row_starts, sum_by
+from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, row_starts, sum_by
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
 from exact_gibbs.kernels.local import Laws, Update, read_block, show_block

@@ -15,16 +15,17 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs import latex, limits, typeset
-from exact_gibbs.arithmetic.domain import Domain, assignments
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.operators import Operator, Product, Sparse, check_entries
-from exact_gibbs.arithmetic.scalars import Point, Scalar, rounding_of, substitute, to_sympy
-from exact_gibbs.arithmetic.vectors import Vector
+from exact_gibbs import limits
+from exact_gibbs.algebra.assumptions.domain import Domain, assignments
+from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, check_entries
+from exact_gibbs.algebra.scalars.conversion import Point, Scalar, rounding_of, substitute, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.targets.observables import Fixed
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target, check_names
+from exact_gibbs.text import latex, typeset
 
 _LONGEST_POWER = 100_000
 K = TypeVar("K", bound="Kernel")

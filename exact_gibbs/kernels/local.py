@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.dense import matrix
-from exact_gibbs.arithmetic.numbers import ONE
-from exact_gibbs.arithmetic.operators import Product, Sparse, check_entries
-from exact_gibbs.arithmetic.vectors import Array, Table, distinct, expand
+from exact_gibbs.algebra.linalg.dense import matrix
+from exact_gibbs.algebra.linalg.operators import Product, Sparse, check_entries
+from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, expand
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Kernel, Step
 from exact_gibbs.targets.space import States

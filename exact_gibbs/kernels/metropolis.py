@@ -13,11 +13,11 @@ from typing import Any
 
 from flint import fmpq
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.enclosures import sign
-from exact_gibbs.arithmetic.numbers import ONE, ZERO
-from exact_gibbs.arithmetic.ratio import key
-from exact_gibbs.arithmetic.scalars import Scalar, parameters, read, to_sympy
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.scalars.balls import sign
+from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.errors import AssumptionError, KernelError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space, require_target
 from exact_gibbs.kernels.local import read_block, show_block

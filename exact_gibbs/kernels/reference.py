@@ -5,17 +5,24 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.enclosures import sign
-from exact_gibbs.arithmetic.formulas import SIGNS
-from exact_gibbs.arithmetic.graphs import Components, components
-from exact_gibbs.arithmetic.ratio import Ratio, key
-from exact_gibbs.arithmetic.region import Constraint
-from exact_gibbs.arithmetic.scalars import Point, Scalar, exact, parameters, substitute, to_sympy
-from exact_gibbs.arithmetic.stationary import keeps, restricted, stationary
-from exact_gibbs.arithmetic.vectors import Array, Table, Vector
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.scalars.balls import sign
+from exact_gibbs.algebra.scalars.conversion import (
+    Point,
+    Scalar,
+    exact,
+    parameters,
+    substitute,
+    to_sympy,
+)
+from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, key
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
 from exact_gibbs.errors import AssumptionError, FormulaError, KernelError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel, Step
+from exact_gibbs.markov.classes import Components, components
+from exact_gibbs.markov.stationary import keeps, restricted, stationary
 from exact_gibbs.targets.factors import Factor, Potential
 from exact_gibbs.targets.target import Target
 

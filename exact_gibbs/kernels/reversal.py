@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from exact_gibbs.arithmetic.scalars import quotient
-from exact_gibbs.arithmetic.vectors import Table
+from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.explicit import explicit
 from exact_gibbs.kernels.kernel import Kernel

@@ -10,11 +10,11 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.numbers import ONE, ZERO
-from exact_gibbs.arithmetic.operators import Operator, Product, Sparse, Sum, check_entries
-from exact_gibbs.arithmetic.scalars import Scalar, parameters, read
-from exact_gibbs.arithmetic.vectors import Table, Vector
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, Sum, check_entries
+from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import (

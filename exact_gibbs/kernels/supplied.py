@@ -8,12 +8,12 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.enclosures import sign
-from exact_gibbs.arithmetic.numbers import ZERO, last_printed_place
-from exact_gibbs.arithmetic.operators import check_entries
-from exact_gibbs.arithmetic.scalars import Scalar, parameters, read, to_sympy
-from exact_gibbs.arithmetic.vectors import Array, Table, distinct
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import check_entries
+from exact_gibbs.algebra.scalars.balls import sign
+from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO, last_printed_place
+from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct
 from exact_gibbs.errors import FormulaError, KernelError, ModelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
 from exact_gibbs.kernels.local import Laws, Update, read_block, show_block

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from exact_gibbs import typeset
-from exact_gibbs.arithmetic.scalars import show_point, to_sympy
+from exact_gibbs.algebra.scalars.conversion import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.metropolis import metropolis
 from exact_gibbs.kernels.reference import components_of
-from exact_gibbs.prover.blackboard import label, short
+from exact_gibbs.prover.explanations import label, short
 from exact_gibbs.prover.temperature import tempering
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text import typeset
 
 if TYPE_CHECKING:
     from exact_gibbs.prover.verification import Verification

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from exact_gibbs.arithmetic.enclosures import bounds, enclose
-from exact_gibbs.arithmetic.floats import float_operator
-from exact_gibbs.arithmetic.scalars import quotient
-from exact_gibbs.arithmetic.vectors import Array, Table
+from exact_gibbs.algebra.linalg.numerical import float_operator
+from exact_gibbs.algebra.scalars.balls import bounds, enclose
+from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_on, components_of
 from exact_gibbs.targets.target import Target

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 import sympy as sp
 
-from exact_gibbs import latex
-from exact_gibbs.arithmetic.scalars import Point
+from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.targets.space import State
+from exact_gibbs.text import latex
 
 Status: TypeAlias = Literal["proved", "refuted", "approximate", "undecided"]
 

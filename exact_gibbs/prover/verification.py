@@ -9,26 +9,26 @@ from typing import Any, NamedTuple
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs import latex, typeset
+from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.analysis.laws import CommunicatingClass, by_state, classes_under
-from exact_gibbs.arithmetic.numbers import ONE, ZERO
-from exact_gibbs.arithmetic.scalars import exact, to_sympy
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.explicit import Unknown
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, require_kernel
-from exact_gibbs.prover.balance import detailed_balance
-from exact_gibbs.prover.bias import bias_bounds, exact_bias
-from exact_gibbs.prover.connectivity import connecting_block
+from exact_gibbs.prover.boundaries import Question
+from exact_gibbs.prover.claims.balance import detailed_balance
+from exact_gibbs.prover.claims.ergodicity import ergodicity
+from exact_gibbs.prover.claims.invariance import invariance
 from exact_gibbs.prover.diagnosis import diagnose
-from exact_gibbs.prover.everywhere import Question
-from exact_gibbs.prover.mixing import ergodicity
-from exact_gibbs.prover.real_generator import RealRun, real_run
-from exact_gibbs.prover.rounding import has_code
-from exact_gibbs.prover.stationarity import invariance
+from exact_gibbs.prover.locality.connectivity import connecting_block
+from exact_gibbs.prover.rounding.allowance import has_code
+from exact_gibbs.prover.rounding.bias import bias_bounds, exact_bias
+from exact_gibbs.prover.rounding.real_generator import RealRun, real_run
 from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text import latex, typeset
 
 _EXACT_LAW = 128  # states, up to which a report solves for a wrong kernel's law exactly
 _BOUNDED_LAW = 4096  # and up to which it bounds the bias

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from exact_gibbs import typeset
-from exact_gibbs.analysis.closed_forms import ClosedForm
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
+from exact_gibbs.text import typeset
 
 STEPS = (1, 2, 4, 8)
 """After which the distance is shown."""

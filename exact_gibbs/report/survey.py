@@ -13,25 +13,27 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs import limits, typeset
-from exact_gibbs.analysis import spectra, variances
-from exact_gibbs.analysis.bottlenecks import conductance
-from exact_gibbs.analysis.closed_forms import ClosedForm, closed_form
-from exact_gibbs.analysis.coupling import coupon_collector, dobrushin
-from exact_gibbs.analysis.distances import distance, distance_bounds
-from exact_gibbs.analysis.mixing_times import mixing_time
+from exact_gibbs import limits
+from exact_gibbs.algebra.linalg.operators import is_rational
+from exact_gibbs.algebra.scalars.conversion import show_point
+from exact_gibbs.analysis.averages import variances
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
+from exact_gibbs.analysis.mixing.conductance import conductance
+from exact_gibbs.analysis.mixing.coupling import coupon_collector, dobrushin
+from exact_gibbs.analysis.mixing.distances import distance, distance_bounds
+from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.special_cases import Exceptions, show_exceptions
-from exact_gibbs.arithmetic.scalars import show_point
-from exact_gibbs.arithmetic.stationary import is_rational
-from exact_gibbs.arithmetic.walks import step_bits
+from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.comparison.standings import Standing, standing
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import reference
+from exact_gibbs.markov.powers import step_bits
 from exact_gibbs.report.figures import STEPS, Figure, between, bound, exactly, formula
 from exact_gibbs.targets.events import read_event
 from exact_gibbs.targets.observables import read_observable
 from exact_gibbs.targets.space import as_expr
+from exact_gibbs.text import typeset
 
 # States up to which FLINT, which no timer can interrupt, is asked, by whether entries are rational.
 _SPECTRUM = 64

@@ -11,21 +11,26 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs.arithmetic.scalars import Scalar, exact
-from exact_gibbs.arithmetic.vectors import Table
+from exact_gibbs.algebra.scalars.conversion import Scalar, exact
+from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.code import GridError
 from exact_gibbs.kernels.explicit import Unknown, explicit, read_cost
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
-from exact_gibbs.sampler.calling import GENERATOR_NAMES, Caller
-from exact_gibbs.sampler.enumeration import Enumeration, enumerate_rows
-from exact_gibbs.sampler.findings import Job
-from exact_gibbs.sampler.memory import Frozen
-from exact_gibbs.sampler.reach import Reach, Scope
-from exact_gibbs.sampler.readings import PYTHONS, Readings, enumerate_readings, readings_of
-from exact_gibbs.sampler.rounding_errors import measure_row, table_rounding
+from exact_gibbs.sampler.audit.hidden_state import Frozen
+from exact_gibbs.sampler.audit.object_graph import Reach, Scope
+from exact_gibbs.sampler.audit.rounding_errors import measure_row, table_rounding
+from exact_gibbs.sampler.calling.caller import GENERATOR_NAMES, Caller
+from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
+from exact_gibbs.sampler.enumeration.findings import Job
+from exact_gibbs.sampler.enumeration.readings import (
+    PYTHONS,
+    Readings,
+    enumerate_readings,
+    readings_of,
+)
+from exact_gibbs.sampler.enumeration.rows import Survey
 from exact_gibbs.sampler.run import Habit
-from exact_gibbs.sampler.survey import Survey
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 

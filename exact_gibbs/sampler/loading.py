@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from exact_gibbs.errors import FileError, KernelError, suggestion
-from exact_gibbs.sampler.places import raised_at
+from exact_gibbs.sampler.frames import raised_at
 
 _DTYPE_AND_SHAPE = re.compile(r"(bool|u?int(?:8|16|32|64)?|float(?:16|32|64)?)(?::(\d+(?:x\d+)*))?")
 

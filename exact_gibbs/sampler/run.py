@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.numbers import ROUNDING, ZERO
-from exact_gibbs.arithmetic.ratio import Ratio, Scalar, key
-from exact_gibbs.arithmetic.scalars import symbols, to_sympy
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.scalars.conversion import symbols, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ROUNDING, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key
 from exact_gibbs.errors import AssumptionError
-from exact_gibbs.sampler.places import here
+from exact_gibbs.sampler.frames import here
 
 Law: TypeAlias = int | tuple[Scalar, ...]
 """The probabilities of options 0, 1, …, or their number if they are equally likely."""

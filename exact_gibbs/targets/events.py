@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.formulas import Holds, Label
-from exact_gibbs.arithmetic.scalars import to_sympy
-from exact_gibbs.arithmetic.vectors import Array
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.parser import Holds, Label
+from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.observables import Fixed, observed
 from exact_gibbs.targets.space import Space, States, as_expr

@@ -10,10 +10,10 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.formulas import power
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.scalars import Scalar
-from exact_gibbs.arithmetic.vectors import Array, Table, Vector
+from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.parser import power
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.functions import (
     is_formula,

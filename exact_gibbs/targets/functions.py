@@ -8,15 +8,15 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs.arithmetic.formulas import (
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.parser import (
     Holds,
     Label,
     apply,
     read_expression,
     same_label,
 )
-from exact_gibbs.arithmetic.numbers import ZERO
-from exact_gibbs.arithmetic.vectors import Array, Table, distinct, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, objects
 from exact_gibbs.errors import ExactGibbsError, FormulaError, ModelError, suggestion
 from exact_gibbs.targets.space import Space, States, as_expr
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs.arithmetic.formulas import exponential, read_expression
-from exact_gibbs.arithmetic.scalars import rounding_of
+from exact_gibbs.algebra.scalars.conversion import rounding_of
+from exact_gibbs.algebra.scalars.parser import exponential, read_expression
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.functions import is_formula
 from exact_gibbs.targets.space import check_states

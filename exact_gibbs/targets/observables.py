@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from exact_gibbs.arithmetic.domain import Domain
-from exact_gibbs.arithmetic.scalars import Point, substitute
-from exact_gibbs.arithmetic.vectors import Table, Vector
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.scalars.conversion import Point, substitute
+from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import ModelError, suggestion
 from exact_gibbs.targets.functions import is_formula, names_in, read_formula, scope, tabulate
 from exact_gibbs.targets.space import Space, States

@@ -13,8 +13,8 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
-from exact_gibbs.arithmetic.formulas import label, read_expression
-from exact_gibbs.arithmetic.vectors import Array, objects
+from exact_gibbs.algebra.scalars.parser import label, read_expression
+from exact_gibbs.algebra.scalars.vectors import Array, objects
 from exact_gibbs.errors import FormulaError, ModelError, TooLargeError, suggestion
 
 State: TypeAlias = Any

@@ -10,10 +10,8 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs import latex, typeset
-from exact_gibbs.arithmetic.domain import Domain, assignments
-from exact_gibbs.arithmetic.numbers import ONE, ZERO
-from exact_gibbs.arithmetic.scalars import (
+from exact_gibbs.algebra.assumptions.domain import Domain, assignments
+from exact_gibbs.algebra.scalars.conversion import (
     Point,
     Scalar,
     parameters,
@@ -23,7 +21,8 @@ from exact_gibbs.arithmetic.scalars import (
     substitute,
     to_sympy,
 )
-from exact_gibbs.arithmetic.vectors import Table, Vector, distinct, sum_by
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.vectors import Table, Vector, distinct, sum_by
 from exact_gibbs.errors import (
     AssumptionError,
     FormulaError,
@@ -44,6 +43,7 @@ from exact_gibbs.targets.factors import (
 from exact_gibbs.targets.functions import is_formula, read_formula
 from exact_gibbs.targets.observables import observe
 from exact_gibbs.targets.space import Space, State, States
+from exact_gibbs.text import latex, typeset
 
 _WHOLE_TABLE = 2**16  # up to this size, a formula that splits badly is tabulated whole
 

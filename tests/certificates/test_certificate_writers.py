@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import exact_gibbs as eg
-from exact_gibbs import comparison, models, typeset
+from exact_gibbs import comparison, models
 from exact_gibbs.certificates import checker
 from exact_gibbs.sampler import from_sampler
+from exact_gibbs.text import typeset
 
 BITS = {"x": [0, 1], "y": [0, 1]}
 

@@ -157,7 +157,7 @@ def test_loading_imports_only_what_the_format_needs(write):
     code = "import sys, exact_gibbs as eg; eg.load(sys.argv[1]); print(*sys.modules)"
     path = write("a.csv", "x,w\na,1")
     modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
-    assert "exact_gibbs.formats.table" in modules
+    assert "exact_gibbs.formats.sheets.table" in modules
     assert not {"lark", "pydantic", "pandas", "scipy", "defusedxml"}.intersection(modules)
 
 

@@ -1,0 +1,1 @@
+"""The values that parameters may take, and the signs that follow."""

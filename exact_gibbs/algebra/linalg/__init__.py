@@ -1,0 +1,1 @@
+"""Exact operators, linear systems and characteristic polynomials."""

@@ -1,0 +1,75 @@
+"""Rational matrices that are mostly full and mostly distinct, held as FLINT integer matrices."""
+
+from contextlib import suppress
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
+
+from exact_gibbs.algebra.linalg.operators import Sparse
+from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
+from exact_gibbs.errors import TooLargeError
+
+_LEAST_ENTRIES = 2500
+_MOST_BITS = 2**34
+
+
+def matrix(shape: tuple[int, int], rows: Array, columns: Array, table: Table) -> Sparse:
+    """The operator with these entries, in the form that suits them."""
+    full = len(rows) >= max(_LEAST_ENTRIES, shape[0] * shape[1] // 3)
+    if full and 8 * len(table.values) > len(rows) and {*map(type, table.values)} == {fmpq}:
+        return Dense(shape, rows, columns, table)
+    return Sparse(shape, rows, columns, table)
+
+
+class Rowwise(NamedTuple):
+    integers: fmpz_mat
+    denominators: list[fmpz]
+    floats: Array | None
+
+
+class Dense(Sparse):
+    """Each row has its own denominator, which is far shorter than one for the whole matrix."""
+
+    @cached_property
+    def rowwise(self) -> Rowwise:
+        values, width = objects(self.table.values), self.shape[1]
+        cells, denominators = [], []
+        for start, end in pairwise(self.starts.tolist()):
+            row = np.zeros(width, dtype=object)
+            row[self.columns[start:end]] = values[self.table.which[start:end]]
+            whole, denominator = fmpq_mat(1, width, row.tolist()).numer_denom()
+            cells += whole.entries()
+            denominators.append(denominator)
+        floats = None
+        with suppress(OverflowError):
+            scales = np.array(list(map(float, denominators)))
+            floats = np.fromiter(map(float, cells), float).reshape(self.shape) / scales[:, None]
+        return Rowwise(fmpz_mat(*self.shape, cells), denominators, floats)
+
+    @cached_property
+    def denominator(self) -> int:
+        return int(reduce(fmpz.lcm, self.rowwise.denominators))
+
+    def _numerators(self, places: Any) -> Array:
+        values, common = self.table.values, fmpq(self.denominator)
+        chosen = np.arange(len(values))[places].tolist()
+        if len(chosen) * self.denominator.bit_length() > _MOST_BITS:
+            raise TooLargeError(
+                "the entries of this matrix are too long over a common denominator; "
+                "use a smaller matrix, or fewer digits"
+            )
+        return objects(int(values[place] * common) for place in chosen)
+
+    def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
+        if numerators.ndim > 1 or not {*map(type, numerators), type(factor)} <= {int, fmpz}:
+            return super().act(numerators, forward, factor)
+        whole, denominators, _ = self.rowwise
+        scales = objects(self.denominator * factor // own for own in denominators)
+        if forward:
+            product = fmpz_mat(1, len(scales), (numerators * scales).tolist()) * whole
+            return objects(map(int, product.entries()))
+        product = whole * fmpz_mat(len(numerators), 1, numerators.tolist())
+        return objects(map(int, objects(product.entries()) * scales))

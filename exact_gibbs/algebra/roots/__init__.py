@@ -1,0 +1,1 @@
+"""Roots of polynomials: where they are, and which is largest."""

@@ -1,0 +1,339 @@
+"""Roots of polynomials as SymPy objects: radicals up to degree 2, and named roots beyond."""
+
+from collections.abc import Iterable, Sequence
+from functools import cmp_to_key, lru_cache, reduce
+from typing import Any
+
+import mpmath
+import sympy as sp
+from flint import acb, arb, ctx, fmpq_poly
+
+from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.assumptions.sign_intervals import exact_real_roots
+from exact_gibbs.algebra.roots.compare_moduli import Located, compare_moduli
+from exact_gibbs.algebra.roots.complex_roots import isolate
+from exact_gibbs.algebra.scalars.balls import sign
+from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.polynomials import (
+    Poly,
+    as_tuple,
+    divide,
+    factorise,
+    polynomial,
+    power_modulo,
+)
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, factors
+
+_FIRST_BITS = 300
+_CROOTOF_DEGREE = 8  # past this, SymPy's own root objects are too slow to evaluate
+z = sp.Symbol("z")
+
+
+class Root(sp.Expr):  # type: ignore[misc]
+    """`Root(coefficients, k)`: root number k, by decreasing modulus, of a polynomial.
+
+    The coefficients (constant term first) may hold parameters. Once they are numbers, the root
+    becomes a rational, a radical or a `CRootOf` where it can, and always evaluates with `evalf`.
+
+    >>> a = sp.Symbol("a")
+    >>> Root((-a, 0, 0, 1), 0).subs(a, 8)
+    2
+    """
+
+    is_commutative = True
+
+    def __new__(cls, coefficients: Iterable[Any], index: int) -> sp.Expr:
+        own = sp.Tuple(*coefficients)
+        if own.free_symbols:
+            return sp.Expr.__new__(cls, own, sp.Integer(index))
+        return _all_roots(own)[int(index)]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _named_root, self.args
+
+    @property
+    def is_number(self) -> bool:
+        return not self.free_symbols
+
+    def polynomial(self, variable: sp.Symbol = z) -> sp.Expr:
+        """The polynomial whose root this is."""
+        return _expr(self.args[0], variable)
+
+    def enclosure(self) -> acb:
+        """A ball around the root, at the working precision."""
+        return _by_modulus(self.args[0])[self.args[1]].ball()
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        if self.free_symbols:
+            return None
+        with ctx.workprec(prec + 20):
+            return _float(self.enclosure(), prec)
+
+    def _eval_is_extended_real(self) -> bool | None:
+        return None if self.free_symbols else bool(self.enclosure().imag.is_zero()) or None
+
+    def _eval_is_finite(self) -> bool:
+        return True
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"Root({printer.doprint(self.polynomial(_unused(self)))}, {self.args[1]})"
+
+    def _latex(self, printer: Any) -> str:
+        inside = printer.doprint(self.polynomial(_unused(self)))
+        return rf"\operatorname{{root}}_{{{self.args[1]}}}\left({inside}\right)"
+
+
+def _named_root(coefficients: sp.Tuple, index: int) -> sp.Expr:
+    """A root of a polynomial that is known to be irreducible."""
+    return sp.Expr.__new__(Root, coefficients, sp.Integer(index))
+
+
+class SumOverRoots(sp.Function):  # type: ignore[misc]
+    """`SumOverRoots(p, q, k)` is Σ q(λ)/p′(λ)·λ^k over the roots λ of a monic p.
+
+    That is the coefficient of z^(deg p − 1) in q·z^k modulo p, so it is exact for whole k, and
+    stays right where roots collide.
+    """
+
+    is_commutative = True
+
+    @classmethod
+    def eval(cls, p: sp.Tuple, q: sp.Tuple, k: sp.Expr) -> sp.Expr | None:
+        if not (k.is_Integer and k >= 0):
+            return None
+        modulus, weight = polynomial(map(exact, p)), polynomial(map(exact, q))
+        reduced = divide(weight * power_modulo(int(k), modulus), modulus)[1]
+        return to_sympy(reduced[modulus.degree() - 1])
+
+    def _eval_evalf(self, prec: int) -> None:
+        return None
+
+    def _parts(self) -> tuple[sp.Symbol, sp.Expr, sp.Expr]:
+        x, p, q = self.polynomials()
+        return x, p, sp.Mul(q / p.diff(x), x ** self.args[2], evaluate=False)
+
+    def polynomials(self) -> tuple[sp.Symbol, sp.Expr, sp.Expr]:
+        """A variable, and p and q in it."""
+        x = _unused(self)
+        return x, _expr(self.args[0], x), _expr(self.args[1], x)
+
+    def _sympystr(self, printer: Any) -> str:
+        x, p, term = map(printer.doprint, self._parts())
+        return f"RootSum({p}, Lambda({x}, {term}))"
+
+    def _latex(self, printer: Any, exp: Any = None) -> str:
+        _, p, term = map(printer.doprint, self._parts())
+        return rf"\left(\sum_{{{p} = 0}} {term}\right)" + (f"^{{{exp}}}" if exp else "")
+
+
+def _expr(coefficients: Sequence[sp.Expr], variable: sp.Symbol) -> sp.Expr:
+    return sp.Add(*(c * variable**k for k, c in enumerate(coefficients)))
+
+
+def _unused(expr: sp.Expr) -> sp.Symbol:
+    name = "z"
+    while name in map(str, expr.free_symbols):
+        name += "_"
+    return sp.Symbol(name)
+
+
+def to_mpf(ball: arb) -> mpmath.mpf:
+    """The midpoint of a ball, with all its bits."""
+    mantissa, exponent = ball.mid().man_exp()
+    return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(int(mantissa), int(exponent)))
+
+
+def _float(ball: acb, bits: int) -> sp.Expr:
+    real, imaginary = (
+        sp.S.Zero if part.contains(0) else sp.Float(to_mpf(part), precision=bits)
+        for part in (ball.real, ball.imag)
+    )
+    return real + sp.I * imaginary
+
+
+@lru_cache(maxsize=256)
+def _isolated(coefficients: sp.Tuple, bits: int) -> list[acb]:
+    """Balls around the roots, in the same order at every precision."""
+    near = _isolated(coefficients, _FIRST_BITS) if bits > _FIRST_BITS else None
+    with ctx.workprec(bits):
+        return isolate(_read(coefficients), near)
+
+
+@lru_cache(maxsize=256)
+def _read(coefficients: sp.Tuple) -> Poly:
+    return polynomial(map(exact, coefficients))
+
+
+def _located(coefficients: sp.Tuple, place: int) -> Located:
+    def ball() -> acb:
+        return _isolated(coefficients, -(-ctx.prec // _FIRST_BITS) * _FIRST_BITS)[place]
+
+    return Located(_read(coefficients), ball)
+
+
+def _ordered(roots: Sequence[Located]) -> list[int]:
+    """The places of roots by decreasing modulus; equal moduli by real, then imaginary part.
+
+    The largest are settled exactly. Lesser roots of high degree often share a circle, and count as
+    equal if they agree to 90 digits, which only numbers them.
+    """
+
+    def before(i: int, j: int) -> int:
+        a, b = balls[i], balls[j]
+        if not sizes[i].overlaps(sizes[j]):
+            return -1 if sizes[i] > sizes[j] else 1
+        if roots[i].poly is roots[j].poly and a.conjugate(exact=True).overlaps(b):
+            return -1 if a.imag > 0 else 1
+        matters = sizes[i].overlaps(top) or sizes[j].overlaps(top)
+        cheap = roots[i].poly.degree() + roots[j].poly.degree() <= _CROOTOF_DEGREE
+        if (matters or cheap) and (found := compare_moduli(roots[j], roots[i])):
+            return found
+        return -1 if a.real.mid() > b.real.mid() else 1
+
+    with ctx.workprec(_FIRST_BITS):
+        sizes = list(map(abs, balls := [root.ball() for root in roots]))
+        top = reduce(arb.max, sizes, arb(0))
+        return sorted(range(len(roots)), key=cmp_to_key(before))
+
+
+@lru_cache(maxsize=256)
+def _by_modulus(coefficients: sp.Tuple) -> list[Located]:
+    roots = [_located(coefficients, place) for place in range(len(coefficients) - 1)]
+    return [roots[place] for place in _ordered(roots)]
+
+
+def root_balls(coefficients: sp.Tuple) -> list[acb]:
+    """The roots of a square-free polynomial by decreasing modulus, at the working precision."""
+    return [root.ball() for root in _by_modulus(coefficients)]
+
+
+def compare_radii(p: Poly, q: Poly, power: Scalar = ONE) -> int:
+    """The sign of ρ(p) − ρ(q)^power, where ρ is the largest modulus of a root.
+
+    The polynomials are monic and square-free, and have no parameters.
+    """
+    if p == q and power == 1:
+        return 0
+    return compare_moduli(_by_modulus(as_tuple(p))[0], _by_modulus(as_tuple(q))[0], power)
+
+
+@lru_cache(maxsize=256)
+def _all_roots(coefficients: sp.Tuple) -> list[sp.Expr]:
+    """All roots with multiplicity, by decreasing modulus."""
+    found = roots_by_modulus(factorise(_read(coefficients)))
+    return [root for root, power in found for _ in range(power)]
+
+
+def roots_by_modulus(parts: Iterable[tuple[Poly, int]]) -> list[tuple[sp.Expr, int]]:
+    """The roots of irreducible factors without parameters, largest first, with multiplicities."""
+    found = [
+        (located, (root, power))
+        for part, power in parts
+        for located, root in zip(_by_modulus(as_tuple(part)), roots_of(part))
+    ]
+    return [found[place][1] for place in _ordered([located for located, _ in found])]
+
+
+def _square_part(value: Scalar) -> tuple[Scalar, Scalar]:
+    """a and b with value = a²·b."""
+    constant, parts = factors(value)
+    outside, inside = exact(1), constant
+    for factor, power in parts:
+        outside, inside = outside * factor ** (power // 2), inside * factor ** (power % 2)
+    return outside, inside
+
+
+def _sqrt(value: Scalar) -> sp.Expr:
+    """With no common fraction left under the sign."""
+    content, rest = to_sympy(value).primitive()
+    return sp.sqrt(content) * sp.sqrt(rest)
+
+
+def square_root(value: Scalar, domain: Domain) -> sp.Expr:
+    """A square root of either sign, with square factors taken out."""
+    outside, inside = _square_part(value)
+    if 1 not in domain.signs(inside):
+        return to_sympy(outside) * sp.I * _sqrt(-inside)
+    return to_sympy(outside) * _sqrt(inside)
+
+
+def roots_of(poly: Poly, domain: Domain | None = None) -> list[sp.Expr]:
+    """The roots of a monic irreducible polynomial; by decreasing modulus if they are numbers."""
+    if poly.degree() == 1:
+        return [to_sympy(-poly[0])]
+    symbolic = any(map(parameters, poly.coeffs()))
+    if poly.degree() == 2:
+        middle, square = -poly[1] / 2, poly[1] ** 2 / 4 - poly[0]
+        spread = square_root(square, domain or Domain())
+        pair = [to_sympy(middle) + spread, to_sympy(middle) - spread]
+        if symbolic:
+            return pair
+        if sign(square) > 0:
+            return pair if (sp.N(spread) > 0) == (sign(middle) >= 0) else pair[::-1]
+        return pair if sp.N(spread / sp.I) > 0 else pair[::-1]
+    own = as_tuple(poly)
+    roots = [_named_root(own, k) for k in range(poly.degree())]
+    if isinstance(poly, fmpq_poly) and poly.degree() <= _CROOTOF_DEGREE:
+        balls = root_balls(own)
+        real = [k for k, ball in enumerate(balls) if ball.imag.is_zero()]
+        for k, root in zip(sorted(real, key=lambda k: balls[k].real.mid()), exact_real_roots(poly)):
+            roots[k] = root
+    return roots
+
+
+def modulus(value: Scalar, domain: Domain) -> sp.Expr:
+    """|value|, without the bars where the domain settles the sign."""
+    signs = domain.signs(value)
+    if signs >= {-1, 1}:
+        expr = to_sympy(value)  # SymPy takes a plain symbol for complex, and writes exp(re(β))
+        return sp.Abs(expr, evaluate=bool(expr.is_rational_function()))
+    return to_sympy(-value if -1 in signs else value)
+
+
+def radius(poly: Poly, domain: Domain) -> sp.Expr:
+    """The largest modulus of a root of a monic irreducible polynomial."""
+    if poly.degree() == 1:
+        return modulus(poly[0], domain)
+    if poly.degree() == 2:
+        square = poly[1] ** 2 / 4 - poly[0]
+        if 1 not in domain.signs(square):
+            return sp.sqrt(to_sympy(poly[0]))
+        if -1 not in domain.signs(square):
+            outside, inside = _square_part(square)
+            if -1 in domain.signs(inside):
+                outside, inside = ONE, square
+            spread = modulus(outside, domain) * _sqrt(inside)
+            return modulus(poly[1] / 2, domain) + spread
+        real = modulus(poly[1] / 2, domain) + sp.sqrt(sp.Max(to_sympy(square), 0, evaluate=False))
+        return sp.Max(sp.sqrt(modulus(poly[0], domain)), real, evaluate=False)  # no complex terms
+    first = roots_of(poly, domain)[0]
+    if first.free_symbols or not (ball := root_balls(as_tuple(poly))[0]).imag.is_zero():
+        return sp.Abs(first, evaluate=False)
+    return first if ball.real > 0 else -first
+
+
+def largest_modulus(polys: Sequence[Poly], domain: Domain) -> sp.Expr:
+    """The largest modulus among the roots of monic irreducible polynomials; 0 if there are none."""
+    numeric = [p for p in polys if not any(map(parameters, p.coeffs()))]
+    rivals = [p for p in polys if any(map(parameters, p.coeffs()))]
+    if numeric:
+        rivals.append(max(numeric, key=cmp_to_key(compare_radii)))
+    for poly in list(rivals):
+        if any(_dominates(other, poly, domain) for other in rivals if other is not poly):
+            rivals = [other for other in rivals if other is not poly]
+    radii = list(dict.fromkeys(radius(poly, domain) for poly in rivals)) or [sp.S.Zero]
+    return radii[0] if len(radii) == 1 else sp.Max(*radii, evaluate=False)
+
+
+def _dominates(linear: Poly, poly: Poly, domain: Domain) -> bool:
+    """Whether the root of `linear` is shown to be at least as large as all roots of `poly`."""
+    if linear.degree() > 1 or poly.degree() > 2:
+        return False
+    square = linear[0] ** 2
+    if poly.degree() == 1:
+        tests = [square - poly[0] ** 2]
+    else:  # Jury's conditions for the disc of that radius
+        tests = [square**2 - poly[0] ** 2, (square + poly[0]) ** 2 - poly[1] ** 2 * square]
+        tests.append(4 * square - poly[1] ** 2)
+    return all(-1 not in domain.signs(test) for test in tests)

@@ -1,0 +1,1 @@
+"""Exact numbers and rational functions, their arrays, and their enclosures."""

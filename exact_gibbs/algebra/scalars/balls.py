@@ -1,0 +1,120 @@
+"""Rigorous enclosures (Arb balls) of exact numbers, and the signs that they decide."""
+
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from math import prod
+
+import sympy as sp
+from flint import arb, ctx, fmpq, fmpq_poly
+
+from exact_gibbs.algebra.scalars.conversion import Point, evaluate, substitute, to_sympy
+from exact_gibbs.algebra.scalars.numbers import rational
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, used_variables
+from exact_gibbs.algebra.scalars.real_roots import real_root_balls
+from exact_gibbs.errors import FormulaError, UndecidedError
+
+PRECISIONS = (64, 256, 2048, 16384)
+
+_SAME_NAME = "exp log floor sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh gamma erf"
+_METHODS = {getattr(sp, name): name for name in _SAME_NAME.split()}
+_METHODS |= {sp.Abs: "__abs__", sp.sign: "sgn"}
+
+
+def enclose(value: Scalar | sp.Expr, point: Point | None = None) -> arb:
+    """A ball around a real value, at the working precision. It is NaN where nothing is known."""
+    if isinstance(value, sp.Basic):
+        return _ball(value, tuple((point or {}).items()), ctx.prec)
+    if not isinstance(value, Ratio):
+        return arb(value)
+    balls = [arb(1)] * len(value.field.exprs)
+    for i in used_variables(value):
+        balls[i] = enclose(value.field.plain_exprs[i], point)
+    return arb(evaluate(value.numerator, balls)) / evaluate(value.denominator, balls)
+
+
+@lru_cache(maxsize=2**12)
+def _ball(expr: sp.Expr, point: tuple[tuple[str, sp.Expr], ...], bits: int) -> arb:
+    if expr.is_Rational:
+        return arb(rational(expr))
+    if expr.is_Symbol:
+        return _ball(dict(point).get(expr.name, sp.nan), (), bits)
+    if expr in (sp.E, sp.pi):
+        return arb.const_e() if expr is sp.E else arb.pi()
+    if isinstance(expr, sp.CRootOf):
+        roots = real_roots(fmpq_poly([rational(c) for c in reversed(expr.poly.all_coeffs())]))
+        return roots[expr.index] if expr.index < len(roots) else arb.nan()
+    if isinstance(expr, sp.Abs) and hasattr(expr.args[0], "enclosure") and expr.is_number:
+        return abs(expr.args[0].enclosure())
+    if hasattr(expr, "enclosure") and expr.is_number:
+        ball = expr.enclosure()
+        return ball.real if ball.imag.is_zero() else arb.nan()
+    if not isinstance(expr, sp.Expr):
+        return arb.nan()
+    parts = [_ball(argument, point, bits) for argument in expr.args]
+    if not all(part.is_finite() for part in parts):
+        return arb.nan()
+    if expr.is_Add or expr.is_Mul:
+        return sum(parts) if expr.is_Add else prod(parts)
+    if expr.is_Pow:
+        return parts[0] ** (int(expr.exp) if expr.exp.is_Integer else parts[1])
+    if isinstance(expr, sp.Min | sp.Max):
+        return reduce(arb.min if isinstance(expr, sp.Min) else arb.max, parts)
+    return getattr(parts[0], _METHODS[expr.func])() if expr.func in _METHODS else arb.nan()
+
+
+def real_roots(poly: fmpq_poly) -> list[arb]:
+    """Disjoint balls around the real roots of an irreducible polynomial, in increasing order."""
+    if poly.degree() > 16:
+        return real_root_balls(poly.numer())
+    roots = [root.real for root, _ in poly.numer().complex_roots() if root.imag.is_zero()]
+    return sorted(roots, key=lambda root: root.mid())
+
+
+def ball_sign(ball: Callable[[], arb], precisions: tuple[int, ...] = PRECISIONS) -> int | None:
+    """The sign of a number from ever finer balls around it; None if all of them hold zero."""
+    for bits in precisions:
+        with ctx.workprec(bits):
+            found = ball()
+        if found > 0 or found < 0:
+            return 1 if found > 0 else -1
+    return None
+
+
+def sign_at(value: Scalar, point: Point | None = None) -> int | None:
+    """The sign at a point that fixes every parameter; None if undefined there or undecided."""
+    if isinstance(value, Ratio) and point:
+        if (found := ball_sign(lambda: enclose(value, point), PRECISIONS[:2])) is not None:
+            return found
+        try:
+            return sign_at(substitute(value, point))
+        except FormulaError:
+            return None
+    if isinstance(value, Ratio):
+        return ball_sign(lambda: enclose(value))
+    return int(value > 0) - int(value < 0)
+
+
+def sign(value: Scalar) -> int:
+    """The sign of a value without parameters."""
+    if (found := sign_at(value)) is None:
+        raise UndecidedError(f"cannot decide the sign of {to_sympy(value)}; simplify it by hand")
+    return found
+
+
+def bounds(
+    value: Scalar | sp.Expr, bits: int = 64, point: Point | None = None
+) -> tuple[fmpq, fmpq]:
+    """Rationals below and above a value, which agree to about `bits` bits.
+
+    `point` must fix all its parameters.
+    """
+    if isinstance(value, fmpq):
+        return value, value
+    for extra in PRECISIONS:
+        with ctx.workprec(bits + extra):
+            ball = enclose(value, point)
+            if ball.is_finite() and (ball.rel_accuracy_bits() >= bits or extra == PRECISIONS[-1]):
+                return ball.lower().fmpq(), ball.upper().fmpq()
+    raise UndecidedError(
+        f"cannot evaluate {value if isinstance(value, sp.Basic) else to_sympy(value)}"
+    )

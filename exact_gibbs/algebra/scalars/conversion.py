@@ -1,0 +1,241 @@
+"""The edge between SymPy and the coefficient fields."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, reduce
+from math import prod
+from operator import add, mul
+from typing import Any, TypeAlias
+
+import sympy as sp
+from flint import fmpq, fmpq_mpoly
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+
+from exact_gibbs.algebra.scalars.fields import Field, Generator, field
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, rational, read_number, sympy_rational
+from exact_gibbs.algebra.scalars.parser import Holds, Label, exponential, power, read_expression
+from exact_gibbs.algebra.scalars.rational_functions import (
+    Ratio,
+    Scalar,
+    ratio,
+    unify,
+    used_variables,
+)
+from exact_gibbs.errors import FormulaError
+
+__all__ = [
+    "Point",
+    "Ratio",
+    "Scalar",
+    "exact",
+    "parameters",
+    "quotient",
+    "read",
+    "rounding_of",
+    "substitute",
+    "symbols",
+    "to_sympy",
+]
+
+Point: TypeAlias = Mapping[str, sp.Expr]
+"""Values of parameters, by name."""
+
+_NONE: frozenset[Any] = frozenset()
+
+
+def read(value: object) -> tuple[Scalar, fmpq]:
+    """Any number or formula that a user may pass, and its rounding (0 if it is exact)."""
+    if isinstance(value, Ratio):
+        return value, ZERO
+    if (number := read_number(value)) is not None:
+        return number
+    expr, rounding = read_expression(value)
+    return _from_sympy(expr), rounding
+
+
+def rounding_of(values: Iterable[object]) -> fmpq:
+    """The largest rounding among numbers or formulas."""
+    return max((read_expression(value)[1] for value in values), default=ZERO)
+
+
+def exact(value: object) -> Scalar:
+    """A number, formula text or SymPy expression as an element of a coefficient field.
+
+    >>> exact("exp(1/3)*exp(1/5)") == exact("exp(4/15)") ** 2
+    True
+    >>> to_sympy(1 / exact("1 + sqrt(2)"))
+    -1 + sqrt(2)
+    """
+    return read(value)[0]
+
+
+def quotient(top: Any, bottom: Any) -> Scalar:
+    """top / bottom, exact for Python's integers too."""
+    return top / (bottom if isinstance(bottom, Ratio) else fmpq(bottom))
+
+
+@lru_cache(maxsize=2**16)
+def _from_sympy(expr: sp.Expr) -> Scalar:
+    if expr.is_Rational:
+        return rational(expr)
+    if expr.is_Add or expr.is_Mul:
+        return reduce(add if expr.is_Add else mul, unify(map(_from_sympy, expr.args)))
+    if expr.is_Pow and expr.exp.is_Integer:
+        base = _from_sympy(expr.base)
+        if not base and expr.exp < 0:
+            raise FormulaError(f"{expr} divides by zero")
+        return base ** int(expr.exp)
+    if isinstance(expr, HyperbolicFunction):
+        return _from_sympy(expr.rewrite(sp.exp))
+    _check_real(expr)
+    if expr.is_number and expr.is_algebraic:
+        home = field(_NONE, frozenset({expr}), _NONE)
+        return ratio(home, home.radical_polys[expr])
+    if isinstance(expr, sp.log) and expr.args[0].is_Rational:
+        primes = sp.factorrat(expr.args[0], limit=1000)
+        return sum(int(k) * _generator(sp.log(p), sp.S.One) for p, k in primes.items())
+    if isinstance(expr, sp.log) and isinstance(expr.args[0], sp.exp):
+        return _from_sympy(expr.args[0].exp)
+    base, exponent = expr.as_base_exp()
+    if isinstance(base, sp.exp):  # parameters are real
+        return _from_sympy(exponential(base.exp * exponent))
+    terms = sp.Add.make_args(sp.expand(exponent))
+    if len(terms) > 1:
+        return prod(unify(_from_sympy(power(base, term)) for term in terms))
+    if base is sp.E and len(logs := terms[0].atoms(sp.log)) == 1:
+        (own,) = logs
+        if own.args[0].is_Rational and not (rest := terms[0] / own).has(own) and rest.free_symbols:
+            return _from_sympy(power(own.args[0], rest))
+    if base.is_Rational and base > 0:
+        primes = sp.factorrat(base, limit=1000)
+        return prod(_generator(sp.Integer(p), k * terms[0]) for p, k in primes.items())
+    return _generator(base, terms[0])
+
+
+def _check_real(expr: sp.Expr) -> None:
+    if expr.has(Holds, sp.Piecewise):
+        raise FormulaError(
+            f"{expr} branches on a parameter; put a label in quotes, and for a parameter "
+            "build one model for each case"
+        )
+    if labels := expr.atoms(Label):
+        raise FormulaError(
+            f"the label {labels.pop().name!r} is not a number; compare it, as in (x == 'label')"
+        )
+    if expr.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+        raise FormulaError("the value is not finite, as after a division by zero or log(0)")
+    if expr.is_number and expr.is_real is False:
+        raise FormulaError(f"{expr} is not a real number")
+
+
+def _generator(base: sp.Expr, exponent: sp.Expr) -> Scalar:
+    own = base.free_symbols | exponent.free_symbols
+    plain = {symbol: sp.Symbol(symbol.name) for symbol in own}
+    coefficient, monomial = exponent.xreplace(plain).as_coeff_Mul(rational=True)
+    unit = sp.Rational(1, coefficient.q) if base.is_Symbol and monomial == 1 else abs(coefficient)
+    generator = Generator(base.xreplace(plain), monomial, unit)
+    home = field(frozenset({generator}), _NONE, frozenset(own - set(plain.values())))
+    return ratio(home, home.ring.gen(1)) ** int(coefficient / unit)
+
+
+def to_sympy(value: Scalar | int) -> sp.Expr:
+    """A scalar as a SymPy expression, factored where that reads better."""
+    if not isinstance(value, Ratio):
+        return sympy_rational(value)
+    top, above = _readable_factors(value.numerator, value.field)
+    bottom, below = _readable_factors(value.denominator, value.field)
+    constant, exprs = top / bottom, []
+    for part, exponent in [*above, *((part, -exponent) for part, exponent in below)]:
+        if constant < 0 and exponent % 2 and part.coeffs()[-1] < 0:  # 1 - r, not -(r - 1)
+            part, constant = -part, -constant
+        exprs.append(_poly_expr(part, value.field) ** int(exponent))
+    return sp.Mul(sympy_rational(constant), *exprs)
+
+
+def _readable_factors(poly: fmpq_mpoly, home: Field) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
+    used = [expr for expr, degree in zip(home.exprs, poly.degrees()) if degree > 0]
+    if len(poly) <= 100 and poly.total_degree() <= 64 and all(e.is_Symbol for e in used):
+        constant, parts = poly.factor()
+        return constant, parts
+    monomial, constant = poly.term_content(), reduce(fmpq.gcd, poly.coeffs(), ZERO)
+    if all(coefficient < 0 for coefficient in poly.coeffs()):
+        constant = -constant
+    return constant, [(monomial, 1), (poly / monomial / constant, 1)]
+
+
+def _poly_expr(poly: fmpq_mpoly, home: Field) -> sp.Expr:
+    expr = sp.Add(
+        *(
+            sp.Mul(sympy_rational(c), *(g ** int(k) for g, k in zip(home.exprs, powers) if k))
+            for powers, c in poly.terms()
+        )
+    )
+    return sp.expand(expr) if poly.degrees()[0] > 0 and len(home.radicals) > 1 else expr
+
+
+def parameters(value: Scalar) -> frozenset[str]:
+    """The names of the parameters that the value depends on."""
+    if not isinstance(value, Ratio):
+        return frozenset()
+    return frozenset().union(*(value.field.names[i] for i in used_variables(value)))
+
+
+def symbols(values: Iterable[Scalar]) -> dict[str, sp.Symbol]:
+    """The parameters of these values by name, as the user's own symbols."""
+    found: dict[str, sp.Symbol] = {}
+    for value in values:
+        if isinstance(value, Ratio):
+            own = {symbol.name: symbol for symbol in value.field.symbols}
+            for name in parameters(value):
+                found[name] = own.get(name) or found.get(name) or sp.Symbol(name)
+    return found
+
+
+def substitute(value: Scalar, point: Point) -> Scalar:
+    """The value with some parameters replaced. Raises `FormulaError` at a pole."""
+    if not isinstance(value, Ratio) or parameters(value).isdisjoint(point):
+        return value
+    frozen = tuple(point.items())
+    images: list[Scalar] = [ONE] * len(value.field.exprs)
+    for i in used_variables(value):
+        images[i] = _image(value.field, i, frozen)
+    top, bottom = value.numerator, value.denominator
+    fixed = {i: images[i] for i in used_variables(value) if value.field.names[i] & point.keys()}
+    if Ratio not in map(type, fixed.values()) and (below := bottom.subs(fixed)):
+        lead = below.leading_coefficient()
+        return ratio(value.field, top.subs(fixed) / lead, below / lead)
+    images = unify(images)
+    moving = [i for i in used_variables(value) if value.field.names[i]]
+    while not (divisor := evaluate(bottom, images)):
+        # Freeing a denominator of radicals adds false poles; l'Hôpital's rule removes them.
+        if len(moving) > 1 or bottom.is_zero() or evaluate(top, images):
+            raise FormulaError(f"{to_sympy(value)} divides by zero at {show_point(point)}")
+        top, bottom = top.derivative(moving[0]), bottom.derivative(moving[0])
+    return evaluate(top, images) / divisor
+
+
+@lru_cache(maxsize=2**12)
+def _image(home: Field, variable: int, point: tuple[tuple[str, sp.Expr], ...]) -> Scalar:
+    own = {sp.Symbol(symbol.name): symbol for symbol in home.symbols}
+    values = own | {sp.Symbol(name): value for name, value in point}
+    if not variable:
+        return _from_sympy(home.alpha)
+    base, monomial, unit = home.generators[variable - 1]
+    return _from_sympy(power(base.xreplace(values), unit * monomial.xreplace(values)))
+
+
+def evaluate(poly: fmpq_mpoly, images: list[Any]) -> Any:
+    """A polynomial at scalars or balls."""
+    if all(isinstance(image, fmpq) for image in images):
+        return poly(*images)
+    return sum(
+        (
+            prod((image ** int(k) for image, k in zip(images, powers) if k), start=coefficient)
+            for powers, coefficient in poly.terms()
+        ),
+        start=ZERO,
+    )
+
+
+def show_point(point: Point) -> str:
+    """Parameter values as text, such as `r = 1/2`."""
+    return ", ".join(f"{name} = {value}" for name, value in point.items())

@@ -1,0 +1,182 @@
+"""Coefficient fields Q(α)(g_1, …, g_k), on FLINT polynomials.
+
+α is one primitive element for all radicals. Each g_i is a parameter, an exponential, or an opaque
+term such as sin(t). Exponentials of the same monomial are powers of one generator, so that
+exp(1/3) and exp(1/5), or exp(β) and exp(−2β), keep their relation. A polynomial that is formally
+zero is zero. The converse needs independent generators, so a non-zero never refutes anything until
+an enclosure at a point confirms it.
+"""
+
+from collections.abc import Iterable
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import sympy as sp
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+
+from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.numbers import rational
+from exact_gibbs.algebra.scalars.parser_limits import check_radicals
+
+_FINEST_UNIT = 1000  # finer common exponents give polynomials of too high a degree
+_LOW_DEGREE = 64  # unless all exponents are small multiples of the unit
+
+
+class Generator(NamedTuple):
+    """base ** (unit * monomial), in plain symbols."""
+
+    base: sp.Expr
+    monomial: sp.Expr
+    unit: sp.Rational
+
+    @property
+    def expr(self) -> sp.Expr:
+        return self.base ** (self.unit * self.monomial)
+
+
+class Field:
+    """Made by `field`, so that equal fields are one object. Variable 0 of `ring` is α."""
+
+    def __init__(
+        self,
+        generators: frozenset[Generator],
+        radicals: frozenset[sp.Expr],
+        symbols: frozenset[sp.Symbol],
+    ) -> None:
+        self.generators = tuple(sorted(generators, key=sp.default_sort_key))
+        self.radicals = tuple(sorted(radicals, key=sp.default_sort_key))
+        self.symbols = symbols
+        self.ring = fmpq_mpoly_ctx.get(("g", len(generators) + 1), "lex")
+        self.one = self.ring.constant(1)
+        self.alpha, self.modulus = sp.S.One, None
+        self.radical_polys: dict[sp.Expr, fmpq_mpoly] = {}
+        if radicals:
+            check_radicals(radicals)
+            minimal, weights, images = sp.primitive_element(self.radicals, ex=True, polys=True)
+            self.weights = weights
+            self.alpha = sp.Add(*(w * radical for w, radical in zip(weights, self.radicals)))
+            self.modulus = self._in_alpha(minimal.monic().all_coeffs())
+            self.radical_polys = dict(zip(self.radicals, map(self._in_alpha, images)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return field, (frozenset(self.generators), frozenset(self.radicals), self.symbols)
+
+    def _in_alpha(self, coefficients: list[Any]) -> fmpq_mpoly:
+        poly = self.ring.constant(0)
+        for coefficient in coefficients:
+            poly = poly * self.ring.gen(0) + rational(sp.Rational(str(coefficient)))
+        return poly
+
+    @cached_property
+    def plain_exprs(self) -> tuple[sp.Expr, ...]:
+        """What each variable of the ring stands for, in plain symbols."""
+        return (self.alpha, *(generator.expr for generator in self.generators))
+
+    @cached_property
+    def exprs(self) -> tuple[sp.Expr, ...]:
+        """The same in the user's own symbols."""
+        own = {sp.Symbol(symbol.name): symbol for symbol in self.symbols}
+        return tuple(expr.xreplace(own) for expr in self.plain_exprs)
+
+    @cached_property
+    def names(self) -> tuple[frozenset[str], ...]:
+        """The parameters in each variable of the ring."""
+        return tuple(frozenset(s.name for s in expr.free_symbols) for expr in self.plain_exprs)
+
+    @cached_property
+    def independent(self) -> bool:
+        """Whether the generators are known to be algebraically independent."""
+        kinds = {(g.base, g.monomial) for g in self.generators}
+        return len(kinds) == len(self.generators) and all(
+            (base.is_Symbol and monomial == 1)
+            or (base is sp.E and all(b.is_Symbol or b == 1 for b in monomial.as_powers_dict()))
+            for base, monomial in kinds
+        )
+
+    def reduce(self, poly: fmpq_mpoly) -> fmpq_mpoly:
+        return poly if self.modulus is None else poly % self.modulus
+
+    def conjugates(self, poly: fmpq_mpoly) -> fmpq_mpoly:
+        """A multiplier that makes `poly` free of α, from Cayley–Hamilton (Faddeev's recursion)."""
+        multiplier = self.one
+        for k in range(1, len(self._traces)):
+            product = self.reduce(poly * multiplier)
+            if not product.degrees()[0]:
+                break
+            multiplier = product - self._trace(product) / k
+        return multiplier
+
+    @cached_property
+    def _traces(self) -> list[fmpq]:
+        """The power sums of α's conjugates, by Newton's identities."""
+        assert self.modulus is not None
+        degree = int(self.modulus.degrees()[0])
+        by_power = {int(powers[0]): c for powers, c in self.modulus.terms()}
+        c = [by_power.get(degree - k, 0) for k in range(degree + 1)]
+        sums = [fmpq(degree)]
+        for k in range(1, degree):
+            sums.append(fmpq(-k * c[k] - sum(c[i] * sums[k - i] for i in range(1, k))))
+        return sums
+
+    def _trace(self, poly: fmpq_mpoly) -> fmpq_mpoly:
+        terms: dict[tuple[int, ...], fmpq] = {}
+        for (power, *rest), coefficient in poly.terms():
+            key = (0, *rest)
+            terms[key] = terms.get(key, 0) + coefficient * self._traces[power]
+        return self.ring.from_dict(terms)
+
+
+@cache
+def field(
+    generators: frozenset[Generator], radicals: frozenset[sp.Expr], symbols: frozenset[sp.Symbol]
+) -> Field:
+    """The field with these generators. `symbols` are the user's own that carry assumptions."""
+    return Field(generators, radicals, symbols)
+
+
+@cache
+def join(fields: frozenset[Field]) -> Field:
+    """A field that holds all of these."""
+    units: dict[tuple[sp.Expr, sp.Expr], list[sp.Rational]] = {}
+    for base, monomial, unit in sorted(
+        {g for f in fields for g in f.generators}, key=lambda g: g.unit
+    ):
+        _merge_unit(units.setdefault((base, monomial), []), unit)
+    symbols = sorted({s for f in fields for s in f.symbols}, key=sp.srepr)
+    return field(
+        frozenset(Generator(*kind, unit) for kind, found in units.items() for unit in found),
+        frozenset(radical for f in fields for radical in f.radicals),
+        frozenset({symbol.name: symbol for symbol in symbols}.values()),
+    )
+
+
+def _merge_unit(units: list[sp.Rational], new: sp.Rational) -> None:
+    for i, unit in enumerate(units):
+        common = sp.gcd(unit, new)
+        coarse = common.q <= _FINEST_UNIT or common == unit
+        if new / common <= (limits.DEGREE if coarse else _LOW_DEGREE):
+            units[i] = common
+            return
+    units.append(new)
+
+
+@cache
+def _images(source: Field, wider: Field) -> tuple[fmpq_mpoly, ...]:
+    alpha = wider.one
+    if source.radicals:
+        parts = zip(source.weights, source.radicals)
+        alpha = sum(int(weight) * wider.radical_polys[radical] for weight, radical in parts)
+    places: dict[tuple[sp.Expr, sp.Expr], list[tuple[int, sp.Rational]]] = {}
+    for i, (base, monomial, unit) in enumerate(wider.generators, 1):
+        places.setdefault((base, monomial), []).append((i, unit))
+    images = [alpha]
+    for base, monomial, unit in source.generators:
+        power, i = min((unit / u, i) for i, u in places[base, monomial] if (unit / u).is_Integer)
+        images.append(wider.ring.gen(i) ** int(power))
+    return tuple(images)
+
+
+def embed(polys: Iterable[fmpq_mpoly], source: Field, wider: Field) -> list[fmpq_mpoly]:
+    """Polynomials of one field, written in a wider one."""
+    images = _images(source, wider)
+    return [wider.reduce(poly.compose(*images, ctx=wider.ring)) for poly in polys]

@@ -1,0 +1,135 @@
+"""Bounds on what a formula will cost, found before SymPy or FLINT starts on it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from math import comb, lcm, prod
+from typing import Any
+
+import sympy as sp
+
+from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.numbers import allow_digits
+from exact_gibbs.errors import TooLargeError
+
+
+@lru_cache(maxsize=2**14)
+def bits(expr: sp.Basic) -> int:
+    """The bits of the longest rational in a formula."""
+    if expr.is_Rational:
+        return int(max(abs(expr.p), expr.q).bit_length())
+    return max(map(bits, expr.args), default=0)
+
+
+def check_bits(count: Any) -> None:
+    """Refuse a number of this many bits. Python's division and gcd take quadratic time."""
+    if count > limits.FORMULA_BITS:
+        raise TooLargeError(
+            f"a number in the formula would have more than {limits.FORMULA_BITS:,} bits; "
+            "use a smaller exponent"
+        )
+    allow_digits(int(count))
+
+
+def check_growth(base_bits: int, exponent: sp.Expr) -> None:
+    """Refuse a huge power of a base of this many bits; 0 for e, whose powers stay unexpanded."""
+    sizes = [abs(q.p) // q.q for q in exponent.atoms(sp.Rational)]
+    if exponent.is_number and not exponent.is_Rational:
+        sizes += [size for size in [abs(exponent.evalf(5))] if size.is_finite]
+    size = int(max(sizes, default=0))
+    check_bits(size * base_bits or size * limits.FORMULA_BITS // limits.NUMBER_BITS)
+
+
+def check_argument(argument: sp.Expr) -> None:
+    """Refuse a huge argument of a root or function, which SymPy would factor or round."""
+    size = argument.evalf(5) if argument.is_number and not argument.is_Rational else sp.S.One
+    if bits(argument) > limits.ARGUMENT_BITS or (
+        size.is_Float and abs(size) > 2**limits.ARGUMENT_BITS
+    ):
+        raise TooLargeError(
+            f"a root or function is taken of a number of more than {limits.ARGUMENT_BITS:,} bits; "
+            "round or rescale it"
+        )
+
+
+@lru_cache(maxsize=2**14)
+def degree(expr: sp.Basic) -> int:
+    """The degree of a formula in all its names, with denominators counted as numerators."""
+    if not expr.free_symbols:
+        return 0
+    if expr.is_Pow and expr.exp.is_Rational:
+        return degree(expr.base) * -(-abs(int(expr.exp.p)) // int(expr.exp.q))
+    if expr.is_Add or expr.is_Mul:
+        return max(map(degree, expr.args)) if expr.is_Add else sum(map(degree, expr.args))
+    return 1
+
+
+def check_degree(count: int) -> None:
+    if count > limits.FORMULA_DEGREE:
+        raise TooLargeError(
+            f"a power would have a degree above {limits.FORMULA_DEGREE:,}; "
+            "use a smaller exponent, or make the power itself the parameter"
+        )
+
+
+def check_terms(expr: sp.Expr, parameters: Collection[str] | None = None) -> None:
+    """Refuse a formula that expands to too many terms in these names, by default all."""
+    known: dict[sp.Basic, tuple[int, int, frozenset[sp.Basic]]] = {}
+
+    def measure(part: sp.Basic) -> tuple[int, int, frozenset[sp.Basic]]:
+        """Bounds on the terms of the numerator and the denominator, and the indeterminates."""
+        if part in known:
+            return known[part]
+        inner = [measure(argument) for argument in part.args]
+        tops, bottoms = [own[0] for own in inner], [own[1] for own in inner]
+        unknowns = frozenset[sp.Basic]().union(*(own[2] for own in inner))
+        total = degree(part)
+        if part.is_Add and unknowns:
+            bottom = prod(bottoms)
+            top = sum(above * bottom // below for above, below in zip(tops, bottoms))
+            total *= sum(below > 1 for below in bottoms) or 1
+        elif part.is_Mul:
+            top, bottom = prod(tops), prod(bottoms)
+        elif part.is_Pow and part.exp.is_Integer and unknowns:
+            sides = (tops[0], bottoms[0]) if part.exp > 0 else (bottoms[0], tops[0])
+            top, bottom = (comb(side + abs(int(part.exp)) - 1, side - 1) for side in sides)
+        else:
+            top = bottom = 1
+            if unknowns or (part.is_Symbol and (parameters is None or part.name in parameters)):
+                unknowns = frozenset({part})
+        if max(top, bottom) > 1:
+            most = comb(total + len(unknowns), len(unknowns))
+            top, bottom = min(top, most), min(bottom, most)
+        if max(top, bottom) > limits.FORMULA_TERMS:
+            raise TooLargeError(
+                f"a formula expands to more than {limits.FORMULA_TERMS:,} terms; "
+                "split it into factors, or give some parameters values"
+            )
+        return known.setdefault(part, (top, bottom, unknowns))
+
+    measure(expr)
+
+
+def check_radicals(radicals: Iterable[sp.Expr]) -> None:
+    """Refuse roots that may generate a number field of too high a degree."""
+    every = sp.Tuple(*radicals)
+    roots = {power for power in every.atoms(sp.Pow) if not power.exp.is_Integer}
+    angles = [own.args[0].as_coeff_Mul(rational=True)[0].q for own in every.atoms(sp.sin, sp.cos)]
+    plain = [root for root in roots if root.base.is_Rational and root.exp.is_Rational]
+    orders: dict[int, int] = {}
+    for root in plain:
+        for prime in sp.factorrat(root.base, limit=1000):
+            orders[prime] = lcm(orders.get(prime, 1), root.exp.q)
+    nested = _orders([root for root in roots.difference(plain) if root.exp.is_Rational])
+    nested *= max(lcm(*angles) // 2, 1)  # cos(π/q) is a root of a polynomial of degree about q/2
+    if min(_orders(plain), prod(orders.values())) * nested > limits.RADICAL_DEGREE:
+        raise TooLargeError(
+            f"its roots may need a number field of degree above {limits.RADICAL_DEGREE}; "
+            "use fewer different roots, or write them as decimals"
+        )
+
+
+def _orders(roots: Sequence[sp.Expr]) -> int:
+    by_base: dict[sp.Expr, int] = {}
+    for root in roots:
+        by_base[root.base] = lcm(by_base.get(root.base, 1), root.exp.q)
+    return prod(by_base.values())

@@ -1,0 +1,213 @@
+"""Elements of a coefficient field.
+
+A `Scalar` is a FLINT rational or a `Ratio`. Both have + − * / ** == and truth, and ratios of
+different fields meet in their join, so one algorithm serves numbers and parameters alike. A result
+that is rational is always a rational.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from flint import fmpq, fmpq_mpoly, fmpz
+
+from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.fields import Field, embed, join
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.errors import TooLargeError
+
+_RATIONAL = (int, fmpq, fmpz)
+
+
+class Ratio:
+    """numerator / denominator in lowest terms; the denominator is monic and free of radicals."""
+
+    __slots__ = ("denominator", "field", "numerator")
+
+    def __init__(self, field: Field, numerator: fmpq_mpoly, denominator: fmpq_mpoly) -> None:
+        self.field = field
+        self.numerator = numerator
+        self.denominator = denominator
+
+    def __repr__(self) -> str:
+        return f"Ratio(({self.numerator})/({self.denominator}), {self.field.exprs})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_terms, (self.field, self.numerator.to_dict(), self.denominator.to_dict())
+
+    def within(self, wider: Field) -> Ratio:
+        if wider is self.field:
+            return self
+        top, bottom = embed((self.numerator, self.denominator), self.field, wider)
+        lead = bottom.leading_coefficient()
+        return Ratio(wider, top / lead, wider.one if bottom.is_constant() else bottom / lead)
+
+    def _meet(self, other: Ratio) -> tuple[Ratio, Ratio]:
+        wider = join(frozenset((self.field, other.field)))
+        return self.within(wider), other.within(wider)
+
+    def __add__(self, other: Any) -> Scalar:
+        if not isinstance(other, Ratio):
+            if not isinstance(other, _RATIONAL):
+                return NotImplemented
+            return Ratio(self.field, self.numerator + self.denominator * other, self.denominator)
+        if self.field is not other.field:
+            self, other = self._meet(other)
+        left, right = self.denominator, other.denominator
+        if left is right or left == right:
+            return ratio(self.field, self.numerator + other.numerator, left)
+        common = left.gcd(right)
+        left, right = left / common, right / common
+        top = self.numerator * right + other.numerator * left
+        cancelled = top.gcd(common)
+        return _lowest(self.field, top / cancelled, left * right * (common / cancelled))
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Ratio:
+        return Ratio(self.field, -self.numerator, self.denominator)
+
+    def __sub__(self, other: Any) -> Scalar:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Scalar:
+        return -self + other
+
+    def __mul__(self, other: Any) -> Scalar:
+        if not isinstance(other, Ratio):
+            if not isinstance(other, _RATIONAL):
+                return NotImplemented
+            return Ratio(self.field, self.numerator * other, self.denominator) if other else ZERO
+        if self.field is not other.field:
+            self, other = self._meet(other)
+        field = self.field
+        a, b, c, d = self.numerator, self.denominator, other.numerator, other.denominator
+        if field.modulus is not None:
+            return ratio(field, field.reduce(a * c), b * d)
+        if b is d is field.one:
+            return Ratio(field, a * c, b)
+        first, second = a.gcd(d), c.gcd(b)
+        return _lowest(field, (a / first) * (c / second), (b / second) * (d / first))
+
+    __rmul__ = __mul__
+
+    def inverse(self) -> Scalar:
+        field, top, bottom = self.field, self.denominator, self.numerator
+        if field.modulus is not None and bottom.degrees()[0]:
+            multiplier = field.conjugates(bottom)
+            top, bottom = top * multiplier, field.reduce(bottom * multiplier)
+        lead = bottom.leading_coefficient()
+        return (_lowest if field.modulus is None else ratio)(field, top / lead, bottom / lead)
+
+    def __truediv__(self, other: Any) -> Scalar:
+        if isinstance(other, Ratio):
+            return self * other.inverse()
+        return self * (1 / fmpq(other)) if isinstance(other, _RATIONAL) else NotImplemented
+
+    def __rtruediv__(self, other: Any) -> Scalar:
+        return self.inverse() * other
+
+    def __pow__(self, exponent: int) -> Scalar:
+        if exponent < 0:
+            return self.inverse() ** -exponent
+        if self.field.modulus is not None and exponent > 1:
+            half = self ** (exponent // 2)
+            return half * half * self ** (exponent % 2)
+        for poly in (self.numerator, self.denominator):
+            _check_power(poly, exponent)
+        return _lowest(self.field, self.numerator**exponent, self.denominator**exponent)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Ratio):
+            return False
+        if self.field is not other.field:
+            return not self - other
+        return bool(self.numerator == other.numerator and self.denominator == other.denominator)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+Scalar: TypeAlias = fmpq | Ratio
+
+
+def _check_power(poly: fmpq_mpoly, exponent: int) -> None:
+    if len(poly) > 1 and (
+        exponent > limits.DEGREE
+        or min(
+            math.comb(exponent + len(poly) - 1, exponent),
+            math.prod(int(degree) * exponent + 1 for degree in poly.degrees()),
+        )
+        > limits.TERMS
+    ):
+        raise TooLargeError(
+            f"a symbolic power {exponent:,} is past the limit (degree {limits.DEGREE:,}, "
+            f"{limits.TERMS:,} terms); give the parameters values first"
+        )
+
+
+def _lowest(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly) -> Scalar:
+    """From coprime parts with a monic denominator."""
+    if top.is_zero():
+        return ZERO
+    if bottom.is_one():
+        return top.leading_coefficient() if top.is_constant() else Ratio(field, top, field.one)
+    return Ratio(field, top, bottom)
+
+
+def ratio(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> Scalar:
+    """top / bottom, for a monic denominator that is free of radicals."""
+    if bottom is None or bottom is field.one:
+        return _lowest(field, top, field.one)
+    common = top.gcd(bottom)
+    return _lowest(field, top / common, bottom / common)
+
+
+def _from_terms(field: Field, top: dict[Any, fmpq], bottom: dict[Any, fmpq]) -> Scalar:
+    return _lowest(field, field.ring.from_dict(top), field.ring.from_dict(bottom))
+
+
+def unify(values: Iterable[Scalar]) -> list[Scalar]:
+    """The same values in one field, so that later arithmetic converts nothing."""
+    values = list(values)
+    if Ratio not in map(type, values):
+        return values
+    fields = frozenset(value.field for value in values if isinstance(value, Ratio))
+    if len(fields) < 2:
+        return values
+    wider = join(fields)
+    return [value.within(wider) if isinstance(value, Ratio) else value for value in values]
+
+
+def key(value: Scalar) -> Any:
+    """A hashable stand-in. Equal values of one field have equal keys."""
+    if isinstance(value, Ratio):
+        return value.field, value.numerator.str(), value.denominator.str()
+    return int(value.numerator), int(value.denominator)
+
+
+def factors(value: Scalar) -> tuple[fmpq, list[tuple[Scalar, int]]]:
+    """A rational and irreducible polynomials with their powers, negative for the denominator.
+
+    A radical counts as one more indeterminate, so a factor with one may split further.
+    """
+    if not isinstance(value, Ratio):
+        return value, []
+    (top, above), (bottom, below) = value.numerator.factor(), value.denominator.factor()
+    parts = [*above, *((poly, -power) for poly, power in below)]
+    return top / bottom, [(ratio(value.field, poly), int(power)) for poly, power in parts]
+
+
+def coefficients_in(value: Ratio, variable: int) -> list[Scalar]:
+    """The numerator's coefficients in one variable of its ring, constant term first."""
+    rows: list[dict[Any, fmpq]] = [{} for _ in range(value.numerator.degrees()[variable] + 1)]
+    for powers, coefficient in value.numerator.terms():
+        rows[powers[variable]][(*powers[:variable], 0, *powers[variable + 1 :])] = coefficient
+    return [ratio(value.field, value.field.ring.from_dict(row)) for row in rows]
+
+
+def used_variables(value: Ratio) -> list[int]:
+    """The variables of the ring that occur in the value."""
+    degrees = zip(value.numerator.degrees(), value.denominator.degrees())
+    return [i for i, (top, bottom) in enumerate(degrees) if top > 0 or bottom > 0]

@@ -1,0 +1,255 @@
+"""Arrays of exact values.
+
+A `Vector` holds numerators over one denominator, so that iterating a kernel needs no gcd. A `Table`
+holds each distinct value once, so that work on values does not grow with the number of states.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy as sp
+from flint import fmpq, fmpq_mat, fmpz
+from numpy.typing import NDArray
+
+from exact_gibbs.algebra.scalars.conversion import quotient, read, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key, ratio, unify
+from exact_gibbs.errors import FormulaError
+
+Array: TypeAlias = NDArray[Any]
+
+_SPARE_BITS = 4096
+_SPARE_TERMS = 2000
+
+
+def objects(values: Iterable[Any]) -> Array:
+    """A one-dimensional array of Python objects."""
+    return np.fromiter(values, dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """numerators / denominator.
+
+    The numerators are integers or polynomials where a common denominator is small, and any scalars
+    where it is not. Divide them with `quotient`, never with `/`.
+    """
+
+    numerators: Array
+    denominator: Any = 1
+
+    @staticmethod
+    def of(values: Iterable[Scalar]) -> "Vector":
+        values = list(values)
+        if Ratio not in map(type, values):
+            return _over_integers(values)
+        common = _common_polynomial(values := unify(values))
+        scaled = (value * common for value in values)
+        whole = (int(v.p) if isinstance(v, fmpq) and v.q == 1 else v for v in scaled)
+        return Vector(objects(whole), common)
+
+    def __len__(self) -> int:
+        return len(self.numerators)
+
+    def __getitem__(self, index: int) -> Scalar:
+        return quotient(self.numerators[index], self.denominator)
+
+    def scalars(self) -> list[Scalar]:
+        inverse = quotient(ONE, self.denominator)
+        return [inverse * numerator for numerator in self.numerators]
+
+    def exprs(self) -> list[sp.Expr]:
+        table = Table.of(self.numerators)
+        exprs = objects(to_sympy(quotient(value, self.denominator)) for value in table.values)
+        return list(exprs[table.which])
+
+    def total(self) -> Scalar:
+        return quotient(self.numerators.sum(), self.denominator)
+
+    def dot(self, other: "Vector") -> Scalar:
+        return quotient(self.numerators.dot(other.numerators), self.denominator * other.denominator)
+
+    def normalised(self) -> "Vector":
+        return Vector(self.numerators, self.numerators.sum())
+
+    def __sub__(self, other: "Vector") -> "Vector":
+        return Vector(
+            self.numerators * boxed(other.denominator) - other.numerators * boxed(self.denominator),
+            self.denominator * other.denominator,
+        )
+
+
+def long_integers(values: Array) -> Array:
+    """The same values, with Python's integers as FLINT's."""
+    return objects(fmpz(value) if type(value) is int else value for value in values)
+
+
+def boxed(value: Any) -> Array:
+    """A value that NumPy broadcasts as it is, without a cast to a machine number."""
+    return objects([value])
+
+
+def _common_polynomial(values: Sequence[Scalar]) -> Any:
+    """The least common denominator, or 1 if that is much larger than each single one."""
+    ratios = [value for value in values if isinstance(value, Ratio)]
+    poly = ratios[0].field.one
+    longest = max(len(value.denominator) for value in ratios)
+    for value in ratios:
+        poly *= value.denominator / poly.gcd(value.denominator)
+        if len(poly) > _SPARE_TERMS + 4 * longest:
+            return 1
+    return 1 if poly.is_one() else ratio(ratios[0].field, poly)
+
+
+def _over_integers(values: list[Any]) -> Vector:
+    """The same for rationals. FLINT clears them in runs, which double so as to stop early."""
+    runs, common, start = [], fmpz(1), 0
+    while run := values[start : 2 * start + 256]:
+        runs.append(fmpq_mat(1, len(run), run).numer_denom())
+        common, start = common.lcm(runs[-1][1]), start + len(run)
+        if (spare := common.bit_length() - _SPARE_BITS) > 0 and spare > 4 * max(
+            value.denominator.bit_length() for value in values[:start]
+        ):
+            return Vector(objects(values))
+    scaled = (matrix if own == common else matrix * (common // own) for matrix, own in runs)
+    return Vector(objects(map(int, chain.from_iterable(m.entries() for m in scaled))), int(common))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Entry i is `values[which[i]]`."""
+
+    values: Sequence[Scalar]
+    which: Array
+
+    @staticmethod
+    def of(entries: Iterable[Scalar]) -> "Table":
+        """With equal entries merged."""
+        entries = list(entries)
+        if {*map(type, entries)} == {int}:
+            ranks = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
+            return Table(list(map(fmpq, ranks)), np.fromiter(map(ranks.get, entries), np.intp))
+        places: dict[Any, int] = {}
+        values: list[Scalar] = []
+        which = []
+        for entry in entries:
+            place = places.setdefault(entry if type(entry) is int else key(entry), len(values))
+            if place == len(values):
+                values.append(entry if isinstance(entry, Ratio) else fmpq(entry))
+            which.append(place)
+        return Table(unify(values), np.array(which, dtype=np.intp))
+
+    @staticmethod
+    def listing(entries: Iterable[Scalar]) -> "Table":
+        """With no search for equal entries, where few are expected."""
+        values = unify(entries)
+        return Table(values, np.arange(len(values)))
+
+    @staticmethod
+    def read(entries: Any, describe: Callable[[int], str]) -> tuple["Table", fmpq]:
+        """Users' numbers or formulas, and their rounding. `describe(i)` names entry i."""
+        if isinstance(entries, np.ndarray) and entries.dtype.kind in "biuf":
+            distinct, which = np.unique(entries, return_inverse=True)
+        else:
+            entries = objects(entries)
+            kinds = {*map(type, entries)}
+            if kinds == {fmpq}:
+                return Table(entries.tolist(), np.arange(len(entries))), ZERO
+            if kinds.isdisjoint((int, float, str)):  # hashing a fraction costs more than reading it
+                marks: list[Any] = list(map(id, entries))
+            else:
+                marks = [(type(e), e) if type(e) in (int, float, str) else id(e) for e in entries]
+            places = {mark: place for place, mark in enumerate(dict.fromkeys(marks))}
+            which = np.fromiter(map(places.get, marks), np.intp)
+            distinct = np.empty(len(places), dtype=object)
+            distinct[which] = entries
+            if kinds <= {Fraction, int}:
+                return Table([fmpq(*e.as_integer_ratio()) for e in distinct], which), ZERO
+        values, rounding = [], ZERO
+        for place, entry in enumerate(distinct):
+            try:
+                value, error = read(entry)
+            except FormulaError as cause:
+                raise FormulaError(f"{describe(int(np.argmax(which == place)))}: {cause}") from None
+            values.append(value)
+            if error:
+                rounding = max(rounding, error)
+        return Table(unify(values), which), rounding
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def __getitem__(self, index: int) -> Scalar:
+        return self.values[self.which[index]]
+
+    def take(self, indices: Array) -> "Table":
+        taken = Table(self.values, self.which[indices])
+        if "cleared" in vars(self):
+            vars(taken)["cleared"] = self.cleared
+        return taken
+
+    def map(self, function: Callable[[Scalar], Scalar]) -> "Table":
+        return Table(unify(map(function, self.values)), self.which)
+
+    def first(self, place: int) -> int:
+        """The first entry that holds `values[place]`."""
+        return int(np.argmax(self.which == place))
+
+    @cached_property
+    def cleared(self) -> Vector:
+        """The distinct values over a common denominator."""
+        return Vector.of(self.values)
+
+    @cached_property
+    def nonzero(self) -> Array:
+        """For each entry, whether it is not identically zero."""
+        mask: Array = np.fromiter(map(bool, self.values), bool)[self.which]
+        return mask
+
+    def used(self, chosen: Array) -> "Table":
+        """The chosen entries, without the values that none of them holds."""
+        places, which = distinct(self.which[chosen])
+        if len(places) == len(self.values):
+            return self.take(chosen)
+        return Table(objects(self.values)[places].tolist(), which)
+
+    def vector(self) -> Vector:
+        return Vector(self.cleared.numerators[self.which], self.cleared.denominator)
+
+
+def distinct(codes: Array) -> tuple[Array, Array]:
+    """The distinct values of non-negative integers in order, and each entry's place among them."""
+    if codes.dtype != object and len(codes) and (top := int(codes.max())) <= 8 * len(codes):
+        present = np.zeros(top + 1, dtype=bool)
+        present[codes] = True
+        return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
+    return np.unique(codes, return_inverse=True)
+
+
+def sum_by(groups: Array, entries: Array, count: int) -> Array:
+    """The sum of the entries in each of `count` groups."""
+    sums = np.zeros(count, dtype=entries.dtype)
+    np.add.at(sums, groups, entries)
+    return sums
+
+
+def expand(starts: Array, rows: Array) -> tuple[Array, Array]:
+    """All entries of the chosen rows of a compressed table: which choice, and which entry."""
+    counts = starts[rows + 1] - starts[rows]
+    owner = np.repeat(np.arange(len(rows)), counts)
+    return owner, np.arange(len(owner)) + (starts[rows] - (np.cumsum(counts) - counts))[owner]
+
+
+def row_starts(rows: Array, count: int) -> Array:
+    """Where each row begins, for entries that are sorted by row."""
+    return np.concatenate(([0], np.cumsum(np.bincount(rows, minlength=count))))
+
+
+def row_numbers(starts: Array) -> Array:
+    """The row of each entry: the inverse of `row_starts`."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))

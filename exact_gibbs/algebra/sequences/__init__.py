@@ -1,0 +1,1 @@
+"""Sequences that satisfy a linear recurrence."""

@@ -1,0 +1,1 @@
+"""Means, probabilities and laws as formulas in the number of steps."""

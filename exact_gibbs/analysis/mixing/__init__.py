@@ -1,0 +1,1 @@
+"""Distances to the target, mixing times, and bounds on them."""

@@ -1,1 +1,0 @@
-"""Formulas, coefficient fields, signs, recurrences and exact linear algebra."""

@@ -1,0 +1,1 @@
+"""The best order of a sweep, and the best weights of a random scan."""

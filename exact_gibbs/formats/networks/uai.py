@@ -1,0 +1,96 @@
+"""The UAI competition's model and evidence files: counts, each followed by that many words."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from re import finditer
+from typing import Any
+
+from exact_gibbs import limits
+from exact_gibbs.errors import FileError
+from exact_gibbs.formats.networks.network import (
+    Printed,
+    bayesian_network,
+    check_count,
+    check_tables,
+    check_variables,
+    markov_network,
+)
+from exact_gibbs.formats.source import Contents, Options, check_limit, located, read_text
+from exact_gibbs.targets.space import Space
+
+
+class _Words:
+    """The words of a file without its comments, and the line of the last one taken."""
+
+    def __init__(self, text: str) -> None:
+        self.line = 1
+        self.rest = self._scan(text)
+
+    def _scan(self, text: str) -> Iterator[str]:
+        for match in finditer(r"#[^\n]*+|(\n\s*+)|([^\s#]++)", text):
+            if match[2]:
+                yield match[2]
+            elif match[1]:
+                self.line += match[1].count("\n")
+
+    def word(self, what: str) -> str:
+        if (word := next(self.rest, None)) is None:
+            raise FileError(f"line {self.line}: expected {what}, but the file ends")
+        return word
+
+    def count(self, what: str, below: int = 10**18) -> int:
+        word = self.word(what)
+        if not (word.isascii() and word.isdigit() and len(word) < 19 and int(word) < below):
+            bound = f" from 0 to {below - 1}" * (below < 10**18)
+            raise FileError(f"line {self.line}: expected {what}{bound}, but found {word!r:.40}")
+        return int(word)
+
+    def finish(self) -> None:
+        if word := next(self.rest, None):
+            raise FileError(f"line {self.line}: {word!r:.40} is left over; check the counts above")
+
+
+def read(path: Path, options: Options) -> Contents:
+    words = _Words(read_text(path, limits.NETWORK_BYTES))
+    if (kind := words.word("MARKOV or BAYES").upper()) not in ("MARKOV", "BAYES"):
+        raise FileError(f"line {words.line}: expected MARKOV or BAYES, but found {kind!r:.40}")
+    check_limit(count := words.count("the number of variables"), limits.FILE_VARIABLES, "variables")
+    check_variables(sizes := [words.count("a number of values") for _ in range(count)])
+    if not sizes:
+        raise FileError("it declares no variables")
+    space = Space.of({f"x{i}": range(size) for i, size in enumerate(sizes)})
+    check_limit(functions := words.count("the number of tables"), limits.FILE_VALUES, "tables")
+    scopes = []
+    for _ in range(functions):
+        length = words.count("the size of a scope", count + 1)
+        names = [space.names[words.count("a variable", count)] for _ in range(length)]
+        with located(f"line {words.line}"):
+            scopes.append(space.variables(names))
+    check_tables(space, scopes)
+    tables = []
+    for scope in scopes:
+        size = words.count("the size of a table")
+        with located(place := f"line {words.line}"):
+            check_count(space, scope, size)
+        tables.append(Printed(place, scope, [words.word("a number") for _ in range(size)]))
+    words.finish()
+    if kind == "MARKOV":
+        return markov_network(space, tables)
+    return bayesian_network(space, tables, options.normalize)
+
+
+def read_evidence(path: Path, space: Space) -> dict[str, Any]:
+    """A count, then that many positions of a variable and of its value."""
+    text = read_text(path, limits.MODEL_BYTES)
+    words, evidence = _Words(text), {}
+    total = sum(1 for _ in _Words(text).rest)  # even if, as until 2014, it counts samples first
+    if total and total % 2 == 0 and words.count("a count") != 1:
+        raise FileError("expected a count, then that many pairs of a variable and its value")
+    for _ in range(words.count("the number of observed variables")):
+        variable = words.count("a variable", len(space.names))
+        name, values = space.names[variable], space.values[variable]
+        if name in evidence:
+            raise FileError(f"line {words.line}: {name} is observed twice; keep one")
+        evidence[name] = values[words.count(f"a value of {name}", len(values))]
+    words.finish()
+    return evidence

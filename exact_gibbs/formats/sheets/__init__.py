@@ -1,0 +1,1 @@
+"""CSV and TSV files: tables of weights, matrices and edge lists."""

@@ -1,0 +1,167 @@
+"""Whether rows of two labels and a number are the moves of a chain or the weights of pairs.
+
+The two readings give different answers to every question, so a file that suits both is refused
+with the mend for each. The names `from` and `to` always give a chain, and `joint` a table.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from exact_gibbs.errors import FileError
+from exact_gibbs.formats.sheets.edges import EdgeList
+from exact_gibbs.formats.sheets.headers import (
+    Ends,
+    is_count,
+    is_probability,
+    is_weight,
+    named_ends,
+    words,
+)
+from exact_gibbs.formats.sheets.matrix import is_bare, unquoted
+from exact_gibbs.formats.sheets.sheet import Sheet, is_numeric
+from exact_gibbs.formats.source import Options
+
+_MOST_COLUMNS = 64
+"""No edge list is wider, and comparing all pairs of names in a large matrix would be slow."""
+_NEARLY = 0.02
+"""A sum within this of 1 may be of probabilities: four of two digits can miss it by as much."""
+
+
+def chain_or_table(sheet: Sheet, options: Options) -> EdgeList | tuple[str, ...]:
+    """The edge list in a sheet; or else, should it be a table, the notes on why it is no chain."""
+    sheet, pairs = _candidates(sheet)
+    header = sheet.spelled(sheet.cells[0])
+    if not pairs or any(words(name)[:1] == ["joint"] for name in header):
+        return ()
+    ends = pairs[0]
+    start, end = header[ends.start], header[ends.end]
+    if options.is_target:
+        note = f"As a target, this was read as a law of pairs ({start}, {end}), and not as a chain."
+        return (note,) if ends.is_certain else ()
+    is_explicit = (words(start), words(end)) == (["from"], ["to"])
+    if not is_explicit and not _share_labels(EdgeList.of(sheet, ends.start, ends.end, None)):
+        if ends.is_certain and len(header) == 3:
+            raise _question(start, end, f"no value of {start!r} is a value of {end!r}")
+        return ()
+    if ends.is_certain:
+        return _edges(sheet, pairs, options.normalize)
+    if len(header) > 3 and sum(map(is_weight, header)) < len(header) - 2:
+        return ()  # a table of more than two variables
+    return _by_numbers(_edges(sheet, pairs, options.normalize), bool(named_ends(header)), options)
+
+
+def find_edges(sheet: Sheet, normalize: bool) -> EdgeList | None:
+    """The edge list in a sheet that is known to hold a chain; None for a matrix."""
+    sheet, pairs = _candidates(sheet)
+    if not pairs or not (pairs[0].is_certain or sheet.cells.shape[1] == 3):
+        return None
+    edges = _edges(sheet, pairs, normalize)
+    return edges if pairs[0].is_certain or _share_labels(edges) else None
+
+
+def _by_numbers(edges: EdgeList, is_hinted: bool, options: Options) -> EdgeList | tuple[str, ...]:
+    """Decide for two columns over the same labels, whose names at most hint at a move."""
+    start, end, weight = edges.names
+    labels, starts, ends = edges.states
+    if (weights := edges.body.column(2).floats()) is None:  # formulas, which no table holds
+        return edges if is_hinted or options.target is not None else ()
+
+    def sums_to_one(side: int) -> bool:
+        states = (starts, ends)[side]
+        sums = np.bincount(states, weights.ravel())[np.unique(states)]
+        is_percent = "percent" in weight.casefold() or "%" in weight
+        return len(sums) > 1 and np.allclose(sums / (100 if is_percent else 1), 1, atol=_NEARLY)
+
+    if (sums_to_one(0) or options.normalize) and (is_hinted or options.target is not None):
+        return edges
+    if options.target is not None and is_count(weight):  # a table takes no target
+        return edges
+    is_called_weight = weight.casefold() in ("weight", "w")
+    is_binary = {*labels} <= {"0", "1"} or {*labels} <= {"1", "-1"}
+    note = (
+        f"This was read as the weights of pairs ({start}, {end}). "
+        "If its rows are the moves of a chain, call those columns 'from' and 'to'."
+    )
+    for side, name in enumerate((start, end)):
+        if sums_to_one(side):
+            if is_binary and is_called_weight and (start, end) == ("x", "y"):
+                return (note,)  # the usual spelling of a law of two bits or spins
+            raise _question(start, end, f"the weights sum to 1 for each value of {name!r}")
+    if (is_hinted and not is_called_weight) or (options.normalize and not is_binary):
+        raise _question(start, end, f"{start!r} and {end!r} take the same values")
+    return () if is_binary and not is_hinted else (note,)
+
+
+def _question(start: str, end: str, reason: str) -> FileError:
+    return FileError(
+        f"it could be a chain or a table of weights: {reason}. For a chain, rename {start!r} and "
+        f"{end!r} so that the state before a move is 'from' and the one after it 'to'. For a "
+        "table, call the column of weights 'joint'"
+    )
+
+
+def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
+    """The sheet without row numbers, and the pairs of its columns that could be a move's ends."""
+    height, width = sheet.cells.shape
+    if height < 2 or not 2 <= width <= _MOST_COLUMNS or _is_labelled_matrix(sheet):
+        return sheet, []
+    sheet = sheet.without_row_numbers()
+    header = sheet.spelled(sheet.cells[0])
+    if any(map(is_numeric, header)):
+        return sheet, []
+    pairs = named_ends(header)
+    if len(pairs) > 1 and not pairs[0].is_certain and not any(map(is_weight, header)):
+        return sheet, []  # the header of a matrix, such as `from,to_sun,to_rain`
+    if len(header) == 2:  # observed moves, unless it is a matrix of two states
+        cells = sheet.spelled(sheet.cells[1:3].ravel())
+        is_matrix = height == 3 and any(is_numeric(c) and not c.isdigit() for c in cells)
+        return sheet, [pair for pair in pairs if pair.is_certain and not is_matrix]
+    if pairs or len(header) != 3:
+        return sheet, pairs
+    weight = next((j for j in (2, 1, 0) if is_weight(header[j])), 2)
+    start, end = (j for j in range(3) if j != weight)
+    first = sheet.spelled(sheet.cells[1:4, 0])
+    is_matrix = height == 3 and is_bare(header, first)
+    if height == 4 and not is_weight(header[weight]):  # only the columns may be labelled
+        is_matrix = sheet.part(slice(1, None)).floats() is not None
+    if is_matrix or not (header[start] and header[end]):
+        return sheet, []
+    return sheet, [Ends(start, end, is_certain=False)]
+
+
+def _is_labelled_matrix(sheet: Sheet) -> bool:
+    """Whether the header repeats the first column, even if the states have names like `next`."""
+    columns = {unquoted(label).casefold() for label in sheet.spelled(sheet.cells[0, 1:])}
+    rows = [unquoted(label).casefold() for label in sheet.spelled(sheet.cells[1:_MOST_COLUMNS, 0])]
+    return len(rows) == len(columns) and columns == set(rows)
+
+
+def _share_labels(edges: EdgeList) -> bool:
+    """Whether some state, in any letter case, is both left and entered."""
+    labels, starts, ends = edges.states
+    left, entered = ({labels[i].casefold() for i in np.unique(side)} for side in (starts, ends))
+    return bool(left & entered)
+
+
+def _edges(sheet: Sheet, pairs: Sequence[Ends], normalize: bool) -> EdgeList:
+    """Choose the column of weights. Further columns may describe a move, but not split it."""
+    header = sheet.spelled(sheet.cells[0])
+    start, end, _ = pairs[0]
+    others = [j for j in range(len(header)) if j not in (start, end)]
+    if len(others) <= 1:
+        return EdgeList.of(sheet, start, end, others[0] if others else None)
+    kinds = (is_count, is_probability) if normalize else (is_probability, is_count)
+    by_kind = ([j for j in others if fits(header[j])] for fits in (*kinds, is_weight))
+    weights = next(filter(None, by_kind), [])
+    if len(weights) == 1 and len(pairs) == 1:
+        edges = EdgeList.of(sheet, start, end, weights[0])
+        if not edges.repeats:
+            unused = ", ".join(repr(header[j]) for j in others if j != weights[0])
+            return replace(edges, notes=(*edges.notes, f"These columns were not used: {unused}."))
+    raise FileError(
+        f"{header[start]!r} and {header[end]!r} suggest a chain, but the further columns could "
+        "make it a table of weights. For a chain, keep three columns: 'from', 'to', and "
+        "'probability' or 'count'. For a table, call the column of weights 'joint'"
+    )

@@ -1,0 +1,1 @@
+"""Finite Markov chains as operators, whatever their states are."""

@@ -1,0 +1,235 @@
+"""Invariance: πK = π."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain as chained
+from math import inf
+
+import numpy as np
+from flint import fmpq
+
+from exact_gibbs.algebra.linalg.numerical import to_floats
+from exact_gibbs.algebra.scalars.balls import bounds
+from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
+from exact_gibbs.algebra.scalars.vectors import Vector, boxed
+from exact_gibbs.errors import TooLargeError, UndecidedError
+from exact_gibbs.kernels.code import Code
+from exact_gibbs.kernels.kernel import Kernel, Step
+from exact_gibbs.kernels.reference import chain_on
+from exact_gibbs.prover import explanations
+from exact_gibbs.prover.boundaries import Question, decide
+from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
+from exact_gibbs.prover.explanations import label, short
+from exact_gibbs.prover.locality import local
+from exact_gibbs.prover.locality.refutation import refuted_by_parts
+from exact_gibbs.prover.rounding.allowance import (
+    RELATIVE,
+    RESOLUTION,
+    code_of,
+    largest_bias_from_rounding,
+    per_step,
+    raised,
+)
+from exact_gibbs.prover.rounding.bias import bias_bounds
+from exact_gibbs.prover.verdict import Verdict, Witness
+from exact_gibbs.targets.space import States
+from exact_gibbs.targets.target import Target
+from exact_gibbs.text import typeset
+
+CLAIM = "invariance"
+_SAMPLED_ROWS = 8
+_IRREVERSIBLE = 1e-3
+_GROSS = 1000  # a miss of so many times the errors in those rows is not from the other rows' either
+
+
+def invariance(kernel: Kernel, target: Target | None = None) -> Verdict:
+    """Whether πK = π, for the kernel's own target or another.
+
+    >>> import exact_gibbs as eg
+    >>> invariance(eg.systematic_scan(eg.models.two_spins()))
+    invariance: proved for -1 < r < 1. πK = π at all 4 states.
+    """
+    return decide(_judge, Question(CLAIM, kernel, target))
+
+
+def equations(chain: Step, target: Target) -> tuple[Equations, tuple[States, ...]]:
+    operator, states = chain
+    pi, scale = target.law_on(states), operator.denominator
+    pushed = operator.act(pi.numerators, True)
+    return Equations(pushed, pi.numerators * boxed(scale), pi.denominator * scale), (states,)
+
+
+def _judge(question: Question) -> Verdict:
+    kernel = question.kernel
+    if (target := question.target or kernel.target) is None:
+        return question.undecided("The matrix has no target; give the law that it should keep.")
+    if not local.applies(kernel, target):
+        return _on_chain(question, target)
+    try:
+        results = {u: local.examine(u, target, equations, question) for u in local.updates(kernel)}
+    except TooLargeError:
+        return _on_chain(question, target)
+    failures = [result for result in results.values() if isinstance(result, local.Failure)]
+    if not failures and not any(results.values()):
+        return _locally(kernel, ZERO)
+    try:
+        return _on_chain(question, target)
+    except TooLargeError:
+        if failures:
+            return refuted_by_parts(question, target, failures)
+        return _locally(kernel, local.accumulated(kernel, results))
+
+
+def _rounded(residual: fmpq) -> str:
+    shown = typeset.decimal(sympy_rational(residual), 2)
+    return f"πK misses π by at most {shown}, which the rounding of the input explains."
+
+
+def _locally(kernel: Kernel, residual: fmpq) -> Verdict:
+    rule = "Mixtures and compositions of kernels that keep π keep π."
+    return Verdict(
+        CLAIM,
+        "approximate" if residual else "proved",
+        "local: each update on its Markov blanket, then the mixture and composition rules",
+        _rounded(residual) if residual else "Each update keeps π, and so does the whole.",
+        residual=sympy_rational(residual) if residual else None,
+        working=lambda: local.working(kernel, "keeps", rule),
+    )
+
+
+def _on_chain(question: Question, target: Target) -> Verdict:
+    kernel = question.kernel
+    _, states = chain = chain_on(kernel, target)
+    found = equations(chain, target)[0]
+    found = found._replace(is_code_rounding=_CodeRounding(kernel, chain, target, found))
+    allowed = allowance(question, target)
+    finding, pi = judge(found, question, allowed), target.law_on(states)
+    excess = _unexplained_bias(question, target) if finding.residual else ""
+    if excess:
+        finding = Finding(finding.nearest_failure)
+    shown = (
+        range(min(len(states), explanations.LINES))
+        if finding.failure is None
+        else [finding.failure]
+    )
+
+    def working() -> Iterator[str]:
+        yield "What flows into a state y is (πK)(y) = Σ π(x)·K(x → y), over all states x."
+        pushed = Vector(found.left, found.denominator)
+        proved = finding.failure is None and not finding.residual
+        yield from explanations.inflows(chain, pi, pushed, shown, bool(allowed), proved)
+        if finding.failure is None and len(states) > len(shown):
+            yield f"The other {len(states) - len(shown):,} states were computed in the same way."
+        if allowed and finding.failure is not None and not excess:
+            yield "The input held rounded numbers, but their errors are too small to explain that."
+
+    if finding.failure is None:
+        reason = f"πK = π at all {len(states):,} states."
+        return Verdict(
+            CLAIM,
+            "approximate" if finding.residual else "proved",
+            "enumeration",
+            _rounded(finding.residual) if finding.residual else reason,
+            residual=finding.shown_residual,
+            working=working,
+        )
+    state, (left, right) = states[finding.failure], found.sides(finding.failure)
+    name, rounded = label(states.space, state), bool(allowed)
+    reason = (
+        f"(πK)({name}) = {short(left, rounded)}, but π({name}) = {short(right, rounded)}"
+        f"{explanations.at(left, right, finding.values, rounded)}.{excess}"
+    )
+    choices = _choices(kernel, chain, pi, finding.failure)
+    witness = Witness((state,), left, right, finding.values, choices)
+    return Verdict(CLAIM, "refuted", "enumeration", reason, witness, working=working)
+
+
+class _CodeRounding:
+    """Says whether the rounding in code explains the miss at a state y: πK⁺ − πK bounds it."""
+
+    def __init__(self, kernel: Kernel, chain: Step, target: Target, found: Equations) -> None:
+        self.kernel, self.chain, self.pi = kernel, chain, target.law_on(chain.states)
+        self.pushed = Vector(found.left, found.denominator)
+
+    @cached_property
+    def _raised(self) -> Vector:
+        states = self.chain.states
+        return raised(self.kernel).step(states).into(states).push(self.pi)
+
+    def __call__(self, place: int, miss: fmpq) -> bool:
+        if miss <= RESOLUTION and self._has_lost_a_move_to(place):
+            return True
+        # This spares measuring every row of a kernel that is plainly wrong.
+        is_gross = miss > RELATIVE and miss > _GROSS * self._largest_error_near(place)
+        if not is_gross and miss <= bounds(self._raised[place] - self.pushed[place], 20)[1]:
+            return True
+        of_tables = per_step(self.kernel, lambda code: code.table_rounding)
+        return miss <= of_tables * bounds(self.pi[place], 20)[1] and self._is_nearly_reversible
+
+    def _has_lost_a_move_to(self, place: int) -> bool:
+        """Whether the state leads to one that never leads back, as where a sum absorbs a term."""
+        inflow, outflow = explanations.flows_at(self.chain.operator, self.pi, place)
+        return bool((outflow.astype(bool) & ~inflow.astype(bool)).any())
+
+    @cached_property
+    def _is_nearly_reversible(self) -> bool:
+        """Whether opposite flows differ by no more than tables explain.
+
+        One pair of flows shows an error that the sum of many flows into a state hides. If they
+        differ by far more, the kernel is not meant to be reversible, and they show nothing.
+        """
+        rows, columns, values = entries = self.chain.operator.entries()
+        mirror = entries.find(columns, rows, len(self.pi))
+        flows = to_floats(self.pi.scalars())[rows] * to_floats(values.scalars())
+        with np.errstate(all="ignore"):
+            asymmetry = inf if mirror is None else np.nanmax(flows / flows[mirror]) - 1
+        if asymmetry > _IRREVERSIBLE:
+            raise UndecidedError(
+                "πK misses π by under a millionth, which may be a small error or the rounding of "
+                "a table that was computed before the step ran; compute it in the step"
+            )
+        return bool(asymmetry <= float(per_step(self.kernel, lambda code: code.table_rounding)))
+
+    def _largest_error_near(self, place: int) -> fmpq:
+        """In the row of a state, and in some of those that lead to it."""
+        operator, states = self.chain
+        inflow, _ = explanations.flows_at(operator, self.pi, place)
+        sources = np.flatnonzero(inflow.astype(bool))
+        near = states.take(np.append(sources[:: len(sources) // _SAMPLED_ROWS + 1], place))
+
+        def largest(code: Code) -> fmpq:
+            errors = (code.rounding_errors(state).values() for state in near.tuples())
+            return max(chained.from_iterable(errors), default=ZERO)
+
+        return per_step(self.kernel, largest)
+
+
+def _unexplained_bias(question: Question, target: Target) -> str:
+    """A sentence if the bias is more than rounding can cause, though no single miss is.
+
+    An error in a rare move between two likely regions hardly shows in πK, and yet decides the law.
+    """
+    if question.domain.symbols:
+        return ""
+    kernel = question.kernel
+    least_allowed = RELATIVE * 2 * len(chain_on(kernel, target).states)
+    bias = bias_bounds(kernel, target, least_allowed)[0]
+    if bias <= least_allowed or float(bias) <= (most := largest_bias_from_rounding(kernel, target)):
+        return ""
+    return (
+        f" The miss is small, but it biases the law by {float(bias):.3g} in total variation, "
+        f"where rounding could cause {most:.2g} at the most."
+    )
+
+
+def _choices(kernel: Kernel, chain: Step, pi: Vector, end: int) -> tuple[str, ...]:
+    """For code, the random choices of the first pair of flows at a state that do not balance."""
+    if code_of(kernel) is None:
+        return ()
+    operator, states = chain
+    inflow, outflow = explanations.flows_at(operator, pi, end)
+    other = int(np.argmax(inflow != outflow))
+    if kernel.rounding and not kernel.parameters:  # all pairs differ a little
+        net_flows = Vector(inflow - outflow, pi.denominator * operator.denominator)
+        other = int(np.argmax(np.abs(to_floats(net_flows.scalars()))))
+    return explanations.choices(kernel, states[other], states[end])

@@ -1,0 +1,1 @@
+"""Proofs that look at one update at a time."""

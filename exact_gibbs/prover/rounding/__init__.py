@@ -1,0 +1,1 @@
+"""What floats and a real generator do to a kernel."""

@@ -1,0 +1,147 @@
+"""What rounded numbers explain, and what they do not.
+
+Rounding in code is measured, entry by entry (see `sampler.rounding_errors`). Raising each entry of
+each such update by its error gives an operator K⁺, and since sums and products of non-negative
+matrices are monotone, K⁺ − K bounds the error of the whole kernel.
+
+Rounded data shows no history, so it gets a fixed allowance, which is never a large part of a
+probability unless that is below the resolution of a float.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import expm1, inf, log1p
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from exact_gibbs.algebra.linalg.numerical import to_floats
+from exact_gibbs.algebra.scalars.numbers import ONE, ROUNDING, ZERO
+from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.code import Code
+from exact_gibbs.kernels.explicit import Explicit
+from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.reference import chain_on
+from exact_gibbs.kernels.supplied import Computed, Context, Row
+from exact_gibbs.targets.target import Target
+
+RELATIVE = fmpq(1, 10**9)
+"""The relative error that any rounded probability may have. A table that was computed before the
+step ran, from log-weights of up to 10⁶, is this accurate."""
+
+_FLOAT64_DATA = 10 * ROUNDING[64]  # a larger allowance is that of narrow floats or of few digits
+RESOLUTION = fmpq(1, 2**51)
+"""The error of 1 − p in floats, or of a term in a running sum, however small that is."""
+UNDERFLOW = fmpq(1, 10**280)
+"""Near this, floats run out of exponents. Code adds such a number to keep a logarithm finite."""
+_LARGEST_SHARE = 16  # a float64 above the resolution is right to 1/16 of itself, at the worst
+
+
+def code_of(kernel: Kernel) -> Code | None:
+    return kernel.code if isinstance(kernel, Explicit) else None
+
+
+def has_code(kernel: Kernel) -> bool:
+    return any(map(code_of, kernel.nodes))
+
+
+def per_step(kernel: Kernel, error: Callable[[Code], Any]) -> Any:
+    """An error of each update that is code, added up along the longest way through one step."""
+    if code := code_of(kernel):
+        return error(code)
+    parts = [per_step(child, error) for child in kernel.children]
+    return sum(parts) if isinstance(kernel, Composition) else max(parts, default=0)
+
+
+def with_code_replaced(kernel: Kernel, change: Callable[[Explicit], Kernel]) -> Kernel:
+    """The same scan, with another kernel for each update that is code."""
+    if isinstance(kernel, Explicit) and kernel.code:
+        return change(kernel)
+    if not has_code(kernel):
+        return kernel
+    scan: Any = kernel  # a composition or a mixture
+    changed = {part: with_code_replaced(part, change) for part in dict.fromkeys(scan.parts)}
+    result: Kernel = replace(scan, parts=tuple(changed[part] for part in scan.parts))
+    return result
+
+
+def data_rounding(kernel: Kernel, total: fmpq) -> fmpq:
+    """What is left of an allowance without the part that is measured in code."""
+    measured = per_step(kernel, lambda code: code.float_rounding) if has_code(kernel) else ZERO
+    return max(total - measured, ZERO)
+
+
+def explained_by_data(rounding: fmpq, value: fmpq, mass: fmpq) -> fmpq:
+    """The error in a weighted sum of rounded probabilities, whose weights add up to `mass`."""
+    if rounding > _FLOAT64_DATA:
+        return rounding * mass
+    return min(rounding * mass, value / _LARGEST_SHARE + RESOLUTION * mass)
+
+
+def raised(kernel: Kernel) -> Kernel:
+    """K⁺, whose rows sum to a little more than 1. A row is measured when it is first needed."""
+    if "raised" not in kernel.memo:
+        kernel.memo["raised"] = with_code_replaced(kernel, _raised_update)
+    result: Kernel = kernel.memo["raised"]
+    return result
+
+
+def _raised_update(update: Explicit) -> Kernel:
+    space, code, known = update.space, update.code, set(update.sources.codes.tolist())
+    assert code is not None
+
+    def law(context: Context) -> Row:
+        state = space.state(space.pack(context))
+        row = update.row(state)
+        for end, error in code.rounding_errors(state).items():
+            if error and end in known:
+                row[end] = row.get(end, ZERO) + error
+        return row
+
+    return Computed(
+        base=update.base,
+        domain=update.domain,
+        name=update.name,
+        block=update.block,
+        reads=update.reads,
+        law=law,
+        rebuild=lambda _: update,  # it has no parameters
+    )
+
+
+def tree_bound(relative_errors: list[float]) -> float:
+    """How far the stationary law can move, in total variation, if the moves from each state change
+    by at most these relative errors.
+
+    By the Markov chain tree theorem, π(x) is proportional to a sum of products that each take one
+    move from every other state. So it changes by a factor of at most Π (1 + r)/(1 − r).
+    """
+    if not max(relative_errors) < 1:
+        return inf
+    return expm1(min(sum(log1p(r) - log1p(-r) for r in relative_errors), 1))
+
+
+def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
+    """The most that rounding can bias a kernel without parameters; infinite if that is unknown."""
+    operator, states = chain_on(kernel, target)
+    size = len(states)
+    try:
+        entries = operator.entries()
+        upper = raised(kernel).step(states).into(states).entries()
+    except TooLargeError:
+        return inf
+    moves, upper_moves = entries.rows != entries.columns, upper.rows != upper.columns
+    rounding = data_rounding(kernel, kernel.rounding)
+    lacks_way_back = entries.find(entries.columns, entries.rows, size) is None
+    if moves.sum() != upper_moves.sum() or (rounding and lacks_way_back):
+        return inf  # rounding may have removed a move
+    values = to_floats(entries.values.scalars())[moves]
+    errors = to_floats(upper.values.scalars())[upper_moves] - values
+    errors += [float(explained_by_data(rounding, fmpq(*v.as_integer_ratio()), ONE)) for v in values]
+    by_state = np.zeros(size)
+    with np.errstate(all="ignore"):
+        np.maximum.at(by_state, entries.rows[moves], np.nan_to_num(errors / values, nan=inf))
+    of_targets = 4 * size * float(max(target.rounding, kernel.base.rounding))
+    least = RELATIVE + per_step(kernel, lambda code: code.table_rounding)
+    return tree_bound((by_state + float(least)).tolist()) + of_targets

@@ -1,0 +1,292 @@
+"""The report's figures, on Matplotlib axes.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. Parameters need values first.
+`kernels` is a kernel, a list, or a dict by name. Matplotlib is imported when something is drawn.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exact_gibbs.algebra.linalg.numerical import float_matrix, to_floats
+from exact_gibbs.algebra.scalars.conversion import parameters
+from exact_gibbs.analysis.histories import History, Moment, history
+from exact_gibbs.analysis.spectral import spectra
+from exact_gibbs.errors import KernelError
+from exact_gibbs.kernels.kernel import Kernel, require_target
+from exact_gibbs.kernels.reference import closed_laws, components_of, reference, require_kernel
+from exact_gibbs.report.plots import drawing
+from exact_gibbs.report.plots.drawing import COLOURS, GREY, INK, PALE, numeric, plain
+from exact_gibbs.report.plots.graphs import graph, variables
+from exact_gibbs.targets.space import States
+from exact_gibbs.targets.target import Target
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = [
+    "COLOURS",
+    "bias",
+    "distances",
+    "graph",
+    "heat_map",
+    "law",
+    "means",
+    "spectrum",
+    "variables",
+]
+
+BARS = 32
+CELLS = 1024
+LABEL = 12
+"""Characters of a state's label that fit beside an axis."""
+_NAMED = 16  # states, up to which a heat map names them
+_FLOOR = 1e-5
+
+
+def _power(value: float, _: object = None) -> str:
+    return (
+        f"{value:g}" if value >= 1e-3 else "10" + f"{np.log10(value):.0f}".translate(drawing.RAISED)
+    )
+
+
+def _tags(states: States) -> tuple[list[str], int]:
+    """Labels for an axis, and the angle at which they fit."""
+    tags = drawing.tags(states.tuples(), LABEL)
+    return list(map(plain, tags)), 90 * (sum(map(len, tags)) + len(tags) > 34)
+
+
+def _bars(ax: "Axes", states: States, values: Any, shift: float, **look: Any) -> None:
+    from matplotlib.collections import PolyCollection
+
+    half = 0.2 if shift else 0.36
+    corners = [
+        [(x - half, 0), (x - half, y), (x + half, y), (x + half, 0)]
+        for x, y in zip(np.arange(len(states)) + shift, to_floats(values))
+    ]
+    ax.add_collection(PolyCollection(corners, **look))
+    tags, angle = _tags(states)
+    ax.set_xticks(
+        range(len(tags)), tags, rotation=angle, size="medium" if len(tags) <= 16 else "x-small"
+    )
+    ax.set(ylabel="probability", xlim=(-0.6, len(tags) - 0.4), ylim=(0, 1.12 * ax.dataLim.y1))
+    ax.grid(axis="y", color=PALE)
+
+
+def law(target: Target, *, ax: "Axes | None" = None) -> "Axes":
+    """The target as bars.
+
+    >>> import exact_gibbs as eg
+    >>> [label.get_text() for label in law(eg.models.two_spins("1/2")).texts]
+    ['3/8', '1/8', '1/8', '3/8']
+    """
+    drawing.check_size(len(numeric(require_target(target)).support), BARS, "a bar chart")
+    values, ax = target.law.scalars(), drawing.axes(ax)
+    _bars(ax, target.support, values, 0, facecolor=GREY)
+    for x, (y, p) in enumerate(zip(to_floats(values), target.pi) if len(values) <= 6 else ()):
+        ax.annotate(drawing.number(p, 6), (x, y), (0, 3), textcoords="offset points", ha="center")
+    return ax
+
+
+def bias(kernel: Kernel, *, ax: "Axes | None" = None) -> "Axes":
+    """The law that a kernel really samples, beside its target.
+
+    >>> import exact_gibbs as eg
+    >>> ax = bias(eg.synchronous_scan(eg.models.two_spins("1/2")))
+    >>> ax.get_legend_handles_labels()[1]
+    ['target', 'sampled']
+    """
+    target = reference(numeric(require_kernel(kernel)))
+    drawing.check_size(len(target.support), BARS, "a bar chart")
+    (own, sampled), *others = closed_laws(kernel)
+    if others:
+        raise KernelError("the kernel has several closed classes, so its law depends on the start")
+    states, ax = kernel.chain.states, drawing.axes(ax)
+    values = np.zeros(len(states), dtype=object)
+    values[own] = sampled.scalars()
+    _bars(ax, states, target.law_on(states).scalars(), -0.2, facecolor=GREY, label="target")
+    _bars(
+        ax,
+        states,
+        values,
+        0.2,
+        facecolor="white",
+        edgecolor="#b3261e",
+        hatch="////",
+        label="sampled",
+    )
+    drawing.legend(ax)
+    return ax
+
+
+def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = None) -> "Axes":
+    """The transition matrix, with exact entries if it is small. Only a zero is white.
+
+    A larger one has a logarithmic scale, and its states are grouped by communicating class.
+
+    >>> import exact_gibbs as eg
+    >>> heat_map(eg.systematic_scan(eg.models.two_spins("1/2"))).texts[0].get_text()
+    '9/16'
+    """
+    drawing.check_size(len(numeric(require_kernel(kernel)).base.support), CELLS, "a heat map")
+    from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_rgb
+
+    operator, states = kernel.chain
+    size, ax, chances = len(states), drawing.axes(ax), float_matrix(operator)
+    if size > _NAMED:
+        order = np.argsort(components_of(kernel).labels, kind="stable")
+        chances = chances[np.ix_(order, order)]
+    faint = tuple(0.93 + 0.07 * np.array(to_rgb(color)))
+    shades = LinearSegmentedColormap.from_list("", [faint, color], 64).with_extremes(bad="white")
+    scale = Normalize(0, 1) if size <= _NAMED else LogNorm(_FLOOR / 10, 1)
+    image = ax.imshow(np.ma.masked_equal(chances, 0), shades, scale, interpolation="none")
+    ax.spines[:].set(visible=True, color=PALE)
+    ax.set(xlabel="to", ylabel="from", xticks=[], yticks=[])
+    ax.xaxis.set(label_position="top", ticks_position="top")
+    ax.xaxis.labelpad = 8
+    ax.tick_params(length=0, labelsize="medium" if size <= 6 else "x-small")
+    if size <= _NAMED:
+        tags, angle = _tags(states)
+        ax.set_xticks(range(size), tags, rotation=angle)
+        ax.set_yticks(range(size), tags)
+    if size > 8 and not ax.child_axes:
+        bar = ax.inset_axes((1.03, 0, 0.04, 1))
+        ax.figure.colorbar(
+            image, bar, format=None if size <= _NAMED else _formatter()
+        ).minorticks_off()
+    font = "medium" if size <= 4 else "small" if size <= 6 else "x-small"
+    for (i, j), chance in np.ndenumerate(chances) if size <= 8 else ():
+        text = drawing.fraction(kernel.matrix[i, j], 7 if size <= 4 else 5) or _rough(chance)
+        shade = "white" if chance > 0.7 else INK if chance else GREY
+        ax.text(j, i, text, ha="center", va="center", color=shade, size=font)
+    return ax
+
+
+def _rough(chance: float) -> str:
+    """A probability that is neither 0 nor 1, in four characters."""
+    return "<.01" if chance < 0.01 else ">.99" if chance > 0.99 else "≈" + f"{chance:.2f}"[1:]
+
+
+def _formatter() -> Any:
+    from matplotlib.ticker import FuncFormatter
+
+    return FuncFormatter(_power)
+
+
+def horizon(kernels: dict[str, Kernel], per: str, steps: int = 12) -> int:
+    """How far a curve runs: so many steps, or a third as many of the dearest kernel's."""
+    costs = [int(k.cost) for k in kernels.values() if k.cost is not None and k.cost.is_Rational]
+    return steps if per == "step" else max([steps, *(cost * steps // 3 for cost in costs)])
+
+
+def _curves(
+    kernels: Any,
+    start: Any,
+    per: str,
+    length: int | None,
+    ax: "Axes | None",
+    values: Callable[[History, list[Moment]], list[Any]],
+) -> "Axes":
+    found = {name: numeric(kernel) for name, kernel in drawing.named(kernels).items()}
+    length = horizon(found, per) if length is None else length
+    curves = []
+    for kernel in found.values():
+        own = history(kernel, numeric(start) if isinstance(start, Target) else start)
+        curves.append((moments := own.moments(per, length), values(own, moments)))
+    if loose := {name for _, heights in curves for y in heights for name in parameters(y)}:
+        raise KernelError(f"a figure needs a value for {min(loose)} in the observable")
+    ax = drawing.axes(ax)
+    for index, (name, (moments, heights)) in enumerate(zip(found, curves)):
+        ends = [k for k, moment in enumerate(moments) if moment.ends_step]
+        ax.plot(
+            to_floats(moment.time for moment in moments),
+            to_floats(heights),
+            label=plain(name),
+            markevery=ends[:: 1 + len(ends) // 16],
+            markersize=5,
+            **drawing.style(index),
+        )
+    ax.set_xlabel("steps" if per == "step" else "updates (variables redrawn)")
+    ax.locator_params(axis="x", integer=True, nbins=7, steps=[1, 2, 4, 5, 10])
+    ax.grid(axis="y", color=PALE)
+    drawing.legend(ax)
+    return ax
+
+
+def means(
+    kernels: Any,
+    observable: Any,
+    start: Any,
+    *,
+    per: str = "step",
+    length: int | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The mean of an observable over `length` steps, or updates if `per="update"`.
+
+    A thin line marks its mean under the target.
+
+    >>> import exact_gibbs as eg
+    >>> sweep = eg.systematic_scan(eg.models.two_spins("1/2"))
+    >>> means(sweep, "y", (1, 1), per="update", length=4).lines[0].get_ydata().tolist()
+    [1.0, 1.0, 0.25, 0.25, 0.0625]
+    """
+    ax = _curves(kernels, start, per, length, ax, lambda own, at: own.means(observable, at))
+    if (target := next(iter(drawing.named(kernels).values())).target) is not None:
+        ax.axhline(float(target.mean(observable)), color=INK, linewidth=0.8, zorder=1.8)
+    ax.set_ylabel(f"mean of {plain(observable)}" if isinstance(observable, str) else "mean")
+    return ax
+
+
+def distances(
+    kernels: Any,
+    start: Any,
+    *,
+    per: str = "step",
+    length: int | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Total variation from the target, on a logarithmic scale; time is counted as in `means`.
+
+    >>> import exact_gibbs as eg
+    >>> sweep = eg.systematic_scan(eg.models.two_spins("1/2"))
+    >>> distances(sweep, (1, 1), length=2).lines[0].get_ydata().tolist()
+    [0.625, 0.25, 0.0625]
+    """
+    ax = _curves(
+        kernels, start, per, length, ax, lambda own, at: [own.distance(m.phases) for m in at]
+    )
+    lowest = min(np.min(line.get_ydata()) for line in ax.lines)
+    ax.set_ylim(min(0.09, max(lowest / 2, _FLOOR)), 1.2)
+    ax.set(yscale="log", ylabel="total variation from the target")
+    ax.yaxis.set_major_formatter(_formatter())
+    ax.minorticks_off()
+    return ax
+
+
+def spectrum(kernels: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """The eigenvalues in the complex plane, within the unit circle.
+
+    >>> import exact_gibbs as eg
+    >>> spectrum(eg.random_scan(eg.models.two_spins("1/2"))).lines[0].get_xdata().tolist()
+    [1.0, 0.75, 0.25, 0.0]
+    """
+    found = {
+        name: np.array([complex(value) for value in spectra.spectrum(numeric(kernel))])
+        for name, kernel in drawing.named(kernels).items()
+    }
+    from matplotlib.patches import Circle
+
+    ax = drawing.axes(ax)
+    ax.add_patch(Circle((0, 0), 1, fill=False, edgecolor=GREY))
+    for index, (name, values) in enumerate(found.items()):
+        size = (10 if len(values) <= 16 else 7) - 2 * (index % 3)
+        look = drawing.style(index)
+        look.update(linestyle="", markersize=size, fillstyle="none")
+        ax.plot(values.real, values.imag, label=plain(name), markeredgewidth=1.4, **look)
+    ax.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), xticks=[-1, 0, 1], yticks=[-1, 0, 1], aspect="equal")
+    ax.set(xlabel="real part", ylabel="imaginary part")
+    ax.grid(color=PALE)
+    drawing.legend(ax)
+    return ax

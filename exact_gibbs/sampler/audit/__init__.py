@@ -1,0 +1,1 @@
+"""Checks that a step depends on its state and its draws alone."""

@@ -1,0 +1,253 @@
+"""What a step keeps between calls, and the ways to tell harmless memory from hidden state.
+
+A tally is never read. A scratch variable is written before it is read, so a tripwire in its place
+is never touched. A cache gives the same answers whether it is empty or full. All else is hidden
+state: the step is then no function of its state and its draws.
+"""
+
+import array
+import dis
+import io
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from functools import partial
+from itertools import pairwise
+from operator import is_
+from types import CodeType
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot
+from exact_gibbs.sampler.run import stop
+
+_OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift"
+_USES = "getattr setattr eq ne lt le gt ge bool hash int float index len iter next contains call "
+_USES += "getitem setitem neg abs invert repr format array"
+_TALLYING = {"append", "extend", "add"}
+_CONTAINERS = (dict, list, set, deque, np.ndarray, bytearray, array.array)
+_LARGEST_BYTE = 127  # fits every integer dtype, and is seldom a value or an index
+
+
+def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
+    """Where code names what it only adds to, as in `self.calls += 1` or `log.append(x)`.
+
+    The instructions of such a chain of names all start at one place. They serve in place of the
+    source, which a step that was typed at a prompt does not have.
+    """
+    chains: dict[Any, list[dis.Instruction]] = {}
+    for step, following in pairwise(dis.get_instructions(code)):
+        if not (at := step.positions) or at.col_offset is None:
+            continue
+        chain = chains.setdefault((at.lineno, at.col_offset), [])
+        is_update = step.opname.startswith("STORE") and any(s.positions == at for s in chain)
+        is_log = step.opname == "CALL" and following.opname == "POP_TOP"
+        names = [s for s in chain if s.opname.startswith("LOAD") and isinstance(s.argval, str)]
+        is_tally = is_update or (is_log and names and names[-1].argval in _TALLYING)
+        if is_tally and not any(s.opname.startswith("CALL") for s in chain):
+            yield from (s.positions for s in names if s.positions)
+        chain.append(step)
+
+
+def never_read(codes: Iterable[CodeType]) -> set[str]:
+    """The names that this code only stores or adds to. They cannot affect what it does."""
+    written, read = set[str](), set[str]()
+    for code in codes:
+        tallies = set(_tally_spans(code))
+        for step in dis.get_instructions(code):
+            if isinstance(step.argval, tuple):
+                read.update(name for name in step.argval if isinstance(name, str))
+            elif isinstance(step.argval, str):
+                is_write = step.opname.startswith("STORE") or step.positions in tallies
+                (written if is_write else read).add(step.argval)
+    return written - read
+
+
+def hidden_state(name: str) -> str:
+    return (
+        f"the step has hidden state: it reads `{name}`, which changes from call to call; make it "
+        "a variable of the target, or reset it in `encode`"
+    )
+
+
+def order_matters(name: str) -> str:
+    return (
+        f"the step has hidden state: what it keeps in `{name}` depends on the calls that came "
+        "before, as in a cache whose key leaves something out; mend the key, or drop the cache"
+    )
+
+
+def _tripwire(name: str) -> Any:
+    """An object that stops the run at any use."""
+
+    def trip(*_: Any, **__: Any) -> NoReturn:
+        stop(hidden_state(name))
+
+    uses = [*_USES.split(), *(side + op for op in _OPERATORS.split() for side in ("", "r"))]
+    return type("Tripwire", (), {f"__{use}__": trip for use in uses})()
+
+
+def rebound(walks: Iterable[Reach]) -> list[Slot]:
+    """The variables, attributes and items that hold different values in different walks."""
+    first: dict[Any, tuple[Slot, Any]] = {}  # the slot keeps alive the objects behind the ids
+    found = {}
+    for reach in walks:
+        for slot, (_, summary) in zip(reach.slots, reach.contents):
+            if isinstance(slot.assign, partial):
+                holder, item = slot.assign.args
+                value = id(slot.value) if id(slot.value) in reach.objects else summary
+                if first.setdefault(place := (id(holder), item), (slot, value))[1] != value:
+                    found[place] = slot
+    return list(found.values())
+
+
+@contextmanager
+def tripwires(slots: Sequence[Slot]) -> Iterator[Callable[[], None]]:
+    """Gives a function that sets a tripwire in each slot. The values are put back at the end."""
+    wires = [(slot.assign, slot.value, _tripwire(slot.name)) for slot in slots if slot.assign]
+
+    def arm() -> None:
+        for assign, _, wire in wires:
+            assign(wire)
+
+    with ExitStack() as undo:
+        for assign, value, _ in wires:
+            undo.callback(assign, value)
+        yield arm
+
+
+def iterators(reach: Reach) -> list[Slot]:
+    """The places through which the step reaches an iterator, whose position cannot be compared."""
+
+    def is_iterator(value: Any) -> bool:
+        if isinstance(value, io.IOBase):  # a log that is only written to is harmless
+            return not value.closed and value.readable() and not value.writable()
+        return isinstance(value, Iterator) and not reach.scope.has_class(type(value))
+
+    held = (slot for slot in reach.slots if is_iterator(slot.value))
+    return [wirable for slot in held if (wirable := reach.assignable(slot))]
+
+
+class Saved(NamedTuple):
+    """What a container or a variable held at one time."""
+
+    name: str
+    contents: Any
+    put: Callable[[Any], None]
+
+    def restore(self) -> None:
+        self.put(self.contents)
+
+
+def snapshot(reach: Reach) -> dict[Any, Saved]:
+    """Shallow copies of all that the step reaches and could change, by place."""
+    saved: dict[Any, Saved] = {}
+    for slot in reach.slots:
+        held = slot.value
+        if reach.scope.has_class(type(held)) and not isinstance(held, dict | list):
+            held = getattr(held, "__dict__", None)  # so that a new attribute is seen too
+        if isinstance(held, np.ndarray) and not held.flags.writeable:
+            continue
+        if isinstance(held, _CONTAINERS) and id(held) not in saved:
+            contents = list(held.items()) if isinstance(held, dict) else copy(held)
+            saved[id(held)] = Saved(slot.name, contents, partial(_refill, held))
+    for slot in reach.slots:
+        if isinstance(slot.assign, partial) and id(slot.assign.args[0]) not in saved:
+            holder, item = slot.assign.args
+            saved[id(holder), item] = Saved(slot.name, (slot.value,), partial(_reassign, slot))
+    return saved
+
+
+def _reassign(slot: Slot, contents: tuple[Any]) -> None:
+    assert slot.assign is not None
+    slot.assign(*contents)
+
+
+def _refill(container: Any, contents: Any) -> None:
+    if isinstance(container, np.ndarray):
+        container[...] = contents
+    elif isinstance(container, dict):
+        base: Any = OrderedDict if isinstance(container, OrderedDict) else dict
+        base.clear(container)
+        for key, value in contents:
+            base.__setitem__(container, key, value)
+    elif isinstance(container, set | deque):
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(contents)
+    else:
+        container[:] = contents
+
+
+def changed(before: dict[Any, Saved], after: dict[Any, Saved]) -> list[Any]:
+    """The places that hold something else in the second snapshot."""
+    return [
+        place
+        for place, saved in before.items()
+        if place in after and not _is_same(saved.contents, after[place].contents)
+    ]
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray | bytearray | array.array):
+        return np.asarray(first).tobytes() == np.asarray(second).tobytes()
+    return len(first) == len(second) and all(map(_is_same_item, first, second))
+
+
+def _is_same_item(first: Any, second: Any) -> bool:
+    if type(first) is tuple is type(second):  # an item of a dict
+        return len(first) == len(second) and all(map(is_, first, second))
+    return first is second
+
+
+def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[Saved]:
+    """For each array that differs between snapshots, nonsense in the cells that differ."""
+    first, *others = snapshots
+    spoiled = []
+    for place, saved in first.items():
+        if isinstance(cells := saved.contents, np.ndarray) and cells.dtype.kind in "biuf":
+            later = [other[place].contents for other in others if place in other]
+            varies = np.any([(cells != own) & (cells == cells) for own in later], axis=0)
+            if np.any(varies):
+                nonsense = {"f": np.nan, "b": cells == 0}.get(cells.dtype.kind, _LARGEST_BYTE)
+                spoiled.append(saved._replace(contents=np.where(varies, nonsense, cells)))
+    return spoiled
+
+
+def filled_dicts(reach: Reach) -> list[Slot]:
+    """The dicts that may be caches which an earlier run has filled."""
+    # Not a `defaultdict`, which fills itself when emptied even if it was a table of data.
+    slots = (slot for slot in reach.slots if type(slot.value) in (dict, OrderedDict) and slot.value)
+    return list({id(slot.value): slot for slot in slots}.values())
+
+
+def memoised(reach: Reach) -> list[Slot]:
+    """The user's functions that are wrapped in `functools.cache` or `lru_cache`."""
+    return [
+        slot
+        for slot in reach.slots
+        if type(slot.value).__name__ == "_lru_cache_wrapper"
+        and slot.value.__wrapped__ in reach.functions
+    ]
+
+
+class Frozen:
+    """What a step reached when its kernel was found. The user may change it before a later run."""
+
+    def __init__(self, scope: Scope, roots: Sequence[Slot] = ()) -> None:
+        self._walk = partial(Reach, scope, roots)
+        self._then = snapshot(self._walk())
+
+    def __reduce__(self) -> Any:
+        return Frozen, (Scope(""),)  # a worker gets the step by value, which nobody changes there
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        now = snapshot(self._walk())
+        places = changed(self._then, now)
+        with ExitStack() as undo:
+            for place in places:
+                undo.callback(now[place].restore)
+                self._then[place].restore()
+            yield

@@ -1,0 +1,303 @@
+"""Everything that a function can reach: its globals, closures, defaults, objects and containers.
+
+One walk serves three ends. It finds names that were imported from `random`, it shows what a step
+remembers between calls, and it tells whether a loop is back in a condition that it was in before.
+"""
+
+import array
+import builtins
+import decimal
+import dis
+import fractions
+import gc
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import cache, partial
+from itertools import count
+from operator import length_hint, setitem
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    GeneratorType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exact_gibbs.algebra.scalars.rational_functions import key
+from exact_gibbs.sampler.frames import is_installed, is_plumbing
+from exact_gibbs.sampler.providers.generators import BY_KIND, GLOBAL_NUMPY, GLOBAL_PYTHON
+from exact_gibbs.sampler.proxies.grid import GridUniform
+from exact_gibbs.sampler.proxies.standins import Floats
+from exact_gibbs.sampler.proxies.symbolic import Symbolic
+from exact_gibbs.sampler.proxies.uniforms import Uniform
+
+_MOST_OBJECTS = 100_000
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
+_ATOMS = (int, float, complex, str, bytes, range, slice, type(None), type(...))
+_VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
+_REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe", "currentframe"})
+_COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
+_COMPARABLE |= {np.ndarray, Floats, SimpleNamespace, MemberDescriptorType, bytearray, array.array}
+"""The types whose whole state the walk sees. Subclasses from a library may keep more."""
+_CONTAINER_MODULES = ("collections", "queue", "argparse", "networkx.classes", "scipy.sparse")
+"""Their objects hold the user's data, in attributes."""
+_SET_CHANGES = {"add", "pop", "remove", "discard", "clear", "-=", "|=", "&=", "^="}
+_GENERATORS = {id(generator) for generator in (*BY_KIND.values(), GLOBAL_NUMPY, GLOBAL_PYTHON)}
+
+
+class Slot(NamedTuple):
+    """A place that holds a value. `name` is the nearest variable or attribute."""
+
+    name: str
+    value: Any
+    assign: Callable[[Any], None] | None = None
+
+
+class Scope(NamedTuple):
+    """Tells the user's code, whose insides are examined, from libraries, which are not."""
+
+    package: str
+    """The folder of the step's package, which counts as the user's even if it is installed."""
+
+    @staticmethod
+    def of(step: Any) -> "Scope":
+        while isinstance(step, partial):
+            step = step.func
+        module = sys.modules.get(str(getattr(step, "__module__", "")).partition(".")[0])
+        file = getattr(module, "__file__", None) or "\0"
+        return Scope(file.removesuffix("__init__.py"))
+
+    def has_file(self, file: str) -> bool:
+        return not is_plumbing(file) and (not is_installed(file) or file.startswith(self.package))
+
+    def has_module(self, module: ModuleType) -> bool:
+        if file := vars(module).get("__file__"):
+            return file.endswith(".py") and self.has_file(file)
+        return module.__name__.partition(".")[0] not in sys.stdlib_module_names
+
+    def has_class(self, kind: type) -> bool:
+        if kind.__flags__ & _IMMUTABLE_TYPE:
+            return False
+        module = sys.modules.get(kind.__module__)
+        return module is None or module is builtins or self.has_module(module)
+
+
+def _is_stateless(file: str | None) -> bool:
+    """Whether a library's file is trusted to keep nothing that a step could read back."""
+    return file is None or is_plumbing(file)
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """A code object, and those of the functions and comprehensions in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+@cache
+def names_in(code: CodeType) -> tuple[str, ...]:
+    """The globals and attributes that a function mentions."""
+    return tuple(dict.fromkeys(name for part in nested(code) for name in part.co_names))
+
+
+@cache
+def may_change_sets(code: CodeType) -> bool:
+    """Whether code could. A set's next `pop`, and its later order, depend on its history."""
+    words = (step.argrepr for part in nested(code) for step in dis.get_instructions(part))
+    return any(
+        word in _SET_CHANGES or word.endswith("update") for word in (*words, *names_in(code))
+    )
+
+
+def looks_at_itself(code: CodeType) -> bool:
+    """Whether code may use variables that it does not name."""
+    return not _REFLECTION.isdisjoint(names_in(code))
+
+
+def entries(space: Any, names: Iterable[str]) -> Iterator[Slot]:
+    """Some names of a namespace."""
+    return (
+        Slot(name, space[name], partial(setitem, space, name)) for name in names if name in space
+    )
+
+
+class Reach:
+    """The walk from some roots, breadth first. It does not follow the names in `skipped`."""
+
+    def __init__(self, scope: Scope, roots: Iterable[Slot], skipped: Collection[str] = ()) -> None:
+        self.scope = scope
+        self.slots: list[Slot] = []
+        self.contents: list[tuple[str, Hashable]] = []
+        """For each slot, its name and a summary of what it holds."""
+        self.objects: dict[int, Any] = {}
+        """All but plain numbers and text, by identity."""
+        self.functions: list[FunctionType] = []
+        self.is_whole = True
+        """Whether the contents leave out nothing that could change."""
+        self.has_iterator = self.has_set = False
+        self._named: set[str] = set()  # by the user's functions that the walk has met
+        self._holders: dict[int, Slot] = {}
+        pending = deque(roots)
+        while pending and len(self.slots) < _MOST_OBJECTS:
+            slot = pending.popleft()
+            if slot.name in skipped:
+                continue
+            self.slots.append(slot)
+            value, kind = slot.value, type(slot.value)
+            if kind in _ATOMS or kind is bool or issubclass(kind, _VALUES):
+                summary: Any = kind, value if kind is int else repr(value)
+            elif id(value) in self.objects:
+                summary = None
+            else:
+                self.objects[id(value)] = value
+                parts = list(self._parts(slot.name, value))
+                summary = kind, len(parts), _summary(value)
+                pending += parts
+                self._holders.update((id(part), slot) for part in parts if not part.assign)
+            self.contents.append((slot.name, summary))
+        self.is_whole &= not pending
+
+    def assignable(self, slot: Slot) -> Slot | None:
+        """The nearest place on the way to a slot that can be given another value."""
+        while not slot.assign and id(slot) in self._holders:
+            slot = self._holders[id(slot)]
+        return slot if slot.assign else None
+
+    def _parts(self, name: str, value: Any) -> Iterator[Slot]:
+        kind = type(value)
+        if id(value) in _GENERATORS or kind in (Symbolic, Uniform, GridUniform, np.ufunc, object):
+            return
+        if kind is MethodType and id(value.__self__) in _GENERATORS:
+            return
+        if kind is FunctionType:
+            yield from self._function(name, value)
+        elif issubclass(kind, ModuleType):
+            if self.scope.has_module(value):
+                yield from entries(vars(value), [n for n in vars(value) if n[:2] != "__"])
+            else:
+                self.is_whole &= _is_stateless(vars(value).get("__file__"))
+        elif issubclass(kind, type):
+            for base in filter(self.scope.has_class, value.__mro__):
+                for field, member in list(vars(base).items()):
+                    if callable(member) or not field.startswith(("__", "_abc_")):
+                        yield Slot(field, member, partial(setattr, base, field))
+        elif kind in (MethodType, BuiltinFunctionType, MethodWrapperType):
+            yield from (Slot(name, getattr(value, part, None)) for part in ("__self__", "__func__"))
+        elif kind in (staticmethod, classmethod):
+            yield Slot(name, value.__func__)
+        elif kind is property:
+            yield from (Slot(name, part) for part in (value.fget, value.fset))
+        elif kind is partial:
+            for i, part in enumerate((value.func, *value.args)):
+                yield Slot(name, part, partial(_set_in_partial, value, i))
+            yield Slot(name, value.keywords)
+        else:
+            yield from self._instance(name, value)
+
+    def _function(self, name: str, function: FunctionType) -> Iterator[Slot]:
+        code = function.__code__
+        if not self.scope.has_file(code.co_filename):
+            if hasattr(function, "__wrapped__"):
+                yield Slot(name, function.__wrapped__)
+            self.is_whole &= _is_stateless(code.co_filename) and not function.__closure__
+            return
+        self.functions.append(function)
+        self._named.update(names_in(code))
+        self.is_whole &= not looks_at_itself(code)
+        yield from entries(function.__globals__, names_in(code))
+        for slot in entries(sys.modules, names_in(code)):  # an import inside the function
+            if isinstance(slot.value, ModuleType) and self.scope.has_module(slot.value):
+                yield Slot(slot.name, slot.value)
+        yield from entries(vars(function), list(vars(function)))
+        yield from entries(function.__kwdefaults__, list(function.__kwdefaults__ or ()))
+        for variable, cell in zip(code.co_freevars, function.__closure__ or ()):
+            with suppress(ValueError):  # an empty cell
+                yield Slot(variable, cell.cell_contents, partial(setattr, cell, "cell_contents"))
+        defaults = function.__defaults__ or ()
+        for i, default in enumerate(defaults):
+            variable = code.co_varnames[code.co_argcount - len(defaults) + i]
+            yield Slot(variable, default, partial(_set_default, function, i))
+
+    def _instance(self, name: str, value: Any) -> Iterator[Slot]:
+        kind = type(value)
+        is_own = self.scope.has_class(kind)
+        if is_own or kind is SimpleNamespace or kind.__module__.startswith(_CONTAINER_MODULES):
+            yield Slot(name, kind)
+            yield from entries(fields := getattr(value, "__dict__", {}), list(fields))
+            for base in kind.__mro__:
+                for field, member in vars(base).items():
+                    if type(member) is MemberDescriptorType and field[:2] != "__":
+                        assign = partial(object.__setattr__, value, field)  # even if it is frozen
+                        yield Slot(field, getattr(value, field, None), assign)
+        elif isinstance(fields := getattr(value, "__dict__", None), dict):
+            yield from entries(fields, [field for field in fields if field in self._named])
+        if isinstance(value, dict):
+            mapping: Any = OrderedDict if isinstance(value, OrderedDict) else dict
+            for item, held in list(mapping.items(value)):
+                yield Slot(name, item)
+                yield Slot(name, held, partial(mapping.__setitem__, value, item))
+            yield Slot(name, getattr(value, "default_factory", None))
+        elif isinstance(value, list):
+            yield from (Slot(name, x, partial(setitem, value, i)) for i, x in enumerate(value))
+        elif isinstance(value, tuple | set | frozenset | deque):
+            self.has_set |= isinstance(value, set)
+            yield from (Slot(name, item) for item in value)
+        elif isinstance(value, np.ndarray):
+            yield from (Slot(name, x) for x in (value.flat if value.dtype == object else ()))
+        elif isinstance(value, Iterator) and not is_own:
+            self.has_iterator = True
+            yield from (Slot(name, x) for x in gc.get_referents(value) if type(x) is not CodeType)
+        elif not is_own and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):
+            yield Slot(name, wrapped)  # lru_cache, numba
+            return
+        self.is_whole &= kind.__name__ in _STATELESS or all(
+            base in _COMPARABLE or self.scope.has_class(base) for base in kind.__mro__
+        )
+
+
+_ARRAY_LIBRARIES = {"pandas", "torch", "jaxlib", "xarray"}
+_STATELESS = {"cython_function_or_method", "_ArrayFunctionDispatcher", "_tuplegetter", "Patch"}
+
+
+def _summary(value: Any) -> Hashable:
+    """What an object holds besides other objects."""
+    kind = type(value)
+    if kind is Symbolic:
+        return key(value.value)  # type: ignore[no-any-return]
+    if kind in (Uniform, GridUniform):
+        return tuple(map(key, value.interval))
+    if issubclass(kind, np.ndarray):
+        return value.shape, value.dtype, value.dtype != object and hash(value.tobytes())
+    if kind in (bytearray, array.array):
+        return hash(bytes(value))
+    if kind is GeneratorType:
+        return value.gi_frame and value.gi_frame.f_lasti  # type: ignore[no-any-return]
+    if kind is count:
+        return repr(value)
+    if kind.__module__.partition(".")[0] in _ARRAY_LIBRARIES and hasattr(kind, "__array__"):
+        with suppress(TypeError, RuntimeError):  # it is on another device, or being traced
+            cells = np.asarray(value.detach() if hasattr(kind, "detach") else value)
+            return repr(cells.tolist()) if cells.dtype == object else _summary(cells)
+    return length_hint(value) if kind.__module__ == "builtins" and hasattr(kind, "__next__") else 0
+
+
+def _set_in_partial(function: Any, index: int, value: Any) -> None:
+    parts = [function.func, *function.args]
+    parts[index] = value
+    function.__setstate__((parts[0], tuple(parts[1:]), function.keywords, vars(function)))
+
+
+def _set_default(function: FunctionType, index: int, value: Any) -> None:
+    defaults = function.__defaults__ or ()
+    function.__defaults__ = (*defaults[:index], value, *defaults[index + 1 :])

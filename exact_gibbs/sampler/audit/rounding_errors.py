@@ -1,0 +1,202 @@
+"""How far float arithmetic may have moved each probability of a step.
+
+No fixed allowance serves. exp(E(x) − E(y)) is off by 1e-12 if E is near 10⁴, and 1 − p is off by
+1e-16 however small it is, while exp(−32) is right to 30 places. So the error is measured, by Monte
+Carlo arithmetic: a row is enumerated again with every float that enters an operation or a draw
+moved by a few units in its last place. What this does to a probability, rounding could have done.
+
+The result is an estimate. It only separates "refuted" from "approximate"; whether a kernel is
+correct rests on a rigorous bound on its bias.
+"""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from math import frexp, isfinite, ldexp, log, ulp
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ZERO, last_printed_place
+from exact_gibbs.sampler.audit.object_graph import Reach
+from exact_gibbs.sampler.enumeration.findings import Job
+from exact_gibbs.sampler.enumeration.rows import Survey
+from exact_gibbs.targets.space import State
+
+_TRIALS = 6
+_LAST_PLACES = 4  # the most that a float is moved; library functions are as accurate as this
+_SAFETY = 8  # the moves of two floats may nearly cancel, but hardly to 1/8 in all the trials
+_LARGE = 2**16  # from here, a float's last place matters in the exponent of a probability
+_TABLES = fmpq(4, 10**7)  # a few last places of a float32, and yet under an error of 1e-6
+
+_OPERATIONS = {
+    "ADD": operator.add,
+    "SUBTRACT": operator.sub,
+    "MULTIPLY": operator.mul,
+    "TRUE_DIVIDE": operator.truediv,
+    "POWER": operator.pow,
+    "MATRIX_MULTIPLY": operator.matmul,
+    "INPLACE_ADD": operator.iadd,
+    "INPLACE_SUBTRACT": operator.isub,
+    "INPLACE_MULTIPLY": operator.imul,
+    "INPLACE_TRUE_DIVIDE": operator.itruediv,
+}
+
+
+def measure_row(job: Job, state: State) -> dict[int, fmpq]:
+    """By code of the next state, the error that rounding may have put into this row."""
+    errors: dict[int, fmpq] = {}
+    with Survey(job) as survey:
+        plain, reach = survey.law(state) or {}, survey.reach
+        jitter = survey.setting.jitter = Jitter()
+        with _jittering_code(reach.functions, jitter):
+            for jitter.trial in range(_TRIALS):
+                with _jittering_data(reach, jitter):
+                    moved = survey.law(state) or plain
+                for end in plain.keys() | moved.keys():
+                    change = abs(moved.get(end, ZERO) - plain.get(end, ZERO))
+                    errors[end] = max(errors.get(end, ZERO), _SAFETY * change)
+    return errors
+
+
+def table_rounding(reach: Reach) -> fmpq:
+    """The relative error of floats that the step looks up, whose arithmetic cannot be watched."""
+    long_floats: Counter[str] = Counter()
+    for name, value, _ in reach.slots:
+        if isinstance(value, float | np.floating) or _is_float_array(value):
+            long_floats[name] += sum(not _is_short(x) for x in np.unique(value)[:100].tolist())
+    return _TABLES if max(long_floats.values(), default=0) > 1 else ZERO
+
+
+def _is_float_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind == "f"
+
+
+def _is_short(value: float) -> bool:
+    return float(f"{value:.{EXACT_DIGITS}g}") == value
+
+
+@dataclass(eq=False)
+class Jitter:
+    """Moves floats at random, but equal floats alike and opposite ones oppositely: ties stay."""
+
+    trial: int = 0
+
+    def _moved(self, value: float, error: float) -> float:
+        draw = hash((abs(value), self.trial, 0.1)) // 2**16 % 2**16 / 2**16
+        size = error * (0.5 + abs(draw - 0.5))
+        return value + size * (1 if (draw < 0.5) == (value > 0) else -1)
+
+    def operand(self, value: Any) -> Any:
+        """A float or an array of them, moved. All else is given back as it is."""
+        if _is_float_array(value):
+            distinct, which = np.unique(value, return_inverse=True)
+            return np.array(list(map(self.operand, distinct)), value.dtype)[which].reshape(
+                value.shape
+            )
+        if type(value) is not float and not isinstance(value, np.floating):
+            return value
+        return type(value)(self._moved(float(value), _error(value)))
+
+    def if_large(self, value: Any) -> Any:
+        """Large floats are moved wherever they appear, since a library may subtract them."""
+        is_float = isinstance(value, float | np.floating) or _is_float_array(value)
+        return self.operand(value) if is_float and np.any(np.abs(value) > _LARGE) else value
+
+    def __rmatmul__(self, result: tuple[Any]) -> Any:
+        return self.if_large(*result)
+
+    def threshold(self, value: Any) -> float:
+        """A probability or a threshold. Even 0, 1/2 or 1 may be what rounding left of another."""
+        plain = float(value)
+        last_place = _LAST_PLACES * float(np.finfo(type(value)).epsneg)
+        if plain in (0, 1):
+            return abs(plain - last_place)
+        # exp(x) has the relative error that x has absolutely.
+        magnified = max(1, abs(log(abs(plain))) / _SAFETY)
+        return self._moved(plain, max(_error(value), last_place * abs(plain)) * magnified)
+
+
+def _error(number: Any) -> float:
+    """The rounding error that a float's own digits suggest; 0 if they suggest that it is exact."""
+    value = float(number)
+    if not isfinite(value) or (value.is_integer() and abs(value) < 2**53):
+        return 0.0
+    mantissa, exponent = frexp(abs(value))
+    digits = int(ldexp(mantissa, 53))
+    bits = 54 - (digits & -digits).bit_length()
+    last_bit = ldexp(1, exponent - bits)
+    if _is_short(value) and isinstance(number, float):  # as it was typed, or printed
+        return max(_LAST_PLACES * ulp(value) * (bits > 26), float(last_printed_place(value)) / 2)
+    if bits > 16 or last_bit < 2**-40:  # cancellation leaves few bits, but only in a tiny number
+        return _LAST_PLACES * last_bit
+    if isinstance(number, np.float16) and bits > 4:
+        return _LAST_PLACES * ldexp(1, exponent - 11)
+    # A float32 that ends in zeros, perhaps widened since; or else a number such as 3/8.
+    return _LAST_PLACES * ldexp(1, exponent - 24) if bits > 8 else 0.0
+
+
+@dataclass(eq=False)
+class _Operation:
+    """`(a, b) @ operation` is a + b, or whatever the operation is, on moved operands."""
+
+    apply: Callable[[Any, Any], Any]
+    jitter: Jitter
+    is_in_place: bool
+
+    def __rmatmul__(self, operands: tuple[Any, Any]) -> Any:
+        left, right = operands
+        if self.is_in_place and isinstance(left, np.ndarray):
+            return self.apply(left, self.jitter.operand(right))
+        return self.jitter.if_large(self.apply(*map(self.jitter.operand, operands)))
+
+
+def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
+    """The same code, with each arithmetic operator replaced by an `_Operation`."""
+    from bytecode import BinaryOp, Bytecode, Instr
+
+    program = Bytecode.from_code(code)
+    instructions: list[Any] = []
+    for step in program:
+        name, argument = getattr(step, "name", ""), getattr(step, "arg", 0)
+        at = partial(Instr, location=getattr(step, "location", None))
+        if name == "LOAD_CONST" and isinstance(argument, CodeType):
+            step.arg = _instrumented(argument, jitter)  # type: ignore[union-attr]
+        if name == "BINARY_OP" and (operation := BinaryOp(argument).name) in _OPERATIONS:
+            hook = _Operation(_OPERATIONS[operation], jitter, operation.startswith("INPLACE"))
+            instructions += [
+                at("BUILD_TUPLE", 2),
+                at("LOAD_CONST", hook),
+                at("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
+            ]
+        elif name in ("CALL", "CALL_KW"):
+            through = at("BINARY_OP", BinaryOp.MATRIX_MULTIPLY)
+            instructions += [step, at("BUILD_TUPLE", 1), at("LOAD_CONST", jitter), through]
+        else:
+            instructions.append(step)
+    program[:] = instructions
+    return program.to_code()
+
+
+@contextmanager
+def _jittering_code(functions: Iterable[FunctionType], jitter: Jitter) -> Iterator[None]:
+    with ExitStack() as undo:
+        for function in functions:
+            undo.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = _instrumented(function.__code__, jitter)
+        yield
+
+
+@contextmanager
+def _jittering_data(reach: Reach, jitter: Jitter) -> Iterator[None]:
+    with ExitStack() as undo:
+        for _, value, assign in reach.slots:
+            if assign and (moved := jitter.if_large(value)) is not value:
+                undo.callback(assign, value)
+                assign(moved)
+        yield

@@ -1,0 +1,1 @@
+"""What a step is given, and how its result is read."""

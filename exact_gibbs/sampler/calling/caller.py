@@ -1,0 +1,234 @@
+"""How a step is called: its state, its generator and its parameters going in, a state back."""
+
+import inspect
+import random
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from math import isclose
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exact_gibbs.errors import KernelError, ModelError
+from exact_gibbs.sampler.audit.object_graph import Slot
+from exact_gibbs.sampler.calling.state_types import StateType, flat_values, type_key
+from exact_gibbs.sampler.providers.generators import BY_KIND
+from exact_gibbs.sampler.proxies.deferred import Deferred
+from exact_gibbs.sampler.proxies.standins import has_stand_in
+from exact_gibbs.sampler.run import Habit, NeedsFloat, current, stop
+from exact_gibbs.targets.space import Space, State
+from exact_gibbs.targets.target import Target
+
+GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "random", "rnd"}
+_FLAGS = (bool, np.bool_)  # as from a step that says whether it accepted its move
+_BARE = (tuple, int, float, np.number, np.bool_)
+_KINDS = {np.random.Generator: "Generator", np.random.RandomState: "RandomState"}
+_KINDS |= {random.Random: "Random"}  # type: ignore[dict-item]
+
+
+class Outside(NamedTuple):
+    """The outcome of a path on which the step returned values that are no state."""
+
+    values: tuple[str, ...]
+    variable: int
+    """The first variable with a value that it does not have."""
+
+
+def signature_of(step: Any) -> inspect.Signature:
+    if not callable(step):
+        raise KernelError(f"the step must be a function such as step(state, rng), not {step!r:.60}")
+    try:
+        return inspect.signature(step)
+    except ValueError:  # compiled code
+        return inspect.signature(lambda state: None)
+
+
+def parameters_of(step: Callable[..., Any], target: Target) -> tuple[str, ...]:
+    """The parameters of the target that the step has arguments for.
+
+    >>> parameters_of(lambda state, rng, r: state, Target({"x": [1, -1]}, "1 + r*x"))
+    ('r',)
+    """
+    return tuple(
+        name for name in list(signature_of(step).parameters)[1:] if name in target.domain.symbols
+    )
+
+
+def _may_be_generator(default: Any) -> bool:
+    """Not so for `random=np.random.rand` or `rng=random`, which the patches follow as they are."""
+    if isinstance(default, ModuleType | Collection) or callable(default):
+        return default is inspect.Parameter.empty
+    return True
+
+
+def generator_argument(step: Any, parameters: Sequence[str]) -> inspect.Parameter | None:
+    """The argument that gets the generator, if the step has one."""
+    others = list(signature_of(step).parameters.values())[1:]
+    others = [p for p in others if p.name not in parameters]
+    others = [p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    named = [p for p in others if p.name in GENERATOR_NAMES and _may_be_generator(p.default)]
+    return next(iter(named + [p for p in others if p.default is p.empty]), None)
+
+
+def generator_kind(given: Any, argument: inspect.Parameter | None) -> str | None:
+    """The key of `BY_KIND` that the user stated, by the option, an annotation or a default."""
+    if given is not None and given not in _KINDS:
+        raise KernelError(
+            "generator must be one of the classes numpy.random.Generator, "
+            f"numpy.random.RandomState and random.Random, not {given!r:.60}"
+        )
+    if given is not None or argument is None:
+        return _KINDS.get(given, "Generator")
+    hint = f"{argument.annotation} {type(argument.default)}"
+    return next((kind for kind in _KINDS.values() if kind in hint), None)
+
+
+def generator_keyword(step: Any, target: Target, parameters: Sequence[str]) -> str | None:
+    """As `Caller.keyword`. Raises if the step cannot be called with what it will get."""
+    argument, signature = generator_argument(step, parameters), signature_of(step)
+    for name in set(parameters_of(step, target)).difference(parameters):
+        if signature.parameters[name].default is signature.empty:
+            raise KernelError(f'the step takes {name}; pass parameters=["{name}"]')
+    keyword = None
+    if argument is not None:
+        keyword = "" if argument.kind == argument.POSITIONAL_ONLY else argument.name
+    positional = [None, None] if keyword == "" else [None]
+    try:
+        signature.bind(*positional, **dict.fromkeys([*parameters, *filter(None, [keyword])]))
+    except TypeError as error:
+        wanted = ", ".join(["state", *(["rng"] if argument else []), *parameters])
+        raise KernelError(
+            f"the step cannot be called as step({wanted}): {error}; list its symbolic "
+            "arguments in `parameters`, and fix the others with functools.partial"
+        ) from None
+    return keyword
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Calls a step on states of a space, under one reading of what it takes and gives."""
+
+    step: Callable[..., Any]
+    space: Space
+    encode: Callable[[Any], Any] | None
+    decode: Callable[[Any], Any] | None
+    keyword: str | None
+    """The name of the generator's argument; empty if it goes by position, None if there is none."""
+    state_type: StateType
+    generator: str
+    """The class of the generator, as a key of `BY_KIND`."""
+    ignores_result: bool = False
+    """Whether the new state is the argument, whatever the step returns."""
+
+    @property
+    def roots(self) -> list[Slot]:
+        return [Slot("step", self.step), Slot("encode", self.encode), Slot("decode", self.decode)]
+
+    @cached_property
+    def _ranks(self) -> list[dict[Any, int]]:
+        return [{value: i for i, value in enumerate(values)} for values in self.space.values]
+
+    @cached_property
+    def _codes(self) -> dict[tuple[Any, ...], Hashable]:
+        return {}
+
+    def __call__(self, state: State, parameters: Mapping[str, Any]) -> Hashable:
+        """The code of the state after one step, or `Outside`."""
+        given = self.state_type.build(state)
+        if self.encode:
+            given = self.encode(given)
+        rng = BY_KIND[self.generator]
+        if self.keyword is None:
+            result = self.step(given, **parameters)
+        elif self.keyword:
+            result = self.step(given, **{self.keyword: rng}, **parameters)
+        else:
+            result = self.step(given, rng, **parameters)
+        setting = current().setting
+        if result is given or result is None:
+            setting.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
+        if result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
+            result = given
+        values = self._values(self.decode(result) if self.decode else result)
+        if not self.decode:
+            self._note_habits(state, given, result, values)
+            setting.new_states.setdefault(type_key(result), result)
+        if (code := self._codes.get(values)) is None:
+            code = self._codes[values] = self._code(values)
+        return code
+
+    def _note_habits(self, state: State, given: Any, result: Any, values: tuple[Any, ...]) -> None:
+        """Record what tells whether the new state is the result or the changed argument."""
+        habits, left_in_place = current().setting.habits, values
+        if result is not given:
+            left_in_place = None  # type: ignore[assignment]
+            if not has_stand_in(given):
+                with suppress(ModelError):  # `encode` may have made an object of it
+                    left_in_place = self._values(given)
+        if left_in_place is None:
+            return
+        if left_in_place != state:
+            habits.add(Habit.CHANGES_ARGUMENT)
+        if left_in_place == values:
+            return
+        if isinstance(result, _BARE) and len(state) <= 2 and left_in_place != state:
+            raise ModelError(
+                f"the step changed its state in place and also gave {result!r:.80}, so the new "
+                "state is unclear; return the state or None, or pass `decode`"
+            )
+        is_alike = type(result) is type(given) and (
+            getattr(result, "dtype", None) == getattr(given, "dtype", None)
+        )
+        habits.add(Habit.RETURNS_OTHER_STATE if is_alike else Habit.RETURNS_OTHER_TYPE)
+
+    def _no_state(self, result: Any) -> ModelError:
+        size = len(self.space.names)
+        return ModelError(
+            f"the step gave {result!r:.80}, which is no state of {size} "
+            f"value{'' if size == 1 else 's'}; return the new state, or None after changing it in "
+            "place, or pass `decode`"
+        )
+
+    def _values(self, result: Any) -> tuple[Any, ...]:
+        names = self.space.names
+        if isinstance(result, Deferred):
+            result = np.asarray(result)
+        if isinstance(result, np.ndarray) and result.dtype != object and result.size == len(names):
+            return tuple(result.ravel().tolist())
+        if len(names) == 1 and isinstance(result, tuple) and not has_stand_in(result):
+            with suppress(TypeError):  # it holds something that has no hash
+                if result in self._ranks[0]:
+                    return (result,)
+        values = flat_values(result, names)
+        if has_stand_in(values):
+            stop("the new state holds a continuous or symbolic number", NeedsFloat)
+        is_unnamed = isinstance(result, Mapping) and not {*map(str, result)} >= {*names}
+        if is_unnamed and not isinstance(self.state_type.build(self.space.state(0)), Mapping):
+            raise self._no_state(result)
+        if len(values) != len(names) or not all(isinstance(v, Hashable) for v in values):
+            raise self._no_state(result)
+        return tuple(values)
+
+    def _code(self, values: tuple[Any, ...]) -> Hashable:
+        for i, (value, ranks) in enumerate(zip(values, self._ranks)):
+            if value not in ranks:
+                self._refuse_near_miss(value, i)
+                return Outside(tuple(map(str, values)), i)
+        return self.space.pack(ranks[value] for value, ranks in zip(values, self._ranks))
+
+    def _refuse_near_miss(self, value: Any, variable: int) -> None:
+        """A value that is off only by rounding or by its type does not refute the sampler."""
+        for known in self.space.values[variable]:
+            is_close = isinstance(value, float) and hasattr(known, "__float__")
+            if str(known) == str(value) or (
+                is_close and isclose(value, known, rel_tol=1e-6, abs_tol=1e-12)
+            ):
+                stop(
+                    f"the step gave {self.space.names[variable]} the value {value!r}, which is not "
+                    f"quite {known!r}; round or convert it in `decode`"
+                )
+        if not isinstance(value, str | tuple | None) and not hasattr(value, "__float__"):
+            raise self._no_state(value)

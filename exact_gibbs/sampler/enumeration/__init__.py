@@ -1,0 +1,1 @@
+"""Running a step on every path of its random choices."""

@@ -1,0 +1,284 @@
+"""The tree of a step's random choices from one state, searched depth first."""
+
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any, NamedTuple
+
+from flint import fmpq
+
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.kernels.code import GridError
+from exact_gibbs.sampler.audit.object_graph import Scope
+from exact_gibbs.sampler.enumeration.loops import heads, tracer
+from exact_gibbs.sampler.frames import enter, here, raised_at, step_frames
+from exact_gibbs.sampler.run import ACTIVE, UNREPEATABLE, Halt, Law, Pick, Run, Setting, Stop, stop
+
+_LOOP_DEPTH = 12  # a path this long inside a `while` is worth the cost of tracing
+_SHORTEST_CUT = 40  # a shorter path is followed however unlikely it is
+_LONGEST_SYMBOLIC = 120
+_NEGLIGIBLE = fmpq(1, 2**70)
+_WORK_PER_PATH = 20  # in draws, so that few but very long paths exhaust the budget too
+_MOST_CUTS = 500  # more shows a loop with several ways back, whose paths double at each round
+_FORECAST_AFTER = 1000
+_HEAD: Law = ()  # the law of a pick that stands for the head of a loop
+
+MISSING = object()
+"""The outcome of a path that was not followed to its end."""
+
+_BUDGET_MEND = (
+    "verify one update instead of a sweep, write a redraw loop with `redraw`, or raise `max_paths`"
+)
+
+
+class Crash(NamedTuple):
+    """The outcome of a path on which the step raised."""
+
+    kind: str
+    line: str
+
+
+class Back(NamedTuple):
+    """The outcome of a path that came back to the head of a loop, at this depth."""
+
+    depth: int
+
+
+class Path(NamedTuple):
+    """One way through the step."""
+
+    picks: tuple[Pick, ...]
+    intervals: list[list[Scalar]]
+    mass: Scalar
+    outcome: Hashable
+    error: BaseException | None
+
+
+class _Ended(Halt):
+    """The path has an outcome, though the step did not return."""
+
+
+class _Loops(Halt):
+    """The search must start again, and watch for loops."""
+
+
+def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseException | None]:
+    """Run the step once. Gives its outcome, and the exception if it raised one."""
+    outer, ACTIVE.run = ACTIVE.run, run
+    outcome: Any = None
+    error = None
+    try:
+        outcome = enter(call)
+    except Halt as halt:
+        run.ended = run.ended or halt
+    except (Exception, SystemExit) as raised:
+        outcome, error = Crash(type(raised).__name__, raised_at(raised.__traceback__)), raised
+    finally:
+        ACTIVE.run = outer
+    if isinstance(run.ended, _Ended):
+        return run.ended.args[0], None
+    if run.ended:
+        raise run.ended
+    if run.depth < len(run.picks) and not (error and run.points is not None):
+        raise Stop(UNREPEATABLE, "")
+    return outcome, error
+
+
+def _next_option(law: Law, after: int) -> int | None:
+    if isinstance(law, int):
+        return after + 1 if after + 1 < law else None
+    return next((i for i in range(after + 1, len(law)) if law[i]), None)
+
+
+def _pick(law: Law, option: int, before: Scalar, is_split: bool) -> Pick:
+    return Pick(
+        law, option, before / law if isinstance(law, int) else before * law[option], is_split
+    )
+
+
+class _Search(Run):
+    """Follows the picks of the tree, then takes the first option of each new choice."""
+
+    picks: list[Pick]
+    sums_loops = True
+
+    def __init__(self, tree: "Tree") -> None:
+        super().__init__(tree.setting, tree.picks)
+        self.tree = tree
+        self.seen: dict[Hashable, int] = {}
+
+    def extend(self, law: Law, is_split: bool) -> int:
+        tree, before = self.tree, self.picks[-1].mass if self.picks else ONE
+        if law == _HEAD:
+            self.picks.append(Pick(law, 0, before))
+            tree.sums.append({})
+            return 0
+        if self.depth >= _LOOP_DEPTH:
+            self._check_depth(before)
+        if (option := _next_option(law, -1)) is None:
+            raise ValueError("there is nothing to draw from")
+        if isinstance(law, int) and law > tree.max_paths:
+            stop(f"a draw has {law:,} values, past the budget of {tree.max_paths:,} paths")
+        self.picks.append(_pick(law, option, before, is_split))
+        return option
+
+    def _check_depth(self, mass: Scalar) -> None:
+        if not self.tree.is_traced and any(heads(frame.f_code) for frame in step_frames()):
+            self.halt(_Loops())
+        if isinstance(mass, fmpq):
+            if self.depth > _SHORTEST_CUT and mass < _NEGLIGIBLE:
+                self.tree.cut_at = self.tree.cut_at or here()
+                self.halt(_Ended(MISSING))
+        elif self.depth > _LONGEST_SYMBOLIC:
+            stop(
+                "a loop goes on with a probability that depends on a parameter, so it cannot be "
+                "cut off; write it with `redraw`, or give the parameters values"
+            )
+
+    def revisit(self, point: Hashable) -> None:
+        if (depth := self.seen.setdefault(point, self.depth)) != self.depth:
+            self.halt(_Ended(Back(depth)))
+        self.choose(_HEAD)
+
+
+class _Probe(Run):
+    """Takes random options, and ends with `MISSING` once their numbers multiply past a limit."""
+
+    sums_loops = True
+
+    def __init__(self, setting: Setting, seed: int, limit: int) -> None:
+        super().__init__(setting, ())
+        self.seed, self.room = seed, float(limit)
+        self.seen: set[Hashable] = set()
+
+    def extend(self, law: Law, is_split: bool) -> int:
+        options = range(law) if isinstance(law, int) else [i for i, p in enumerate(law) if p]
+        self.room /= len(options)
+        if self.room < 1:
+            self.halt(_Ended(MISSING))
+        return options[hash((self.seed, self.depth, 0)) // 2**20 % len(options)]
+
+    def revisit(self, point: Hashable) -> None:
+        if point in self.seen:
+            self.halt(_Ended(None))
+        self.seen.add(point)
+
+
+@dataclass
+class Tree:
+    """The paths from one state. After `search`, `law` is the probability of each outcome."""
+
+    setting: Setting
+    scope: Scope
+    max_paths: int
+    is_traced: bool = False
+    paths: int = 0
+    cut_at: str = ""
+    """The line at which the first negligible path was dropped."""
+    gain: int = 1
+    """The largest factor by which summing a loop has multiplied a probability."""
+    picks: list[Pick] = field(default_factory=list)
+    sums: list[dict[Hashable, Scalar]] = field(default_factory=lambda: [{}])
+    """The mass of each outcome so far: in the whole tree, then under each open loop head."""
+
+    blurred: dict[Hashable, list[float]] = field(default_factory=dict)
+    """For each outcome, the mass of its paths and the error that a real generator may make."""
+    deepest_loops: int = 0
+    """The largest number of loop heads on one path."""
+
+    def grid_error(self, stay: Hashable) -> GridError:
+        """For the row of the state whose outcome is `stay`.
+
+        Summing a loop divides by the mass of its ways out, which doubles a relative error.
+        """
+        moves = [sums for outcome, sums in self.blurred.items() if outcome not in (stay, MISSING)]
+        relative = max((error / mass if mass else inf for mass, error in moves), default=0.0)
+        if self.deepest_loops:
+            stays = self.blurred.get(stay, [1.0, 0.0])
+            relative = max(relative, stays[1] / stays[0]) * (1 + 2 * self.deepest_loops)
+            return GridError(relative, relative)
+        return GridError(relative, 2 * sum(error for _, error in moves))
+
+    @property
+    def law(self) -> dict[Hashable, Scalar]:
+        return self.sums[0]
+
+    def search(
+        self, call: Callable[[], Hashable], judge: Callable[[Path], Hashable]
+    ) -> Iterator[Path]:
+        """Yield each path on which the step returns or raises. `judge` says what it counts as."""
+        work = cuts = 0
+        while True:
+            run = _Search(self)
+            try:
+                outcome, error = self._execute(run, call)
+            except _Loops:
+                self.is_traced, self.picks, self.sums, self.blurred = True, [], [{}], {}
+                continue
+            self.paths, work = self.paths + 1, work + run.draws
+            cuts += outcome is MISSING
+            if (
+                self.paths > self.max_paths
+                or cuts > max(_MOST_CUTS, self.max_paths // 200)
+                or work > _WORK_PER_PATH * max(self.max_paths, _FORECAST_AFTER * 10)
+                or (self.paths == _FORECAST_AFTER and self._is_hopeless(call))
+            ):
+                reason = f"the step needs more than the budget of {self.max_paths:,} paths"
+                raise Stop(f"{reason}; {_BUDGET_MEND}", self.cut_at)
+            mass = self.picks[-1].mass if self.picks else ONE
+            if not run.ended:
+                picks = tuple(pick for pick in self.picks if pick.law is not _HEAD)
+                yield (path := Path(picks, run.intervals, mass, outcome, error))
+                outcome = judge(path)
+            self.sums[-1][outcome] = self.sums[-1].get(outcome, ZERO) + mass
+            if isinstance(mass, fmpq):
+                sums, share = self.blurred.setdefault(outcome, [0.0, 0.0]), float(mass)
+                sums[:] = sums[0] + share, sums[1] + share * run.grid_error
+                self.deepest_loops = max(self.deepest_loops, len(run.seen))
+            if not self._advance():
+                return
+
+    def _is_hopeless(self, call: Callable[[], Hashable]) -> bool:
+        """Whether most random descents estimate the paths at 100 times the budget (Knuth)."""
+        probes = [_Probe(self.setting, seed, 100 * self.max_paths) for seed in range(15)]
+        return sum(self._execute(probe, call)[0] is MISSING for probe in probes) > len(probes) / 2
+
+    def _execute(
+        self, run: Run, call: Callable[[], Hashable]
+    ) -> tuple[Hashable, BaseException | None]:
+        if not self.is_traced:
+            return execute(run, call)
+        outer = sys.gettrace()
+        sys.settrace(tracer(run, self.scope))
+        try:
+            return execute(run, call)
+        finally:
+            sys.settrace(outer)
+
+    def _advance(self) -> bool:
+        """Move to the next branch; False if there is none."""
+        while self.picks:
+            law, option, mass, is_split = self.picks.pop()
+            if law is _HEAD:
+                self._close_loop(mass)
+            elif (following := _next_option(law, option)) is not None:
+                before = self.picks[-1].mass if self.picks else ONE
+                self.picks.append(_pick(law, following, before, is_split))
+                return True
+        return False
+
+    def _close_loop(self, mass: Scalar) -> None:
+        """Spread the mass that came back to a head over the ways out: the geometric series."""
+        below = self.sums.pop()
+        factor = ONE
+        if back := below.pop(Back(len(self.picks)), ZERO):
+            if not self.setting.nonzero(mass - back):
+                raise Stop("the step may enter a loop that it can never leave", "")
+            factor = mass / (mass - back)
+            if isinstance(factor, fmpq):
+                self.gain = max(self.gain, int(factor.ceil()))
+        above = self.sums[-1]
+        for outcome, own in below.items():
+            above[outcome] = above.get(outcome, ZERO) + own * factor

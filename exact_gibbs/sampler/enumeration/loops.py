@@ -1,0 +1,133 @@
+"""Redraw loops, and when they may be summed exactly.
+
+If a step comes back to the head of a `while` loop in exactly the condition that it was in before,
+its future is the same as it was then, and the rounds form a geometric series. The condition is all
+that the rest of the step can read: the live variables of the frame and whatever they or its globals
+reach. A loop that counts its tries never comes back to the same condition, and is not summed.
+"""
+
+import dis
+import inspect
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache
+from itertools import count, pairwise
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+from exact_gibbs.sampler.audit.object_graph import (
+    Reach,
+    Scope,
+    Slot,
+    entries,
+    looks_at_itself,
+    may_change_sets,
+    names_in,
+)
+from exact_gibbs.sampler.run import ACTIVE, Run
+
+T = TypeVar("T")
+
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NO_NEXT = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "RERAISE"}
+_NO_NEXT |= {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS"}
+
+
+@cache
+def heads(code: CodeType) -> dict[int, frozenset[str]]:
+    """The offset of the head of each `while` loop, and the local variables that are live there."""
+    if code.co_flags & _RESUMABLE or looks_at_itself(code):
+        return {}
+    program = dis.Bytecode(code)
+    steps = {step.offset: step for step in program}
+    jumps = {at: step.argval for at, step in steps.items() if step.opcode in dis.hasjrel}
+    following = dict(pairwise(steps))
+    found = set()
+    for at, target in jumps.items():
+        first = target
+        while steps[first].opname == "EXTENDED_ARG":
+            first = following[first]
+        if target <= at and steps[first].opname != "FOR_ITER":
+            found.add(target)
+    handlers = program.exception_entries  # type: ignore[attr-defined]
+    live: dict[int, frozenset[str]] = dict.fromkeys(steps, frozenset())
+    before = None
+    while found and live != before:
+        before = dict(live)
+        for at, step in reversed(steps.items()):
+            after = [jumps.get(at), None if step.opname in _NO_NEXT else following.get(at)]
+            names = frozenset[str]().union(*(live[a] for a in after if a is not None))
+            if "FAST" in step.opname:  # from Python 3.13, one instruction may name two variables
+                named = [step.argval] if isinstance(step.argval, str) else step.argval
+                for verb, name in reversed(list(zip(step.opname.split("_FAST"), named))):
+                    names = names - {name} if verb.endswith("STORE") else names | {name}
+            live[at] = names.union(*(live[h.target] for h in handlers if h.start <= at < h.end))
+    return {at: live[at].union(code.co_cellvars, code.co_freevars) for at in found}
+
+
+class _Condition:
+    """Equal to another if the same objects hold the same values. It keeps the objects alive."""
+
+    def __init__(self, loop: object, reach: Reach) -> None:
+        self.objects = reach.objects
+        places = [id(slot.value) for slot in reach.slots if id(slot.value) in reach.objects]
+        self.key = loop, tuple(reach.contents), tuple(places)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Condition) and self.key == other.key
+
+
+def _is_complete(reach: Reach, code: CodeType) -> bool:
+    """Whether the walk sees all that the loop could depend on."""
+    codes = [code, *(function.__code__ for function in reach.functions)]
+    return reach.is_whole and not (reach.has_set and any(map(may_change_sets, codes)))
+
+
+def tracer(run: Run, scope: Scope) -> Callable[[FrameType, str, Any], Any]:
+    """A function for `sys.settrace` that tells the run each time a loop is at its head."""
+    serials: Iterator[int] = count()
+
+    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        code = frame.f_code
+        if not scope.has_file(code.co_filename) or not (live := heads(code)):
+            return None
+        # An entry into a loop ends when the frame runs anything above its head. That is how an
+        # enclosing `for` advances, whose iterator is out of sight on the interpreter's stack.
+        entered: dict[int, Hashable] = {}
+
+        def on_line(frame: FrameType, event: str, argument: Any) -> Any:
+            at = frame.f_lasti
+            for head in [head for head in entered if at < head]:
+                del entered[head]
+            if event == "line" and at in live:
+                own = [Slot(n, value) for n, value in frame.f_locals.items() if n in live[at]]
+                reach = Reach(scope, [*own, *entries(frame.f_globals, names_in(code))])
+                if _is_complete(reach, code):
+                    run.revisit(_Condition(entered.setdefault(at, next(serials)), reach))
+            return on_line
+
+        return on_line
+
+    return on_call
+
+
+def redraw(draw: Callable[[], T], until: Callable[[T], Any]) -> T:
+    """Call `draw()` until `until` accepts its result, and return that result.
+
+    In production this is a plain loop. Under `from_sampler` it is summed exactly, on the promise
+    that a rejected try leaves nothing behind. One that visibly does is followed like any loop.
+
+    >>> import random
+    >>> redraw(lambda: random.randrange(3), until=lambda j: j > 1)
+    2
+    """
+    run, loop = ACTIVE.run, object()
+    while True:
+        if run is not None and run.sums_loops:
+            reach = Reach(Scope.of(draw), [Slot("draw", draw), Slot("until", until)])
+            if not reach.has_iterator:
+                run.revisit(_Condition(loop, reach))
+        if until(value := draw()):
+            return value

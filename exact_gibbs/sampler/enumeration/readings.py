@@ -1,0 +1,263 @@
+"""The plausible readings of a step, and the rule that they must agree.
+
+A function does not say what its state is, what its generator is, or whether what it returns is
+the new state. Where the user has not said so either, the step is enumerated under each plausible
+reading. A reading on which the step raises is not the user's. If the others give one kernel, that
+is the step's kernel; if they differ, nothing is decided.
+"""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from flint import fmpq
+
+from exact_gibbs.errors import KernelError
+from exact_gibbs.kernels.code import GridError
+from exact_gibbs.sampler.calling.caller import (
+    Caller,
+    generator_argument,
+    generator_keyword,
+    generator_kind,
+    signature_of,
+)
+from exact_gibbs.sampler.calling.state_types import BOOLEANS, StateType, plausible_types, type_like
+from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, Job
+from exact_gibbs.sampler.enumeration.traces import show_probability
+from exact_gibbs.sampler.frames import is_plain_python
+from exact_gibbs.sampler.providers.generators import BY_KIND
+from exact_gibbs.sampler.run import Habit
+from exact_gibbs.targets.target import Target
+
+_LAST_BITS = 1e-12
+"""The relative difference that a list and an array may make, by adding floats in another order."""
+
+NUMPYS, PYTHONS = ["Generator", "RandomState"], "Random"  # keys of `BY_KIND`
+
+_FORGOTTEN_RETURN = (
+    "The step returns a new state on some paths and None on others, and never changes its "
+    "argument. Return the old state there, or pass decode=lambda new: new if None means to stay."
+)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What a step may take, the likeliest first."""
+
+    caller: Caller
+    """Calls the step under the first reading."""
+    state_types: Sequence[StateType]
+    generators: Sequence[str]
+
+
+class Agreement(NamedTuple):
+    """The enumeration that stands for the step, and the readings that it holds for."""
+
+    enumeration: Enumeration
+    readings: Readings
+
+
+def readings_of(
+    step: Any,
+    target: Target,
+    parameters: Sequence[str],
+    *,
+    like: Any,
+    encode: Any,
+    decode: Any,
+    generator: Any,
+) -> Readings:
+    """Those that the options of `from_sampler` and the step's annotations leave open."""
+    for name, function in (("encode", encode), ("decode", decode)):
+        if function is not None and not callable(function):
+            raise KernelError(f"{name} must be a function, not {function!r:.60}")
+    keyword = generator_keyword(step, target, parameters)
+    if like is not None:
+        state_types = [type_like(like, target.space)]
+    elif encode is not None:
+        state_types = plausible_types(target.space, None)[:1]
+    else:
+        first = next(iter(signature_of(step).parameters.values()))
+        state_types = plausible_types(target.space, first.annotation)
+    if (stated := generator_kind(generator, generator_argument(step, parameters))) is not None:
+        generators = [stated]
+    else:
+        function = inspect.unwrap(getattr(step, "func", step))
+        is_pythons = is_plain_python(getattr(function, "__globals__", {}))
+        generators = [PYTHONS, *NUMPYS] if is_pythons else [*NUMPYS, PYTHONS]
+    caller = Caller(step, target.space, encode, decode, keyword, state_types[0], generators[0])
+    return Readings(caller, state_types, generators)
+
+
+def enumerate_readings(readings: Readings, job: Job, target: Target, workers: int) -> Agreement:
+    """The one kernel of all the readings on which the step runs, or the reason that there is none.
+
+    If it runs on none, the failure is that of the likeliest reading.
+    """
+    crashed: list[Enumeration] = []
+    running: list[Enumeration] = []
+    for enumeration in _enumerations(readings, job, target, workers):
+        (crashed if enumeration.crashed else running).append(enumeration)
+        if not enumeration.crashed and (doubt := _doubt(running[0], enumeration, readings)):
+            undecided = Findings(failure=Failure("undecided", target.states[0], doubt))
+            return Agreement(running[0]._replace(findings=undecided), readings)
+    if not running:
+        return Agreement(max(crashed, key=_is_informative), readings)
+    callers = [enumeration.job.caller for enumeration in running]
+    state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
+    generators = list(dict.fromkeys(caller.generator for caller in callers))
+    return Agreement(running[0], Readings(callers[0], state_types, generators))
+
+
+def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
+    """Whether a crash is not just from the wrong generator, and came after some finished row."""
+    error = enumeration.failure and enumeration.failure.error
+    lacks_method = isinstance(error, AttributeError) and error.obj in BY_KIND.values()
+    is_misused = lacks_method or (isinstance(error, TypeError) and "Random." in str(error))
+    return not is_misused, bool(enumeration.findings.rows)
+
+
+def _enumerations(
+    readings: Readings, job: Job, target: Target, workers: int
+) -> Iterator[Enumeration]:
+    """Under each reading that may differ. Only the first on which the step runs is audited."""
+
+    def under(caller: Caller) -> Enumeration:
+        nonlocal job
+        enumeration = enumerate_rows(replace(job, caller=caller), target, workers)
+        if not enumeration.crashed:
+            job = replace(enumeration.job, is_audited=True)
+        return enumeration
+
+    has_run = False
+    generators, state_types = list(readings.generators), list(readings.state_types)
+    for state_type in state_types:  # which grows
+        # A tuple or a bare value takes code that is no step at all, so it can only object.
+        if state_type.is_immutable and state_type is not state_types[0] and not has_run:
+            continue
+        for generator in list(generators):
+            if generator not in generators:
+                continue
+            caller = replace(readings.caller, state_type=state_type, generator=generator)
+            enumeration = under(caller)
+            habits = enumeration.findings.habits
+            if state_type.is_immutable and Habit.RETURNS_NONE in habits and len(state_types) > 1:
+                break  # a step that works in place does not take this type
+            yield enumeration
+            if _may_work_in_place(enumeration):
+                in_place = under(replace(caller, ignores_result=True))
+                if Habit.CHANGES_ARGUMENT in in_place.findings.habits:
+                    yield in_place
+            if not enumeration.crashed:
+                has_run = True
+                generators = _still_plausible(generators, generator, habits)
+                known = {known.name for known in state_types}
+                more = _further_types(enumeration, is_guessed=len(readings.state_types) > 1)
+                state_types += [new for new in more if new.name not in known]
+
+
+def _still_plausible(generators: list[str], running: str, habits: set[Habit]) -> list[str]:
+    """The classes of generator that may give another kernel than one on which the step runs.
+
+    NumPy's two agree on the methods that they share. Python's comes first in a module that imports
+    `random` and no NumPy, which says whose generator is meant.
+    """
+    if running == PYTHONS:
+        return [PYTHONS] if generators[0] == PYTHONS else generators
+    may_be_pythons = PYTHONS in generators and Habit.DRAWS_FROM_RNG in habits
+    return [running, PYTHONS] if may_be_pythons else [running]
+
+
+def _further_types(enumeration: Enumeration, *, is_guessed: bool) -> list[StateType]:
+    """What the step returns is what its next call gets. And `~` leaves 0 and 1 unless they are
+    Booleans, so a step is not refuted for leaving those before it has run on such an array."""
+    failure, space = enumeration.failure, enumeration.sources.space
+    if failure and is_guessed and all({*values} <= {0, 1} for values in space.values):
+        return [BOOLEANS]
+    return list(enumeration.findings.returned_types.values())
+
+
+def _may_work_in_place(enumeration: Enumeration) -> bool:
+    """Whether what the step returns may be statistics of a move that it makes in its argument.
+
+    Not so if it returns either its argument or another state of the same type, as a step does
+    that keeps a copy for a rejected move. An enumeration that failed has not seen all habits.
+    """
+    habits, failure = enumeration.findings.habits, enumeration.failure
+    if failure is not None and failure.kind != "outside":
+        return False
+    returns_statistics = Habit.RETURNS_OTHER_TYPE in habits or (
+        Habit.RETURNS_OTHER_STATE in habits and Habit.RETURNS_ARGUMENT not in habits
+    )
+    return returns_statistics and (Habit.CHANGES_ARGUMENT in habits or failure is not None)
+
+
+def _doubt(first: Enumeration, other: Enumeration, readings: Readings) -> str:
+    """Why two readings on which the step runs give no verdict; empty if they agree."""
+    if first.failure is not None and first.failure.kind == "undecided":
+        return first.failure.reason
+    habits = first.findings.habits
+    returns_copy = habits & {Habit.RETURNS_OTHER_STATE, Habit.RETURNS_OTHER_TYPE}
+    never_in_place = Habit.CHANGES_ARGUMENT not in habits and not first.failure
+    if returns_copy and Habit.RETURNS_NONE in habits and never_in_place:
+        return _FORGOTTEN_RETURN
+    if other is first or not (behaviours := _difference(first, other)):
+        return ""
+    callers = first.job.caller, other.job.caller
+    if callers[0].ignores_result != callers[1].ignores_result:
+        return (
+            "The step changes its argument and returns something else, and either could be the "
+            "new state. If it is what the step returns, pass decode=lambda new: new. If it is the "
+            "argument, wrap the step in a function that returns None."
+        )
+    if callers[1].state_type not in readings.state_types and not first.failure:
+        given, returned = (caller.state_type.name for caller in callers)
+        return (
+            f"The step takes {given} and leaves {returned}, on which its next call acts "
+            f"differently. With the first: {behaviours[0]} With the second: {behaviours[1]} "
+            "Return the type that it takes, or pass `decode` if your program converts it."
+        )
+    if callers[0].generator != callers[1].generator:
+        what = "the class of its generator"
+        names = ["Python's" if caller.generator == PYTHONS else "NumPy's" for caller in callers]
+        mend = "Pass generator=random.Random or generator=numpy.random.RandomState (--generator)"
+    else:
+        what = "the type of its state"
+        names = [caller.state_type.name for caller in callers]
+        mend = "Pass one real state of your program as like=state (--like)"
+    cases = " ".join(f"With {name}: {does}" for name, does in zip(names, behaviours))
+    return f"The step depends on {what}, which was not stated. {cases} {mend}."
+
+
+def _difference(first: Enumeration, other: Enumeration) -> tuple[str, str] | None:
+    """What the step does under each reading, at a place where they differ.
+
+    A difference in the last bits of a float is none, and joins the first reading's grid error.
+    """
+    if first.failure or other.failure:
+        if first.failure and other.failure and first.failure.kind == other.failure.kind:
+            return None
+        one, two = (e.failure.reason if e.failure else "It has a kernel." for e in (first, other))
+        return one, two
+    findings, space = first.findings, first.sources.space
+    findings.edges |= other.findings.edges
+    findings.unit = max(findings.unit, other.findings.unit)
+    findings.grid_error = findings.grid_error.covering(other.findings.grid_error)
+    for state, row in findings.rows.items():
+        if row == (other_row := other.findings.rows.get(state, {})):
+            continue
+        for end in sorted(row.keys() | other_row.keys()):
+            masses = row.get(end, fmpq(0)), other_row.get(end, fmpq(0))
+            if masses[0] != masses[1] and not _are_close(*masses):
+                move = f"It moves from ({space.show(state)}) to ({space.show(space.state(end))})"
+                one, two = map(show_probability, masses)
+                return f"{move} with probability {one}.", f"It does so with probability {two}."
+        findings.grid_error = findings.grid_error.covering(GridError(_LAST_BITS, _LAST_BITS))
+    return None
+
+
+def _are_close(first: Any, second: Any) -> bool:
+    is_rational = isinstance(first, fmpq) and isinstance(second, fmpq)
+    return is_rational and float(abs(first - second) / max(first, second)) <= _LAST_BITS

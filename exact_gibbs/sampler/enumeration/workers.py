@@ -1,0 +1,99 @@
+"""Shares rows among workers. The states are cut into the same parts whatever their number."""
+
+import io
+import marshal
+import pickle
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from types import CodeType, ModuleType
+from typing import Any
+
+from exact_gibbs.errors import KernelError
+from exact_gibbs.sampler.audit.object_graph import Reach, Scope
+from exact_gibbs.sampler.enumeration.findings import Findings, Job
+from exact_gibbs.sampler.enumeration.rows import Survey
+from exact_gibbs.sampler.providers.generators import GLOBAL_NUMPY, GLOBAL_PYTHON
+from exact_gibbs.targets.space import State
+
+QUIET_SECONDS = 1
+"""How long an enumeration runs before it shows its progress."""
+
+_MOST_PARTS = 16
+_SMALLEST_PART = 4
+_GLOBALS = (GLOBAL_NUMPY, GLOBAL_PYTHON)
+
+
+def find_rows(job: Job, states: Sequence[State], jobs: int) -> tuple[Findings, Job]:
+    """The rows of these states, and the job with the patches that turned out to be needed."""
+    from tqdm import tqdm
+
+    size = max(-(-len(states) // _MOST_PARTS), _SMALLEST_PART)
+    parts = [states[i : i + size] for i in range(0, len(states), size)]
+    found = Findings()
+    # `disable=None` shows the bar on a terminal only.
+    bar = tqdm(total=len(states), unit="state", delay=QUIET_SECONDS, leave=False, disable=None)
+    with bar:
+        done: dict[int, Findings] = {}
+        if jobs != 1 and len(parts) > 1:
+            with Survey(job) as survey:  # most failures show at once, before any worker starts
+                done[0] = survey.rows(parts[0], bar.update)
+            job = survey.job
+            if not done[0].failure:
+                for i, more in enumerate(_in_parallel(_pack(job), parts[1:], jobs), 1):
+                    if more is not None:
+                        done[i] = more
+                        bar.update(len(more.rows))
+        with Survey(job) as survey:
+            for i, part in enumerate(parts):
+                if not found.failure:
+                    found.add(done.get(i) or survey.rows(part, bar.update))
+    return found, survey.job
+
+
+def _in_parallel(packed: bytes, parts: Sequence[Sequence[State]], jobs: int) -> Iterator[Any]:
+    from joblib import Parallel, delayed
+
+    tasks = (delayed(_work)(packed, part) for part in parts)
+    yield from Parallel(n_jobs=jobs, return_as="generator")(tasks)
+
+
+def _work(packed: bytes, states: Sequence[State]) -> Findings | None:
+    """None for a failure, which the caller meets again itself, with the source at hand."""
+    with Survey(_Unpickler(io.BytesIO(packed)).load()) as survey:
+        found = survey.rows(states)
+    return None if found.failure else found
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, which: int) -> Any:
+        return _GLOBALS[which]
+
+
+def _pack(job: Job) -> bytes:
+    """The job as bytes. The user's modules go by value, for a worker may not be able to import
+    them, and the global generators by name, for a copy of one would be a private generator."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> int | None:
+            return next((i for i, known in enumerate(_GLOBALS) if value is known), None)
+
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, CodeType):  # cloudpickle would drop the name of its file
+                return marshal.loads, (marshal.dumps(value),)
+            return super().reducer_override(value)
+
+    reach = Reach(Scope.of(job.caller.step), job.caller.roots)
+    names = {function.__module__ for function in reach.functions}
+    names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    with ExitStack() as undo, io.BytesIO() as file:
+        for module in map(sys.modules.get, names):
+            if isinstance(module, ModuleType):
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            Pickler(file).dump(job)
+        except (pickle.PicklingError, TypeError) as error:
+            raise KernelError(f"the step cannot be sent to workers ({error}); use jobs=1") from None
+        return file.getvalue()

@@ -1,0 +1,400 @@
+"""NumPy's discrete draws and uniforms, as choices of a run.
+
+Each function has the signature of the method that it replaces. The real method has checked the
+arguments before, so that a call which fails in production fails here too. It cannot check the
+value of a symbolic argument, so each function compares those with the ends of their range.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count, pairwise, repeat
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.sampler.proxies.deferred import Deferred
+from exact_gibbs.sampler.proxies.grid import snapped
+from exact_gibbs.sampler.proxies.standins import (
+    Floats,
+    StandIn,
+    as_numpy,
+    as_python,
+    has_stand_in,
+    plain,
+)
+from exact_gibbs.sampler.proxies.symbolic import at_value, check_law
+from exact_gibbs.sampler.proxies.uniforms import uniform as _fresh_uniform
+from exact_gibbs.sampler.run import GRID, Law, current, stop
+
+_MOST_TRIALS = 1000
+_EXCESS = 1e-12  # by which NumPy lets the probabilities of a multinomial draw exceed 1
+_BLUR = 8  # grid points, by which NumPy's inversion of a distribution function may be off
+
+
+def pick(law: Law, *, is_exact: bool = False) -> int:
+    """One option. NumPy's weighted draws rest on uniforms, and so share their grid."""
+    run = current()
+    run.count()
+    option = run.choose(law)
+    if not (isinstance(law, int) or is_exact):
+        run.blur(law[option], _BLUR)
+    return option
+
+
+def _refuse_unchecked(draws: int, *parameters: Any) -> None:
+    """Symbolic arguments are checked as they are used, while NumPy checks even unused ones."""
+    if not draws and has_stand_in(parameters):
+        stop("a draw of no values has a symbolic argument, which NumPy may refuse; skip the call")
+
+
+def _numbers(values: Any) -> Any:
+    """An array of parameters, in which NumPy reads text as floats."""
+    values = np.asarray(values)
+    return values.astype(float) if values.dtype.kind in "US" else values
+
+
+def _each(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np.int64) -> Any:
+    """One draw for each cell of `size`, or of the broadcast parameters."""
+    if size is None and not any(np.ndim(p) for p in parameters):
+        return draw(*(p[()] if isinstance(p, np.ndarray) else p for p in parameters))
+    result = np.empty(np.broadcast(*parameters).shape if size is None else size, dtype)
+    _refuse_unchecked(result.size, *parameters)
+    if not result.size:
+        return result
+    columns = [np.broadcast_to(_numbers(p), result.shape).flat for p in parameters]
+    for i in range(result.size):
+        result.flat[i] = draw(*(column[i] for column in columns))
+    return result
+
+
+def _floats(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = float) -> Any:
+    if current().points is not None:
+        return _each(draw, size, *parameters, dtype=dtype)
+    result = _each(draw, size, *parameters, dtype=object)
+    if not isinstance(result, np.ndarray):
+        return result
+    return result.view(Floats) if has_stand_in(result) else result.astype(dtype)
+
+
+def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    run = current()
+    if out is not None:
+        stop("uniforms are written into an array of real floats; leave out `out`")
+    dtype = np.dtype(dtype)
+    if is_float32 := dtype == np.float32:
+        run.setting.rounded(32)
+    if size is None:
+        return _fresh_uniform(run, is_float32=is_float32)
+    draw = partial(_fresh_uniform, run, is_float32=is_float32, kind=dtype.type)
+    return _floats(draw, size, dtype=dtype)
+
+
+def rand(*shape: int) -> Any:
+    return random(shape or None)
+
+
+def _between(low: Any, high: Any, *, is_ordered: bool) -> Any:
+    low, high = as_python(plain(low)), as_python(plain(high))
+    if is_ordered and high < low:
+        raise ValueError("high - low < 0")
+    return low + (high - low) * random()
+
+
+def uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
+    return _floats(partial(_between, is_ordered=True), size, low, high)
+
+
+def legacy_uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
+    """`RandomState` takes the ends in either order."""
+    return _floats(partial(_between, is_ordered=False), size, low, high)
+
+
+def integers(
+    low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
+) -> Any:
+    if high is None:
+        low, high = 0, low
+    if size is None and type(low) is type(high) is int:
+        result = low + pick(high - low + bool(endpoint))
+    else:
+        result = _each(
+            lambda a, b: int(a) + pick(int(b) - int(a) + bool(endpoint)),
+            size,
+            low,
+            high,
+            dtype=dtype,
+        )
+        if isinstance(result, np.ndarray):
+            return result
+    return dtype(result) if isinstance(dtype, type) else np.dtype(dtype).type(result)
+
+
+def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+    return integers(low, high, size, dtype)
+
+
+def random_integers(low: Any, high: Any = None, size: Any = None) -> Any:
+    low, high = (1, low) if high is None else (low, high)
+    return integers(low, high, size, "long", endpoint=True)
+
+
+def random_bytes(length: int) -> bytes:
+    if length < 0:
+        stop("the number of bytes to draw is negative")
+    return bytes(pick(256) for _ in range(int(length)))
+
+
+def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
+    """An index, as NumPy's `choice` finds it: by a uniform among the float sums of the weights."""
+    setting = current().setting
+    if len(set(weights) - {0}) == 1 and not (setting.is_on_grid or setting.jitter):
+        share = fmpq(1, sum(map(bool, weights)))
+        return pick(tuple(share if weight else ZERO for weight in weights))
+    sums = np.cumsum(weights)  # which lose tiny weights
+    cuts: list[Any] = [ZERO, *map(at_value, (sums / sums[-1])[:-1]), ONE]
+    if setting.jitter:
+        cuts = sorted(min(max(cut, ZERO), ONE) for cut in cuts)
+    if setting.is_on_grid:
+        cuts = [snapped(cut, GRID) for cut in cuts]
+    law = tuple(high - low for low, high in pairwise(cuts))
+    return pick(law, is_exact=setting.is_on_grid and is_first)
+
+
+def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
+    """One index with probabilities `p`, given that it is none of `taken`."""
+    weights = [0 * w if i in taken else w for i, w in enumerate(map(plain, p))]
+    is_float = [isinstance(weight, float) for weight in weights]
+    if any(is_float) and not any(isinstance(weight, StandIn) for weight in weights):
+        at_value(max(weights))
+        return _by_running_sum(weights, is_first=not taken)
+    law = check_law([at_value(weight) for weight in p])
+    left = 1 - sum(law[i] for i in taken)
+    if not current().setting.nonzero(left + ZERO):
+        raise ValueError("Fewer non-zero entries in p than size")
+    return pick(tuple(ZERO if i in taken else value / left for i, value in enumerate(law)))
+
+
+def distinct(population: int, wanted: int) -> list[int]:
+    """An ordered sample without replacement."""
+    moved: dict[int, int] = {}
+    for i in range(wanted):
+        j = i + pick(population - i)
+        moved[i], moved[j] = moved.get(j, j), moved.get(i, i)
+    return [moved[i] for i in range(wanted)]
+
+
+def _as_array(values: Any) -> Any:
+    """NumPy's draws drop the subclass of an array, but an array of stand-ins stays one."""
+    items = np.asarray(values)
+    return items.view(Floats) if isinstance(values, Floats) or has_stand_in(items) else items
+
+
+def choice(
+    a: Any,
+    size: Any = None,
+    replace: bool = True,
+    p: Any = None,
+    axis: int = 0,
+    shuffle: bool = True,
+) -> Any:
+    items = _as_array(a)
+    population = items.shape[axis] if items.ndim else int(items)
+    if p is not None and len(p) != population:
+        raise ValueError("a and p must have same size")
+    wanted = 1 if size is None else int(np.prod(size))
+    _refuse_unchecked(wanted, p)
+    taken: list[int] = []
+    if p is not None:
+        for _ in range(wanted):
+            taken.append(_categorical(p, () if replace else taken))
+    elif replace:
+        taken = [pick(population) for _ in range(wanted)]
+    elif shuffle or wanted < 2:
+        taken = distinct(population, wanted)
+    else:
+        stop("`shuffle=False` leaves the order of the sample to NumPy; leave it out")
+    index = taken[0] if size is None else np.array(taken, dtype=np.int64).reshape(size)
+    if not items.ndim:
+        return index
+    chosen = items.take(index, axis=axis)
+    if size is not None and items.ndim == 1 and not np.ndim(index):  # `size=()`
+        return items.take(np.ravel(index)).reshape(())
+    return as_numpy(chosen) if isinstance(chosen, StandIn) else chosen
+
+
+def permutation(x: Any, axis: int = 0) -> Any:
+    items = np.arange(x) if isinstance(x, int | np.integer) else _as_array(x)
+    return items.take(distinct(items.shape[axis], items.shape[axis]), axis=int(axis))
+
+
+def shuffle(x: Any, axis: int = 0) -> None:
+    if isinstance(x, np.ndarray | Deferred):
+        items = x if isinstance(x, np.ndarray) else np.asarray(x)
+        if items.size:
+            items[...] = items.take(distinct(items.shape[axis], items.shape[axis]), axis=int(axis))
+        return
+    for i in reversed(range(1, len(x))):  # NumPy's swaps, which duplicate items that are views
+        j = pick(i + 1)
+        x[i], x[j] = x[j], x[i]
+
+
+def permuted(x: Any, *, axis: int | None = None, out: Any = None) -> Any:
+    items = _as_array(x)
+    if out is None:
+        out = items.copy(order="K")
+    else:
+        out[...] = items
+    if axis is None:
+        out[...] = permutation(np.ravel(_as_array(out))).reshape(items.shape)
+    else:
+        lines = np.moveaxis(np.asarray(out), axis, -1)
+        for cell in np.ndindex(lines.shape[:-1]):
+            shuffle(lines[cell])
+    return out
+
+
+def _coin(p: Any) -> tuple[Any, ...]:
+    """The probabilities of failure and success."""
+    success = at_value(p)
+    return check_law([1 - success, success])
+
+
+def _binomial(n: Any, p: Any) -> int:
+    if (n := int(n)) > _MOST_TRIALS:
+        stop(f"a binomial draw has more than {_MOST_TRIALS:,} trials")
+    if n < 0:
+        raise ValueError("n < 0")
+    no, yes = _coin(p)
+    return pick(tuple(math.comb(n, k) * yes**k * no ** (n - k) for k in range(n + 1)))
+
+
+def binomial(n: Any, p: Any, size: Any = None) -> Any:
+    return _each(_binomial, size, n, p)
+
+
+def _counts(
+    draw: Callable[[int, Any], list[int]], totals: Any, rows: Any, size: Any
+) -> np.ndarray[Any, Any]:
+    """One vector of counts for each row of parameters."""
+    rows = _numbers(rows)
+    shape = np.broadcast_shapes(np.shape(totals), rows.shape[:-1]) if size is None else size
+    result = np.empty((*np.atleast_1d(shape).astype(int), rows.shape[-1]), np.int64)
+    _refuse_unchecked(result.size, totals, rows)
+    totals, rows = np.broadcast_to(totals, result.shape[:-1]), np.broadcast_to(rows, result.shape)
+    for cell in np.ndindex(totals.shape):
+        result[cell] = draw(int(totals[cell]), rows[cell])
+    return result
+
+
+def _multinomial(n: int, pvals: Any) -> list[int]:
+    """By conditional binomials, as in NumPy: the last outcome takes whatever is left."""
+    counts, left = [], 1
+    if any(isinstance(p, StandIn) and not 0 <= p <= 1 for p in pvals):
+        raise ValueError("pvals < 0, pvals > 1 or pvals contains NaNs")
+    for p in map(plain, pvals[:-1]):
+        if has_stand_in((p, left)) and p - left > _EXCESS:
+            raise ValueError("sum(pvals[:-1]) > 1.0")
+        counts.append(n and _binomial(n, min(p / left, 1)))
+        n, left = n - counts[-1], left - p
+    return [*counts, n]
+
+
+def multinomial(n: Any, pvals: Any, size: Any = None) -> Any:
+    return _counts(_multinomial, n, pvals, size)
+
+
+def _hypergeometric(good: Any, bad: Any, sample: Any) -> int:
+    good, bad, sample = int(good), int(bad), int(sample)
+    ways = [math.comb(good, k) * math.comb(bad, sample - k) for k in range(sample + 1)]
+    return pick(tuple(fmpq(w, math.comb(good + bad, sample)) for w in ways))
+
+
+def hypergeometric(ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+    return _each(_hypergeometric, size, ngood, nbad, nsample)
+
+
+def _from_urn(sample: int, colours: Any) -> list[int]:
+    counts: list[int] = []
+    for i, balls in enumerate(colours):
+        counts.append(_hypergeometric(balls, sum(map(int, colours[i + 1 :])), sample - sum(counts)))
+    return counts
+
+
+def multivariate_hypergeometric(
+    colors: Any, nsample: int, size: Any = None, method: str = "marginals"
+) -> Any:
+    return _counts(_from_urn, nsample, colors, size)
+
+
+def _first_success(chances: Iterator[Any], first: int) -> int:
+    """An unbounded count, from the chance that it is k given that it is at least k."""
+    return next(k for k, chance in enumerate(chances, first) if pick(_coin(chance)))
+
+
+def _geometric(p: Any) -> int:
+    if not p > 0:
+        raise ValueError("p <= 0, p > 1 or p contains NaNs")
+    return _first_success(repeat(p), 1)
+
+
+def geometric(p: Any, size: Any = None) -> Any:
+    return _each(_geometric, size, p)
+
+
+def _from_masses(law: Any, *shapes: Any) -> int:
+    """A draw from one of SciPy's discrete laws whose support has a lower end."""
+    memo, shapes = current().setting.memo, tuple(map(float, shapes))
+
+    def chance(k: int) -> Any:
+        if (known := (law.name, shapes, k)) not in memo:
+            mass, tail = law.pmf(k, *shapes), law.sf(k, *shapes)
+            memo[known] = float(mass / (mass + tail)) if tail > 0 else 1.0
+        return memo[known]
+
+    if law.name == "logser" and shapes == (0,):  # NumPy takes the limit, which SciPy leaves out
+        return 1
+    if math.isnan(first := law.support(*shapes)[0]):
+        stop(f"the law {law.name} is not defined at {', '.join(map(str, shapes))}")
+    return _first_success(map(chance, count(int(first))), int(first))
+
+
+def by_masses(name: str, size: Any, *shapes: Any) -> Any:
+    """Draws from the discrete law that SciPy knows by this name."""
+    import scipy.stats
+
+    return _each(partial(_from_masses, getattr(scipy.stats, name)), size, *shapes)
+
+
+SHARED: dict[str, Callable[..., Any]] = {
+    "random": random,
+    "bytes": random_bytes,
+    "choice": choice,
+    "permutation": permutation,
+    "shuffle": shuffle,
+    "binomial": binomial,
+    "multinomial": multinomial,
+    "hypergeometric": hypergeometric,
+    "geometric": geometric,
+    "poisson": lambda lam=1, size=None: by_masses("poisson", size, lam),
+    "negative_binomial": lambda n, p, size=None: by_masses("nbinom", size, n, p),
+    "logseries": lambda p, size=None: by_masses("logser", size, p),
+    "zipf": lambda a, size=None: by_masses("zipf", size, a),
+}
+MODERN = SHARED | {
+    "uniform": uniform,
+    "integers": integers,
+    "permuted": permuted,
+    "multivariate_hypergeometric": multivariate_hypergeometric,
+}
+"""The methods of `Generator`."""
+LEGACY = SHARED | {
+    "uniform": legacy_uniform,
+    "rand": rand,
+    "random_sample": random,
+    "randint": randint,
+    "random_integers": random_integers,
+}
+"""The methods of `RandomState`."""

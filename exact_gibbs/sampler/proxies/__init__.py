@@ -1,0 +1,1 @@
+"""Objects that stand in for uniforms and parameters."""

@@ -1,0 +1,144 @@
+"""Uniforms as a real generator makes them: k/2⁵³, or k/2²⁴ for a float32, with k = 0 included.
+
+Such a uniform is known by an interval of the grid, and a monotone function of it by the real float
+operations that the step made. A comparison finds by bisection the grid point at which its answer
+changes. So it counts exactly the values that take each branch, with the step's own rounding.
+"""
+
+import operator
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.sampler.proxies.standins import COMPARISONS, StandIn
+from exact_gibbs.sampler.run import GRID, Run, stop
+
+_MONOTONE = {"exp", "exp2", "expm1", "log", "log1p", "sqrt", "sinh", "tanh", "expit", "log_expit"}
+_MONOTONE |= {"logit"}
+_REFLECTED = {
+    "add": "__radd__",
+    "subtract": "__rsub__",
+    "multiply": "__rmul__",
+    "divide": "__rtruediv__",
+    "power": "__rpow__",
+    "float_power": "__rpow__",
+    "less": "__gt__",
+    "less_equal": "__ge__",
+    "greater": "__lt__",
+    "greater_equal": "__le__",
+    "equal": "__eq__",
+    "not_equal": "__ne__",
+}
+"""A NumPy scalar on the left of an operator would hand the operation back here without end."""
+
+
+class GridUniform(StandIn):
+    """A monotone function of one uniform on a grid of `size` points."""
+
+    __slots__ = ("interval", "origin", "run", "size", "value_at")
+    what = "a uniform draw"
+
+    def __init__(
+        self, run: Run, interval: list[Scalar], size: int, value_at: Callable[[int], Any]
+    ) -> None:
+        self.run, self.size, self.is_numpy = run, size, False
+        self.interval = interval
+        """The uniform is at least the first, and below the second."""
+        self.value_at = value_at
+        """The float that the step would hold, had the generator given k/size."""
+        self.origin = value_at
+        """Shared by the stand-ins that differ from this one only in their float type."""
+
+    def then(self, function: Callable[[Any], Any]) -> "GridUniform":
+        return GridUniform(self.run, self.interval, self.size, lambda k: function(self.value_at(k)))
+
+    def plus(self, other: Any) -> Any:
+        return self.then(lambda x: x + other)
+
+    def minus(self, other: Any) -> Any:
+        return self.then(lambda x: x - other)
+
+    def times(self, other: Any) -> Any:
+        return self.then(lambda x: x * other)
+
+    def over(self, other: Any) -> Any:
+        if not other:
+            stop("a uniform draw is divided by zero")
+        return self.then(lambda x: x / other)
+
+    def _refuse_zero_divisor(self) -> None:
+        """Python raises at a zero. One point in 2⁵³ is negligible, but not one in 2²⁴."""
+        if self.size < GRID and not self.is_numpy and self.holds((0,), 0):
+            stop("the step divides by a float32 uniform, which is 0 once in 2^24 draws")
+
+    def divisor_of(self, other: Any) -> Any:
+        self._refuse_zero_divisor()
+        self.holds((-1,), 0)  # a reciprocal is monotone on each side of 0
+        return self.then(lambda x: other / x if x else np.divide(other, x))
+
+    def power(self, other: Any) -> Any:
+        if other < 0:
+            self._refuse_zero_divisor()
+        if self.holds((-1,), 0) and other % 1:  # a power, too, is monotone on each side of 0
+            stop("a negative number is raised to a fractional power")
+        return self.then(lambda x: x**other if x else np.power(x, float(other)))
+
+    def exponent_of(self, base: Any) -> Any:
+        return self.then(lambda x: base**x)
+
+    def exp(self) -> Any:
+        return self.then(np.exp)
+
+    def log(self) -> Any:
+        return self.then(np.log)
+
+    def item(self) -> Any:
+        as_float = self.then(float)
+        as_float.origin = self.origin
+        return as_float
+
+    def narrowed(self, dtype: Any) -> Any:
+        return self.then(np.dtype(dtype).type)
+
+    def through(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
+        if ufunc.__name__ in _MONOTONE:
+            return self.then(ufunc)
+        if ufunc.__name__ in _REFLECTED and isinstance(values[0], np.generic):
+            return getattr(values[1], _REFLECTED[ufunc.__name__])(values[0])
+        return super().through(ufunc, values)
+
+    @staticmethod
+    def operand(value: Any) -> Any:
+        return value  # its dtype decides the precision in which NumPy computes
+
+    def holds(self, signs: tuple[int, ...], other: Any) -> bool:
+        if isinstance(other, GridUniform) and other.origin is self.origin:
+            return 0 in signs
+        if signs == (0,):
+            return self._answer(operator.le, other) and not self._answer(operator.lt, other)
+        return self._answer(COMPARISONS[signs], other)
+
+    def _answer(self, compare: Callable[[Any, Any], Any], other: Any) -> bool:
+        """A choice between the grid points that give each answer, if both occur."""
+        low, high = (int(end * self.size) for end in self.interval)  # type: ignore[arg-type]
+        with np.errstate(all="ignore"):
+            first, last = (bool(compare(self.value_at(k), other)) for k in (low, high - 1))
+            if first == last:
+                return first
+            cut = bisect_left(
+                range(high), True, low, key=lambda k: bool(compare(self.value_at(k), other)) == last
+            )
+        share = fmpq(cut - low, high - low)
+        is_below = not self.run.choose((share, 1 - share), True)
+        self.interval[is_below] = fmpq(cut, self.size)
+        return first if is_below else last
+
+
+def snapped(threshold: Scalar, size: int) -> fmpq:
+    """The probability that a uniform on a grid of this size is below a threshold in [0, 1]."""
+    assert isinstance(threshold, fmpq)
+    return fmpq((threshold * size).ceil(), size)

@@ -1,0 +1,170 @@
+"""Uniform draws that take a value only as far as the step asks for one.
+
+A uniform starts as the interval (0, 1). Comparing it with a threshold inside the interval is a
+random choice between the two parts. A monotone function of a uniform passes the threshold back
+through its inverse. Ties have probability 0, so `<` and `<=` are the same question.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
+
+import sympy as sp
+from flint import fmpq
+
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.parser import exponential, power
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.sampler.proxies.grid import GridUniform
+from exact_gibbs.sampler.proxies.standins import StandIn, plain
+from exact_gibbs.sampler.proxies.symbolic import Symbolic, at_value, is_finite, transcendental
+from exact_gibbs.sampler.run import GRID, UNREPEATABLE, Run, current, stop
+
+Below: TypeAlias = Callable[[Scalar], bool]
+"""Says whether a number is below a threshold, and splits its uniform if need be."""
+
+_LARGEST_EXPONENT = 709  # exp of more overflows
+
+
+_BLUR = 8  # grid points, by which a few float operations may move each end of an interval
+_FLOAT32_GRID = 2**24
+
+
+def uniform(run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] = float) -> Any:
+    """A fresh draw from (0, 1). `kind` is the type that the real generator would give it."""
+    run.count()
+    run.intervals.append(interval := [ZERO, ONE])
+    if run.points is not None:
+        if len(run.intervals) > len(run.points):
+            stop(UNREPEATABLE)
+        return run.points[len(run.intervals) - 1]
+    if run.setting.is_on_grid:
+        size = _FLOAT32_GRID if is_float32 else GRID
+        draw: StandIn = GridUniform(run, interval, size, lambda k: kind(k / size))
+    else:
+        draw = Uniform(interval, partial(_split, run, interval))
+    draw.is_numpy = kind is not float
+    return draw
+
+
+def _split(run: Run, interval: list[Scalar], threshold: Scalar) -> bool:
+    if run is not current():
+        stop("the step uses a uniform that an earlier call drew, so it has hidden state")
+    low, high = interval
+    if run.setting.side(threshold - high) >= 0:
+        return True
+    if run.setting.side(above := threshold - low) <= 0:
+        return False
+    share = above / (high - low)
+    is_below = not run.choose((share, 1 - share), True)
+    interval[is_below] = threshold
+    run.blur(interval[1] - interval[0], 2 * _BLUR)
+    return is_below
+
+
+def _inverse(exactly: Callable[..., sp.Expr], floats: Callable[..., float], *values: Any) -> Any:
+    """A threshold passed back through exp, log or a power. Only with parameters is that exact."""
+    is_simple = all(not isinstance(v, fmpq) or v.denominator <= 10**6 for v in values)
+    if any(not isinstance(v, fmpq) for v in values) or (
+        current().setting.is_symbolic and is_simple
+    ):
+        return transcendental(exactly, *values)
+    current().setting.rounded()
+    return fmpq(*floats(*map(float, values)).as_integer_ratio())
+
+
+def _bounded_exp(x: float) -> float:
+    return math.exp(min(x, _LARGEST_EXPONENT))
+
+
+class Uniform(StandIn):
+    """A monotone function of one uniform draw."""
+
+    __slots__ = ("below", "interval")
+    what = "a uniform draw"
+
+    def __init__(self, interval: list[Scalar], below: Below) -> None:
+        self.interval, self.below, self.is_numpy = interval, below, False
+
+    def meets(self, other: Any) -> bool:
+        return super().meets(other) or isinstance(other, Symbolic)
+
+    def _with(self, below: Below) -> "Uniform":
+        return Uniform(self.interval, below)
+
+    def _other(self, other: Any) -> Any:
+        return self._combined() if isinstance(other, Uniform) else plain(other)
+
+    def _combined(self) -> NoReturn:
+        stop(
+            "two continuous values are combined or compared, and only a comparison of one uniform "
+            "with a threshold can be followed exactly; draw with `choice` or `permutation`"
+        )
+
+    def plus(self, other: Any) -> Any:
+        if not is_finite(other := self._other(other)):
+            return other
+        shift = at_value(other)
+        if isinstance(shift, fmpq):  # a float sum keeps fewer of the uniform's bits
+            run = current()
+            run.grid_error += abs(float(shift)) * _BLUR / GRID
+        return self._with(lambda t: self.below(t - shift))
+
+    def _scaled(self, factor: Scalar) -> Any:
+        if not (sign := current().setting.sign(factor)):
+            return 0.0
+        return self._with(lambda t: self.below(t / factor) == (sign > 0))
+
+    def times(self, other: Any) -> Any:
+        if not is_finite(other := self._other(other)):
+            return -other if self.below(ZERO) else other
+        return self._scaled(at_value(other))
+
+    def over(self, other: Any) -> Any:
+        if not is_finite(other := self._other(other)):
+            return 1 / other
+        if not current().setting.nonzero(divisor := at_value(other)):
+            stop("a uniform draw is divided by zero")
+        return self._scaled(1 / divisor)
+
+    def power(self, other: Any) -> Any:
+        if not is_finite(other := self._other(other)):
+            stop(f"a uniform draw is raised to the power {other}")
+        setting, exponent = current().setting, at_value(other)
+        if not (sign := setting.sign(exponent)):
+            return 1.0
+        if self.below(ZERO):
+            if not isinstance(exponent, fmpq) or exponent.denominator != 1:
+                stop("a negative number is raised to a fractional power")
+            return (-self).power(other) * (-1) ** (int(exponent) % 2)
+
+        def below(t: Scalar) -> bool:
+            if setting.sign(t) <= 0:
+                return False
+            if exponent == sign:
+                return self.below(t**sign) == (sign > 0)
+            return self.below(_inverse(power, math.pow, t, 1 / exponent)) == (sign > 0)
+
+        return self._with(below)
+
+    def exponent_of(self, base: Any) -> Any:
+        scaled = self * (base.log() if isinstance(base, StandIn) else math.log(base))
+        return scaled.exp() if isinstance(scaled, StandIn) else 1.0
+
+    def exp(self) -> Any:
+        sign = current().setting.sign
+        return self._with(lambda t: sign(t) > 0 and self.below(_inverse(sp.log, math.log, t)))
+
+    def log(self) -> Any:
+        if self.below(ZERO):
+            stop("the step takes the logarithm of a negative number")
+        return self._with(lambda t: self.below(_inverse(exponential, _bounded_exp, t)))
+
+    def holds(self, signs: tuple[int, ...], other: Any) -> bool:
+        if isinstance(other, Uniform) and other.below is self.below:
+            return 0 in signs
+        if not is_finite(other := self._other(other)):
+            current().setting.rounded()
+            return other == other and (-1 if other > 0 else 1) in signs
+        return signs != (0,) and (-1 if self.below(at_value(other)) else 1) in signs

@@ -1,0 +1,258 @@
+r"""Exact values, users' text and tables as LaTeX for mathematics mode.
+
+The source needs only amsmath, and means the same to pdfLaTeX and to the MathJax of a notebook. They
+disagree about escapes inside `\text`, so special characters are written between `\text` groups.
+"""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+from sympy.printing.latex import LatexPrinter, greek_letters_set
+
+from exact_gibbs.errors import printable
+from exact_gibbs.text import typeset
+
+STATES = 32
+"""States up to which a target or a kernel is written out in full."""
+
+LONGEST = 1500
+"""Characters of source past which a formula is too wide for any page."""
+
+_TIMES = r" \cdot "
+_APPROX = r"\approx"
+_ABOUT = rf"{{{_APPROX}}}\,"
+_SPECIAL = {letter: "\\" + letter for letter in "&%$#_{}"} | {
+    "\\": r"\backslash{}",
+    "^": r"\hat{\ }",
+    "~": r"{\sim}",
+    "<": "{<}",
+    ">": "{>}",
+    "|": "{|}",
+    "`": r"\grave{\ }",
+    "·": r"{\cdot}",
+    "…": r"{\ldots}",
+    "→": r"{\to}",
+    "≠": r"{\neq}",
+    "≈": r"{\approx}",
+    "≤": r"{\leq}",
+    "≥": r"{\geq}",
+    "−": "{-}",
+    "Σ": r"\Sigma{}",
+}
+_SPECIAL |= {
+    unicodedata.lookup(f"greek small letter {name.replace('lambda', 'lamda')}"): rf"\{name}{{}}"
+    for name in greek_letters_set - {"omicron"}
+}
+_RUNS = re.compile(f"([{re.escape(''.join(_SPECIAL))}]|(?<=-)(?=-))")  # "--" would be one dash
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc"))
+_TOKENS = re.compile(r"\*\*\d+|\*\*|[<>!=]=|real |[^\W\d]\w*\(?|.", re.DOTALL)
+_OPERATORS = {"*": r"\,", "**": r"\hat{\ }", "<=": r"\leq", ">=": r"\geq", "!=": r"\neq"}
+_OPERATORS |= {"==": "=", ",": r",\ ", "real ": r"\text{real }"}
+
+
+class Typeset:
+    """What a notebook shows as mathematics, and a paper can include."""
+
+    def _typeset(self) -> str:
+        raise NotImplementedError
+
+    def latex(self, *, unicode: bool = False) -> str:
+        r"""Source for mathematics mode, which needs the amsmath package.
+
+        A letter that pdfLaTeX lacks is written as its code point, unless `unicode` is true.
+
+        >>> import exact_gibbs as eg
+        >>> scan = eg.random_scan(eg.models.two_spins())
+        >>> print(eg.comparison.closed_form(scan, "x", start=(1, 1)).latex())
+        \left(\frac{1 + r}{2}\right)^{n}
+        """
+        return self._typeset() if unicode else portable(self._typeset())
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {' '.join(self._typeset().splitlines())}$"
+
+
+def portable(source: str) -> str:
+    """The source in ASCII: accents as commands, and other letters as their code points."""
+
+    def spelled(match: re.Match[str]) -> str:
+        base, *marks = list(unicodedata.normalize("NFD", match[0]))
+        if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+            return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+        return f"[U+{ord(match[0]):04X}]"
+
+    return re.sub(r"[^\x00-\x7f]", spelled, source)
+
+
+def words(label: object) -> str:
+    r"""Users' text, which stays text.
+
+    >>> print(words("50% a_b"))
+    \text{50}\%\text{ a}\_\text{b}
+    """
+    runs = _RUNS.split(printable(label).replace("\n", " "))
+    return "".join(_SPECIAL.get(run) or rf"\text{{{run}}}" for run in runs if run)
+
+
+def state(label: str) -> str:
+    """A state's label; the signs of spins are true plus and minus signs."""
+    return "".join(f"{{{sign}}}" for sign in label) if set(label) <= {"+", "-"} else words(label)
+
+
+def values(own: object) -> str:
+    """A state by its values; only its ends if it is very long."""
+    if not isinstance(own, tuple):
+        return words(own)
+    shown = [str(v) if isinstance(v, int) else words(v) for v in own]
+    return f"({elided(shown, 12)})"
+
+
+def elided(sources: Sequence[str], longest: int = 8) -> str:
+    """A list, or its ends."""
+    ends = sources if len(sources) <= longest else [*sources[:3], r"\ldots", sources[-1]]
+    return ", ".join(ends)
+
+
+def name(text: str) -> str:
+    """The name of a variable or parameter: a symbol if it looks like one, else text."""
+    stem, _, index = re.sub(r"^([A-Za-z]+)(\d+)$", r"\1_\2", text).partition("_")
+    is_letter = re.fullmatch("[A-Za-z]", stem) or stem in greek_letters_set
+    if is_letter and re.fullmatch(r"[A-Za-z]+(_?[A-Za-z0-9]+)?", text):
+        return str(sp.latex(sp.Symbol(stem))) + f"_{{{index}}}" * bool(index)
+    return words(text)
+
+
+class _Printer(LatexPrinter):  # type: ignore[misc]
+    """SymPy's own LaTeX, with sums and powers arranged as in `typeset.text`."""
+
+    def _print_Symbol(self, expr: sp.Symbol, style: str = "plain") -> str:
+        return name(expr.name)
+
+    def _print_Add(self, expr: sp.Add, order: Any = None) -> str:
+        top, bottom = typeset.over_one_denominator(expr)
+        if bottom > 1:
+            return rf"\frac{{{self._print(top)}}}{{{bottom}}}"
+        constant, others = expr.as_coeff_Add()
+        if constant > 0 and not others.is_Add:
+            sign = "-" if others.could_extract_minus_sign() else "+"
+            return (
+                f"{self._print(constant)} {sign} {self._print(-others if sign == '-' else others)}"
+            )
+        return str(super()._print_Add(expr, order))
+
+    def _print_Mul(self, expr: sp.Mul) -> str:
+        """A coefficient stands before a power λⁿ, and not around it."""
+        powers = [own for own in expr.args if own.is_Pow and own.exp.free_symbols]
+        rest = sp.Mul(*(own for own in expr.args if own not in powers))
+        if len(powers) != 1 or not expr.is_Mul:  # SymPy also sends reciprocals here
+            return str(super()._print_Mul(expr))
+        before, power = self._print(rest), self._print(powers[0])
+        if rest in (1, -1):
+            return f"- {power}" if rest == -1 else str(power)
+        before = rf"\left({before}\right)" if rest.is_Add else before
+        return f"{before}{_TIMES if power[0].isdigit() else ' '}{power}"
+
+    def _print_Pow(self, expr: sp.Pow) -> str:
+        if expr.base.is_Integer and expr.exp.free_symbols and expr.exp.could_extract_minus_sign():
+            return rf"\left({self._print(1 / expr.base)}\right)^{{{self._print(-expr.exp)}}}"
+        if expr.base.is_Add and expr.exp.is_even and expr.base.as_coeff_Add()[0] < 0:
+            expr = sp.Pow(-expr.base, expr.exp, evaluate=False)  # (1 - r)², not (r - 1)²
+        return str(super()._print_Pow(expr))
+
+
+def exact(value: Any) -> str:
+    r"""An exact value, however long.
+
+    >>> print(exact((1 - sp.Symbol("beta")) / 2))
+    \frac{1 - \beta}{2}
+    """
+    return str(_Printer().doprint(value))
+
+
+def decimal(value: sp.Expr, digits: int = 6) -> str:
+    """A number to some significant digits."""
+    source = re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", typeset.decimal(value, digits))
+    return source.replace("*I", r"\,i")
+
+
+def brief(value: sp.Expr, longest: int = typeset.LONGEST) -> str:
+    """An exact value; a decimal for a number that is long, or is known only as a root."""
+    if not value.is_number:
+        source = exact(value)
+        return source if len(source) <= LONGEST else words("(a long formula)")
+    if typeset.figure(value, longest).startswith("≈") or "Root" in typeset.text(value):
+        return _ABOUT + decimal(value)
+    return exact(value)
+
+
+def equals(value: sp.Expr, longest: int = typeset.LONGEST) -> str:
+    """The end of an equation, which is an approximate one if `brief` gives a decimal."""
+    source = brief(value, longest)
+    return source.replace(_ABOUT, _APPROX + " ") if source.startswith(_ABOUT) else f"= {source}"
+
+
+def figure(value: sp.Expr) -> str:
+    """A short exact value, followed by its decimal if it is a number but no integer."""
+    source = brief(value, 32)
+    if not value.is_number or value.is_Integer or value.is_infinite or source.startswith(_ABOUT):
+        return source
+    is_exact = value.is_Rational and (value * 10**4).is_Integer and abs(value) < 1
+    return f"{source} {'=' if is_exact else _APPROX} {decimal(value, 4)}"
+
+
+def formula(text: str) -> str:
+    r"""Formula text or a domain, as it was written.
+
+    >>> print(formula("0 <= beta*x**2 < 1"))
+    0 \leq \beta \, x ^{2} < 1
+    """
+
+    def token(own: str) -> str:
+        if re.fullmatch(r"\*\*\d+", own):
+            return f"^{{{own[2:]}}}"
+        if own in _OPERATORS or own in "0123456789.+-/()<>=":
+            return _OPERATORS.get(own, own)
+        return words(own[:-1]) + "(" if own.endswith("(") else name(own)
+
+    return " ".join(token(own) for own in _TOKENS.findall(text) if own != " ")
+
+
+def scope(domain: object) -> list[str]:
+    """A line that says for which values of the parameters, if there are any."""
+    return [rf"\text{{for }} {formula(str(domain))}"] if str(domain) else []
+
+
+def point(fixed: Mapping[str, sp.Expr]) -> str:
+    """Values of parameters."""
+    return r",\ ".join(f"{name(key)} {equals(value)}" for key, value in fixed.items())
+
+
+def table(rows: Iterable[Sequence[str]], columns: str, header: Sequence[str] | None = None) -> str:
+    """An array of sources, with a rule under the header and room for fractions."""
+    lines = [" & ".join(row) for row in rows]
+    ends = [" \\\\[6pt]\n" if r"\frac" in line else " \\\\\n" for line in lines[:-1]]
+    body = "".join(line + end for line, end in zip(lines, [*ends, "\n"]))
+    head = " & ".join(header) + " \\\\ \\hline\n" if header else ""
+    return f"\\begin{{array}}{{{columns}}}\n{head}{body}\\end{{array}}"
+
+
+def lines(sources: Iterable[str]) -> str:
+    """Sources, one under another."""
+    listed = list(sources)
+    return listed[0] if len(listed) == 1 else table(([line] for line in listed), "l")
+
+
+def paragraph(text: str) -> list[str]:
+    """Prose as lines that fit a page."""
+    return [words(line) for line in textwrap.wrap(text, 72, break_on_hyphens=False)]
+
+
+def matrix(entries: Any, labels: Sequence[str], entry: Any = exact) -> str:
+    """A square matrix with its rows and columns labelled."""
+    names = list(map(state, labels))
+    rows = ([own, *map(entry, row)] for own, row in zip(names, entries.tolist()))
+    return table(rows, "l|" + "c" * len(names), ["", *names])

@@ -1,0 +1,191 @@
+"""What the page holds for each kind of model, and how the command takes bad input."""
+
+import html
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import sympy as sp
+
+import exact_gibbs as eg
+from exact_gibbs.cli import main
+from exact_gibbs.report.html import markup
+from exact_gibbs.report.html.slider import make_slider
+
+MODELS = Path(__file__).parents[2] / "examples" / "models"
+SPINS = str(MODELS / "two_spins.toml")
+
+
+def section(page, name):
+    """The text of a section, or None."""
+    found = re.search(rf'<section id="{name}">(.*?)</section>', page, re.DOTALL)
+    return found and " ".join(html.unescape(re.sub("<[^>]*>", "", found[1])).split())
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(*arguments):
+        assert main(["report", *map(str, arguments), "-o", str(tmp_path / "page.html")]) == 0
+        return (tmp_path / "page.html").read_text(encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def write(kernels, **options):
+        eg.save_report(kernels, tmp_path / "page.html", **options)
+        return (tmp_path / "page.html").read_text(encoding="utf-8")
+
+    return write
+
+
+def test_options_reach_the_page(report):
+    options = "--set", "r=1/3", "--start", "x=-1,y=1", "--observable", "x*y", "--title", "Week 3"
+    page = report(SPINS, *options)
+    assert "<h1>Week 3</h1>" in page
+    assert 'type="range"' not in page
+    assert "Why 1/9 is not 1/3" in section(page, "why")
+    assert "The mean of x·y, from −+." in section(page, "forms")
+    assert section(page, "left-out") is None
+    assert max(Counter(re.findall(r' id="([^"]*)"', page)).values()) == 1
+    assert report(SPINS, *options) == page
+
+
+def test_a_wrong_sampler_is_shown_with_its_witness_and_its_law(report, capsys):
+    page = report(MODELS / "collapsed.toml", "--kernel", "wrong")
+    verdicts = section(page, "verdicts")
+    assert "wrong: wrong" in capsys.readouterr().out
+    assert "✗ wrong" in verdicts
+    assert "= 5/27, but π(x=0, y=0, z=0) = 2/9" in verdicts
+    assert "Bias (total variation): 4/27" in verdicts
+    assert "The law that it really samples" in verdicts
+
+
+def test_a_wrong_sampler_is_not_ranked(saved):
+    target = eg.Target({"x": [0, 1], "y": [0, 1]}, [1, 2, 3, 4])
+    page = saved({"at once": eg.synchronous_scan(target), "random": eg.random_scan(target)})
+    ranking = section(page, "ranking")
+    assert "random wins" in ranking and "at once ✗ wrong 2 not ranked not ranked" in ranking
+    assert section(page, "forms").count("at the rate") == 1
+    assert "at once does not keep its target" in section(page, "curves")
+
+
+def test_a_bare_matrix_is_measured_against_its_own_law(report):
+    page = report(MODELS / "weather.csv")
+    assert "sun 2/5 cloud 2/5 rain 1/5" in section(page, "target")
+    assert "It tends to 2/5" in section(page, "forms")
+    assert "Curves per update: matrix has no fixed cost" in section(page, "left-out")
+
+
+def test_a_reducible_network(report, corpus):
+    page = report(corpus / "asia.bif")
+    assert "2 closed classes, of 96 and 32 states" in section(page, "verdicts")
+    assert "No kernel is correct, so none wins." in section(page, "ranking")
+    assert "either = yes≈0.0648" in section(page, "target")
+    assert len(page) < 150_000
+
+
+def test_a_network_too_large_to_list_says_what_is_missing(report, corpus):
+    page = report(corpus / "alarm.bif")
+    assert section(page, "verdicts").count("✓ correct") == 2
+    assert section(page, "curves") is None
+    assert "stepping and curves: shown for up to 4,096 states" in section(page, "left-out")
+    assert len(page) < 100_000
+
+
+def test_long_numbers_shorten_the_curves(saved):
+    bits = eg.Target({f"v{i}": [0, 1] for i in range(8)}, [k**3 + 7 for k in range(256)])
+    assert "the exact numbers grow too long" in section(saved(eg.systematic_scan(bits)), "left-out")
+
+
+def leaving_the_support():
+    return eg.synchronous_scan(eg.Target({"x": [0, 1], "y": [0, 1]}, [0, 1, 1, 1]))
+
+
+def code_that_leaves_the_space():
+    return eg.from_sampler(lambda state, rng: (0,), eg.Target({"x": [1, 2]}))
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "text"),
+    [
+        (lambda: eg.from_matrix([[1]]), "forms", "settles at exactly 1"),
+        (lambda: eg.from_matrix([[0, 1], [1, 0]]), "forms", "oscillates for ever"),
+        (lambda: eg.from_matrix([[1, 0], [0, 1]]), "left-out", "2 closed classes"),
+        (lambda: eg.from_matrix([["1 - p", "p"], [1, 0]]), "spectrum", "in general 1 −p"),
+        (lambda: eg.gibbs(eg.models.two_spins("1/2"), "x") ** 0, "verdicts", "4 closed classes"),
+        (leaving_the_support, "verdicts", "leaves the support"),
+        (code_that_leaves_the_space, "verdicts", "✗ wrong"),
+    ],
+)
+def test_degenerate_chains(saved, make, name, text):
+    assert text in section(saved(make()), name)
+
+
+def test_kernels_past_the_figures_keep_their_verdicts(saved):
+    update = eg.gibbs(eg.Target({"x": range(20)}), "x")
+    page = saved({f"kernel {i}": update for i in range(8)})
+    assert section(page, "verdicts").count("✓ correct") == 8
+    assert "verdicts on the last 2 kernels" in section(page, "left-out")
+
+
+def test_other_parameters_are_held_and_the_page_says_so(saved):
+    scan = eg.random_scan(eg.models.two_spins(), weights=["w", "1 - w"])
+    page = saved(scan, slider="w")
+    assert 'aria-label="w"' in page
+    assert re.search(r"Numbers and figures are for <math.*?>r<.*?</math> = 1/2", page)
+
+
+@pytest.mark.parametrize(
+    ("weight", "assume", "first"),
+    [
+        ("1 + a*x*y", "-1 <= a <= 1", "1/2"),
+        ("exp(a*x*y)", "a > 0", "log(2)"),
+        ("a**2 + x + 1", "-1 < a < 1", "1/2"),
+        ("a + x", "a > 100", "102"),
+        ("1 + a*x", "0 < a < 1/1000", "1/2000"),
+        ("2 + a*x", "a**2 < 2", "1/2"),
+    ],
+)
+def test_stops_are_admissible_rational_and_keep_the_support(weight, assume, first):
+    target = eg.Target({"x": [1, -1], "y": [1, -1]}, weight, assume=assume)
+    slider = make_slider({"scan": eg.random_scan(target)}, None, 5)
+    values = [stop.value for stop in slider.stops]
+    assert values == sorted(set(values))
+    assert len(values) == 5
+    assert str(values[slider.first]) == first
+    for value, kernels in slider.stops:
+        assert kernels["scan"].states == target.states
+        assert kernels["scan"].matrix == eg.random_scan(target.subs(a=value)).matrix
+        assert all(p.is_Rational for p in kernels["scan"].matrix)
+
+
+def test_a_parameter_with_an_odd_name_stays_text(odd_names):
+    for name in odd_names:
+        tags = set(re.findall(r"</?(\w+)", markup.value(1 + sp.Symbol(name))))
+        assert all(tag.startswith("m") for tag in tags)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--slider", "rr"], "did you mean 'r'"),
+        (["--observable", "z"], "no variable or parameter"),
+        (["--start", "x=1,y=7"], "not a value of y"),
+        (["--set", "r=2"], "outside the domain"),
+    ],
+)
+def test_bad_input_leaves_the_old_page(tmp_path, capsys, options, message):
+    (old := tmp_path / "page.html").write_text("last week")
+    assert main(["report", SPINS, "-o", str(old), *options]) == 2
+    assert message in capsys.readouterr().err
+    assert old.read_text() == "last week"
+
+
+def test_the_page_never_replaces_the_model(tmp_path, capsys):
+    (model := tmp_path / "model.toml").write_text(text := Path(SPINS).read_text())
+    assert main(["report", str(model), "-o", str(model)]) == 2
+    assert "would replace its input" in capsys.readouterr().err
+    assert model.read_text() == text
