@@ -1,8 +1,14 @@
-"""Claims and their evidence. Each function yields ways to show one claim, the likeliest first."""
+"""The package's results as claims of a certificate, with their evidence.
 
+Nothing here needs trust. Each public function yields ways to show one claim, the likeliest first,
+and the writer keeps the first that the checker accepts. The checker's claims/ folder says what each
+claim means. Its numbers are in unnormalised weights w, where the prover's are in probabilities.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import compress
 from random import Random
 from typing import Any
 
@@ -10,7 +16,7 @@ import sympy as sp
 
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.roots.expressions import square_root
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Scalar, exact, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.polynomials import Poly
 from exact_gibbs.algebra.scalars.vectors import Vector, objects
@@ -19,9 +25,10 @@ from exact_gibbs.algebra.sequences.recurrences import minimal
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.closed_forms.local_terms import local_system
 from exact_gibbs.analysis.laws import read_start
-from exact_gibbs.certificates.checker import MOST_STATES
+from exact_gibbs.certificates.checker.limits import MOST_STATES
 from exact_gibbs.certificates.encoding import Encoder, Json, formula
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, members, reference
@@ -29,17 +36,18 @@ from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.functions import is_formula, scope, summands, tabulate
 from exact_gibbs.targets.observables import observe, observed, read_observable
-from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
-_SMALL_GRAPH = 256  # states
+# Up to this many states a graph is searched, which is quick and asks a referee to read less.
+_SMALL_GRAPH = 256
 
 
 class Subject:
-    """A kernel and its target, at some values of their parameters.
+    """What a claim is about: a kernel and its target, at some values of their parameters.
 
-    `kernel` and `target` have the values put in, while the certificate names the general ones.
-    A matrix without a target has `target` None.
+    `kernel` and `target` have the values put in. `names` has the certificate's names for the
+    general ones, since the checker puts the values in itself. But code may take other branches at
+    those values, so it gets the table that was found there. A bare matrix has `target` None.
     """
 
     def __init__(
@@ -47,25 +55,39 @@ class Subject:
     ) -> None:
         self.encoder, self.fixing = encoder, fixing
         self.kernel, self.target = fixing.kernel(kernel), target and fixing.target(target)
-        self.name = encoder.kernel(kernel, name, fixing)
-        self.names = {"kernel": self.name, "target": target and encoder.target(target)}
+        if fixing.point and any(isinstance(n, Explicit) and n.rebuild for n in kernel.nodes):
+            kernel, name = self.kernel, f"{name or kernel.name} at {show_point(fixing.point)}"
+        self.names: Json = {"kernel": encoder.kernel(kernel, name)}
+        self.names["target"] = target and encoder.target(target)
 
     def state(self, state: object) -> list[str]:
         return self.encoder.state(self.kernel.space.ranks(state))
 
+    def sides(self, left: Scalar, right: Scalar) -> Json:
+        """Two numbers that are said to differ."""
+        return {"left": self.encoder.number(left), "right": self.encoder.number(right)}
 
-def _holds(claim: str, subject: Subject, target: Target, verdict: Verdict) -> Iterator[Json]:
-    """The prover's method first. But a small graph is listed, which takes less of the checker."""
+    def ends(self, witness: Witness) -> Json:
+        """The two states of a witness."""
+        return dict(zip(["start", "end"], map(self.state, witness.states)))
+
+
+def _proofs(claim: str, subject: Subject, target: Target, verdict: Verdict) -> Iterator[Json]:
+    """A proved verdict by each of the two methods, with the prover's first."""
     state, methods = subject.encoder.state(_safe_state(target)), ["enumeration", "local"]
-    small_graph = claim == "ergodic" and target.space.size <= _SMALL_GRAPH
-    if verdict.method.startswith("local") and not small_graph:
+    is_small_graph = claim == "ergodic" and target.space.size <= _SMALL_GRAPH
+    if verdict.method.startswith("local") and not is_small_graph:
         methods.reverse()
     for method in methods:
         yield {"claim": claim, **subject.names, "method": method, "state": state}
 
 
 def _safe_state(target: Target) -> Sequence[int]:
-    """A state of positive weight; if there is one, of values that a variable can always take."""
+    """The ranks of a state of positive weight, which is a safe one if there is any.
+
+    A value is safe if its variable can take it in any positive cell of a factor, and the cell stays
+    positive. The local proof of ergodicity needs a state of such values.
+    """
     safe = [set(range(size)) for size in target.space.sizes]
     for factor in (f for f in target.factors if f.potential.has_zeros):
         cells = factor.potential.by_ranks
@@ -75,31 +97,38 @@ def _safe_state(target: Target) -> Sequence[int]:
 
 
 def invariance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
-    target = subject.target
+    """A proof, or the two sides of (wK)(y) ≠ w(y) at the witness y."""
+    kernel, target = subject.kernel, subject.target
     assert target is not None
     if verdict.witness is None:
-        yield from _holds("invariant", subject, target, verdict)
+        yield from _proofs("invariant", subject, target, verdict)
         return
-    kernel, number, (y,) = subject.kernel, subject.encoder.number, verdict.witness.states
-    claim = {"claim": "not invariant", **subject.names, "state": subject.state(y)}
+    (y,) = verdict.witness.states
     ranks = kernel.space.ranks(y)
-    mixed = zip(kernel.parts, kernel.weights) if isinstance(kernel, Mixture) else [(kernel, 1)]
-    parts = [(part, share) for part, share in mixed if share]
-    if verdict.method.startswith("local") and all(isinstance(p, Update) for p, _ in parts):
+    shares = zip(kernel.parts, kernel.weights) if isinstance(kernel, Mixture) else [(kernel, 1)]
+    parts = [(part, share) for part, share in shares if share]
+    if verdict.method.startswith("local") and all(isinstance(part, Update) for part, _ in parts):
         inflow = sum((share * _inflow(part, target, ranks) for part, share in parts), ZERO)
     else:
         _check_listable(target)
         operator, states = chain_on(kernel, target)
         inflow = operator.push(target.law_on(states))[states.index(y)] * target.weights.total()
-    yield claim | {"left": number(inflow), "right": number(target.weight_at(ranks))}
+    sides = subject.sides(inflow, target.weight_at(ranks))
+    yield {"claim": "not invariant", **subject.names, "state": subject.state(y), **sides}
 
 
-def _inflow(update: Kernel, target: Target, ranks: Sequence[int]) -> Scalar:
-    space, inflow = update.space, ZERO
-    for values in space.sub(update.writes).everything().ranks():
-        moved = dict(enumerate(ranks)) | dict(zip(update.writes, values))
-        if weight := target.weight_at(source := list(moved.values())):
-            inflow += weight * update.entry(space.pack(source), space.pack(ranks))
+def _flow(kernel: Kernel, target: Target, start: Sequence[int], end: Sequence[int]) -> Scalar:
+    """w(start)·K(start, end), from ranks. The kernel need not be defined where w is 0."""
+    weight, pack = target.weight_at(start), kernel.space.pack
+    return weight * kernel.entry(pack(start), pack(end)) if weight else ZERO
+
+
+def _inflow(update: Kernel, target: Target, end: Sequence[int]) -> Scalar:
+    """(wK)(end) for one update: the flows from the states that agree with it outside the block."""
+    inflow = ZERO
+    for old_values in update.space.sub(update.writes).everything().ranks():
+        start = dict(enumerate(end)) | dict(zip(update.writes, old_values))
+        inflow += _flow(update, target, list(start.values()), end)
     return inflow
 
 
@@ -109,37 +138,29 @@ def _check_listable(target: Target) -> None:
 
 
 def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
-    kernel, encoder = subject.kernel, subject.encoder
+    """A proof, or the witness's two flows. For a bare matrix, w is its stationary law."""
+    kernel = subject.kernel
     target, scale = subject.target or reference(kernel), ONE
     if subject.target is None:
-        subject.names["target"] = encoder.law(target.support, target.law.scalars())
+        subject.names["target"] = subject.encoder.law(target.support, target.law.scalars())
         scale = target.weights.total()
     if verdict.witness is None:
-        yield from _holds("reversible", subject, target, verdict)
+        yield from _proofs("reversible", subject, target, verdict)
         return
-    x, y = (kernel.space.ranks(state) for state in verdict.witness.states)
-    left, right = (
-        weight and weight / scale * kernel.entry(kernel.space.pack(a), kernel.space.pack(b))
-        for a, b, weight in ((x, y, target.weight_at(x)), (y, x, target.weight_at(y)))
-    )
-    yield {"claim": "not reversible", **subject.names} | _pair(encoder, x, y, left, right)
-
-
-def _pair(
-    encoder: Encoder, start: Sequence[int], end: Sequence[int], left: Scalar, right: Scalar
-) -> Json:
-    states = {"start": encoder.state(start), "end": encoder.state(end)}
-    return states | {"left": encoder.number(left), "right": encoder.number(right)}
+    x, y = map(kernel.space.ranks, verdict.witness.states)
+    sides = subject.sides(_flow(kernel, target, x, y) / scale, _flow(kernel, target, y, x) / scale)
+    yield {"claim": "not reversible", **subject.names, **subject.ends(verdict.witness), **sides}
 
 
 def ergodicity(subject: Subject, verdict: Verdict) -> Iterator[Json]:
+    """The evidence is a state to search from: in the support, or else in a closed class."""
     if subject.target is not None and verdict.witness is None:
-        yield from _holds("ergodic", subject, subject.target, verdict)
+        yield from _proofs("ergodic", subject, subject.target, verdict)
         return
     if subject.target is None:
         classes = components_of(subject.kernel)
-        closed = next(own for own, shut in zip(members(classes), classes.closed) if shut)
-        state = subject.state(subject.kernel.chain.states[closed[0]])
+        closed_class = next(compress(members(classes), classes.closed))
+        state = subject.state(subject.kernel.chain.states[closed_class[0]])
     else:
         state = subject.encoder.state(subject.target.extend({}) or ())
     if verdict.witness is None:
@@ -149,32 +170,38 @@ def ergodicity(subject: Subject, verdict: Verdict) -> Iterator[Json]:
 
 
 def stationary_laws(subject: Subject) -> Iterator[Json]:
-    kernel, target = subject.kernel, subject.target
+    """The law of each closed class that the support leads to."""
+    kernel, target, encoder = subject.kernel, subject.target, subject.encoder
     _check_listable(target or kernel.base)
-    states, every = chain_on(kernel, target).states, range(len(kernel.space.names))
+    states = chain_on(kernel, target).states
     laws = [
-        subject.encoder.rows(every, zip(states.take(own).ranks(), law.scalars()))
-        for own, law in closed_laws(kernel, target)
+        encoder.rows(encoder.variables, zip(states.take(closed_class).ranks(), law.scalars()))
+        for closed_class, law in closed_laws(kernel, target)
     ]
     yield {"claim": "stationary laws", **subject.names, "laws": laws}
 
 
 def sweep_against_average(subject: Subject, entry: Witness) -> Iterator[Json]:
-    start, end = map(subject.kernel.space.ranks, entry.states)
-    pair = _pair(subject.encoder, start, end, exact(entry.left), exact(entry.right))
-    yield {"claim": "sweep against average", "kernel": subject.name} | pair
+    """An entry at which a sweep differs from the average of its parts."""
+    claim = {"claim": "sweep against average", "kernel": subject.names["kernel"]}
+    yield claim | subject.ends(entry) | subject.sides(exact(entry.left), exact(entry.right))
 
 
 def closed_form(subject: Subject, form: ClosedForm, observable: Any, start: Any) -> Iterator[Json]:
+    """The formula for μKⁿf, with each reason why that sequence has a recurrence.
+
+    A short recurrence of the vectors Kⁿf or μKⁿ is cheap to check. Their dimension always serves,
+    but costs as many steps as there are states, so it comes last.
+    """
     encoder, kernel, fixing = subject.encoder, subject.kernel, subject.fixing
-    origin = encoder.target(start) if isinstance(start, Target) else subject.state(start)
+    initial = encoder.target(start) if isinstance(start, Target) else subject.state(start)
     if fixing.point:
         form = form.rederive(fixing)
         observable, start = fixing.observable(observable), fixing.start(start)
     claim = {
         "claim": "closed form",
-        "kernel": subject.name,
-        "initial": origin,
+        "kernel": subject.names["kernel"],
+        "initial": initial,
         "observable": _observable(encoder, kernel, observable, start),
         "recurrence": _recurrence(encoder, form.sequence.polynomial),
         "first": [encoder.number(term) for term in form.sequence.first],
@@ -182,39 +209,44 @@ def closed_form(subject: Subject, form: ClosedForm, observable: Any, start: Any)
         "valid_from": form.valid_from,
     }
     for method, system in _systems(kernel, observable, start):
-        reasons = _annihilators(*system, order=form.order)
-        for side, rule in chain(reasons, [("dimension", None)]):
-            texts = [] if rule is None else _recurrence(encoder, rule)
-            yield claim | {"method": method, "because": side, "vector_recurrence": texts}
+        for because, polynomial in _annihilators(*system, order=form.order):
+            recurrence = _recurrence(encoder, polynomial)
+            yield claim | {"method": method, "because": because, "vector_recurrence": recurrence}
+        yield claim | {"method": method, "because": "dimension", "vector_recurrence": []}
 
 
 def _systems(
     kernel: Kernel, observable: Any, start: Any
 ) -> Iterator[tuple[str, tuple[Vector, Operator, Vector]]]:
     """(μ, K, f) on local terms, where the checker can follow them, and then on states."""
-    positive = not any(node.base.has_zeros for node in kernel.nodes)
-    if positive and (system := local_system(kernel, observable, start)) is not None:
+    has_zeros = any(node.base.has_zeros for node in kernel.nodes)
+    if not has_zeros and (system := local_system(kernel, observable, start)) is not None:
         yield "local", system
     _check_listable(kernel.base)
     (operator, states), law = read_start(kernel, start)
     yield "enumeration", (law, operator, observe(observable, states, kernel.domain))
 
 
-def _recurrence(encoder: Encoder, poly: Poly) -> list[str]:
-    return [encoder.number(-coefficient) for coefficient in poly.coeffs()[:-1]]
+def _recurrence(encoder: Encoder, polynomial: Poly) -> list[str]:
+    """The list c for the monic polynomial zᵈ − c[0] − c[1]·z − ⋯."""
+    return [encoder.number(-coefficient) for coefficient in polynomial.coeffs()[:-1]]
 
 
 def _mode(encoder: Encoder, form: ClosedForm, mode: partial_fractions.Mode) -> Iterator[Json]:
-    """One item for each power of n, or two where the factor is a quadratic with real roots."""
+    """For each power nʲ, the sum of the residues of zⁿq(z)/p(z).
+
+    A quadratic p with the real roots middle ± spread is written out as two geometric terms. The
+    residue at the root middle + offset has the coefficient q(root)/p'(root) = q(root)/(2·offset).
+    """
     p = mode.factor
-    real = p.degree() == 2 and form.domain.signs(p[1] ** 2 - 4 * p[0]) == {1}
+    has_two_real_roots = p.degree() == 2 and form.domain.signs(p[1] ** 2 - 4 * p[0]) == {1}
     for j, q in enumerate(mode.weights):
-        if q.degree() >= 0 and real:
+        if q.degree() >= 0 and has_two_real_roots:
             middle = -p[1] / 2
             spread = square_root(middle**2 - p[0], form.domain)
-            for step in (spread, -spread):
-                residue = to_sympy(q[1] / 2) + to_sympy((q[0] + q[1] * middle) / 2) / step
-                root = formula(to_sympy(middle) + step)
+            for offset in (spread, -spread):
+                residue = to_sympy(q[1] / 2) + to_sympy((q[0] + q[1] * middle) / 2) / offset
+                root = formula(to_sympy(middle) + offset)
                 yield {"power": j, "recurrence": [root], "numerator": [formula(residue)]}
         elif q.degree() >= 0:
             numerator = [encoder.number(q[k]) for k in range(p.degree())]
@@ -227,37 +259,43 @@ def _observable(encoder: Encoder, kernel: Kernel, observable: Any, start: Any) -
     function = read_observable(observable, space, kernel.domain)
     if is_formula(function):
         with suppress(ValueError):  # a summand need not be defined where the weight is 0
-            groups: dict[tuple[int, ...], sp.Expr] = {}
+            by_variables: dict[tuple[int, ...], sp.Expr] = defaultdict(int)
             for summand in summands(space, function):
-                own = scope(space, summand)
-                groups[own] = groups.get(own, 0) + summand
+                by_variables[scope(space, summand)] += summand
             tables = []
-            for own, expr in sorted(groups.items()):
-                cells = space.sub(own).everything()
-                values = tabulate(expr, cells, "the observable")[0]
-                tables.append(encoder.table(own, zip(cells.ranks(), values.vector().scalars())))
+            for variables, expression in sorted(by_variables.items()):
+                cells = space.sub(variables).everything()
+                values = tabulate(expression, cells, "the observable")[0].vector()
+                tables.append(encoder.table(variables, zip(cells.ranks(), values.scalars())))
             return tables
-    states: States = read_start(kernel, start)[0].states
-    values = observed(observable, states, kernel.domain)
-    return [encoder.table(range(len(space.names)), zip(states.ranks(), values.vector().scalars()))]
+    states = read_start(kernel, start)[0].states
+    values = observed(observable, states, kernel.domain).vector()
+    return [encoder.table(encoder.variables, zip(states.ranks(), values.scalars()))]
 
 
 def _annihilators(
     law: Vector, operator: Operator, function: Vector, order: int
 ) -> Iterator[tuple[str, Poly]]:
-    """Polynomials p that are likely to have p(K)f = 0, or μp(K) = 0."""
-    chance = Random(0)
-    probe = Vector(objects(chance.randrange(1, 2**20) for _ in range(len(law))))
+    """Polynomials p that are likely to have p(K)f = 0 ("observable") or μp(K) = 0 ("start").
+
+    A sequence of vectors almost surely has the same least recurrence as its products with one
+    random vector (Wiedemann's method). The degree is usually the order of the means, or one more,
+    so that is tried on both sides before a longer search.
+    """
+    generator = Random(0)  # seeded, so that the same calls write the same file
+    probe = Vector(objects(generator.randrange(1, 2**20) for _ in range(len(law))))
     sides = [("observable", function, operator.pull), ("start", law, operator.push)]
-    for most in (order + 1, 2 * order + 12):
-        for side, first, step in sides:
+    for highest_degree in (order + 1, 2 * order + 12):
+        for because, vector, step in sides:
             with suppress(TooLargeError):
-                found = minimal(_probed(probe, first, step), min(most + 1, len(law))).polynomial
-                if found.degree() <= most:
-                    yield side, found
+                products = _products(probe, vector, step)
+                polynomial = minimal(products, min(highest_degree + 1, len(law))).polynomial
+                if polynomial.degree() <= highest_degree:
+                    yield because, polynomial
 
 
-def _probed(probe: Vector, vector: Vector, step: Callable[[Vector], Vector]) -> Iterator[Scalar]:
+def _products(probe: Vector, vector: Vector, step: Callable[[Vector], Vector]) -> Iterator[Scalar]:
+    """The probe's product with the vector after 0, 1, 2, … steps."""
     while True:
         yield probe.dot(vector)
         vector = step(vector)

@@ -2,21 +2,24 @@
 
 An update is written as the rule that defines it wherever there is one, so that the checker must
 rebuild it from the weights. Only what the user supplied entry by entry becomes a table.
+
+The package gives a value by its rank, which is its place among its variable's values. A certificate
+gives it as text.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 import sympy as sp
 
-from exact_gibbs.algebra.scalars.conversion import Scalar, show_point, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Scalar, to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, key
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.kernels.explicit import Explicit, Unknown
 from exact_gibbs.kernels.gibbs import Gibbs
-from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel
+from exact_gibbs.kernels.kernel import Composition, Kernel
 from exact_gibbs.kernels.metropolis import Recipe
 from exact_gibbs.kernels.scans import Adaptive, Mixture
 from exact_gibbs.kernels.supplied import Computed, Context, Row, positive_contexts
@@ -26,9 +29,12 @@ from exact_gibbs.text import typeset
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
+Cells: TypeAlias = Iterable[tuple[Sequence[int], Scalar]]  # numbers, by the ranks of some values
 
-_MOST_ROWS = 2**18
-_EVERY_CONTEXT = 2**12  # up to this many, a table has rows for states of weight 0 as well
+_MOST_ROWS = 2**18  # of a table; at some 100 bytes a row, that nearly fills a certificate
+# Up to this many contexts, a table has rows for those of weight 0 too, as a wrong kernel needs.
+_EVERY_CONTEXT = 2**12
+_LINE_WIDTH = 88  # leaves room for an item's key in a line of 100 columns
 
 
 def formula(expr: sp.Expr) -> str:
@@ -37,139 +43,122 @@ def formula(expr: sp.Expr) -> str:
 
 
 class Encoder:
-    """Gives names to the targets and kernels on one space. Equal ones share a name."""
+    """Builds the `document` of the targets and kernels on one space. Equal ones share a name."""
 
     def __init__(self, space: Space) -> None:
-        self.space = space
-        self.labels = [_labels(values) for values in space.values]
-        variables = [{"name": n, "values": v} for n, v in zip(space.names, self.labels)]
+        self.space, self.variables = space, range(len(space.names))
+        self._labels = [_labels(values) for values in space.values]
+        variables = [{"name": n, "values": v} for n, v in zip(space.names, self._labels)]
         self.document: Json = {"variables": variables, "targets": {}, "kernels": {}}
-        self._names: dict[object, str] = {}
-        self._texts: dict[object, str] = {}
+        self._names: dict[object, str] = {}  # of what is in the document, by object and by JSON
+        self._formulas: dict[object, str] = {}  # printing is slow, and tables repeat their values
 
     def number(self, value: Scalar) -> str:
         if not isinstance(value, Ratio):
             return str(value)
-        if (mark := key(value)) not in self._texts:
-            self._texts[mark] = formula(to_sympy(value))
-        return self._texts[mark]
+        if (identity := key(value)) not in self._formulas:
+            self._formulas[identity] = formula(to_sympy(value))
+        return self._formulas[identity]
 
-    def state(self, ranks: Sequence[int], variables: Iterable[int] | None = None) -> list[str]:
-        places = range(len(ranks)) if variables is None else variables
-        return [self.labels[i][rank] for i, rank in zip(places, ranks)]
+    def state(self, ranks: Sequence[int]) -> list[str]:
+        return [labels[rank] for labels, rank in zip(self._labels, ranks)]
 
-    def rows(
-        self, variables: Sequence[int], cells: Iterable[tuple[Sequence[int], Scalar]]
-    ) -> list[list[str]]:
+    def rows(self, variables: Sequence[int], cells: Cells) -> list[list[str]]:
+        """A row [values…, number] for each cell that is not 0."""
         rows = []
         for ranks, value in cells:
             if value:
-                rows.append([*self.state(ranks, variables), self.number(value)])
+                labels = [self._labels[i][rank] for i, rank in zip(variables, ranks)]
+                rows.append([*labels, self.number(value)])
                 _check_rows(len(rows))
         return rows
 
-    def table(
-        self, variables: Sequence[int], cells: Iterable[tuple[Sequence[int], Scalar]]
-    ) -> Json:
-        return {"variables": self._variables(variables), "table": self.rows(variables, cells)}
+    def table(self, variables: Sequence[int], cells: Cells) -> Json:
+        return {"variables": self._names_of(variables), "table": self.rows(variables, cells)}
 
     def target(self, target: Target) -> str:
         """The name of a target, which is added if it is new."""
         if target not in self._names:
             _check_rows(max((len(f.potential.cells) for f in target.factors), default=0))
-            factors = [
-                self.table(f.variables, f.potential.by_ranks.items()) for f in target.factors
-            ]
-            self._names[target] = self._add("targets", "w", factors)
+            tables = [self.table(f.variables, f.potential.by_ranks.items()) for f in target.factors]
+            self._names[target] = self._add("targets", "w", tables)
         return self._names[target]
 
-    def law(self, states: States, values: Iterable[Scalar]) -> str:
-        """The same for a target that is given by its probabilities."""
-        table = self.table(range(len(self.labels)), zip(states.ranks(), values))
+    def law(self, states: States, probabilities: Iterable[Scalar]) -> str:
+        """The name of a target that is given by its probabilities, which is added if it is new."""
+        table = self.table(self.variables, zip(states.ranks(), probabilities))
         return self._add("targets", "w", [table])
 
-    def kernel(self, kernel: Kernel, name: str | None = None, fixing: Fixing | None = None) -> str:
-        """The name of a kernel, which is added if it is new.
-
-        The checker puts values into the parameters itself. But code may take other branches at
-        those values, so it gets the table that was found there.
-        """
-        if (
-            fixing
-            and fixing.point
-            and any(isinstance(n, Explicit) and n.rebuild for n in kernel.nodes)
-        ):
-            name = f"{name or kernel.name} at {show_point(fixing.point)}"
-            kernel = fixing.kernel(kernel)
+    def kernel(self, kernel: Kernel, name: str) -> str:
+        """The name of a kernel, which is added if it is new. It is `name` unless that is taken."""
         if (kernel, name) not in self._names:
-            self._names[kernel, name] = self._add(
-                "kernels", name or kernel.name, self._item(kernel)
-            )
+            item = self._definition(kernel)
+            self._names[kernel, name] = self._add("kernels", name or kernel.name, item)
         return self._names[kernel, name]
 
     def _add(self, section: str, stem: str, item: object) -> str:
-        if (mark := (section, stem, json.dumps(item))) not in self._names:
-            name, copies = stem, 1
+        """Put an item in a section of the document as "stem", "stem #2", …, unless it is there."""
+        if (identity := (section, stem, json.dumps(item))) not in self._names:
+            name, number = stem, 2
             while name in self.document[section]:
-                name = f"{stem} #{(copies := copies + 1)}"
-            self.document[section][name], self._names[mark] = item, name
-        return self._names[mark]
+                name, number = f"{stem} #{number}", number + 1
+            self.document[section][name], self._names[identity] = item, name
+        return self._names[identity]
 
-    def _variables(self, variables: Iterable[int]) -> list[str]:
+    def _names_of(self, variables: Iterable[int]) -> list[str]:
         return [self.space.names[i] for i in variables]
 
-    def _item(self, kernel: Kernel) -> Json:
+    def _definition(self, kernel: Kernel) -> Json:
+        """A kernel as one of the kinds in the checker's schema."""
         if isinstance(kernel, Composition | Mixture | Adaptive):
-            return self._compound(kernel)
+            return self._scan(kernel)
         if not isinstance(kernel, Gibbs | Computed | Explicit):
             why = "was not found" if isinstance(kernel, Unknown) else "has no written form"
             raise KernelError(f"the kernel of {kernel.name} {why}")
-        block = self._variables(kernel.block)
+        block = self._names_of(kernel.block)
         if isinstance(kernel, Gibbs):
             item = {"kind": "gibbs", "target": self.target(kernel.base), "block": block}
-            given = {"kind": "collapsed", "reads": self._variables(kernel.reads)}
-            return item | given if kernel.collapsed else item
+            if kernel.collapsed:
+                item |= {"kind": "collapsed", "reads": self._names_of(kernel.reads)}
+            return item
         if isinstance(kernel, Explicit):
             rows = self.rows(kernel.reads + kernel.block, _entries(kernel))
             return {"kind": "table", "block": block, "reads": block, "table": rows}
         if kernel.recipe == "synchronous":
             return {"kind": "synchronous", "target": self.target(kernel.base)}
         if not isinstance(recipe := kernel.recipe, Recipe):
-            return {"kind": "table", "block": block, **self._law(kernel, kernel.reads, kernel.law)}
-        proposal = recipe.proposal
-        return {
-            "kind": "metropolis",
-            "target": self.target(kernel.base),
-            "block": block,
-            "proposal": proposal
-            if isinstance(proposal, str)
-            else self._law(kernel, recipe.proposal_reads, proposal),
-            "rule": recipe.rule,
-            "tie": self.number(recipe.tie),
-        }
+            return {"kind": "table", "block": block, **self._draw(kernel, kernel.reads, kernel.law)}
+        item = {"kind": "metropolis", "target": self.target(kernel.base), "block": block}
+        proposal: Any = recipe.proposal
+        if not isinstance(proposal, str):
+            proposal = self._draw(kernel, recipe.proposal_reads, proposal)
+        return item | {"proposal": proposal, "rule": recipe.rule, "tie": self.number(recipe.tie)}
 
-    def _compound(self, kernel: Composition | Mixture | Adaptive) -> Json:
-        parts = [self.kernel(part) for part in kernel.parts]
+    def _scan(self, kernel: Composition | Mixture | Adaptive) -> Json:
+        parts = [self.kernel(part, part.name) for part in kernel.parts]
         if isinstance(kernel, Composition):
             return {"kind": "sequence", "parts": parts}
         if isinstance(kernel, Mixture):
             weights = [self.number(weight) for weight in kernel.weights]
             return {"kind": "mixture", "parts": parts, "weights": weights}
-        space, every = self.space, range(len(self.labels))
-        known = _tabulated(
-            kernel.base, every, lambda x: kernel.weights_at(space.state(space.pack(x)))
+        space, variables = self.space, self.variables
+        shares = _tabulated(
+            kernel.base, variables, lambda ranks: kernel.weights_at(space.state(space.pack(ranks)))
         )
-        tables = [self.table(every, ((x, own[j]) for x, own in known)) for j in range(len(parts))]
+        tables = [self.table(variables, ((x, s[j]) for x, s in shares)) for j in range(len(parts))]
         return {"kind": "choice", "parts": parts, "weights": tables}
 
-    def _law(self, update: Computed, reads: tuple[int, ...], law: Callable[[Context], Row]) -> Json:
-        own = self.space.sub(update.block)
+    def _draw(
+        self, update: Computed, reads: tuple[int, ...], law: Callable[[Context], Row]
+    ) -> Json:
+        """A law of the block's new values given `reads`, as rows [old…, new…, probability]."""
+        block_space = self.space.sub(update.block)
         cells = (
             ((*context, *new), row[code])
             for context, row in _tabulated(update.base, reads, law)
-            for code, new in zip(sorted(row), own.listed(sorted(row)).ranks())
+            for code, new in zip(sorted(row), block_space.listed(sorted(row)).ranks())
         )
-        return {"reads": self._variables(reads), "table": self.rows(reads + update.block, cells)}
+        return {"reads": self._names_of(reads), "table": self.rows(reads + update.block, cells)}
 
 
 def _check_rows(count: int) -> None:
@@ -188,35 +177,40 @@ def _labels(values: Sequence[object]) -> list[str]:
 def _tabulated(
     target: Target, reads: Sequence[int], function: Callable[[Context], T]
 ) -> list[tuple[Context, T]]:
-    """A user's function at each context. It need not be defined where the weight is 0."""
-    own = target.space.sub(reads)
-    contexts = own.everything() if own.size <= _EVERY_CONTEXT else positive_contexts(target, reads)
+    """A user's function at each context: the values of the variables that it reads.
+
+    It need not be defined where the weight is 0. The checker rejects a claim that needs such a row.
+    """
+    space = target.space.sub(reads)
+    is_small = space.size <= _EVERY_CONTEXT
+    contexts = space.everything() if is_small else positive_contexts(target, reads)
     _check_rows(len(contexts))
-    found = []
+    results = []
     for context in contexts.ranks():
         with suppress(ExactGibbsError):
-            found.append((context, function(context)))
-    return found
+            results.append((context, function(context)))
+    return results
 
 
-def _entries(kernel: Explicit) -> Iterator[tuple[Sequence[int], Scalar]]:
-    starts, choices, table = kernel.stored
-    _check_rows(len(choices))
-    ends = kernel.space.listed(choices).ranks()
+def _entries(kernel: Explicit) -> Cells:
+    """The entries of a stored sparse matrix, by the ranks of their start and then of their end."""
+    row_offsets, end_codes, probabilities = kernel.stored
+    _check_rows(len(end_codes))
+    ends = kernel.space.listed(end_codes).ranks()
     for i, start in enumerate(kernel.sources.ranks()):
-        for k in sorted(range(starts[i], starts[i + 1]), key=ends.__getitem__):
-            yield (*start, *ends[k]), table[k]
+        for k in sorted(range(row_offsets[i], row_offsets[i + 1]), key=lambda k: ends[k]):
+            yield (*start, *ends[k]), probabilities[k]
 
 
 def as_json(value: Any, indent: str = "") -> str:
     """JSON with a row of a table, or any other short item, on one line."""
     flat = json.dumps(value)
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    if len(indent) + len(flat) <= 88 or not any(isinstance(i, dict | list) for i in items):
+    if not isinstance(value, dict | list) or len(indent) + len(flat) <= _LINE_WIDTH:
+        return flat
+    items = value.values() if isinstance(value, dict) else value
+    if not any(isinstance(item, dict | list) for item in items):
         return flat
     inner = indent + " "
-    if isinstance(value, dict):
-        lines = [f"{inner}{json.dumps(k)}: {as_json(v, inner)}" for k, v in value.items()]
-    else:
-        lines = [inner + as_json(item, inner) for item in value]
+    keys = [f"{json.dumps(k)}: " for k in value] if isinstance(value, dict) else [""] * len(value)
+    lines = [inner + prefix + as_json(item, inner) for prefix, item in zip(keys, items)]
     return f"{flat[0]}\n" + ",\n".join(lines) + f"\n{indent}{flat[-1]}"

@@ -1,13 +1,13 @@
 """What a claim must assume of its parameters.
 
-The checker accepts only signs that are evident from the assumptions. So the writer runs it once
-with a scope that assumes each sign which it lacks, as the model's own domain gives it, and then
-again with those assumptions stated.
+The checker accepts only signs that are evident from a claim's assumptions, while the model's
+domain can decide far more. So the writer runs the checker twice. The first run is a trial, which
+asks the domain for each sign that the checker lacks and assumes it. The second is the ordinary
+check, with those assumptions stated in the claim's scope.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -17,7 +17,13 @@ from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact, parameters, to_sympy
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import factors
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.certificate import check_claim
+from exact_gibbs.certificates.checker.formulas import Scope
+from exact_gibbs.certificates.checker.limits import Rejected
+from exact_gibbs.certificates.checker.model import Model
+from exact_gibbs.certificates.checker.symbolic.ratios import Poly, Unknown
+from exact_gibbs.certificates.checker.symbolic.signs import is_constant
+from exact_gibbs.certificates.checker.symbolic.symbols import Symbols
 from exact_gibbs.certificates.encoding import Json, formula
 from exact_gibbs.errors import UndecidedError
 
@@ -26,55 +32,63 @@ class Checked(NamedTuple):
     """A claim that the checker accepted, the model that it built, and what was assumed."""
 
     claim: Json
-    model: checker.Model
+    model: Model
     assumed: Sequence[Constraint]
 
 
-class _Assuming(checker.Scope):
-    def __init__(
-        self,
-        domain: Domain,
-        assumed: dict[str, Constraint],
-        free: Mapping[str, checker.Number],
-        at: Mapping[str, str],
-    ) -> None:
+class _TrialSymbols(Symbols):
+    """Assumes each sign that the checker cannot settle, and lists it in `assumed` by its text."""
+
+    def __init__(self, scope: Scope, domain: Domain, assumed: dict[str, Constraint]) -> None:
+        super().__init__(scope)
         self.domain, self.assumed = domain, assumed
-        super().__init__(free, at)
 
-    def settle(self, poly: checker.Poly, strictly: bool) -> int:
-        if not checker.is_constant(poly):
-            for whole in (False, True):  # its factors say more plainly what is assumed
-                with suppress(checker.Rejected):
-                    return super().settle(poly, strictly)
-                value = exact(self._expr(poly))
-                parts = [(value, 1)] if whole else factors(value)[1]
-                signed = [(part, strictly and power % 2 == 1) for part, power in parts]
-                if whole or not any(s and self.domain.signs(p) >= {-1, 1} for p, s in signed):
-                    for part, needs_sign in signed:
-                        self._add(part, needs_sign)
-        return super().settle(poly, strictly)
+    def settle(self, poly: Poly, needs_sign: bool) -> int:
+        """The signs of its factors are tried first, since 1 + r > 0 and 1 − r > 0 read best."""
+        if is_constant(poly):
+            return super().settle(poly, needs_sign)
+        with suppress(Rejected):
+            return super().settle(poly, needs_sign)
+        value = exact(self._expression(poly))
+        parts = [(part, needs_sign and power % 2 == 1) for part, power in factors(value)[1]]
+        if not any(signed and self.domain.signs(part) >= {-1, 1} for part, signed in parts):
+            for part, signed in parts:
+                self._assume_of(part, signed)
+        with suppress(Rejected):
+            return super().settle(poly, needs_sign)
+        self._assume_of(value, needs_sign)
+        return super().settle(poly, needs_sign)
 
-    def _add(self, value: Scalar, needs_sign: bool) -> None:
-        sides = self.domain.signs(value) - {0}
-        if len(sides) > 1 and needs_sign:
-            above = self.domain.example(*self.assumed.values(), Constraint(value, SIGNS[">"]))
-            sides = SIGNS["<" if above is None else ">"]
-        constraint = Constraint(*((-value, SIGNS[">"]) if sides == {-1} else (value, sides)))
-        text, known = formula(to_sympy(constraint.value)), dict(self.facts)
-        checker.assume(self, text, constraint.signs)
-        if self.facts != known:
-            self.assumed[text] = constraint
+    def _assume_of(self, value: Scalar, needs_sign: bool) -> None:
+        """Assume that a value is not 0, with the sign that it has in the domain.
 
-    def _expr(self, poly: checker.Poly) -> sp.Expr:
-        def power(unknown: checker.Unknown, exponent: sp.Rational) -> sp.Expr:
+        If it has both and one is needed, the claim covers the positive side, unless that is empty.
+        """
+        signs = self.domain.signs(value) - {0}
+        if len(signs) > 1 and needs_sign:
+            point = self.domain.example(*self.assumed.values(), Constraint(value, SIGNS[">"]))
+            signs = SIGNS["<"] if point is None else SIGNS[">"]
+        if signs == SIGNS["<"]:  # the format has only "positive" and "nonzero"
+            value, signs = -value, SIGNS[">"]
+        text, facts_before = formula(to_sympy(value)), dict(self.facts)
+        self.assume(text, signs)
+        if self.facts != facts_before:
+            self.assumed[text] = Constraint(value, signs)
+
+    def _expression(self, poly: Poly) -> sp.Expr:
+        """One of the checker's polynomials, in SymPy."""
+
+        def power(unknown: Unknown, exponent: sp.Rational) -> sp.Expr:
             if unknown.name:
                 return self.domain.symbols[unknown.name] ** exponent
-            base = self._expr(unknown.base) if unknown.base else sp.E
-            return base ** (exponent * self._expr(((unknown.times, 1),)))
+            base = self._expression(unknown.base) if unknown.base else sp.E
+            return base ** (exponent * self._expression(((unknown.times, 1),)))
 
-        return sp.Add(
-            *(sp.Mul(sp.Rational(c), *(power(u, sp.Rational(e)) for u, e in m)) for m, c in poly)
+        terms = (
+            sp.Mul(sp.Rational(coefficient), *(power(u, sp.Rational(e)) for u, e in monomial))
+            for monomial, coefficient in poly
         )
+        return sp.Add(*terms)
 
 
 def check_within(
@@ -82,12 +96,13 @@ def check_within(
     claim: Json,
     domain: Domain,
     at: Point,
-    nonzero: Sequence[Scalar] = (),
-    example: Sequence[Constraint] = (),
+    nonzero: Sequence[Scalar],
+    at_example: Sequence[Constraint],
 ) -> Checked:
     """The claim with a scope in which it checks. `domain` is that of the parameters left by `at`.
 
-    `nonzero` are assumed in any case, and `example` are further conditions on the example.
+    The values in `nonzero` are assumed not to be 0, whether or not the checker needs that.
+    `at_example` are further conditions, which only the scope's example must meet.
     """
     assumed = {
         formula(to_sympy(part)): Constraint(part, SIGNS["!="])
@@ -96,21 +111,23 @@ def check_within(
         if parameters(part) and 0 in domain.signs(part)
     }
 
-    def scoped() -> Json:
-        point = domain.example(*assumed.values(), *example) if domain.symbols else {}
-        if point is None:
+    def with_scope() -> Json:
+        """The claim, with what has been assumed so far."""
+        example = domain.example(*assumed.values(), *at_example) if domain.symbols else {}
+        if example is None:
             raise UndecidedError("no parameter values were found that meet its assumptions")
         scope = {
             "for_all": list(domain.symbols),
             "at": {name: formula(value) for name, value in sorted(at.items())},
-            "positive": [text for text, c in assumed.items() if c.signs == SIGNS[">"]],
-            "nonzero": [text for text, c in assumed.items() if c.signs != SIGNS[">"]],
-            "example": {name: formula(point[name]) for name in domain.symbols},
+            "positive": [text for text, fact in assumed.items() if fact.signs == SIGNS[">"]],
+            "nonzero": [text for text, fact in assumed.items() if fact.signs != SIGNS[">"]],
+            "example": {name: formula(example[name]) for name in domain.symbols},
         }
-        return {"claim": claim["claim"], "scope": scope if point or at else None} | claim
+        return {"claim": claim["claim"], "scope": scope if example or at else None} | claim
 
-    first = scoped()
-    model = checker.check_claim(document, first, partial(_Assuming, domain, assumed))[0]
-    if (final := scoped()) != first:
-        model = checker.check_claim(document, final)[0]
+    trial, trial_scope = with_scope(), Scope()
+    trial_scope.symbols = _TrialSymbols(trial_scope, domain, assumed)
+    model, _ = check_claim(document, trial, trial_scope)
+    if (final := with_scope()) != trial:  # otherwise the trial assumed nothing, and was the check
+        model, _ = check_claim(document, final)
     return Checked(final, model, list(assumed.values()))

@@ -1,10 +1,16 @@
-"""Writing certificates. Each claim is put to the checker first, so what is written checks."""
+"""Writing certificates. Each claim is put to the checker first, so what is written checks.
+
+A claim with parameters holds where some expressions are positive or not 0, since the checker needs
+every weight to keep its sign. The model's assumptions may allow such an expression to be 0. Those
+values are an edge of the domain, and each edge gets a claim of its own, which may have edges again.
+Whatever no claim covers is listed as omitted.
+"""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -13,7 +19,10 @@ from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.conversion import Point, exact, show_point, to_sympy
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
-from exact_gibbs.certificates import checker, claims
+from exact_gibbs.certificates import claims
+from exact_gibbs.certificates.checker.certificate import check
+from exact_gibbs.certificates.checker.limits import MOST_BYTES, MOST_CLAIMS, Malformed, Rejected
+from exact_gibbs.certificates.checker.schema import FORMAT, VERSION
 from exact_gibbs.certificates.claims import Subject
 from exact_gibbs.certificates.encoding import Encoder, Json, as_json, formula
 from exact_gibbs.certificates.scopes import Checked, check_within
@@ -21,6 +30,7 @@ from exact_gibbs.comparison.sweep_average import sweep_vs_average
 from exact_gibbs.errors import (
     AssumptionError,
     ExactGibbsError,
+    FormulaError,
     TooLargeError,
     UndecidedError,
 )
@@ -28,7 +38,7 @@ from exact_gibbs.formats.output import write_file
 from exact_gibbs.formats.source import located, read_bytes
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel, check_same_space
-from exact_gibbs.kernels.reference import edges, require_kernel
+from exact_gibbs.kernels.reference import Unlocated, followed, require_kernel, special_values
 from exact_gibbs.kernels.scans import read_updates, systematic_scan
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.prover.verification import Verification, verify
@@ -36,8 +46,9 @@ from exact_gibbs.targets.target import Target
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-_MOST_EDGES = 24  # that get a claim of their own, for one result
-_FAULTY_UPDATES = 8
+# Edges multiply: k parameters in closed intervals have 3ᵏ − 1. Each is a claim to read.
+_MOST_EDGES = 24
+_MOST_FAULTY_UPDATES = 8  # a fault is often the same at every site of a large model
 _ROUNDED = "The input held rounded numbers. The claims are about their exact values, as written."
 _EVIDENCE = {
     "invariance": claims.invariance,
@@ -51,22 +62,22 @@ class CertificateError(ExactGibbsError):
 
 
 class _Result(NamedTuple):
-    """Something to certify, and how."""
+    """Something to certify. `evidence` gives the ways to show it, at any parameter values."""
 
-    what: str
-    name: str
+    title: str
+    kernel_name: str
     kernel: Kernel
     target: Target | None
     evidence: Callable[[Subject], Iterable[Json]]
-    domain: Domain = Domain()
-    example: Sequence[Constraint] = ()
+    domain: Domain = Domain()  # what it assumes, besides what the kernel and the target do
+    at_example: Sequence[Constraint] = ()  # for a result that is about one point of the domain
 
 
 class Certificate:
     """Claims about kernels on one space, with evidence that an independent checker accepts.
 
     Each `add_` method returns the certificate. What cannot be certified is listed in `omitted`,
-    and in the file, with the reason.
+    and in the file, with the reason. `notes` are remarks for the reader, which are not checked.
 
     >>> import exact_gibbs as eg
     >>> sweep = eg.systematic_scan(eg.models.two_spins())
@@ -86,7 +97,9 @@ class Certificate:
         self.omitted: list[str] = []
         self.notes: list[str] = []
         self._encoder: Encoder | None = None
-        self._used: dict[str, set[str]] = {"targets": set(), "kernels": set()}
+        # The encoder also holds what failed claims were about, which is kept out of the file.
+        self._targets_used: set[str] = set()
+        self._kernels_used: set[str] = set()
 
     def add_verdicts(self, result: Kernel | Verification, name: str | None = None) -> Self:
         """Invariance, detailed balance and ergodicity, of a kernel or a result of `verify`.
@@ -99,14 +112,17 @@ class Certificate:
         for verdict in result.verdicts:
             self._add_verdict(verdict, name, kernel, target)
         if result.invariance.status == "refuted" and len(kernel.leaves) > 1:
-            pairs = zip(kernel.leaves, result.updates.values())
-            faulty = ((leaf, own.invariance) for leaf, own in pairs if own.invariance.witness)
-            for leaf, verdict in islice(faulty, _FAULTY_UPDATES):
+            invariances = (update.invariance for update in result.updates.values())
+            faulty = [(leaf, v) for leaf, v in zip(kernel.leaves, invariances) if v.witness]
+            for leaf, verdict in faulty[:_MOST_FAULTY_UPDATES]:
                 self._add_verdict(verdict, leaf.name, leaf, target)
         if result.is_small or target is None:
-            edge = next((v.witness for v in result.verdicts[::2] if v.witness and v.at_edge), None)
-            laws = _Result("stationary laws", name, kernel, target, claims.stationary_laws)
-            self._add(laws, edge.values if edge else {})
+            # A kernel that is wrong only at an edge gets the laws that it has there.
+            verdicts = (result.invariance, result.ergodicity)
+            edge = next((v.witness.values for v in verdicts if v.witness and v.at_edge), {})
+            self._add(
+                _Result("stationary laws", name, kernel, target, claims.stationary_laws), edge
+            )
         return self
 
     def add_stationary_laws(self, kernel: Kernel, name: str | None = None) -> Self:
@@ -145,15 +161,15 @@ class Certificate:
         sweep = replace(sweep, parts=parts)  # an update that is itself a sweep stays one part
         name = sweep.name if name is None else name
         try:
-            if (found := sweep_vs_average(target, parts)) is None:
+            if (difference := sweep_vs_average(target, parts)) is None:
                 raise UndecidedError("no entry differs, and the format has no claim for that")
         except (TooLargeError, UndecidedError) as error:
             self.omitted.append(f"sweep against average of {name}: {error}")
             return self
-        entry = Witness((found.start, found.end), found.sweep, found.average)
+        entry = Witness((difference.start, difference.end), difference.sweep, difference.average)
         evidence = partial(claims.sweep_against_average, entry=entry)
-        differ = Constraint(exact(found.sweep) - exact(found.average), SIGNS["!="])
-        self._add(_Result("sweep against average", name, sweep, None, evidence, example=[differ]))
+        differs = [Constraint(exact(entry.left) - exact(entry.right), SIGNS["!="])]
+        self._add(_Result("sweep against average", name, sweep, None, evidence, at_example=differs))
         return self
 
     def _add_verdict(
@@ -169,98 +185,76 @@ class Certificate:
     def _add(self, result: _Result, at: Point | None = None) -> None:
         """A claim for the inside of the domain, and one for each edge that it leaves out."""
         kernel, target = result.kernel, result.target
-        self._encoder = self._encoder or Encoder(kernel.space)
-        check_same_space(self._encoder.space, kernel.space)
-        self.notes += [*kernel.notes, *[_ROUNDED] * bool(kernel.rounding or kernel.base.rounding)]
-        whole = kernel.domain.join((target or kernel).domain).join(result.domain)
-        points = [dict(at or {})]
-        for count, point in enumerate(points):  # the list grows
-            what = f"{result.what} of {result.name}" + f" at {show_point(point)}" * bool(point)
-            if count > _MOST_EDGES:
-                self.omitted.append(f"{what} and at further edges; make the assumptions strict")
+        self._encoder = encoder = self._encoder or Encoder(kernel.space)
+        check_same_space(encoder.space, kernel.space)
+        self.notes += kernel.notes
+        if kernel.rounding or kernel.base.rounding:
+            self.notes.append(_ROUNDED)
+        whole_domain = kernel.domain.join((target or kernel).domain).join(result.domain)
+        points: list[Point] = [at or {}]
+        for edge_count, point in enumerate(points):  # the list grows as edges are found
+            title = f"{result.title} of {result.kernel_name}"
+            title += f" at {show_point(point)}" if point else ""
+            if edge_count > _MOST_EDGES:
+                self.omitted.append(f"{title} and at further edges; make the assumptions strict")
                 break
             try:
-                domain = whole.at(point)
-            except AssumptionError:  # a candidate for an edge may lie outside the domain
+                if (domain := _restricted(whole_domain, point)) is None:
+                    continue
+                checked = _first_accepted(encoder, result, domain, point)
+            except ExactGibbsError as error:
+                self.omitted.append(f"{title}: {error}")
                 continue
-            except UndecidedError as error:
-                self.omitted.append(f"{what}: {error}")
-                continue
-            for value, signs in self._add_one(result, what, domain, point):
-                if not result.example and (missed := domain.signs(value) - signs):
-                    for edge in self._edges(what, domain, Constraint(value, missed)):
-                        edge = {name: old.subs(edge) for name, old in point.items()} | dict(edge)
-                        points += [edge] * (edge not in points)
+            if checked.claim not in self.claims:
+                self.claims.append(checked.claim)
+            self._targets_used.update(checked.model.targets)
+            self._kernels_used.update(checked.model.kernels)
+            if not result.at_example:
+                for edge in self._edges(title, domain, point, checked.assumed):
+                    if edge not in points:
+                        points.append(edge)
 
-    def _edges(self, what: str, domain: Domain, missed: Constraint) -> list[Point]:
-        """Points that cover what an assumption misses. Whatever they do not cover is omitted."""
-        relation = "<="
-        if missed.signs == {0}:
-            try:
-                return edges([missed.value], domain)
-            except UndecidedError:
-                relation = "="
-        self.omitted.append(f"{what} where {formula(to_sympy(missed.value))} {relation} 0, if ever")
-        return []
+    def _edges(
+        self, title: str, domain: Domain, point: Point, assumed: Sequence[Constraint]
+    ) -> Iterator[Point]:
+        """The values in the domain at which a claim's assumptions fail, each after `point`.
 
-    def _add_one(
-        self, result: _Result, what: str, domain: Domain, at: Point
-    ) -> Sequence[Constraint]:
-        """Add the claim at one point or edge, or say why not. Returns what it assumes."""
-        try:
-            found = self._checked(result, domain, at)
-        except ExactGibbsError as error:
-            self.omitted.append(f"{what}: {error}")
-            return ()
-        self.claims += [found.claim] * (found.claim not in self.claims)
-        self._used["targets"] |= found.model.targets.keys()
-        self._used["kernels"] |= found.model.kernels.keys()
-        return found.assumed
-
-    def _checked(self, result: _Result, domain: Domain, at: Point) -> Checked:
-        assert self._encoder is not None
-        subject = Subject(self._encoder, result.name, result.kernel, result.target, Fixing(at))
-        code = [node for node in subject.kernel.nodes if isinstance(node, Explicit)]
-        branches = [value for node in code for value in node.switches()]
-        document, errors = self._encoder.document, []
-        for claim in result.evidence(subject):
-            try:
-                return check_within(document, claim, domain, at, branches, result.example)
-            except (checker.Rejected, checker.Malformed) as error:
-                errors.append(error)
-                if isinstance(error, checker.Malformed) and claim["claim"] == "closed form":
-                    break  # any other reason would cost more
-        limit = next((error for error in errors if isinstance(error, checker.Malformed)), None)
-        raise CertificateError(
-            f"the checker cannot follow it, since {limit}"
-            if limit
-            else f"the checker does not confirm it, since {errors[0]}"
-        )
+        Only zeros can be listed. A whole side that is left out, or zeros that cannot be found, are
+        recorded as omitted.
+        """
+        for value, signs in assumed:
+            uncovered = domain.signs(value) - signs
+            where = f"{title} where {formula(to_sympy(value))}"
+            if uncovered == {0}:
+                for zero in special_values([value], domain):
+                    if isinstance(zero, Unlocated):
+                        self.omitted.append(f"{where} = 0, if ever")
+                    else:
+                        with suppress(FormulaError):  # a parameter of `point` has a pole there
+                            yield followed(point, zero)
+            elif uncovered:
+                self.omitted.append(f"{where} <= 0, if ever")
 
     def text(self) -> str:
         """The JSON of the file. The same calls always give the same text."""
         if self._encoder is None or not self.claims:
-            reasons = "".join(f"\n  {reason}" for reason in self.omitted)
-            raise CertificateError(f"there is no claim to certify{':' * bool(reasons)}{reasons}")
+            heading = "there is no claim to certify" + (":" if self.omitted else "")
+            raise CertificateError("\n  ".join([heading, *self.omitted]))
         model = self._encoder.document
         document = {
-            "format": checker.FORMAT,
-            "version": checker.VERSION,
+            "format": FORMAT,
+            "version": VERSION,
             "variables": model["variables"],
-            **{
-                k: {n: v for n, v in model[k].items() if n in used}
-                for k, used in self._used.items()
-            },
+            "targets": {k: v for k, v in model["targets"].items() if k in self._targets_used},
+            "kernels": {k: v for k, v in model["kernels"].items() if k in self._kernels_used},
             "claims": self.claims,
             "omitted": list(dict.fromkeys(self.omitted)),
             "notes": list(dict.fromkeys(self.notes)),
         }
         text = as_json(document) + "\n"
-        if len(text) > checker.MOST_BYTES or len(self.claims) > checker.MOST_CLAIMS:
-            raise TooLargeError(
-                f"a certificate may have {checker.MOST_BYTES >> 20} MiB and "
-                f"{checker.MOST_CLAIMS:,} claims; write one for each kernel"
-            )
+        if len(text) > MOST_BYTES or len(self.claims) > MOST_CLAIMS:
+            limit = f"{MOST_BYTES >> 20} MiB and {MOST_CLAIMS:,} claims"
+            raise TooLargeError(f"a certificate may have {limit}; write one for each kernel")
         return text
 
     def write(self, path: FilePath) -> Self:
@@ -270,16 +264,45 @@ class Certificate:
 
     def check(self) -> str:
         """What the checker prints for this certificate."""
-        return checker.check(self.text().encode())
-
-    def summary(self) -> str:
-        """How many claims there are, and a line for each thing that is not certified."""
-        count = f"{len(self.claims):,} claim" + "s" * (len(self.claims) != 1)
-        return "\n".join([count, *(f"Not certified: {t}" for t in dict.fromkeys(self.omitted))])
+        return check(self.text().encode())
 
     def __repr__(self) -> str:
-        count, *omitted = self.summary().split("\n")
+        count, *omitted = summary(self)
         return "\n".join([f"<Certificate of {count}>", *omitted])
+
+
+def summary(certificate: Certificate) -> list[str]:
+    """How many claims there are, and then a line for each thing that is not certified."""
+    count = "1 claim" if len(certificate.claims) == 1 else f"{len(certificate.claims):,} claims"
+    return [count, *(f"Not certified: {text}" for text in dict.fromkeys(certificate.omitted))]
+
+
+def _restricted(domain: Domain, point: Point) -> Domain | None:
+    """The domain of the parameters that a point leaves free; None if the point lies outside it."""
+    with suppress(AssumptionError):
+        return domain.at(point)
+    return None
+
+
+def _first_accepted(encoder: Encoder, result: _Result, domain: Domain, at: Point) -> Checked:
+    """The first way to show a result that the checker accepts. Otherwise the error says why not."""
+    subject = Subject(encoder, result.kernel_name, result.kernel, result.target, Fixing(at))
+    # A table that was found by running code is right only where the code takes the same branches.
+    tables = [node for node in subject.kernel.nodes if isinstance(node, Explicit)]
+    switches = [value for table in tables for value in table.switches()]
+    limits_met, rejections = [], []
+    for claim in result.evidence(subject):
+        try:
+            return check_within(encoder.document, claim, domain, at, switches, result.at_example)
+        except Rejected as error:
+            rejections.append(error)
+        except Malformed as error:
+            limits_met.append(error)
+            if claim["claim"] == "closed form":
+                break  # any later reason would cost more
+    if limits_met:
+        raise CertificateError(f"the checker cannot follow it, since {limits_met[0]}")
+    raise CertificateError(f"the checker does not confirm it, since {rejections[0]}")
 
 
 def certify(
@@ -317,8 +340,8 @@ def check_certificate(path: FilePath) -> str:
     """
     with located(os.fspath(path)):
         try:
-            return checker.check(read_bytes(Path(path), checker.MOST_BYTES))
-        except checker.Rejected as error:
+            return check(read_bytes(Path(path), MOST_BYTES))
+        except Rejected as error:
             raise CertificateError(f"it is rejected: {error}") from None
-        except checker.Malformed as error:
+        except Malformed as error:
             raise CertificateError(f"it cannot be checked: {error}") from None

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import Namespace
 
-from exact_gibbs.certificates.writer import Certificate
+from exact_gibbs.certificates.writer import Certificate, summary
 from exact_gibbs.errors import FileError, printable
 from exact_gibbs.formats.load import Model
 
@@ -15,5 +15,7 @@ def write_certificate(certificate: Certificate, arguments: Namespace, model: Mod
     if os.path.exists(path) and os.path.samefile(path, arguments.model):
         raise FileError(f"{path} is the model itself; give the certificate another name")
     certificate.notes += model.notes
-    summary = f"\nWrote {path}: {certificate.write(path).summary()}"
-    print(printable(summary), file=sys.stderr if arguments.json else sys.stdout)
+    contents = "\n".join(summary(certificate.write(path)))
+    print(
+        printable(f"\nWrote {path}: {contents}"), file=sys.stderr if arguments.json else sys.stdout
+    )

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.certificate import main
 
 
 def run(arguments: Namespace) -> int:
-    return checker.main([arguments.certificate])
+    return main([arguments.certificate])

@@ -16,7 +16,7 @@ import sympy as sp
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.operators import is_rational
 from exact_gibbs.algebra.scalars.conversion import show_point
-from exact_gibbs.analysis.averages import variances
+from exact_gibbs.analysis.averages.finite_runs import variances
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.analysis.mixing.conductance import conductance
 from exact_gibbs.analysis.mixing.coupling import coupon_collector, dobrushin

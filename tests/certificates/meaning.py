@@ -10,7 +10,7 @@ from math import prod
 
 import oracle
 
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.certificate import check_claim
 
 SAMPLES = [Fraction(k, 4) for k in (-8, -4, -3, -2, 0, 1, 2, 4, 5, 12)]
 
@@ -50,7 +50,7 @@ def points(scope):
 
 def printed_formula(document, claim):
     """A reader relies on the text that is printed, so that is what must be true."""
-    text = checker.check_claim(document, claim)[1]
+    text = check_claim(document, claim)[1]
     return re.search(r"and a\(n\) = (.*) for all", text)[1]
 
 

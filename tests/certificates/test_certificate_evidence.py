@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.certificate import check_claim
+from exact_gibbs.certificates.checker.limits import Rejected
 
 FROZEN = Path(__file__).with_name("version_1.json").read_bytes()
 LEFT, RIGHT = [["0", "a", "1/4"], ["1", "a", "3/4"]], [["0", "b", "1/3"], ["1", "b", "2/3"]]
@@ -83,5 +84,5 @@ def test_a_broken_hypothesis_is_rejected(kind, kernel, change, model, complaint)
             document["targets"][name] = item
         else:
             document["kernels"][name] = item if "kind" in item else document["kernels"][name] | item
-    with pytest.raises(checker.Rejected, match=complaint):
-        checker.check_claim(document, claim | change)
+    with pytest.raises(Rejected, match=complaint):
+        check_claim(document, claim | change)

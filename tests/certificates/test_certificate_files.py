@@ -3,32 +3,52 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipapp
 from pathlib import Path
 
 import pytest
 
 import exact_gibbs as eg
 from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.schema import CLAIMS, KERNELS
 from exact_gibbs.cli import main
 
 ROOT = Path(__file__).parents[2]
 PROOFS = ROOT / "proofs" / "certificates"
 MODELS = ROOT / "examples" / "models"
+CHECKER = Path(checker.__file__).parent
+FROZEN = Path(__file__).with_name("version_1.json")
 
 
 @pytest.fixture
-def alone(tmp_path):
-    """Runs a copy of the checker, with neither this package nor site-packages in reach."""
-    copy = shutil.copy(checker.__file__, tmp_path)
+def copy(tmp_path):
+    """A copy of the checker, under a name that no module could have."""
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(CHECKER, tmp_path / "referee's copy 1.0", ignore=ignore)
 
-    def run(path):
-        command = [sys.executable, "-I", "-S", copy, str(path)]
+
+@pytest.fixture
+def alone(copy, tmp_path):
+    """Runs the copy, with neither this package nor site-packages in reach."""
+
+    def run(path, python=sys.executable, program=copy, options=()):
+        command = [python, "-I", "-S", "-W", "error", *options, program, path]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return run
+
+
+def interpreter(version):
+    """This version of Python, from pyenv or the path."""
+    candidates = [*Path.home().glob(f".pyenv/versions/{version}.*/bin/python")]
+    python = next(iter(candidates), None) or shutil.which(f"python{version}")
+    if python is None or subprocess.run([python, "-V"], capture_output=True).returncode:
+        pytest.skip(f"Python {version} is not installed")
+    return python
 
 
 def test_the_certificates_in_proofs_are_up_to_date(tmp_path):
@@ -36,7 +56,7 @@ def test_the_certificates_in_proofs_are_up_to_date(tmp_path):
     command = [sys.executable, PROOFS / "regenerate.py", tmp_path]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
     fresh, kept = (
-        {p.name: p.read_text() for p in own.glob("*.json")} for own in (tmp_path, PROOFS)
+        {p.name: p.read_text() for p in folder.glob("*.json")} for folder in (tmp_path, PROOFS)
     )
     assert fresh == kept
     assert len(kept) == len(list(MODELS.iterdir()))
@@ -84,19 +104,82 @@ def test_a_ring_of_ten_spins_checks_alone(alone, tmp_path, agreement):
 
 def test_version_1_still_opens():
     """The file is frozen. It uses every kind of kernel, claim and evidence of its version."""
-    path = Path(__file__).with_name("version_1.json")
-    document = json.loads(path.read_bytes())
-    assert f"every claim holds ({len(document['claims'])} in all)" in eg.check_certificate(path)
+    document = json.loads(FROZEN.read_bytes())
+    assert f"every claim holds ({len(document['claims'])} in all)" in eg.check_certificate(FROZEN)
     assert len({kernel["kind"] for kernel in document["kernels"].values()}) == 8
     assert len({claim["claim"] for claim in document["claims"]}) == 9
 
 
-def test_the_checker_imports_only_the_standard_library():
-    nodes = list(ast.walk(ast.parse(Path(checker.__file__).read_bytes())))
-    names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    names |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+def test_a_copy_runs_on_each_version_of_python(alone, tmp_path, version):
+    python = interpreter(version)
+    result = alone(FROZEN, python)
+    assert (result.returncode, result.stdout) == (0, eg.check_certificate(FROZEN) + "\n")
+    false = (PROOFS / "two_spins.json").read_text().replace("9/32", "9/33")
+    for text, status, words in [(false, 1, "is rejected"), ("{}", 2, "cannot be checked")]:
+        (tmp_path / "bad.json").write_text(text)
+        result = alone("bad.json", python)
+        assert result.returncode == status and words in result.stderr
+
+
+def test_a_copy_runs_as_one_zipped_file(alone, copy, tmp_path):
+    zipapp.create_archive(copy, tmp_path / "checker.py")
+    result = alone(FROZEN, program="checker.py")
+    assert (result.returncode, result.stdout) == (0, eg.check_certificate(FROZEN) + "\n")
+
+
+@pytest.mark.parametrize(("method", "extra"), [("enumeration", set()), ("local", {"local"})])
+def test_a_rational_invariance_claim_loads_only_what_it_rests_on(alone, tmp_path, method, extra):
+    sweep = eg.systematic_scan(eg.Target({"x": [0, 1], "y": [0, 1]}, [1, 2, "1/3", 4]))
+    document = json.loads(eg.certify(sweep).text())
+    document["claims"] = [document["claims"][0] | {"method": method}]
+    (tmp_path / "invariant.json").write_text(json.dumps(document))
+    result = alone("invariant.json", options=["-v"])
+    assert result.returncode == 0 and "leaves 'w' invariant" in result.stdout
+    mathematics = {"arithmetic", "weights", "kernels", "claims", "claims.invariant"}
+    reading = {"certificate", "schema", "formulas", "model", "wording", "limits"}
+    loaded = set(re.findall(r"^import 'checker\.([\w.]+)'", result.stderr, re.MULTILINE))
+    assert loaded == mathematics | reading | extra
+
+
+def test_a_copy_that_lacks_a_file_gives_no_verdict(alone, copy):
+    shutil.rmtree(copy / "symbolic")
+    assert alone(PROOFS / "bakery.json").returncode == 0
+    result = alone(PROOFS / "two_spins.json")
+    assert result.returncode == 2 and "symbolic" in result.stderr
+
+
+def test_the_checker_imports_only_the_standard_library_and_itself():
+    names = set()
+    for path in CHECKER.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                names.add(node.module)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level <= len(path.relative_to(CHECKER).parts)
     assert "fractions" in names
     assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
+    # Python puts the folder first on its path, where a file could hide a standard module.
+    assert {path.stem for path in CHECKER.iterdir()}.isdisjoint(sys.stdlib_module_names)
+
+
+def test_the_schema_is_that_of_version_1_and_each_claim_has_its_file():
+    document = json.loads(FROZEN.read_bytes())
+    kernels = {item["kind"]: item.keys() - {"kind"} for item in document["kernels"].values()}
+    claims = {item["claim"]: item.keys() - {"claim", "scope"} for item in document["claims"]}
+    assert kernels == {kind: set(shape) for kind, shape in KERNELS.items()}
+    assert claims == {kind: set(shape) for kind, shape in CLAIMS.items()}
+    for kind in CLAIMS:
+        source = (CHECKER / "claims" / f"{kind.replace(' ', '_')}.py").read_bytes()
+        assert "Theorem" in ast.get_docstring(ast.parse(source))
+
+
+def test_a_certificate_shows_only_documented_attributes():
+    manual = (ROOT / "docs" / "certificates.md").read_text(encoding="utf-8")
+    public = [name for name in dir(eg.Certificate()) if not name.startswith("_")]
+    assert "claims" in public and [name for name in public if f".{name}" not in manual] == []
 
 
 def test_the_command_checks_without_site_packages():

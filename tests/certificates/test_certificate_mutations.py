@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import exact_gibbs as eg
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.certificate import check, check_claim
+from exact_gibbs.certificates.checker.limits import Malformed, Rejected
+from exact_gibbs.certificates.checker.schema import CLAIMS
 
 NUMBERS = ["0", "1", "2", "-1", "1/2", "1/4", "3/4", "r", "-r", "1 + r", "1 - r", "r**2", "1/r"]
 CHANGES = ["({}) + 1/1000", "({})*r", "-({})", "({})*(r/r)", "({}) + r*(2*r - 1)", "({})**2"]
@@ -49,7 +51,7 @@ def seeds():
 
 
 def without_spares(document):
-    model, _ = checker.check_claim(document, document["claims"][0])
+    model, _ = check_claim(document, document["claims"][0])
     kernels = {name: document["kernels"][name] for name in model.kernels}
     targets = {name: document["targets"][name] for name in model.targets}
     return document | {"kernels": kernels, "targets": targets, "omitted": [], "notes": []}
@@ -57,8 +59,8 @@ def without_spares(document):
 
 def accepted(document):
     try:
-        checker.check(json.dumps(document).encode())
-    except (checker.Rejected, checker.Malformed):
+        check(json.dumps(document).encode())
+    except (Rejected, Malformed):
         return False
     return True
 
@@ -89,7 +91,7 @@ def mutate(document, chance):
 
 def test_the_seeds_are_true_and_of_every_kind():
     claims = [document["claims"][0] for document in seeds()]
-    assert {claim["claim"] for claim in claims} == set(checker.CLAIMS)
+    assert {claim["claim"] for claim in claims} == set(CLAIMS)
     assert sum(claim.get("method") == "local" for claim in claims) > 10
     assert all(meaning.is_true(document, document["claims"][0]) for document in seeds())
 

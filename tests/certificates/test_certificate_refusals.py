@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import exact_gibbs as eg
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker import limits
+from exact_gibbs.certificates.checker.certificate import main
 
 ROOT = Path(__file__).parents[2]
 TWO_SPINS = "proofs/certificates/two_spins.json"
@@ -34,7 +35,7 @@ def check(tmp_path, capsys):
     def run(document):
         path = tmp_path / "certificate.json"
         path.write_bytes(document if type(document) is bytes else json.dumps(document).encode())
-        status = checker.main([str(path)])
+        status = main([str(path)])
         out, err = capsys.readouterr()
         assert bool(out) == (status == 0) != bool(err)
         return status, out + err
@@ -233,7 +234,7 @@ def test_a_mode_out_of_shape_is_malformed(check, item):
     ids=lambda data: ascii(data)[:20],
 )
 def test_a_file_that_is_no_certificate_is_malformed(check, data):
-    padded = json.dumps(read()).encode() + b" " * checker.MOST_BYTES * (data is None)
+    padded = json.dumps(read()).encode() + b" " * limits.MOST_BYTES * (data is None)
     assert check(padded if data is None else data)[0] == 2
 
 
@@ -273,12 +274,12 @@ def test_work_is_limited(check, monkeypatch):
         parts = [f"power {k - 1}" if k else "systematic"] * 2
         document["kernels"][f"power {k}"] = {"kind": "sequence", "parts": parts}
     document["claims"][0]["kernel"] = "power 59"
-    monkeypatch.setattr(checker, "MOST_WORK", 10**5)
+    monkeypatch.setattr(limits, "MOST_WORK", 10**5)
     status, text = check(document)
     assert status == 2 and "limit on work" in text
 
 
 def test_a_missing_file_or_argument_is_an_error(tmp_path):
-    assert checker.main([str(tmp_path / "none.json")]) == 2
-    assert checker.main([str(tmp_path)]) == 2
-    assert checker.main([]) == 2
+    assert main([str(tmp_path / "none.json")]) == 2
+    assert main([str(tmp_path)]) == 2
+    assert main([]) == 2

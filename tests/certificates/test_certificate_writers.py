@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import exact_gibbs as eg
 from exact_gibbs import comparison, models
-from exact_gibbs.certificates import checker
+from exact_gibbs.certificates.checker.arithmetic import ONE
+from exact_gibbs.certificates.checker.certificate import check_claim
 from exact_gibbs.sampler import from_sampler
 from exact_gibbs.text import typeset
 
@@ -72,9 +73,9 @@ def test_the_checker_rebuilds_the_same_kernel_and_confirms_every_verdict(kernel)
         for name, verdict in zip(["invariant", "reversible", "ergodic"], result.verdicts)
     ]
     assert kinds(certificate, "k")[:3] == expected
-    model, _ = checker.check_claim(json.loads(certificate.text()), certificate.claims[0])
+    model, _ = check_claim(json.loads(certificate.text()), certificate.claims[0])
     for x in kernel.states:
-        row = model.kernels["k"].apply({tuple(map(str, x)): checker.ONE})
+        row = model.kernels["k"].apply({tuple(map(str, x)): ONE})
         exact = {tuple(map(str, y)): kernel.probability(x, y) for y in kernel.states}
         assert row == {y: oracle.fraction(p) for y, p in exact.items() if p}
 
@@ -87,7 +88,7 @@ def test_closed_forms_are_certified(table, scan):
     assert kinds(certificate) == ["closed form"]
     if all(weights.values()):  # local terms give the same sequence
         local = {"method": "local", "because": "dimension", "vector_recurrence": []}
-        checker.check_claim(json.loads(certificate.text()), certificate.claims[0] | local)
+        check_claim(json.loads(certificate.text()), certificate.claims[0] | local)
     if "sqrt" not in certificate.check():
         assert meaning.is_true(json.loads(certificate.text()), certificate.claims[0])
 
