@@ -43,6 +43,7 @@ from exact_gibbs.analysis.spectral.spectra import relaxation_time as relaxation_
 from exact_gibbs.analysis.spectral.spectra import spectral_gap as spectral_gap
 from exact_gibbs.analysis.spectral.spectra import spectral_gap_bounds as spectral_gap_bounds
 from exact_gibbs.analysis.spectral.spectra import spectrum as spectrum
+from exact_gibbs.budget import Budget as Budget
 from exact_gibbs.certificates.writer import Certificate as Certificate
 from exact_gibbs.certificates.writer import CertificateError as CertificateError
 from exact_gibbs.certificates.writer import certify as certify

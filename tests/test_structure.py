@@ -10,7 +10,7 @@ import exact_gibbs as eg
 
 PACKAGE = Path(eg.__file__).parent
 LAYERS = [
-    {"errors", "limits", "__version__"},
+    {"errors", "limits", "budget", "__version__"},
     {"text"},
     {"algebra"},
     {"markov"},

@@ -15,10 +15,10 @@ from flint import arb, ctx
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.operators import Operator, scalars_of
-from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.quantity import needs_values, read_digits, to_digits
+from exact_gibbs.algebra.scalars.conversion import names_of, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
-from exact_gibbs.analysis.numeric import names_of, needs_values, to_digits
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
@@ -30,19 +30,8 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import (
-    closed_laws,
-    components_of,
-    require_kernel,
-)
-from exact_gibbs.markov.absorption import (
-    closed_classes,
-    divided,
-    enclosed_until_exit,
-    exit_chances,
-    transient_states,
-    until_exit,
-)
+from exact_gibbs.kernels.reference import chain_of, require_kernel
+from exact_gibbs.markov.absorption import divided, enclosed_until_exit, exit_chances, until_exit
 from exact_gibbs.markov.classes import digraph
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.space import State
@@ -206,6 +195,7 @@ def hitting_time_bounds(
     def ball(place: int) -> arb:
         return balls(ctx.prec)[place]
 
+    digits = read_digits(digits)
     return {state: to_digits(partial(ball, k), digits) for k, state in enumerate(kernel.states)}
 
 
@@ -239,9 +229,9 @@ def absorption(kernel: Kernel) -> Absorption:
 
 def _absorption(kernel: Kernel) -> Absorption:
     operator, states = kernel.chain.operator, kernel.states
-    parts = components_of(kernel)
-    classes = closed_classes(parts)
-    passing, times = transient_states(parts), np.zeros(len(states), dtype=object)
+    parts = chain_of(kernel).classes
+    classes = parts.closed_members
+    passing, times = parts.transient, np.zeros(len(states), dtype=object)
     times[passing] = _exit_times(operator, passing)
     chances = exit_chances(operator, passing, classes)
     return Absorption(
@@ -261,8 +251,8 @@ class _Visits:
                 f"an exact inverse on {size:,} states is past the limit of "
                 f"{limits.INVERSE_STATES:,}; use hitting_times for one event"
             )
-        self.size, self.passing = size, transient_states(components_of(kernel))
-        self.laws = [(own, objects(law.scalars())) for own, law in closed_laws(kernel)]
+        self.size, self.passing = size, chain_of(kernel).classes.transient
+        self.laws = [(own, objects(law.scalars())) for own, law in chain_of(kernel).closed_laws]
 
     @cached_property
     def counts(self) -> Array:
@@ -348,10 +338,10 @@ def kemeny_constant(kernel: Kernel) -> sp.Expr:
 
 
 def _kemeny_constant(kernel: Kernel) -> sp.Expr:
-    parts = components_of(kernel)
+    parts = chain_of(kernel).classes
     if parts.closed.sum() > 1:
         return sp.oo
-    if len(passing := transient_states(parts)):
+    if len(passing := parts.transient):
         raise KernelError(
             f"({kernel.space.show(kernel.states[passing[0]])}) is transient, so the time depends "
             "on the start and is no constant; use passage_times"

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
@@ -22,16 +21,10 @@ from exact_gibbs.analysis.special_cases import (
     exceptions_to,
     value_by_cases,
 )
-from exact_gibbs.errors import KernelError, ModelError, TooLargeError
-from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, check_same_space
-from exact_gibbs.kernels.reference import (
-    chain_on,
-    closed_laws,
-    components_of,
-    critical_values,
-    members,
-    require_kernel,
-)
+from exact_gibbs.errors import KernelError, TooLargeError
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import chain_from, chain_of, critical_values, require_kernel
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.targets.functions import pinned
 from exact_gibbs.targets.observables import Fixed, observe
 from exact_gibbs.targets.space import State, States
@@ -57,30 +50,19 @@ class CommunicatingClass:
         return f"<{kind} class of {len(self.states)}: {shown}; period {self.period}{mass}>"
 
 
-def read_start(kernel: Kernel, start: Any) -> tuple[Step, Vector]:
-    """The kernel's chain, widened if the start lies outside it, and the start as a law on it."""
-    chain = require_kernel(kernel).chain
-    if isinstance(start, Target):
-        check_same_space(kernel.space, start.space)
-        codes = start.support.codes
-    elif start is None:
-        raise ModelError("give a start: a state, or a Target to draw it from")
-    else:
-        codes = kernel.space.listed([kernel.space.code(start)]).codes
-    if (states := chain.states.plus(codes)) is not chain.states:
-        chain = kernel.closed_over(states)
-    if isinstance(start, Target):
-        return chain, start.law_on(chain.states)
-    point = np.zeros(len(chain.states), dtype=object)
-    point[chain.states.find(codes)] = 1
-    return chain, Vector(point)
+def read_start(kernel: Kernel, start: Any) -> tuple[Chain[States], Vector]:
+    """The kernel's chain from a start, and the start as a law on it."""
+    chain = chain_from(kernel, start)
+    assert isinstance(chain.start, Vector)
+    return chain, chain.start
 
 
 def read_system(kernel: Kernel, observable: Any, start: Any) -> tuple[Vector, Operator, Vector]:
     """(μ, M, f) with E[observable after n steps] = μ Mⁿ f, on local terms if they are fewer."""
     if (system := local_system(require_kernel(kernel), observable, start)) is not None:
         return system
-    (operator, states), law = read_start(kernel, start)
+    started, law = read_start(kernel, start)
+    operator, states = started.operator, started.states
     return law, operator, observe(observable, states, kernel.domain)
 
 
@@ -144,7 +126,8 @@ def law(kernel: Kernel, start: Any, steps: int) -> dict[State, sp.Expr]:
 
     def derive(fixing: Fixing) -> Formulas:
         chain, origin = fixing.kernel(require_kernel(kernel)), fixing.start(start)
-        (operator, states), first = read_start(chain, origin)
+        started, first = read_start(chain, origin)
+        operator, states = started.operator, started.states
         masses = by_state(states, advance(operator, first, read_steps(steps), forward=True))
         return Formulas(masses, domain_from(chain, origin), critical_values(chain, graph=False))
 
@@ -196,7 +179,7 @@ def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
 
 def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingClass]:
     """The classes of the chain on any target, with their masses under it."""
-    parts, states = components_of(kernel, target), chain_on(kernel, target).states
+    parts, states = chain_of(kernel, target).classes, chain_of(kernel, target).states
     masses: list[Any] = [None] * len(parts.closed)
     if target is not None:
         pi = target.law_on(states)
@@ -204,7 +187,7 @@ def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingCl
     listed = states.tuples()
     return [
         CommunicatingClass(tuple(listed[i] for i in own.tolist()), bool(closed), int(period), mass)
-        for own, closed, period, mass in zip(members(parts), parts.closed, parts.periods, masses)
+        for own, closed, period, mass in zip(parts.members, parts.closed, parts.periods, masses)
     ]
 
 
@@ -231,4 +214,7 @@ def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
 
 
 def _stationary_laws(kernel: Kernel) -> list[dict[State, sp.Expr]]:
-    return [by_state(kernel.chain.states.take(own), values) for own, values in closed_laws(kernel)]
+    return [
+        by_state(kernel.chain.states.take(own), values)
+        for own, values in chain_of(kernel).closed_laws
+    ]

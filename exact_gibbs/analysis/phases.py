@@ -29,7 +29,8 @@ def stages(kernel: Kernel, states: States, record: Any) -> list[Step]:
     if len(recorded(kernel, record)) > 1 and isinstance(kernel, Composition):
         *early, last = kernel.steps(states)
     else:
-        early, last = [], kernel.chain if states is kernel.chain.states else kernel.step(states)
+        is_listed = states is kernel.chain.states
+        early, last = [], Step(kernel.chain.operator, states) if is_listed else kernel.step(states)
     return [*early, Step(last.into(states), states)]
 
 

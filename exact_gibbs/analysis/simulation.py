@@ -15,11 +15,11 @@ import numpy as np
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import to_floats
-from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.quantity import needs_values
+from exact_gibbs.algebra.scalars.conversion import Scalar, names_of
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.analysis.laws import read_steps
-from exact_gibbs.analysis.numeric import names_of, needs_values
 from exact_gibbs.analysis.phases import observed_on, recorded
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
 from exact_gibbs.kernels.kernel import Composition, Kernel, check_same_space
@@ -184,7 +184,7 @@ def _local_law(update: Update, ranks: list[int]) -> tuple[list[float], list[tupl
 
 def _whole_law(kernel: Kernel, ranks: list[int]) -> tuple[list[float], list[tuple[int, ...]]]:
     space = kernel.space
-    row = kernel.row(space.state(space.pack(ranks)))
+    row = kernel.moves(space.state(space.pack(ranks)))
     return _thresholds(row.values()), space.listed(list(row)).ranks()
 
 
@@ -195,7 +195,9 @@ def _draw_starts(start: Target, runs: int, generator: np.random.Generator) -> Ar
     columns = []
     for group in groups:
         own = start.part(group, start.touching(group)) if len(groups) > 1 else start
-        drawn = np.searchsorted(_thresholds(own.law.scalars()), generator.random(runs), "right")
+        drawn = np.searchsorted(
+            _thresholds(own.law_vector.scalars()), generator.random(runs), "right"
+        )
         columns += [own.support.column(i)[drawn] for i in range(len(group))]
     return np.stack(columns, axis=1)
 
@@ -234,7 +236,7 @@ def _run_together(
     for time, (part, thresholds) in zip(range(1, len(codes)), cycle(tables)):
         here = codes[time - 1]
         for code in np.unique(here[np.isnan(thresholds[0, here])]).tolist():
-            row = part.row(space.state(code))
+            row = part.moves(space.state(code))
             thresholds[:-1, code] = _thresholds(row.get(end, ZERO) for end in range(size))
             thresholds[-1, code] = 1
         codes[time] = (thresholds.take(here, axis=1) <= generator.random(len(here))).sum(axis=0)

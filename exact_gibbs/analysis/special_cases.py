@@ -41,7 +41,7 @@ from exact_gibbs.errors import (
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import (
     Unlocated,
-    components_of,
+    chain_of,
     critical_values,
     followed,
     special_values,
@@ -249,7 +249,7 @@ def critical_for_classes(kernel: Kernel) -> list[Scalar]:
 
 def _keeps_its_classes(kernel: Kernel) -> bool:
     """Whether all classes are closed, and are connected by transitions that never vanish."""
-    operator, parts = kernel.chain.operator, components_of(kernel)
+    operator, parts = kernel.chain.operator, chain_of(kernel).classes
     if not parts.closed.all():
         return False
     rows, columns, values = operator.entries()

@@ -31,7 +31,7 @@ from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.local import Update
-from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, members, reference
+from exact_gibbs.kernels.reference import chain_of, reference
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.functions import is_formula, scope, summands, tabulate
@@ -111,7 +111,8 @@ def invariance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
         inflow = sum((share * _inflow(part, target, ranks) for part, share in parts), ZERO)
     else:
         _check_listable(target)
-        operator, states = chain_on(kernel, target)
+        chain = chain_of(kernel, target)
+        operator, states = chain.operator, chain.states
         inflow = operator.push(target.law_on(states))[states.index(y)] * target.weights.total()
     sides = subject.sides(inflow, target.weight_at(ranks))
     yield {"claim": "not invariant", **subject.names, "state": subject.state(y), **sides}
@@ -142,7 +143,7 @@ def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     kernel = subject.kernel
     target, scale = subject.target or reference(kernel), ONE
     if subject.target is None:
-        subject.names["target"] = subject.encoder.law(target.support, target.law.scalars())
+        subject.names["target"] = subject.encoder.law(target.support, target.law_vector.scalars())
         scale = target.weights.total()
     if verdict.witness is None:
         yield from _proofs("reversible", subject, target, verdict)
@@ -158,8 +159,8 @@ def ergodicity(subject: Subject, verdict: Verdict) -> Iterator[Json]:
         yield from _proofs("ergodic", subject, subject.target, verdict)
         return
     if subject.target is None:
-        classes = components_of(subject.kernel)
-        closed_class = next(compress(members(classes), classes.closed))
+        classes = chain_of(subject.kernel).classes
+        closed_class = next(compress(classes.members, classes.closed))
         state = subject.state(subject.kernel.chain.states[closed_class[0]])
     else:
         state = subject.encoder.state(subject.target.extend({}) or ())
@@ -173,10 +174,10 @@ def stationary_laws(subject: Subject) -> Iterator[Json]:
     """The law of each closed class that the support leads to."""
     kernel, target, encoder = subject.kernel, subject.target, subject.encoder
     _check_listable(target or kernel.base)
-    states = chain_on(kernel, target).states
+    states = chain_of(kernel, target).states
     laws = [
         encoder.rows(encoder.variables, zip(states.take(closed_class).ranks(), law.scalars()))
-        for closed_class, law in closed_laws(kernel, target)
+        for closed_class, law in chain_of(kernel, target).closed_laws
     ]
     yield {"claim": "stationary laws", **subject.names, "laws": laws}
 
@@ -223,7 +224,8 @@ def _systems(
     if not has_zeros and (system := local_system(kernel, observable, start)) is not None:
         yield "local", system
     _check_listable(kernel.base)
-    (operator, states), law = read_start(kernel, start)
+    started, law = read_start(kernel, start)
+    operator, states = started.operator, started.states
     yield "enumeration", (law, operator, observe(observable, states, kernel.domain))
 
 

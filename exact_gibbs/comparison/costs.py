@@ -40,7 +40,7 @@ def _priced(kernel: Kernel, prices: Mapping[frozenset[str], Scalar]) -> Scalar |
             shares = list(node.weights)
         elif isinstance(node, Adaptive):
             columns = zip(*(node.known[state] for state in node.base.states))
-            shares = [node.base.law.dot(Vector.of(column)) for column in columns]
+            shares = [node.base.law_vector.dot(Vector.of(column)) for column in columns]
         elif isinstance(node, Update) and not isinstance(node, Explicit):
             names = frozenset(node.space.names[i] for i in node.block)
             singles = (prices.get(frozenset({name}), ONE) for name in names)

@@ -22,7 +22,7 @@ from exact_gibbs.comparison.standings import same_target, standing
 from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
-from exact_gibbs.kernels.reference import chain_on, components_of, critical_values, edges, reference
+from exact_gibbs.kernels.reference import chain_of, critical_values, edges, reference
 from exact_gibbs.markov.absorption import divided
 from exact_gibbs.markov.gap_reversible import balanced_entries
 from exact_gibbs.markov.stationary import keeps
@@ -80,7 +80,8 @@ def _pair(first: Kernel, second: Kernel, domain: Domain) -> _Pair:
         raise KernelError("the kernels have different targets; an order compares two for one law")
     operators = []
     for kernel in (first, second):
-        operator, states = chain_on(kernel, target)
+        chain = chain_of(kernel, target)
+        operator, states = chain.operator, chain.states
         kept = keeps(operator, target.law_on(states))
         if not kept and invariance(kernel, target).status != "approximate":
             raise KernelError(f"{kernel.name} does not keep its target; see prover.invariance")
@@ -155,10 +156,10 @@ def _variance_form(operator: Operator, pi: Array) -> Array:
 
 
 def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
-    law, domain = pair.target.law, pair.domain
+    law, domain = pair.target.law_vector, pair.domain
     pi, costs = objects(law.scalars()), [k.work if equal_cost else ONE for k in pair.kernels]
     for kernel, cost in zip(pair.kernels, costs):
-        if len(components_of(kernel, pair.target).closed) > 1:
+        if len(chain_of(kernel, pair.target).classes.closed) > 1:
             raise KernelError(f"{kernel.name} is reducible, so some of its variances are infinite")
         if not cost:
             raise KernelError(f"{kernel.name} states no cost; give one, or leave out equal_cost")

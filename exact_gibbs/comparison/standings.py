@@ -124,7 +124,7 @@ def same_target(first: Target, second: Target) -> bool:
         return True
     if first.states != second.states:
         return False
-    if not (first.law - second.law).numerators.any():
+    if not (first.law_vector - second.law_vector).numerators.any():
         return True
     return bool(first.rounding or second.rounding) and invariance(_redraw(first), second).holds
 

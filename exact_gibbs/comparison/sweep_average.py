@@ -67,7 +67,7 @@ def sweep_vs_average(target: Target, updates: Any = None) -> Difference | None:
         return found
     support = target.support
     for start in support.codes.tolist():
-        left, right = sweep.row(space.state(start)), average.row(space.state(start))
+        left, right = sweep.moves(space.state(start)), average.moves(space.state(start))
         ends = space.listed(sorted(left.keys() | right.keys())).codes
         for end in ends[np.argsort(support.find(ends) < 0, kind="stable")].tolist():
             if (a := left.get(end, ZERO)) != (b := right.get(end, ZERO)):

@@ -130,7 +130,7 @@ def _same_kernel(first: Entrant, second: Entrant, measure: Measure) -> bool:
         return sign(a * factor - b) >= 0 and sign(b * factor - a) >= 0
 
     def rows_agree(state: object) -> bool:
-        left, right = one.row(state), other.row(state)
+        left, right = one.moves(state), other.moves(state)
         moves = (left.keys() | right.keys()) - {one.space.code(state)}
         return all(agree(left.get(end, ZERO), right.get(end, ZERO)) for end in moves)
 

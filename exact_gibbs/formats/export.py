@@ -28,7 +28,8 @@ def _entries(kernel: Kernel, convert: Callable[[Scalar], Any]) -> tuple[int, Arr
     """The size, and the non-zero entries by row and column. Each distinct one is converted once."""
     if not isinstance(kernel, Kernel):
         raise KernelError(f"expected a kernel such as random_scan(target), not {kernel!r:.60}")
-    operator, states = kernel.chain
+    chain = kernel.chain
+    operator, states = chain.operator, chain.states
     rows, columns, values = operator.entries()
     table = Table.of(values.numerators)
     converted = objects(convert(quotient(value, values.denominator)) for value in table.values)

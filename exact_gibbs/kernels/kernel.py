@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from exact_gibbs.algebra.scalars.conversion import Point, Scalar, rounding_of, s
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.targets.observables import Fixed
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target, check_names
@@ -112,12 +113,12 @@ class Kernel(latex.Typeset, ABC):
         return [n for n in self.nodes if not n.children and not isinstance(n, Composition)]
 
     @cached_property
-    def chain(self) -> Step:
-        """The square operator over the support, followed by the other states that it reaches."""
-        return self.closed_over(self.base.support)
+    def chain(self) -> Chain[States]:
+        """The chain on the support, followed by the other states that the kernel reaches."""
+        return self.closed_over(self.base.support, self.target)
 
-    def closed_over(self, states: States) -> Step:
-        """The square operator over these states and all that the kernel reaches from them."""
+    def closed_over(self, states: States, target: Target | None) -> Chain[States]:
+        """The chain on these states and all that the kernel reaches from them."""
         first = len(states)
         if first * len(self.leaves) > limits.TRANSITIONS // 2:
             raise TooLargeError(
@@ -128,7 +129,8 @@ class Kernel(latex.Typeset, ABC):
             step = self.step(states)
             wider = states if step.states is states else states.plus(step.states.codes)
             if wider is states:
-                return Step(step.into(states), states)
+                law = None if target is None else partial(target.law_on, states)
+                return Chain(step.into(states), states, self.domain, law)
             codes = np.concatenate((wider.codes[:first], np.sort(wider.codes[first:])))
             states = States(self.space, codes)
 
@@ -174,7 +176,7 @@ class Kernel(latex.Typeset, ABC):
         entries = sp.polys.matrices.DomainMatrix(cells, (size, size), sp.EXRAW)
         return sp.ImmutableMatrix._fromrep(entries)
 
-    def row(self, start: object) -> dict[int, Scalar]:
+    def moves(self, start: object) -> dict[int, Scalar]:
         """The probabilities of a step from a state, by the code of the next."""
         operator, ends = self.step(self.space.listed([self.space.code(start)]))
         _, columns, values = operator.entries()

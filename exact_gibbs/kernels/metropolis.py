@@ -125,7 +125,7 @@ def _kernel_law(kernel: Kernel, block: Sequence[int]) -> Callable[[Context], Row
     @cache
     def law(context: Context) -> Row:
         here = space.listed([space.pack(context)])
-        row = kernel.row(here[0])
+        row = kernel.moves(here[0])
         ends = space.listed(list(row))
         if (ends.project(others) != here.project(others)).any():
             raise KernelError("the proposal changes variables outside the block; name them too")

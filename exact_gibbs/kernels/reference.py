@@ -1,7 +1,7 @@
 """The law that questions about a kernel refer to, and the values at which a kernel changes form."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,12 +18,18 @@ from exact_gibbs.algebra.scalars.conversion import (
 )
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, key
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
-from exact_gibbs.errors import AssumptionError, FormulaError, KernelError, UndecidedError
-from exact_gibbs.kernels.kernel import Kernel, Step
-from exact_gibbs.markov.classes import Components, components
-from exact_gibbs.markov.stationary import keeps, restricted, stationary
+from exact_gibbs.algebra.scalars.vectors import Table, Vector
+from exact_gibbs.errors import (
+    AssumptionError,
+    FormulaError,
+    KernelError,
+    ModelError,
+    UndecidedError,
+)
+from exact_gibbs.kernels.kernel import Kernel, check_same_space
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.targets.factors import Factor, Potential
+from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
 T = TypeVar("T")
@@ -35,60 +41,42 @@ def require_kernel(kernel: object) -> Kernel:
     return kernel
 
 
-def _remembered(kernel: Kernel, what: str, target: Target | None, make: Callable[[], T]) -> T:
-    mark = (what, target or kernel.base)
-    if mark not in kernel.memo:
-        kernel.memo[mark] = make()
-    found: T = kernel.memo[mark]
-    return found
+def chain_of(kernel: Kernel, target: Target | None = None) -> Chain[States]:
+    """The chain on the support of any target, by default the kernel's, and all that it reaches."""
+    if target is None or target is require_kernel(kernel).base:
+        return require_kernel(kernel).chain
+    if ("chain", target) not in kernel.memo:
+        kernel.memo["chain", target] = kernel.closed_over(target.support, target)
+    chain: Chain[States] = kernel.memo["chain", target]
+    return chain
 
 
-def chain_on(kernel: Kernel, target: Target | None) -> Step:
-    """The chain over the support of any target, and what the kernel reaches from it."""
-    if target is None or target is kernel.base:
-        return kernel.chain
-    return _remembered(kernel, "chain", target, lambda: kernel.closed_over(target.support))
-
-
-def components_of(kernel: Kernel, target: Target | None = None) -> Components:
-    """The communicating classes of that chain."""
-    return _remembered(kernel, "classes", target, lambda: components(chain_on(kernel, target)[0]))
-
-
-def members(parts: Components) -> list[Array]:
-    """The states of each class, in increasing order."""
-    order = np.argsort(parts.labels, kind="stable")
-    return np.split(order, np.cumsum(np.bincount(parts.labels))[:-1])
-
-
-def closed_laws(kernel: Kernel, target: Target | None = None) -> list[tuple[Array, Vector]]:
-    """For each closed class, its places among the chain's states and its stationary law."""
-
-    def laws() -> Iterator[tuple[Array, Vector]]:
-        operator, states = chain_on(kernel, target)
-        parts = components_of(kernel, target)
-        pi = (target or kernel.base).law_on(states)
-        invariant = not kernel.space.bare and keeps(operator, pi)
-        for own, closed in zip(members(parts), parts.closed):
-            if closed and invariant and pi.numerators[own].any():
-                yield own, Vector(pi.numerators[own]).normalised()
-            elif closed:
-                yield own, stationary(restricted(operator, own))
-
-    return _remembered(kernel, "laws", target, lambda: list(laws()))
+def chain_from(kernel: Kernel, start: Any) -> Chain[States]:
+    """The kernel's chain from a state or a `Target`, widened if that lies outside it."""
+    chain, domain = chain_of(kernel), kernel.domain
+    if isinstance(start, Target):
+        check_same_space(kernel.space, start.space)
+        codes, domain = start.support.codes, domain.join(start.domain)
+    elif start is None:
+        raise ModelError("give a start: a state, or a Target to draw it from")
+    else:
+        codes = kernel.space.listed([kernel.space.code(start)]).codes
+    if (states := chain.states.plus(codes)) is not chain.states:
+        chain = kernel.closed_over(states, kernel.target)
+    if isinstance(start, Target):
+        return chain.starting(start.law_on(chain.states), domain)
+    point = np.zeros(len(chain), dtype=object)
+    point[chain.states.find(codes)] = 1
+    return chain.starting(Vector(point))
 
 
 def reference(kernel: Kernel) -> Target:
     """The kernel's target; for a bare matrix, its stationary law, which must be unique."""
     if require_kernel(kernel).target is not None:
         return kernel.base
-    if (count := int(components_of(kernel).closed.sum())) > 1:
-        raise KernelError(
-            f"the matrix has {count} closed classes, so its stationary law is not unique; "
-            "give a target"
-        )
-    ((own, law),) = closed_laws(kernel)
-    potential = Potential(kernel.chain.states.take(own), Table.of(law.numerators))
+    masses = kernel.chain.law.numerators
+    ((places, _),) = kernel.chain.closed_laws
+    potential = Potential(kernel.chain.states.take(places), Table.of(masses[places]))
     return Target.of(kernel.space, [Factor((0,), potential)], kernel.domain)
 
 

@@ -20,7 +20,8 @@ def time_reversal(kernel: Kernel) -> Kernel:
     True
     """
     target = reference(kernel)
-    operator, states = kernel.chain
+    chain = kernel.chain
+    operator, states = chain.operator, chain.states
     weights = target.law_on(states).numerators
     if not weights.all():
         raise KernelError(

@@ -225,7 +225,7 @@ def _mix(parts: list[Kernel], weights: Any, base: Target, assume: Any, name: str
             raise KernelError(f"the scan weights at {state} need further assumptions; state them")
         return known.get(state) or row
 
-    shares = [base.law.dot(Vector.of(column)) for column in zip(*known.values())]
+    shares = [base.law_vector.dot(Vector.of(column)) for column in zip(*known.values())]
     fields |= {"domain": domain, "rounding": sum(roundings), "work": _work(parts, shares)}
     return Adaptive(**fields, parts=tuple(parts), weights_at=weights_at, known=dict(known))
 

@@ -59,14 +59,6 @@ def exit_chances(operator: Operator, inside: Array, goals: Sequence[Array]) -> A
     return chances
 
 
-def closed_classes(parts: Components) -> list[Array]:
-    return [np.flatnonzero(parts.labels == k) for k in np.flatnonzero(parts.closed)]
-
-
-def transient_states(parts: Components) -> Array:
-    return np.flatnonzero(~parts.closed[parts.labels])
-
-
 def common_period(parts: Components) -> int:
     return lcm(*parts.periods[parts.closed].tolist())
 
@@ -86,7 +78,7 @@ def settled(operator: Operator, stride: int, laws: Vector) -> Settled:
         raise TooLargeError(f"the chain's period, {stride:,}, is too long to follow")
     power = Product([operator] * stride)
     parts = components(power)
-    classes, passing = closed_classes(parts), transient_states(parts)
+    classes, passing = parts.closed_members, parts.transient
     chances = np.array([laws.numerators[own].sum(axis=0) for own in classes], dtype=object)
     if len(classes) == 1:
         chances[0] = laws.numerators.sum(axis=0)

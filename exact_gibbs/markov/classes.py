@@ -1,6 +1,8 @@
 """Communicating classes and periods of an operator, from its layers and without its matrix."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +10,29 @@ from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.vectors import Array
 
 
-class Components(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Components:
     """Classes are numbered in order of their first state."""
 
     labels: Array
     closed: Array
     periods: Array
     """0 for a state that cannot return to itself."""
+
+    @cached_property
+    def members(self) -> list[Array]:
+        """The states of each class, in increasing order."""
+        order = np.argsort(self.labels, kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
+
+    @cached_property
+    def closed_members(self) -> list[Array]:
+        return [states for states, closed in zip(self.members, self.closed) if closed]
+
+    @property
+    def transient(self) -> Array:
+        """The states outside the closed classes."""
+        return np.flatnonzero(~self.closed[self.labels])
 
 
 def digraph(tails: Array, heads: Array, size: int) -> Any:

@@ -10,7 +10,7 @@ from exact_gibbs.algebra.scalars.conversion import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.metropolis import metropolis
-from exact_gibbs.kernels.reference import components_of
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.explanations import label, short
 from exact_gibbs.prover.temperature import tempering
 from exact_gibbs.targets.target import Target
@@ -115,16 +115,16 @@ def _accepted_ties(result: "Verification") -> Iterator[str]:
         if (fixed := _at_witness(result)) is None or len(fixed[1].space.names) < 2:
             return
         kernel, target, _ = fixed
-        classes = components_of(kernel, target).labels
+        classes = chain_of(kernel, target).classes.labels
         if not classes.any() or target.has_zeros:
             return
         for names in (target.space.names, target.space.names[::-1]):
             greedy, lazy = (
                 compose([metropolis(target, name, tie=tie) for name in names]) for tie in (1, "1/2")
             )
-            pairs = set(zip(classes.tolist(), components_of(greedy).labels.tolist()))
+            pairs = set(zip(classes.tolist(), chain_of(greedy).classes.labels.tolist()))
             is_same = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-            if is_same and not components_of(lazy).labels.any():
+            if is_same and not chain_of(lazy).classes.labels.any():
                 yield (
                     "Those are the classes of a Metropolis sweep in a fixed order, which is "
                     "reducible because ties are always accepted. Accept them with probability 1/2, "

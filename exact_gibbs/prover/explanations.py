@@ -12,8 +12,9 @@ from exact_gibbs.algebra.scalars.conversion import Point, Ratio, show_point, to_
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import UndecidedError
-from exact_gibbs.kernels.kernel import Kernel, Step
-from exact_gibbs.targets.space import Space, State
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.markov.chain import Chain
+from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.text import typeset
 
 LINES = 4
@@ -90,10 +91,15 @@ def total(terms: Sequence[str], count: int) -> str:
 
 
 def inflows(
-    chain: Step, law: Vector, pushed: Vector, ends: Iterable[int], rounded: bool, proved: bool
+    chain: Chain[States],
+    law: Vector,
+    pushed: Vector,
+    ends: Iterable[int],
+    rounded: bool,
+    proved: bool,
 ) -> Iterator[str]:
     """For each end y, the sum Σ π(x) K(x, y) written out, beside π(y). `pushed` is πK."""
-    operator, states = chain
+    operator, states = chain.operator, chain.states
 
     def written(end: int) -> str:
         if isinstance(law.denominator, Ratio) and len(law.denominator.numerator) > _NORMALISER:

@@ -15,7 +15,7 @@ from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_on, components_of
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.targets.target import Target
 
 _POWERS = np.geomspace(1e-3, 1e3, 60)
@@ -37,8 +37,9 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
     """How the log-weights are changed in the law of a kernel with no parameters, if by a factor."""
     from scipy.optimize import brentq
 
-    operator, states = chain_on(kernel, target)
-    if len(states) > len(target.support) or components_of(kernel, target).closed.sum() > 1:
+    chain = chain_of(kernel, target)
+    operator, states = chain.operator, chain.states
+    if len(states) > len(target.support) or chain_of(kernel, target).classes.closed.sum() > 1:
         return None
     weights = Table.of(target.law_on(states).numerators)
     levels = np.array([float(enclose(bounds(quotient(w, 1))[0]).log()) for w in weights.values])

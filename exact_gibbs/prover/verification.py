@@ -15,7 +15,7 @@ from exact_gibbs.analysis.laws import CommunicatingClass, by_state, classes_unde
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.explicit import Unknown
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
-from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, require_kernel
+from exact_gibbs.kernels.reference import chain_of, require_kernel
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.claims.balance import detailed_balance
 from exact_gibbs.prover.claims.ergodicity import ergodicity
@@ -135,8 +135,10 @@ class Verification(latex.Typeset):
         if self._fault is None:
             return None
         kernel, target = self._fault
-        states = chain_on(kernel, target).states
-        return [by_state(states.take(own), law) for own, law in closed_laws(kernel, target)]
+        states = chain_of(kernel, target).states
+        return [
+            by_state(states.take(own), law) for own, law in chain_of(kernel, target).closed_laws
+        ]
 
     @cached_property
     def bias(self) -> sp.Expr | None:
@@ -170,8 +172,8 @@ class Verification(latex.Typeset):
         if self.ergodicity.holds:
             return None
         kernel, target = self._fault[0], self._fault[1]
-        labels = components_of(kernel, target).labels
-        labels = labels[chain_on(kernel, target).states.find(target.support.codes)]
+        labels = chain_of(kernel, target).classes.labels
+        labels = labels[chain_of(kernel, target).states.find(target.support.codes)]
         if not (labels != labels[0]).any():
             return None
         return tuple(target.space.names[i] for i in connecting_block(target, labels))
@@ -202,7 +204,7 @@ class Verification(latex.Typeset):
         if not kernel.base.is_listable:
             return False
         with suppress(TooLargeError):
-            size = len(chain_on(kernel, target).states)
+            size = len(chain_of(kernel, target).states)
             is_invariant = bool(self.invariance) and self.real_run is None
             return is_invariant or size <= (16 if kernel.parameters else _EXACT_LAW)
         return False

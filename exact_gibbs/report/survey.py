@@ -16,7 +16,7 @@ import sympy as sp
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.operators import is_rational
 from exact_gibbs.algebra.scalars.conversion import show_point
-from exact_gibbs.analysis.averages.finite_runs import variances
+from exact_gibbs.analysis.averages import variances
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.analysis.mixing.conductance import conductance
 from exact_gibbs.analysis.mixing.coupling import coupon_collector, dobrushin
@@ -271,7 +271,7 @@ class Survey:
             if key.startswith("asymptotic"):
                 found = variances.asymptotic_variance_bounds(kernel, self.observable, record)
             else:
-                found = variances.autocorrelation_bounds(kernel, self.observable)
+                found = variances.autocorrelation_of(kernel, self.observable).bounds()
             if key == "effective_sample_size":
                 low, high = (1 / (end * kernel.cost) if end else sp.oo for end in found[::-1])
                 found = low, high

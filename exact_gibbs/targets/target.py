@@ -215,16 +215,16 @@ class Target(latex.Typeset):
         return product(self.factors, self.support)
 
     @cached_property
-    def law(self) -> Vector:
+    def law_vector(self) -> Vector:
         """The probabilities of the support."""
         return self.weights.normalised()
 
     def law_on(self, states: States) -> Vector:
         """The probabilities of any states."""
         if states is self.support:
-            return self.law
-        numerators = np.append(self.law.numerators, np.zeros(1, dtype=object))
-        return Vector(numerators[self.support.find(states.codes)], self.law.denominator)
+            return self.law_vector
+        numerators = np.append(self.law_vector.numerators, np.zeros(1, dtype=object))
+        return Vector(numerators[self.support.find(states.codes)], self.law_vector.denominator)
 
     def weight_at(self, ranks: Sequence[int]) -> Scalar:
         return prod((factor.at(ranks) for factor in self.factors), start=ONE)
@@ -247,7 +247,7 @@ class Target(latex.Typeset):
     @cached_property
     def pi(self) -> sp.ImmutableMatrix:
         """The probabilities of `states`, as a row."""
-        return sp.ImmutableMatrix([self.law.exprs()])
+        return sp.ImmutableMatrix([self.law_vector.exprs()])
 
     def probability(self, state: object) -> sp.Expr:
         """The probability of a state, given as a tuple or a dict by name."""
@@ -255,7 +255,7 @@ class Target(latex.Typeset):
 
     def mean(self, observable: Any) -> sp.Expr:
         """The expectation of an observable, which takes the forms of a weight."""
-        return to_sympy(self.law.dot(observe(observable, self.support, self.domain)))
+        return to_sympy(self.law_vector.dot(observe(observable, self.support, self.domain)))
 
     def subs(self, values: Mapping[Any, object] | None = None, /, **named: object) -> "Target":
         """The target at values of its parameters, which must lie in its domain."""

@@ -179,6 +179,12 @@ def decimal(value: sp.Expr, digits: int = 6) -> str:
     return source.replace("*I", r"\,i")
 
 
+def about(decimal: str) -> str:
+    """A decimal, marked as an approximation."""
+    source = re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", decimal)
+    return _ABOUT + source.replace("*I", r"\,i")
+
+
 def brief(value: sp.Expr, longest: int = typeset.LONGEST) -> str:
     """An exact value; a decimal for a number that is long, or is known only as a root."""
     if not value.is_number:

@@ -147,7 +147,7 @@ def test_a_parameter_called_z():
 
 def test_refusals():
     symbolic = eg.random_scan(models.two_spins())
-    with pytest.raises(eg.KernelError, match="give r a value"):
+    with pytest.raises(eg.KernelError, match="needs a value for r"):
         eg.spectral_gap_bounds(symbolic)
     with pytest.raises(eg.KernelError, match="digits"):
         eg.spectral_gap_bounds(symbolic.subs(r=0), 0)

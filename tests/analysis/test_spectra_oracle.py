@@ -124,9 +124,11 @@ def test_a_wrong_eigenvector_certifies_nothing(monkeypatch):
         yield values[-3] ** 2 - margin, vectors[:, -3:-2]
 
     kernel = eg.random_scan(disordered(5))
-    assert gap_reversible.reversible_gap(kernel.chain.operator, kernel.target.law, 30)
+    assert gap_reversible.reversible_gap(kernel.chain.operator, kernel.target.law_vector, 30)
     monkeypatch.setattr(gap_reversible, "_clusters", second_best)
-    assert gap_reversible.reversible_gap(kernel.chain.operator, kernel.target.law, 30) is None
+    assert (
+        gap_reversible.reversible_gap(kernel.chain.operator, kernel.target.law_vector, 30) is None
+    )
 
 
 @pytest.mark.parametrize("scan", SCANS)

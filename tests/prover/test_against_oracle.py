@@ -13,7 +13,7 @@ from oracle import fraction
 
 import exact_gibbs as eg
 from exact_gibbs import comparison, prover
-from exact_gibbs.analysis.closed_forms.closed_form import local_terms
+from exact_gibbs.analysis.closed_forms import local_terms
 from exact_gibbs.prover.locality import local
 
 

@@ -48,7 +48,7 @@ def test_the_law_after_each_phase_is_that_of_the_phases_so_far(weights, order):
     for done, phase in enumerate(sweep.phases * 2, 1):
         new = {}
         for state, p in law.items():
-            for code, q in phase.row(state).items():
+            for code, q in phase.moves(state).items():
                 end = target.space.state(code)
                 new[end] = new.get(end, 0) + p * sp.Rational(str(q))
         law = new

@@ -1,8 +1,9 @@
 """Rigorous enclosures (Arb balls) of exact numbers, and the signs that they decide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from math import prod
+from typing import TypeVar
 
 import sympy as sp
 from flint import arb, ctx, fmpq, fmpq_poly
@@ -12,6 +13,8 @@ from exact_gibbs.algebra.scalars.numbers import rational
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, used_variables
 from exact_gibbs.algebra.scalars.real_roots import real_root_balls
 from exact_gibbs.errors import FormulaError, UndecidedError
+
+T = TypeVar("T")
 
 PRECISIONS = (64, 256, 2048, 16384)
 
@@ -70,14 +73,23 @@ def real_roots(poly: fmpq_poly) -> list[arb]:
     return sorted(roots, key=lambda root: root.mid())
 
 
-def ball_sign(ball: Callable[[], arb], precisions: tuple[int, ...] = PRECISIONS) -> int | None:
-    """The sign of a number from ever finer balls around it; None if all of them hold zero."""
+def refine(attempt: Callable[[], T | None], precisions: Iterable[int] = PRECISIONS) -> T | None:
+    """The first result that is not None, as the working precision goes through these bits."""
     for bits in precisions:
         with ctx.workprec(bits):
-            found = ball()
-        if found > 0 or found < 0:
-            return 1 if found > 0 else -1
+            if (result := attempt()) is not None:
+                return result
     return None
+
+
+def ball_sign(ball: Callable[[], arb], precisions: Iterable[int] = PRECISIONS) -> int | None:
+    """The sign of a number from ever finer balls around it; None if all of them hold zero."""
+
+    def attempt() -> int | None:
+        value = ball()
+        return 1 if value > 0 else -1 if value < 0 else None
+
+    return refine(attempt, precisions)
 
 
 def sign_at(value: Scalar, point: Point | None = None) -> int | None:

@@ -239,3 +239,8 @@ def evaluate(poly: fmpq_mpoly, images: list[Any]) -> Any:
 def show_point(point: Point) -> str:
     """Parameter values as text, such as `r = 1/2`."""
     return ", ".join(f"{name} = {value}" for name, value in point.items())
+
+
+def names_of(values: Iterable[Scalar]) -> list[str]:
+    """The parameters of some values, in order."""
+    return sorted(frozenset().union(*map(parameters, values)))

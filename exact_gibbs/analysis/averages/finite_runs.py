@@ -90,7 +90,8 @@ def _general_error(
         raise KernelError(f"for a formula give steps=eg.n, not a symbol {steps} of your own")
     if steps is not n and not (steps := read_steps(steps)):
         raise KernelError("an average needs at least one step")
-    (operator, states), law = read_start(kernel, start)
+    started, law = read_start(kernel, start)
+    operator, states = started.operator, started.states
     law = advance(operator, law, read_steps(burn_in), forward=True)
     parts = stages(kernel, states, record)
     whole, *tables = observed_on(observable, kernel, [states, *(part.states for part in parts)])

@@ -5,26 +5,25 @@ the target's law if the kernel keeps it, and otherwise the one law that the kern
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.operators import Operator, Product, scalars_of
+from exact_gibbs.algebra.quantity import Quantity, needs_values, to_digits
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
-from exact_gibbs.algebra.scalars.conversion import Scalar, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Scalar, names_of, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.laws import fixed_question, pin
-from exact_gibbs.analysis.numeric import names_of, needs_values, to_digits
 from exact_gibbs.analysis.phases import form_of, observed_on, stages
 from exact_gibbs.analysis.special_cases import (
     Formulas,
@@ -34,34 +33,10 @@ from exact_gibbs.analysis.special_cases import (
 from exact_gibbs.analysis.spectral.rates import poles
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import closed_laws, require_kernel
+from exact_gibbs.kernels.reference import chain_of, require_kernel
 from exact_gibbs.markov.absorption import enclosed_sum, summed_orbit
-from exact_gibbs.markov.stationary import keeps
-from exact_gibbs.targets.space import States
 
-
-class Equilibrium(NamedTuple):
-    """The stationary chain, on the states of positive probability."""
-
-    states: States
-    law: Vector
-    classes: list[Array]
-
-
-def equilibrium(kernel: Kernel) -> Equilibrium:
-    operator, states = require_kernel(kernel).chain
-    laws = closed_laws(kernel)
-    if kernel.target is not None and keeps(operator, pi := kernel.base.law_on(states)):
-        return Equilibrium(states, pi, [own for own, _ in laws])
-    if len(laws) > 1:
-        cause = "has no target" if kernel.target is None else "does not keep its target"
-        raise KernelError(
-            f"{kernel.name} {cause} and has {len(laws):,} closed classes, so it has no one "
-            "stationary law; see stationary_laws"
-        )
-    ((own, law),) = laws
-    inside = states if len(own) == len(states) else states.take(own)
-    return Equilibrium(inside, law, [np.arange(len(own))])
+_SHORT_VARIANCE = 256  # states, up to which Poisson's equation is solved exactly in a moment
 
 
 def shifted(table: Table, mean: Scalar) -> Vector:
@@ -97,7 +72,8 @@ class _Records:
 
     @staticmethod
     def _made(kernel: Kernel, observable: Any, record: Any) -> "_Records":
-        states, law, classes = equilibrium(kernel)
+        chain = chain_of(kernel).in_equilibrium
+        states, law, classes = chain.states, chain.law, chain.classes.closed_members
         steps = stages(kernel, states, record)
         laws = [law]
         for step in steps[:-1]:
@@ -227,6 +203,45 @@ def asymptotic_variance_bounds(
     >>> [round(float(bound), 6) for bound in asymptotic_variance_bounds(scan, "s0")]
     [9.559856, 9.559856]
     """
+    return variance_of(kernel, observable, record).bounds(digits)
+
+
+def variance_of(kernel: Kernel, observable: Any, record: str = "step") -> Quantity:
+    """The asymptotic variance."""
+    return Quantity(
+        "the variance",
+        lambda: asymptotic_variance(kernel, observable, record),
+        lambda digits: _enclosed_variance(kernel, observable, record, digits),
+        chain_of(kernel).formula_length(_SHORT_VARIANCE),
+        list(kernel.domain.symbols),
+    )
+
+
+def autocorrelation_of(kernel: Kernel, observable: Any, record: str = "step") -> Quantity:
+    """The integrated autocorrelation time, in records."""
+    variance = variance_of(kernel, observable, record)
+
+    def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
+        low, high = variance.enclose(digits)
+        spread = _spread(_Records.of(kernel, observable, record))
+        least, most = map(sympy_rational, bounds(spread, 4 * digits + 24))
+        return low / most, high / least
+
+    exact = partial(autocorrelation_time, kernel, observable, record)
+    return replace(variance, name="the autocorrelation time", exact=exact, enclose=enclose)
+
+
+def sample_size_of(kernel: Kernel, observable: Any) -> Quantity:
+    """The effective sample size per update, of a kernel with a cost that is recorded each step."""
+    per_update = autocorrelation_of(kernel, observable).through(
+        lambda time: 1 / (time * kernel.cost) if time else sp.oo, "the effective sample size"
+    )
+    return replace(per_update, exact=partial(effective_sample_size, kernel, observable))
+
+
+def _enclosed_variance(
+    kernel: Kernel, observable: Any, record: str, digits: int
+) -> tuple[sp.Expr, sp.Expr]:
     records = _Records.of(kernel, observable, record)
     if records.series is None:
         if names := sorted(map(str, asymptotic_variance(kernel, observable, record).free_symbols)):
@@ -246,13 +261,6 @@ def _spread(records: _Records) -> Scalar:
             "the observable is constant, so its autocorrelation is 0/0; choose one that varies"
         )
     return variance
-
-
-def autocorrelation_bounds(kernel: Kernel, observable: Any) -> tuple[sp.Expr, sp.Expr]:
-    """Rigorous rational bounds on `autocorrelation_time`, in steps."""
-    low, high = asymptotic_variance_bounds(kernel, observable)
-    least, most = map(sympy_rational, bounds(_spread(_Records.of(kernel, observable, "step"))))
-    return low / most, high / least
 
 
 def _inflation(records: _Records) -> Scalar | None:

@@ -25,7 +25,7 @@ from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal, orbit
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form, piecewise
 from exact_gibbs.analysis.laws import pin, read_start, read_steps
-from exact_gibbs.analysis.mixing.distances import Approach
+from exact_gibbs.analysis.mixing.distances import chain_for_distance
 from exact_gibbs.analysis.phases import form_of, observed_on, stages
 from exact_gibbs.analysis.special_cases import Exceptions, show_exceptions
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
@@ -140,7 +140,11 @@ def _seen(kernel: Kernel, start: Any, phase: Any) -> tuple[Step, Vector, list[St
             f"phase must be a whole number from 0 to {len(kernel.phases)}, the updates in a step "
             f"of {kernel.name}, not {phase!r}"
         )
-    return chain, law, stages(kernel, chain.states, "update")[:phase] if phase else []
+    return (
+        Step(chain.operator, chain.states),
+        law,
+        stages(kernel, chain.states, "update")[:phase] if phase else [],
+    )
 
 
 def _mean_form(kernel: Kernel, observable: Any, start: Any, phase: int, power: int) -> ClosedForm:
@@ -278,8 +282,9 @@ def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm | SquaresForm:
     (1/16)**(n - 1)/4 for n >= 1; 5/3 at n = 0
     """
     start = pin(kernel, 0, start)[1]
-    (operator, states), first = read_start(kernel, start)
-    pi = Approach.of(kernel, start).pi
+    started, first = read_start(kernel, start)
+    operator, states = started.operator, started.states
+    pi = chain_for_distance(kernel, start).law
 
     def again(fixing: Fixing) -> Any:
         return chi_square_form(fixing.kernel(kernel), fixing.start(start))

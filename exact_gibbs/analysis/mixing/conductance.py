@@ -16,12 +16,10 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, largest, leaders, smallest
 from exact_gibbs.algebra.linalg.numerical import to_floats
-from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.conversion import names_of, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed
-from exact_gibbs.analysis.averages.variances import equilibrium
-from exact_gibbs.analysis.numeric import names_of
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
@@ -33,6 +31,7 @@ from exact_gibbs.analysis.spectral.spectra import spectral_gap_bounds
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.explicit import explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.markov import cuts
 from exact_gibbs.markov.stationary import keeps
 from exact_gibbs.targets.factors import Factor, Potential
@@ -189,7 +188,7 @@ def conductance(kernel: Kernel) -> Conductance:
     def figures(chain: Kernel, result: Conductance) -> Formulas:
         # The bottleneck and the other bounds follow from these while the states are the same.
         values = {"lower": result.lower, "upper": result.upper}
-        values["states"] = sp.Integer(len(equilibrium(chain).states))
+        values["states"] = sp.Integer(len(chain.chain.in_equilibrium))
         values["is bounded"] = sp.Integer(result.upper != 0)  # or else 1/(4Φ) divides by zero
         return Formulas(values, chain.domain, critical_for_classes(chain))
 
@@ -203,7 +202,8 @@ def conductance(kernel: Kernel) -> Conductance:
 
 
 def _conductance(kernel: Kernel) -> Conductance:
-    states, law, classes = equilibrium(kernel)
+    chain = chain_of(kernel).in_equilibrium
+    states, law, classes = chain.states, chain.law, chain.classes.closed_members
     if len(states) == 1:
         raise KernelError("the stationary chain has one state, so there is no set to leave")
     if len(states) > limits.CUT_STATES:
@@ -218,7 +218,8 @@ def _conductance(kernel: Kernel) -> Conductance:
     upper = as_sympy(ratio)
     lower = upper if lower is None else lower
     reversible = bool((flows.flows == flows.flows.T).all())
-    operator, every = kernel.chain
+    chain = kernel.chain
+    operator, every = chain.operator, chain.states
     invariant = kernel.target is None or keeps(operator, kernel.base.law_on(every))
     reasons = {
         "The kernel does not keep its target, so this refers to the law that it does keep.": (

@@ -4,8 +4,7 @@ For a law μ and the target π, total variation is ½ Σ |μ − π|, separation
 support, and chi-square is Σ (μ − π)²/π. A bare matrix is measured against its stationary law.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,11 @@ from flint import arb, ctx
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, half_norm, largest
-from exact_gibbs.algebra.linalg.operators import Operator, scalars_of
+from exact_gibbs.algebra.quantity import Quantity, to_digits
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Table, Vector, sum_by
-from exact_gibbs.analysis.laws import domain_from, read_start, read_steps
-from exact_gibbs.analysis.numeric import names_of, needs_values, to_digits
+from exact_gibbs.analysis.laws import read_steps
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     critical_for_classes,
@@ -28,9 +26,10 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.errors import KernelError, TooLargeError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import components_of, critical_values, reference, require_kernel
-from exact_gibbs.markov.classes import Components, components
-from exact_gibbs.markov.powers import BallWalk, ExactWalk, FloatWalk, Starts, columns, split
+from exact_gibbs.kernels.reference import chain_from, chain_of, critical_values, require_kernel
+from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.powers import BallWalk, FloatWalk, columns
+from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
 METRICS = ("tv", "separation", "chi-square")
@@ -38,61 +37,17 @@ _SPELLINGS = {"totalvariation": "tv", "sep": "separation"}
 _SPELLINGS |= dict.fromkeys(("chisquare", "chisquared", "chi2"), "chi-square")
 
 
-@dataclass(frozen=True, eq=False)
-class Approach:
-    """A chain, where it starts, and the law that it should approach."""
+def chain_for_distance(kernel: Kernel, start: Any) -> Chain[States]:
+    """From the start, or with none from each state in turn."""
+    return chain_of(kernel) if start is None else chain_from(kernel, start)
 
-    kernel: Kernel
-    operator: Operator
-    starts: Starts
-    pi: Vector
-    domain: Domain
 
-    @staticmethod
-    def of(kernel: Kernel, start: Any) -> "Approach":
-        target = reference(kernel)
-        if start is None:
-            chain = kernel.chain
-            starts: Starts = np.arange(len(chain.states))
-        else:
-            chain, starts = read_start(kernel, start)
-        domain = domain_from(kernel, start)
-        return Approach(kernel, chain.operator, starts, target.law_on(chain.states), domain)
-
-    @cached_property
-    def parts(self) -> Components:
-        is_own = self.operator is self.kernel.chain.operator
-        return components_of(self.kernel) if is_own else components(self.operator)
-
-    @cached_property
-    def parameters(self) -> list[str]:
-        values = scalars_of(self.operator) if self.domain.symbols else []
-        for law in (self.pi, self.starts) if self.domain.symbols else ():
-            if isinstance(law, Vector):
-                values += [quotient(v, law.denominator) for v in Table.of(law.numerators).values]
-        return names_of(values)
-
-    @property
-    def goal(self) -> Vector:
-        """The target as a column."""
-        return columns(self.pi, len(self.pi))
-
-    def among(self, chosen: Any) -> "Approach":
-        """With some of the starts."""
-        return (
-            self if isinstance(self.starts, Vector) else replace(self, starts=self.starts[chosen])
+def check_starts(chain: Chain[Any]) -> None:
+    if not isinstance(chain.starts, Vector) and len(chain.starts) ** 2 > limits.MATRIX_ENTRIES:
+        raise TooLargeError(
+            f"the worst of {len(chain.starts):,} starts needs a matrix past the limit of "
+            f"{limits.MATRIX_ENTRIES:,} entries; give a start"
         )
-
-    def check_starts(self) -> None:
-        if not isinstance(self.starts, Vector) and len(self.starts) ** 2 > limits.MATRIX_ENTRIES:
-            raise TooLargeError(
-                f"the worst of {len(self.starts):,} starts needs a matrix past the limit of "
-                f"{limits.MATRIX_ENTRIES:,} entries; give a start"
-            )
-
-    def laws(self, steps: int) -> list[Vector]:
-        """The exact law from each start."""
-        return split(ExactWalk(self.operator, self.starts).at(steps))
 
 
 def read_metric(metric: Any) -> str:
@@ -119,12 +74,12 @@ def measure(law: Vector, pi: Vector, metric: str, domain: Domain) -> Value:
     return quotient(sum(map(quotient, squares, table.values), ZERO) * scale, law.denominator) - 1
 
 
-def _contenders(approach: Approach, steps: int, metric: str) -> Approach:
+def _contenders(approach: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     """Drops the starts that floats, with their error bound, show not to be the worst."""
     walk = FloatWalk(approach.operator, approach.starts)
     if approach.parameters or walk.width == 1 or not walk.error(steps) < 1e-3:
         return approach
-    pi = walk.convert(approach.goal)
+    pi = walk.convert(columns(approach.law, len(approach)))
     if metric != "tv" and not pi.min() > 1e-100:
         return approach
     laws, slack = walk.at(steps), 2 * walk.error(steps)
@@ -136,10 +91,10 @@ def _contenders(approach: Approach, steps: int, metric: str) -> Approach:
     return approach.among(values >= values.max() - slack)
 
 
-def _balls(approach: Approach, steps: int, metric: str, bits: int) -> list[arb]:
+def _balls(approach: Chain[Any], steps: int, metric: str, bits: int) -> list[arb]:
     """A ball around the distance from each start; NaN where it may or may not be infinite."""
-    walk, inside = BallWalk(approach.operator, approach.starts, bits), approach.pi.numerators != 0
-    laws, pi = walk.at(steps), walk.convert(approach.goal)
+    walk, inside = BallWalk(approach.operator, approach.starts, bits), approach.law.numerators != 0
+    laws, pi = walk.at(steps), walk.convert(columns(approach.law, len(approach)))
     if metric == "tv":
         return walk.apart(laws, pi, steps)
     with ctx.workprec(bits):
@@ -154,11 +109,11 @@ def _balls(approach: Approach, steps: int, metric: str, bits: int) -> list[arb]:
         ]
 
 
-def _finalists(approach: Approach, steps: int, metric: str) -> Approach:
+def _finalists(approach: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     """The same with balls, where the distances are too small for floats and long to write out."""
     approach = _contenders(approach, steps, metric)
     for bits in (256, 4096) if 32 < steps < 10**5 and not approach.parameters else ():
-        if len(approach.pi) <= 128 and not isinstance(approach.starts, Vector):
+        if len(approach.law) <= 128 and not isinstance(approach.starts, Vector):
             balls = _balls(approach, steps, metric, bits) if len(approach.starts) > 4 else []
             if balls and all(ball.rel_accuracy_bits() > 64 for ball in balls):
                 with ctx.workprec(bits):
@@ -180,14 +135,29 @@ def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") 
     >>> distance(eg.systematic_scan(eg.models.two_spins(assume="0 < r < 1")), 2, (1, 1))
     r**3/2
     """
-    steps, metric = read_steps(steps), read_metric(metric)
+    return distance_of(kernel, steps, start, metric).exact()
 
+
+def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") -> Quantity:
+    """The distance to the target after some steps."""
+    steps, metric = read_steps(steps), read_metric(metric)
+    chain = chain_for_distance(kernel, start)
+    return Quantity(
+        "the distance",
+        lambda: _by_cases(kernel, steps, start, metric),
+        lambda digits: _enclosed(chain, steps, metric, digits),
+        chain.formula_length(limits.STATES),
+        chain.parameters,
+    )
+
+
+def _by_cases(kernel: Kernel, steps: int, start: Any, metric: str) -> sp.Expr:
     def derive(fixing: Fixing) -> Formulas:
         chain, origin = fixing.kernel(require_kernel(kernel)), fixing.start(start)
-        approach = Approach.of(chain, origin)
+        approach = chain_for_distance(chain, origin)
         value = _distance(approach, steps, metric)
         # Which states are reached, and the law that a bare matrix keeps, depend on the graph.
-        strays = not approach.pi.numerators.all()
+        strays = not approach.law.numerators.all()
         if chain.target is None and not strays:
             critical = critical_for_classes(chain)
         else:
@@ -199,13 +169,13 @@ def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") 
     return value_by_cases(derive)
 
 
-def _distance(approach: Approach, steps: int, metric: str) -> sp.Expr:
-    approach.check_starts()
+def _distance(approach: Chain[Any], steps: int, metric: str) -> sp.Expr:
+    check_starts(approach)
     try:
         laws = _finalists(approach, steps, metric).laws(steps)
     except TooLargeError as error:
         raise TooLargeError(f"{error}; distance_bounds gives rigorous digits instead") from None
-    values = [measure(law, approach.pi, metric, approach.domain) for law in laws]
+    values = [measure(law, approach.law, metric, approach.domain) for law in laws]
     if any(value is sp.oo for value in values):
         return sp.oo
     return as_sympy(largest(values, approach.domain))
@@ -223,10 +193,13 @@ def distance_bounds(
     >>> [round(float(bound), 8) for bound in distance_bounds(slow, 10**9)]
     [0.06766764, 0.06766764]
     """
-    steps, metric, approach = read_steps(steps), read_metric(metric), Approach.of(kernel, start)
-    if approach.parameters:
-        raise needs_values("a numerical distance", approach.parameters)
-    approach.check_starts()
+    return distance_of(kernel, steps, start, metric).bounds(digits)
+
+
+def _enclosed(
+    approach: Chain[Any], steps: int, metric: str, digits: int
+) -> tuple[sp.Expr, sp.Expr]:
+    check_starts(approach)
     approach = _contenders(approach, steps, metric)
 
     def worst() -> arb:

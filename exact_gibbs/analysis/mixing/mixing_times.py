@@ -10,18 +10,19 @@ from typing import Any
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.extremes import half_norm
+from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.scalars.balls import sign
 from exact_gibbs.algebra.scalars.conversion import Scalar, exact, parameters
 from exact_gibbs.algebra.scalars.vectors import Vector, objects
-from exact_gibbs.analysis.mixing.distances import Approach
+from exact_gibbs.analysis.mixing.distances import chain_for_distance, check_starts
 from exact_gibbs.analysis.mixing.noninvariant import first_dip
 from exact_gibbs.analysis.mixing.threshold import Gauge, mass_of
-from exact_gibbs.analysis.numeric import needs_values
 from exact_gibbs.analysis.spectral.rates import afresh
 from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import critical_values, edges
-from exact_gibbs.markov.absorption import closed_classes, common_period, settled
+from exact_gibbs.markov.absorption import common_period, settled
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import ExactWalk, columns, split
 from exact_gibbs.markov.stationary import keeps
 
@@ -61,7 +62,7 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
     >>> mixing_time(eg.from_matrix([[0, 1], [1, 0]]))
     oo
     """
-    approach, level = Approach.of(kernel, start), read_epsilon(epsilon)
+    approach, level = chain_for_distance(kernel, start), read_epsilon(epsilon)
     if sign(level - 1) >= 0:
         return sp.S.Zero
     found = _in_general(approach, level)
@@ -79,12 +80,12 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
     return found
 
 
-def _in_general(approach: Approach, level: Scalar) -> sp.Expr:
+def _in_general(approach: Chain[Any], level: Scalar) -> sp.Expr:
     """The mixing time wherever no weight or probability vanishes."""
-    invariant = keeps(approach.operator, approach.pi)
+    invariant = keeps(approach.operator, approach.law)
     if not isinstance(approach.starts, Vector) and _trapped(approach, level, invariant):
         return sp.oo
-    approach.check_starts()
+    check_starts(approach)
     if approach.parameters:
         return _for_all_values(approach, level)
     gauge = Gauge(approach, level)
@@ -94,20 +95,20 @@ def _in_general(approach: Approach, level: Scalar) -> sp.Expr:
     return sp.oo if found is None else sp.Integer(found)
 
 
-def _trapped(approach: Approach, level: Scalar, invariant: bool) -> bool:
+def _trapped(approach: Chain[Any], level: Scalar, invariant: bool) -> bool:
     """Whether some closed class, or some phase of its period, holds too little of the target."""
-    parts = approach.parts
+    parts = approach.classes
     return any(
-        approach.domain.signs(1 - level - mass_of(approach.pi, own) / (period if invariant else 1))
+        approach.domain.signs(1 - level - mass_of(approach.law, own) / (period if invariant else 1))
         == {1}
-        for own, period in zip(closed_classes(parts), parts.periods[parts.closed].tolist())
+        for own, period in zip(parts.closed_members, parts.periods[parts.closed].tolist())
     )
 
 
-def _for_all_values(approach: Approach, level: Scalar) -> sp.Expr:
+def _for_all_values(approach: Chain[Any], level: Scalar) -> sp.Expr:
     domain = approach.domain
-    for steps in range(_SYMBOLIC if len(approach.pi) <= 16 else 0):
-        distances = [half_norm(law - approach.pi, domain) for law in approach.laws(steps)]
+    for steps in range(_SYMBOLIC if len(approach.law) <= 16 else 0):
+        distances = [half_norm(law - approach.law, domain) for law in approach.laws(steps)]
         signs = [{-1, 1} if isinstance(d, sp.Basic) else domain.signs(d - level) for d in distances]
         if all(1 not in own for own in signs):
             return sp.Integer(steps)
@@ -116,9 +117,9 @@ def _for_all_values(approach: Approach, level: Scalar) -> sp.Expr:
     raise needs_values("the mixing time", approach.parameters)
 
 
-def _arrives(approach: Approach, level: Scalar) -> bool:
+def _arrives(approach: Chain[Any], level: Scalar) -> bool:
     """Whether a distance that never rises gets to the level from every start."""
-    parts, pi = approach.parts, approach.pi
+    parts, pi = approach.classes, approach.law
     period = common_period(parts)
     if parts.closed.sum() == period == 1 and level:
         return True

@@ -19,11 +19,10 @@ from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed
 from exact_gibbs.algebra.sequences.eventual_sign import positive_from
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.laws import advance
-from exact_gibbs.analysis.mixing.distances import Approach
 from exact_gibbs.analysis.mixing.threshold import Gauge, indicator
 from exact_gibbs.errors import UndecidedError
-from exact_gibbs.kernels.reference import closed_laws
 from exact_gibbs.markov.absorption import common_period, settled
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import ExactWalk
 from exact_gibbs.markov.stationary import restricted, stationary
 
@@ -42,7 +41,7 @@ class _Fate:
         for own, chance in zip(classes, chances):
             if chance.any():
                 self.limits[own] = np.outer(law_on(self.power, tuple(own.tolist())), chance)
-        seen = [half_norm(Vector(own) - approach.pi, approach.domain) for own in self.limits.T]
+        seen = [half_norm(Vector(own) - approach.law, approach.domain) for own in self.limits.T]
         self.margins = [distance - gauge.level for distance in seen]
         self.sides = list(map(sign, self.margins))
         self._limits = cache(lambda walk: walk.convert(Vector(self.limits)))
@@ -67,7 +66,7 @@ class _Fate:
     def _above_from(self, k: int) -> int | None:
         """For a limit exactly at the level: from when one event keeps the distance above it."""
         approach, limit = self.gauge.approach, Vector(self.limits[:, k])
-        sides = np.array([sign(gap) for gap in (limit - approach.pi).scalars()])
+        sides = np.array([sign(gap) for gap in (limit - approach.law).scalars()])
         gap = Vector(self.first.numerators[:, k], self.first.denominator) - limit
         late = gap
         for _ in range(len(gap) if 0 in sides else 0):
@@ -79,17 +78,17 @@ class _Fate:
         return None
 
 
-def _some_start_stays_above(approach: Approach, level: Scalar) -> bool:
+def _some_start_stays_above(approach: Chain[Any], level: Scalar) -> bool:
     """Whether a stationary law ν shows that the worst start never gets within the level.
 
     The laws from its states average to ν, so one is at least as far from π as ν is. None is farther
     only if all agree on the event where ν exceeds π, and on each state where ν equals π.
     """
-    size = len(approach.pi)
-    for own, law in () if isinstance(approach.starts, Vector) else closed_laws(approach.kernel):
+    size = len(approach.law)
+    for own, law in () if isinstance(approach.starts, Vector) else approach.closed_laws:
         numerators = np.zeros(size, dtype=object)
         numerators[own] = law.numerators
-        gaps = Vector(numerators, law.denominator) - approach.pi
+        gaps = Vector(numerators, law.denominator) - approach.law
         if (side := sign(half_norm(gaps, approach.domain) - level)) > 0:
             return True
         if side == 0:
@@ -103,7 +102,7 @@ def _some_start_stays_above(approach: Approach, level: Scalar) -> bool:
 
 def first_dip(gauge: Gauge) -> int | None:
     """The first step within the level, where the distance may also rise."""
-    stride = period = 2 * common_period(gauge.approach.parts)  # 2 makes negative roots positive
+    stride = period = 2 * common_period(gauge.approach.classes)  # 2 makes negative roots positive
     known: dict[tuple[int, ...], Array] = {}
 
     def law_on(power: Operator, states: tuple[int, ...]) -> Array:

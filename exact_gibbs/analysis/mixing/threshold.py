@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 from flint import arb, ctx
@@ -14,9 +15,9 @@ from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import orbit
-from exact_gibbs.analysis.mixing.distances import Approach
 from exact_gibbs.errors import TooLargeError
-from exact_gibbs.markov.powers import BallWalk, Enclosed, FloatWalk
+from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.powers import BallWalk, Enclosed, FloatWalk, columns
 
 _EARLY = 32  # steps, up to which exact arithmetic is cheaper than balls
 _LATE = 1000  # and past which recurrences are cheaper than exact laws
@@ -34,11 +35,11 @@ def indicator(mask: Array) -> Vector:
 class Gauge:
     """Compares distances with the level."""
 
-    def __init__(self, approach: Approach, level: Scalar) -> None:
+    def __init__(self, approach: Chain[Any], level: Scalar) -> None:
         self.approach, self.level = approach, level
         self.floats = FloatWalk(approach.operator, approach.starts)
         self._walk = cache(lambda bits: BallWalk(approach.operator, approach.starts, bits))
-        self._goal = cache(lambda walk: walk.convert(approach.goal))
+        self._goal = cache(lambda walk: walk.convert(columns(approach.law, len(approach))))
         near = bounds(level)[1]
         self._depth = max(0, near.q.bit_length() - near.p.bit_length())
 
@@ -71,13 +72,13 @@ class Gauge:
                 return all(sign(self._far(walk, steps, k) - self.level) <= 0 for k in unsure)
         laws = approach.among(unsure).laws(steps)
         worst = largest(
-            (half_norm(w - approach.pi, approach.domain) for w in laws), approach.domain
+            (half_norm(w - approach.law, approach.domain) for w in laws), approach.domain
         )
         return sign(exact(worst) - self.level) <= 0
 
     def _far(self, walk: Enclosed, steps: int, k: int) -> Scalar:
         """An exact distance from recurrences, which serves where it has stopped changing."""
-        approach, pi = self.approach, self.approach.pi
+        approach, pi = self.approach, self.approach.law
         (start,) = approach.among([k]).laws(0)
         laws, goal = walk.at(steps)[:, k], self._goal(walk)[:, 0]
         short = np.array([own < due for own, due in zip(laws, goal)])

@@ -15,7 +15,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import components_of, critical_values, edges, require_kernel
+from exact_gibbs.kernels.reference import chain_of, critical_values, edges, require_kernel
 
 T = TypeVar("T")
 
@@ -40,12 +40,6 @@ def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
             )
         kernel.memo["factors"] = factorise(poly)
     return list(kernel.memo["factors"])
-
-
-def never_forgets(kernel: Kernel) -> bool:
-    """Whether it has two closed classes or a periodic one, so that its gap is 0."""
-    parts = components_of(kernel)
-    return bool(parts.periods[parts.closed].tolist() != [1])
 
 
 def poles(values: Iterable[Scalar]) -> list[Scalar]:
@@ -75,7 +69,7 @@ def afresh(
 def spectral_rate(kernel: Kernel, domain: Domain | None = None) -> Profile:
     """The largest modulus that is left after removing one eigenvalue 1."""
     domain = domain or require_kernel(kernel).domain
-    if never_forgets(kernel):
+    if chain_of(kernel).never_forgets:
         polys = [Z - 1]
     else:
         polys = [part for part, power in factors_of(kernel) if part != Z - 1 or power > 1]

@@ -17,6 +17,7 @@ from flint import arb, fmpq
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.charpoly import narrowed
 from exact_gibbs.algebra.linalg.operators import is_rational
+from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.roots.crossings import is_symbolic
 from exact_gibbs.algebra.roots.expressions import Root, roots_by_modulus, roots_of, z
 from exact_gibbs.algebra.roots.piecewise_radius import Profile, holds
@@ -31,20 +32,10 @@ from exact_gibbs.analysis.special_cases import (
     by_cases,
     exceptions_to,
 )
-from exact_gibbs.analysis.spectral.rates import (
-    factors_of,
-    never_forgets,
-    polynomial_of,
-    spectral_rate,
-)
+from exact_gibbs.analysis.spectral.rates import factors_of, polynomial_of, spectral_rate
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_target
-from exact_gibbs.kernels.reference import (
-    closed_laws,
-    components_of,
-    critical_values,
-    require_kernel,
-)
+from exact_gibbs.kernels.reference import chain_of, critical_values, require_kernel
 from exact_gibbs.kernels.reversal import time_reversal
 from exact_gibbs.kernels.scans import systematic_scan
 from exact_gibbs.markov.gap_general import dominant_gap
@@ -54,6 +45,7 @@ from exact_gibbs.targets.target import Target
 _EXACT_STATES = 16  # up to this size the exact gap is the quickest way to its bounds
 _EXACT_RANK = 32  # the same for a chain that is not reversible
 _DIGITS = 2000
+_SHORT_SPECTRUM = 64  # states, up to which a root of the characteristic polynomial can be shown
 
 
 def _variable(kernel: Kernel) -> sp.Symbol:
@@ -128,6 +120,17 @@ def _in_each_piece(function: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp
     return sp.Piecewise(*((_in_each_piece(function, v), c) for v, c in value.args), evaluate=False)
 
 
+def gap_of(kernel: Kernel) -> Quantity:
+    """The spectral gap."""
+    return Quantity(
+        "the gap",
+        lambda: _in_each_piece(_complement, spectral_rate(kernel).expr()),
+        partial(_enclosed_gap, kernel),
+        chain_of(kernel).formula_length(_SHORT_SPECTRUM),
+        list(kernel.domain.symbols),
+    )
+
+
 def spectral_gap(kernel: Kernel) -> sp.Expr:
     """1 − the largest modulus left after removing one eigenvalue 1.
 
@@ -137,7 +140,7 @@ def spectral_gap(kernel: Kernel) -> sp.Expr:
     >>> spectral_gap(eg.random_scan(eg.models.two_spins()))
     1/2 - Abs(r)/2
     """
-    return _in_each_piece(_complement, spectral_rate(kernel).expr())
+    return gap_of(kernel).exact()
 
 
 def _complement(rate: sp.Expr) -> sp.Expr:
@@ -190,7 +193,7 @@ def operator_norm(kernel: Kernel) -> sp.Expr:
 
 def _there_and_back(kernel: Kernel) -> Kernel:
     """K·K*, whose rate is the square of the norm."""
-    if require_kernel(kernel).target is None and not components_of(kernel).closed.all():
+    if require_kernel(kernel).target is None and not chain_of(kernel).classes.closed.all():
         raise KernelError(
             "the matrix has transient states, which L²(π) does not see; give the matrix of its "
             "closed class, or use spectral_gap"
@@ -246,25 +249,22 @@ def spectral_gap_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, 
     >>> [float(bound) for bound in spectral_gap_bounds(eg.systematic_scan(ring), 3)]
     [3.9999e-06, 4e-06]
     """
-    if isinstance(digits, bool) or not hasattr(digits, "__index__") or digits < 1:
-        raise KernelError(f"digits must be 1, 2, 3, …, not {digits!r}")
+    return gap_of(kernel).bounds(digits)
+
+
+def _enclosed_gap(kernel: Kernel, digits: int) -> tuple[sp.Rational, sp.Rational]:
     if digits > _DIGITS:
         raise TooLargeError(f"{digits:,} digits are past the limit of {_DIGITS:,}")
-    if require_kernel(kernel).parameters:
-        names = ", ".join(kernel.domain.symbols)
-        raise KernelError(
-            f"bounds are numbers: give {names} a value with subs, or use spectral_gap"
-        )
-    if never_forgets(kernel):
+    if chain_of(kernel).never_forgets:
         return sp.S.Zero, sp.S.Zero
     bits, operator = 10 * int(digits) // 3 + 8, kernel.chain.operator
     size, core, found = operator.shape[0], narrowed(operator), None
     rational = is_rational(core)
-    if (_EXACT_STATES if rational else 2) < size <= limits.GAP_STATES and components_of(
+    if (_EXACT_STATES if rational else 2) < size <= limits.GAP_STATES and chain_of(
         kernel
-    ).closed.all():
+    ).classes.closed.all():
         with suppress(TooLargeError):  # the stationary law may be out of reach
-            found = reversible_gap(operator, closed_laws(kernel)[0][1], bits)
+            found = reversible_gap(operator, chain_of(kernel).closed_laws[0][1], bits)
     if found is None and core.shape[0] > (_EXACT_RANK if rational else 2):
         found = dominant_gap(core, bits)
     if found is None:

@@ -30,7 +30,7 @@ from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.local import Update
-from exact_gibbs.kernels.reference import chain_on, edges
+from exact_gibbs.kernels.reference import chain_of, edges
 from exact_gibbs.kernels.scans import Adaptive, read_updates, systematic_scan
 from exact_gibbs.markov.gap_reversible import balanced_entries
 from exact_gibbs.prover import Verdict, ergodicity, invariance
@@ -230,7 +230,7 @@ def _distinct_orders(
         and invariant
         and (measure.is_spectral or measure.by == "variance")
         and not any(node.switches() for part in parts for node in part.nodes)
-        and all(balanced_entries(chain_on(k, target).operator, target.law) for k in parts)
+        and all(balanced_entries(chain_of(k, target).operator, target.law_vector) for k in parts)
     )
     turn = (inside and invariant and measure.is_spectral) or (reversible and phased)
     mirror = reversible and not (phased and any(len(part.phases) > 1 for part in parts))

@@ -11,12 +11,11 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.quantity import read_digits
 from exact_gibbs.algebra.roots.minima import least
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Vector
-from exact_gibbs.analysis.numeric import read_digits
-from exact_gibbs.analysis.spectral.rates import never_forgets
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.searches.convex import Problem, minimise, roundings
 from exact_gibbs.comparison.searches.orders import label, show_order, show_update
@@ -24,7 +23,7 @@ from exact_gibbs.comparison.standings import keeps_exactly, standing
 from exact_gibbs.comparison.wording import heading, show_value
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_on
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.kernels.scans import random_scan, read_updates
 from exact_gibbs.markov.gap_reversible import symmetrised
 from exact_gibbs.prover import invariance
@@ -84,7 +83,7 @@ def _of_two(target: Target, parts: Sequence[Kernel], measure: Measure) -> tuple[
     if measure.by == "rate" and not any(isinstance(label(k, target), Kernel) for k in parts):
         # Two projections split into planes, on each of which the rate is least at 1/2 and at least
         # max(w, 1 − w), and lines on which the eigenvalue is 0, 1, w or 1 − w.
-        ends = [w for w, k in zip((sp.S.One, sp.S.Zero), parts) if not never_forgets(k)]
+        ends = [w for w, k in zip((sp.S.One, sp.S.Zero), parts) if not chain_of(k).never_forgets]
         best = ends[0] if ends else sp.S.Half
         scan = random_scan(target, parts, weights=[best, 1 - best])
         return best, measure.profile(scan, scan.domain).expr()
@@ -101,7 +100,7 @@ def _certified(
             f"a search of weights on {size:,} states is past the limit of {limits.SPECTRUM:,}; "
             "compare chosen weights with spectral_gap_bounds"
         )
-    law, operators, floats = target.law, [chain_on(k, target).operator for k in parts], []
+    law, operators, floats = target.law_vector, [chain_of(k, target).operator for k in parts], []
     for part, operator in zip(parts, operators):
         if operator.shape[0] != size or (own := symmetrised(operator, law)) is None:
             raise KernelError(

@@ -13,8 +13,9 @@ from exact_gibbs.algebra.scalars.conversion import Point, Scalar, quotient, to_s
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, distinct, objects
 from exact_gibbs.errors import KernelError, TooLargeError
-from exact_gibbs.kernels.kernel import Composition, Kernel, Step
-from exact_gibbs.kernels.reference import chain_on, reference
+from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.reference import chain_of, reference
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide, sentence
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
@@ -46,9 +47,9 @@ def detailed_balance(kernel: Kernel, target: Target | None = None) -> Verdict:
     return decide(_judge, Question(CLAIM, kernel, target))
 
 
-def equations(chain: Step, target: Target) -> tuple[Equations, tuple[States, ...]]:
+def equations(chain: Chain[States], target: Target) -> tuple[Equations, tuple[States, ...]]:
     """One for each pair x < y with a transition either way, in order."""
-    operator, states = chain
+    operator, states = chain.operator, chain.states
     size, pi = len(states), target.law_on(states)
     rows, columns, values = operator.entries()
     moves = rows != columns
@@ -61,9 +62,9 @@ def equations(chain: Step, target: Target) -> tuple[Equations, tuple[States, ...
 
 
 def _between(
-    left: Array, right: Array, first: Array, second: Array, chain: Step, target: Target
+    left: Array, right: Array, first: Array, second: Array, chain: Chain[States], target: Target
 ) -> tuple[Equations, tuple[States, ...]]:
-    operator, states = chain
+    operator, states = chain.operator, chain.states
     pi, scale = target.law_on(states), operator.denominator
 
     def mass(chosen: Array) -> Array:
@@ -91,7 +92,8 @@ def _judge(question: Question) -> Verdict:
                 "The rules for reversible parts do not apply, and the model is too large to "
                 "search for a pair of states that does not balance."
             )
-    operator, states = chain = chain_on(kernel, target)
+    chain = chain_of(kernel, target)
+    operator, states = chain.operator, chain.states
     allowed = allowance(question, target)
     for row in range(min(_FIRST_ROWS, len(states)) if len(kernel.phases) > 1 else 0):
         back, forth = explanations.flows_at(operator, target.law_on(states), row)

@@ -8,9 +8,10 @@ from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.vectors import boxed, distinct
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.gibbs import gibbs
-from exact_gibbs.kernels.kernel import Kernel, Step
+from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.local import Update, read_block, show_block
 from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.equations import Equations, allowance, judge
@@ -40,8 +41,8 @@ def full_conditional(update: Kernel, *names: Any) -> Verdict:
     block = read_block(update.base, names) if names else update.writes
     own = [update.space.names[i] for i in block]
 
-    def equations(chain: Step, target: Target) -> tuple[Equations, tuple[States, ...]]:
-        operator, states = chain
+    def equations(chain: Chain[States], target: Target) -> tuple[Equations, tuple[States, ...]]:
+        operator, states = chain.operator, chain.states
         size, sources = len(states), states.find(target.support.codes)
         exact = gibbs(target, *own).chain.operator.entries()
         mine = operator.entries(np.sort(sources))

@@ -13,7 +13,7 @@ from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.analysis.laws import CommunicatingClass, classes_under
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_on, components_of
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.explanations import label, labels, short
 from exact_gibbs.prover.locality import connectivity, local
@@ -81,8 +81,8 @@ def _connected(target: Target) -> Verdict:
 def _on_chain(question: Question, target: Target | None) -> Verdict:
     kernel = question.kernel
     space = kernel.space
-    states = chain_on(kernel, target or kernel.base).states
-    parts = components_of(kernel, target)
+    states = chain_of(kernel, target or kernel.base).states
+    parts = chain_of(kernel, target).classes
     inside = np.ones(len(states), dtype=bool)
     if target is not None:
         inside = target.support.find(states.codes) >= 0
@@ -152,10 +152,10 @@ def _differs_by_rounding(question: Question, target: Target) -> bool:
     kernel = question.kernel
     if not kernel.rounding or question.domain.symbols:
         return False
-    operator, states = chain_on(kernel, target)
-    parts, pi = components_of(kernel, target), target.law_on(states)
-    lost = Vector(pi.numerators[~parts.closed[parts.labels]], pi.denominator).total()
-    pushed = operator.push(pi)
+    chain = chain_of(kernel, target)
+    pi = chain.law
+    lost = Vector(pi.numerators[chain.classes.transient], pi.denominator).total()
+    pushed = chain.operator.push(pi)
     leaked = Vector(pushed.numerators[~pi.numerators.astype(bool)], pushed.denominator).total()
     return bool(bounds(lost)[1] <= kernel.rounding and bounds(leaked)[1] <= UNDERFLOW)
 
@@ -170,7 +170,7 @@ def _may_have_lost_a_move(question: Question) -> bool:
     target = question.target or kernel.base
     if not kernel.rounding or target.parameters or not target.is_listable:
         return False
-    weights = to_floats(Table.of(target.law.scalars()).values)
+    weights = to_floats(Table.of(target.law_vector.scalars()).values)
     return bool(weights.min() < float(kernel.rounding) * weights.max())
 
 

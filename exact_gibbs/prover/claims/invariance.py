@@ -14,8 +14,9 @@ from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Vector, boxed
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.code import Code
-from exact_gibbs.kernels.kernel import Kernel, Step
-from exact_gibbs.kernels.reference import chain_on
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.reference import chain_of
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
@@ -52,8 +53,8 @@ def invariance(kernel: Kernel, target: Target | None = None) -> Verdict:
     return decide(_judge, Question(CLAIM, kernel, target))
 
 
-def equations(chain: Step, target: Target) -> tuple[Equations, tuple[States, ...]]:
-    operator, states = chain
+def equations(chain: Chain[States], target: Target) -> tuple[Equations, tuple[States, ...]]:
+    operator, states = chain.operator, chain.states
     pi, scale = target.law_on(states), operator.denominator
     pushed = operator.act(pi.numerators, True)
     return Equations(pushed, pi.numerators * boxed(scale), pi.denominator * scale), (states,)
@@ -99,7 +100,8 @@ def _locally(kernel: Kernel, residual: fmpq) -> Verdict:
 
 def _on_chain(question: Question, target: Target) -> Verdict:
     kernel = question.kernel
-    _, states = chain = chain_on(kernel, target)
+    chain = chain_of(kernel, target)
+    states = chain.states
     found = equations(chain, target)[0]
     found = found._replace(is_code_rounding=_CodeRounding(kernel, chain, target, found))
     allowed = allowance(question, target)
@@ -147,7 +149,9 @@ def _on_chain(question: Question, target: Target) -> Verdict:
 class _CodeRounding:
     """Says whether the rounding in code explains the miss at a state y: πK⁺ − πK bounds it."""
 
-    def __init__(self, kernel: Kernel, chain: Step, target: Target, found: Equations) -> None:
+    def __init__(
+        self, kernel: Kernel, chain: Chain[States], target: Target, found: Equations
+    ) -> None:
         self.kernel, self.chain, self.pi = kernel, chain, target.law_on(chain.states)
         self.pushed = Vector(found.left, found.denominator)
 
@@ -192,7 +196,8 @@ class _CodeRounding:
 
     def _largest_error_near(self, place: int) -> fmpq:
         """In the row of a state, and in some of those that lead to it."""
-        operator, states = self.chain
+        chain = self.chain
+        operator, states = chain.operator, chain.states
         inflow, _ = explanations.flows_at(operator, self.pi, place)
         sources = np.flatnonzero(inflow.astype(bool))
         near = states.take(np.append(sources[:: len(sources) // _SAMPLED_ROWS + 1], place))
@@ -212,7 +217,7 @@ def _unexplained_bias(question: Question, target: Target) -> str:
     if question.domain.symbols:
         return ""
     kernel = question.kernel
-    least_allowed = RELATIVE * 2 * len(chain_on(kernel, target).states)
+    least_allowed = RELATIVE * 2 * len(chain_of(kernel, target).states)
     bias = bias_bounds(kernel, target, least_allowed)[0]
     if bias <= least_allowed or float(bias) <= (most := largest_bias_from_rounding(kernel, target)):
         return ""
@@ -222,11 +227,11 @@ def _unexplained_bias(question: Question, target: Target) -> str:
     )
 
 
-def _choices(kernel: Kernel, chain: Step, pi: Vector, end: int) -> tuple[str, ...]:
+def _choices(kernel: Kernel, chain: Chain[States], pi: Vector, end: int) -> tuple[str, ...]:
     """For code, the random choices of the first pair of flows at a state that do not balance."""
     if code_of(kernel) is None:
         return ()
-    operator, states = chain
+    operator, states = chain.operator, chain.states
     inflow, outflow = explanations.flows_at(operator, pi, end)
     other = int(np.argmax(inflow != outflow))
     if kernel.rounding and not kernel.parameters:  # all pairs differ a little

@@ -16,9 +16,10 @@ from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import distinct, sum_by
 from exact_gibbs.errors import ExactGibbsError
-from exact_gibbs.kernels.kernel import Composition, Kernel, Step
+from exact_gibbs.kernels.kernel import Composition, Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.scans import Mixture
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.equations import Equations, allowance, judge
 from exact_gibbs.targets.space import States
@@ -27,7 +28,7 @@ from exact_gibbs.targets.target import Target
 SMALL = 256
 """Up to this many states, the prover works on the whole chain, which makes the plainer proof."""
 
-Check: TypeAlias = Callable[[Step, Target], tuple[Equations, tuple[States, ...]]]
+Check: TypeAlias = Callable[[Chain[States], Target], tuple[Equations, tuple[States, ...]]]
 """The equations of a claim on a chain, and the state or pair of states that each is about."""
 
 
@@ -89,12 +90,12 @@ def examine(update: Update, target: Target, check: Check, question: Question) ->
         return target.memo[mark]
     variables, small, near = neighbourhood(update, target)
     try:
-        equations, about = check(small.closed_over(near.support), near)
+        equations, about = check(small.closed_over(near.support, near), near)
     except ExactGibbsError:  # a law need not be defined where other factors make the weight zero
         if not (target.has_zeros and target.is_listable):
             raise
         variables = tuple(range(len(target.space.names)))
-        equations, about = check(update.closed_over(target.support), target)
+        equations, about = check(update.closed_over(target.support, target), target)
         small = update
     if len(about) == 1:  # g rescales each fibre at will, so rounding must explain each alone
         fibres, fibre = distinct(small.surroundings(about[0]))

@@ -22,7 +22,7 @@ from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Kernel
-from exact_gibbs.kernels.reference import chain_on
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.kernels.supplied import Computed, Context, Row
 from exact_gibbs.targets.target import Target
 
@@ -93,7 +93,7 @@ def _raised_update(update: Explicit) -> Kernel:
 
     def law(context: Context) -> Row:
         state = space.state(space.pack(context))
-        row = update.row(state)
+        row = update.moves(state)
         for end, error in code.rounding_errors(state).items():
             if error and end in known:
                 row[end] = row.get(end, ZERO) + error
@@ -124,7 +124,8 @@ def tree_bound(relative_errors: list[float]) -> float:
 
 def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
     """The most that rounding can bias a kernel without parameters; infinite if that is unknown."""
-    operator, states = chain_on(kernel, target)
+    chain = chain_of(kernel, target)
+    operator, states = chain.operator, chain.states
     size = len(states)
     try:
         entries = operator.entries()

@@ -21,7 +21,7 @@ from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_on, closed_laws, components_of, members
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.markov.stationary import restricted
 from exact_gibbs.targets.target import Target
 
@@ -31,9 +31,9 @@ _DENSE = 1100  # states, up to which ball arithmetic may solve the whole system
 
 def exact_bias(kernel: Kernel, target: Target, domain: Domain) -> sp.Expr:
     """The largest over the closed classes."""
-    pi = target.law_on(chain_on(kernel, target).states)
+    pi = target.law_on(chain_of(kernel, target).states)
     distances = []
-    for own, law in closed_laws(kernel, target):
+    for own, law in chain_of(kernel, target).closed_laws:
         inside = Vector(pi.numerators[own], pi.denominator)
         distances.append(total([half_norm(law - inside, domain), (1 - inside.total()) / 2]))
     return as_sympy(largest(distances, domain))
@@ -47,7 +47,7 @@ def bias_bounds(kernel: Kernel, target: Target, goal: fmpq) -> tuple[fmpq, fmpq]
     """
     low, high = ZERO, ONE
     with suppress(TooLargeError, UndecidedError, KernelError):
-        if components_of(kernel, target).closed.sum() > 1:
+        if chain_of(kernel, target).classes.closed.sum() > 1:
             return low, high
         for method in (_by_hitting_times, _by_balance, _by_solving):
             if (method, target) not in kernel.memo:
@@ -64,18 +64,19 @@ def longest_hitting_time(kernel: Kernel, target: Target) -> float:
     operator, pi = _closed_class(kernel, target)
     with ctx.workprec(_BITS):
         longest = _hitting_time(operator, ball_copy(operator), _heaviest(pi))
-        is_whole = len(pi) == len(chain_on(kernel, target).states)
+        is_whole = len(pi) == len(chain_of(kernel, target).states)
         return float(longest.upper()) if longest is not None and is_whole else inf
 
 
 def _closed_class(kernel: Kernel, target: Target) -> tuple[Operator, Array]:
     """The kernel on its one closed class, and balls around the target's probabilities there."""
-    operator, states = chain_on(kernel, target)
-    parts = components_of(kernel, target)
-    places = members(parts)[int(np.argmax(parts.closed))]
+    chain = chain_of(kernel, target)
+    operator, states = chain.operator, chain.states
+    parts = chain_of(kernel, target).classes
+    places = parts.members[int(np.argmax(parts.closed))]
     table = Table.of(target.law_on(states).numerators[places])
     with ctx.workprec(_BITS):
-        scale = enclose(quotient(target.law.denominator, 1))
+        scale = enclose(quotient(target.law_vector.denominator, 1))
         balls = [enclose(value, None) / scale for value in table.values]
     return restricted(operator, places), objects(balls)[table.which]
 

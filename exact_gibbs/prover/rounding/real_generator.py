@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from exact_gibbs.kernels.explicit import Explicit, Unknown
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_on, components_of
+from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.rounding.allowance import per_step, tree_bound, with_code_replaced
 from exact_gibbs.prover.rounding.bias import longest_hitting_time
 from exact_gibbs.targets.target import Target
@@ -37,7 +37,7 @@ def real_run(kernel: Kernel, target: Target, tolerance: float) -> RealRun:
         if isinstance(node, Unknown):
             fault, doubt = (node.reason, "") if node.wrong else ("", node.reason)
             return RealRun(kernel, inf, fault, doubt)
-    classes = components_of(real, target)
+    classes = chain_of(real, target).classes
     if (closed := int(classes.closed.sum())) > 1:
         return RealRun(real, fault=f"With a real generator, it has {closed:,} closed classes.")
     if (period := int(classes.periods[classes.closed][0])) > 1:
@@ -56,4 +56,4 @@ def _on_grid(update: Explicit) -> Kernel:
 
 def _by_tree_theorem(kernel: Kernel, target: Target) -> float:
     relative = per_step(kernel, lambda code: code.grid_error.relative)
-    return tree_bound([relative] * len(chain_on(kernel, target).states))
+    return tree_bound([relative] * len(chain_of(kernel, target).states))

@@ -20,7 +20,7 @@ from exact_gibbs.comparison.rankings import Comparison, compare
 from exact_gibbs.comparison.standings import standing
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import closed_laws, reference
+from exact_gibbs.kernels.reference import chain_of, reference
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.markov.powers import step_bits
 from exact_gibbs.prover.verification import Verification, verify
@@ -69,7 +69,7 @@ def target(study: Study) -> dict[str, Any]:
 
     def marginals() -> list[Any]:
         laws = [reference(stop.kernels[first]) for stop in study.stops]
-        return [bars(own.law, own.support) for own in laws]
+        return [bars(own.law_vector, own.support) for own in laws]
 
     found = study.attempt("the probability of every state", TABLE, whole)
     if found:
@@ -105,7 +105,7 @@ def faults(study: Study) -> dict[str, Any]:
 
     def figure(name: str) -> Any:
         kernels = [stop.kernels[name] for stop in study.stops]
-        if any(len(closed_laws(kernel)) > 1 for kernel in kernels):
+        if any(len(chain_of(kernel).closed_laws) > 1 for kernel in kernels):
             return None
         description = f"Bar chart of the law that {name} samples, beside the target"
         return study.gallery.figure(plot.bias, kernels, description, (4.6, 3))

@@ -65,7 +65,8 @@ def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" 
     True
     """
     drawing.check_size(len(drawing.numeric(require_kernel(kernel)).base.support), STATES, "a graph")
-    operator, states = kernel.chain
+    chain = kernel.chain
+    operator, states = chain.operator, chain.states
     drawing.check_size(len(states), STATES, "a graph")
     from matplotlib.collections import PathCollection, PolyCollection
     from matplotlib.patches import Circle

@@ -15,7 +15,7 @@ from exact_gibbs.analysis.histories import History, Moment, history
 from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Kernel, require_target
-from exact_gibbs.kernels.reference import closed_laws, components_of, reference, require_kernel
+from exact_gibbs.kernels.reference import chain_of, reference, require_kernel
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.report.plots.drawing import COLOURS, GREY, INK, PALE, numeric, plain
 from exact_gibbs.report.plots.graphs import graph, variables
@@ -82,7 +82,7 @@ def law(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     ['3/8', '1/8', '1/8', '3/8']
     """
     drawing.check_size(len(numeric(require_target(target)).support), BARS, "a bar chart")
-    values, ax = target.law.scalars(), drawing.axes(ax)
+    values, ax = target.law_vector.scalars(), drawing.axes(ax)
     _bars(ax, target.support, values, 0, facecolor=GREY)
     for x, (y, p) in enumerate(zip(to_floats(values), target.pi) if len(values) <= 6 else ()):
         ax.annotate(drawing.number(p, 6), (x, y), (0, 3), textcoords="offset points", ha="center")
@@ -99,7 +99,7 @@ def bias(kernel: Kernel, *, ax: "Axes | None" = None) -> "Axes":
     """
     target = reference(numeric(require_kernel(kernel)))
     drawing.check_size(len(target.support), BARS, "a bar chart")
-    (own, sampled), *others = closed_laws(kernel)
+    (own, sampled), *others = chain_of(kernel).closed_laws
     if others:
         raise KernelError("the kernel has several closed classes, so its law depends on the start")
     states, ax = kernel.chain.states, drawing.axes(ax)
@@ -132,10 +132,11 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
     drawing.check_size(len(numeric(require_kernel(kernel)).base.support), CELLS, "a heat map")
     from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_rgb
 
-    operator, states = kernel.chain
+    chain = kernel.chain
+    operator, states = chain.operator, chain.states
     size, ax, chances = len(states), drawing.axes(ax), float_matrix(operator)
     if size > _NAMED:
-        order = np.argsort(components_of(kernel).labels, kind="stable")
+        order = np.argsort(chain_of(kernel).classes.labels, kind="stable")
         chances = chances[np.ix_(order, order)]
     faint = tuple(0.93 + 0.07 * np.array(to_rgb(color)))
     shades = LinearSegmentedColormap.from_list("", [faint, color], 64).with_extremes(bad="white")

@@ -1,0 +1,82 @@
+"""How much work a question may take.
+
+Work is counted in elementary operations, of which a processor does about 10⁹ a second. It is
+estimated from the size of the input before it is done, and never read from a clock. So the same
+question gets the same answer on every machine, and a refusal comes at once.
+"""
+
+from contextvars import ContextVar, Token
+from typing import Self
+
+from exact_gibbs.errors import TooLargeError
+
+DEFAULT_WORK = 6e10
+"""About a minute."""
+
+
+class Budget:
+    """Inside `with`, each computation may take this much work before it raises `TooLargeError`.
+
+    >>> with Budget(10 * DEFAULT_WORK):
+    ...     affords(5 * DEFAULT_WORK)
+    True
+    """
+
+    def __init__(self, work: float = DEFAULT_WORK) -> None:
+        if isinstance(work, bool) or not isinstance(work, int | float) or not work > 0:
+            raise ValueError(f"a budget is a positive number of operations, not {work!r}")
+        self.work = work
+        self._tokens: list[Token[float]] = []
+
+    def __enter__(self) -> Self:
+        self._tokens.append(_LIMIT.set(self.work))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _LIMIT.reset(self._tokens.pop())
+
+    def __repr__(self) -> str:
+        return f"Budget({self.work:g})"
+
+
+class Meter:
+    """A running total, for a computation of many steps. It holds the budget, or less.
+
+    Inside `with`, all work counts towards it, whoever does it.
+    """
+
+    def __init__(self, at_most: float = float("inf")) -> None:
+        self.left = min(at_most, limit())
+
+    def __enter__(self) -> Self:
+        self._token = _METERS.set((*_METERS.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _METERS.reset(self._token)
+
+
+_LIMIT = ContextVar("limit", default=DEFAULT_WORK)
+_METERS: ContextVar[tuple[Meter, ...]] = ContextVar("meters", default=())
+
+
+def limit() -> float:
+    """The work that one computation may take. A worker process needs `Budget(limit())`."""
+    return _LIMIT.get()
+
+
+def affords(work: float) -> bool:
+    """Whether `spend` would allow so much work."""
+    return work <= _LIMIT.get() and all(work <= meter.left for meter in _METERS.get())
+
+
+def spend(work: float, what: str, advice: str = "") -> None:
+    """Count work that is about to be done, or refuse it.
+
+    `what` names it, as in "a system in 2,000 unknowns", and `advice` says what to do instead.
+    """
+    if not affords(work):
+        mend = f"{advice}, or raise the budget" if advice else "raise the budget"
+        raise TooLargeError(f"{what} is past the limit on work; {mend} with eg.Budget")
+    for meter in _METERS.get():
+        meter.left -= work

@@ -1,0 +1,100 @@
+"""A number or formula as it is shown: in text, in LaTeX and in JSON."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+from mpmath.libmp import to_str
+
+from exact_gibbs.text import latex, typeset
+
+_GUARD = 15  # digits; rounding to few bits first could change the last one that is shown
+_NEAR_ONE = 1e-3  # closer than this, 0.999999… would hide what matters
+_BITS_A_CHARACTER = 8  # generous, so that a number which might fit is written out and measured
+
+
+@dataclass(frozen=True)
+class Shown:
+    """An exact value; or, with `upper`, a number that is known to lie between two.
+
+    >>> third = Shown(sp.Rational(1, 3))
+    >>> third.text(), third.data()
+    ('1/3 ≈ 0.333333', {'exact': '1/3', 'decimal': '0.333333'})
+    """
+
+    value: sp.Expr
+    upper: sp.Expr | None = None
+    is_rounded: bool = False
+    """Whether it comes from floats, so that its exact digits mean nothing to a reader."""
+
+    def exact(self, longest: float = float("inf")) -> str | None:
+        """The formula as a person would write it; None if there is none of at most that length."""
+        if self.upper is not None or self.value.is_Float:
+            return None
+        numbers = self.value.atoms(sp.Rational)
+        bits = sum(abs(number.p).bit_length() + number.q.bit_length() for number in numbers)
+        if bits > _BITS_A_CHARACTER * longest:
+            return None
+        formula = typeset.text(self.value)
+        return formula if len(formula) <= longest else None
+
+    def decimal(self, digits: int = 6, *, plain: bool = False) -> str:
+        """To some significant digits; empty if it has parameters. Bounds that differ give both.
+
+        A number next to 1 is written as `1 - 5e-7`, or if `plain` with that many more digits.
+        """
+        ends = [self.value] if self.upper is None else [self.value, self.upper]
+        return " to ".join(dict.fromkeys(_decimal(end, digits, plain) for end in ends))
+
+    def brief(self, longest: int = typeset.LONGEST, digits: int = 6) -> str:
+        """The formula if it is short and meaningful, and otherwise the decimal."""
+        is_float = self.is_rounded and self.value.is_number and not self.value.is_Integer
+        formula = None if is_float else self.exact(longest)
+        return formula or self.decimal(digits) or "a long formula"
+
+    def text(self, longest: int = typeset.LONGEST) -> str:
+        """The formula with its decimal; the decimal alone if the formula is long."""
+        if not self.value.is_number:
+            whole = typeset.text(self.value)
+            return whole if len(whole) <= 4 * longest else whole[: 4 * longest] + " …"
+        if (formula := self.exact(longest)) is None:
+            return f"≈ {self.decimal(10)}"
+        is_plain = self.value.is_Integer or self.value.is_infinite
+        return formula if is_plain else f"{formula} ≈ {self.decimal()}"
+
+    def latex(self, longest: int = typeset.LONGEST) -> str:
+        """The formula; a decimal for a number that is long, or is known only as a root."""
+        if not self.value.is_number:
+            source = latex.exact(self.value)
+            return source if len(source) <= latex.LONGEST else latex.words("(a long formula)")
+        formula = self.exact(longest)
+        if formula is None or "Root" in formula:
+            return latex.about(self.decimal())
+        return latex.exact(self.value)
+
+    def data(self, digits: int = 6) -> dict[str, Any]:
+        """For JSON, with numbers as text."""
+        is_finite = self.value.is_number and not self.value.is_infinite
+        data: dict[str, Any] = {
+            "exact": self.exact(),
+            "decimal": self.decimal(digits, plain=True) if is_finite else None,
+        }
+        if self.upper is not None:
+            data["bounds"] = typeset.text(self.value), typeset.text(self.upper)
+        return data
+
+
+def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
+    if not value.is_number:
+        return ""
+    number = sp.N(value, digits + _GUARD)
+    if not number.is_Float:
+        return str(sp.sstr(sp.N(value, digits), full_prec=False))
+    if abs(1 - number) < _NEAR_ONE:
+        gap = sp.N(1 - value, digits + _GUARD, maxn=2000)
+        if gap.is_Float and gap.is_comparable and gap:
+            if not plain:
+                return f"1 {'-' if gap > 0 else '+'} {to_str(abs(gap)._mpf_, digits)}"
+            digits += int(-sp.log(abs(gap), 10)) + (1 if gap < 0 else 0)
+            number = sp.N(value, digits + _GUARD)
+    return str(to_str(number._mpf_, digits)).removesuffix(".0")
