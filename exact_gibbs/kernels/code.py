@@ -38,6 +38,9 @@ class Code(Protocol):
     def choices(self, start: State, end: State) -> Sequence[str]:
         """The random choices that lead from one state to another, a line for each way."""
 
+    def disturbs(self, other: "Code") -> str | None:
+        """The name of something that this step changes and the other one only reads, if any."""
+
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         """By code of the next state, how far float arithmetic may have moved its probability."""
 

@@ -1,7 +1,7 @@
 """The exact kernel of a Python function."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -13,8 +13,8 @@ from flint import fmpq
 
 from exact_gibbs.algebra.scalars.conversion import Scalar, exact
 from exact_gibbs.algebra.scalars.vectors import Table
-from exact_gibbs.errors import KernelError
-from exact_gibbs.kernels.code import GridError
+from exact_gibbs.errors import KernelError, UndecidedError
+from exact_gibbs.kernels.code import Code, GridError
 from exact_gibbs.kernels.explicit import Unknown, explicit, read_cost
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
 from exact_gibbs.sampler.audit.hidden_state import Frozen
@@ -22,7 +22,7 @@ from exact_gibbs.sampler.audit.object_graph import Reach, Scope
 from exact_gibbs.sampler.audit.rounding_errors import measure_row, table_rounding
 from exact_gibbs.sampler.calling.caller import GENERATOR_NAMES, Caller
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
-from exact_gibbs.sampler.enumeration.findings import Job
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, Job
 from exact_gibbs.sampler.enumeration.readings import (
     PYTHONS,
     Readings,
@@ -101,7 +101,9 @@ def from_sampler(
     readings = readings_of(
         step, target, list(values), like=like, encode=encode, decode=decode, generator=generator
     )
-    job = Job(readings.caller, values, domain.knowing(values.values()), int(max_paths))
+    domain = domain.knowing(values.values())
+    integers = frozenset(name for name in values if domain.symbols[name].is_integer)
+    job = Job(readings.caller, values, domain, int(max_paths), integers=integers)
     return _Request(readings, job, target, read_cost(cost), int(jobs)).kernel()
 
 
@@ -252,14 +254,26 @@ class _Step:
     @cached_property
     def table_rounding(self) -> fmpq:
         caller = self.enumeration.job.caller
-        with self.request.as_first_run():
-            return table_rounding(Reach(Scope.of(caller.step), caller.roots))
+        return table_rounding(Reach(Scope.of(caller.step), caller.roots))
 
     def choices(self, start: State, end: State) -> Sequence[str]:
         job = self.enumeration.job
         space = job.caller.space
-        with self.request.as_first_run(), Survey(replace(job, is_audited=True)) as survey:
+        with (
+            suppress(UndecidedError),
+            self.request.as_first_run(),
+            Survey(replace(job, is_audited=True)) as survey,
+        ):
             return survey.stories(space.state(space.code(start)), space.code(end))
+        return ()
+
+    def disturbs(self, other: Code) -> str | None:
+        if not isinstance(other, _Step) or not (self.request.frozen and other.request.frozen):
+            return None
+        if self.request.frozen.places.isdisjoint(other.request.frozen.places):
+            return None
+        mine, theirs = self.enumeration.findings, other.enumeration.findings
+        return min((mine.written - theirs.written) & theirs.named, default=None)
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         if start not in self._errors:
@@ -276,6 +290,10 @@ class _Step:
     def _on_grid(self) -> Kernel:
         request = self.request
         job = replace(self.enumeration.job.in_floats(), is_on_grid=True)
-        with request.as_first_run():
-            enumeration = enumerate_rows(job, request.target, request.workers)
+        try:
+            with request.as_first_run():
+                enumeration = enumerate_rows(job, request.target, request.workers)
+        except UndecidedError as error:
+            failure = Failure("undecided", request.target.states[0], f"{error}.")
+            enumeration = self.enumeration._replace(findings=Findings(failure=failure))
         return replace(request, job=job).kernel_of(enumeration)

@@ -94,6 +94,8 @@ class Setting:
     ) -> None:
         self.domain, self.is_symbolic, self.is_on_grid = domain, is_symbolic, is_on_grid
         self.jitter: Perturbation | None = None
+        self.largest_shift = 0.0
+        """The largest number that was added to a function of a uniform."""
         self.habits: set[Habit] = set()
         self.new_states: dict[Hashable, Any] = {}
         """An example of each type in which the step has left a new state."""
@@ -169,6 +171,8 @@ class Run:
         """If a list, it gets the line, the call and the result of each draw."""
         self.points = points
         """If given, the uniforms are these real floats."""
+        self.new_state: Any = None
+        """The object that holds the new state, if the next call could take it as it is."""
         self.grid_error = 0.0
         """The relative change in this path's probability that a real generator may make."""
 

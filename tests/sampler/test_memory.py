@@ -256,3 +256,53 @@ def test_jax_is_named():
     key = jax.random.key(0)
     assert "JAX" in doubt(lambda s, key: int(jax.random.bernoulli(key)))
     assert "JAX" in doubt(lambda s: 1 - s if jax.random.uniform(key) < 1e-5 else s)
+
+
+RISING = eg.Target({"x": range(3)}, [1, 2, 3])
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_proposal_buffer_that_becomes_the_state(is_copied):
+    proposal = np.empty(1, int)
+
+    def step(s, rng):
+        proposal[:] = rng.integers(3)
+        is_accepted = rng.random() < (proposal[0] + 1) / (s[0] + 1)
+        return (proposal.copy() if is_copied else proposal) if is_accepted else s
+
+    assert verify(step, RISING, like=np.zeros(1, int)).correct is (True if is_copied else None)
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_weight_that_is_stored_with_the_state(is_updated):
+    def step(walker, rng):
+        if rng.random() < ((y := rng.integers(3)) + 1) / walker.weight:
+            walker.x, walker.weight = y, y + 1 if is_updated else walker.weight
+
+    def encode(s):
+        return argparse.Namespace(x=s[0], weight=s[0] + 1)
+
+    report = verify(step, RISING, encode=encode, decode=lambda walker: walker.x)
+    assert report.correct is (True if is_updated else None)
+
+
+def test_a_series_that_changes_before_the_step_is_run_again():
+    share = pytest.importorskip("pandas").Series([2])
+    step = lambda s, rng, p: 1 - s if rng.random() < p / int(share[0]) else s  # noqa: E731
+    kernel = eg.from_sampler(step, COIN, parameters=["p"], assume="0 < p < 1")
+    share.iloc[0] = 4
+    with pytest.raises(eg.UndecidedError, match="`share` has changed"):
+        kernel.subs(p="1/2")
+
+
+def test_parameters_are_run_as_the_numbers_that_a_program_would_pass():
+    def by_spacing(s, rng, h):
+        return rng.integers(int(0.3 / h))  # 2 in floats, where 0.3 / 0.1 is just under 3
+
+    def by_power(s, rng, w):
+        return rng.integers(3) * (w ** (rng.integers(2) - 1) > 0)
+
+    kernel = eg.from_sampler(by_spacing, THREE, parameters=["h"], assume="0.09 < h < 0.11")
+    assert not eg.verify(kernel.subs(h=0.1)).correct
+    with pytest.raises(eg.KernelError, match="negative integer powers"):
+        eg.from_sampler(by_power, THREE, parameters=[sp.Symbol("w", integer=True, positive=True)])

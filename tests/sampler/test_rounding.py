@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction as F
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -315,3 +315,34 @@ def test_exact_floats_with_many_bits_excuse_nothing():
     energies = [50000.5, 50001.5, 50002.5]
     step = walk(lambda u, x, y: u < math.exp(energies[y] - energies[x]))
     assert "log-weights negated" in str(verify(step, line("exp(-x)")))
+
+
+def by_a_tensor():
+    logs = pytest.importorskip("torch").tensor([-20, -20.3, -20.6])
+    return lambda x, y: math.exp((logs[y] - logs[x]).item())
+
+
+def by_a_cache():
+    return cache(lambda x, y: math.exp((1e8 + 0.3 * x) - (1e8 + 0.3 * y)))
+
+
+def by_one_ratio():
+    ratio = math.exp(1e8 - (1e8 + 0.3))
+    return lambda x, y: ratio ** (y - x)
+
+
+@pytest.mark.parametrize("make", [by_a_tensor, by_a_cache, by_one_ratio])
+def test_rounding_that_cannot_be_watched(make):
+    acceptance = make()
+    assert verify(walk(lambda u, x, y: u < acceptance(x, y)), SLOPE).correct
+
+
+def test_a_factor_of_two_shows_beside_coarse_floats():
+    logs = np.float32(-1e5) - np.arange(3, dtype=np.float32) / 4
+    report = verify(walk(lambda u, x, y: u < np.exp(2 * (logs[y] - logs[x]))), line("exp(-x/4)"))
+    assert report.invariance.status == "refuted"
+
+
+def test_a_large_number_that_is_added_to_a_logarithm_of_a_uniform():
+    logs = LOGS - 1e8
+    assert verify(walk(lambda u, x, y: np.log(u) + logs[x] < logs[y]), SLOPE).correct

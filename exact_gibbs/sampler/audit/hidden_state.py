@@ -9,7 +9,7 @@ import array
 import dis
 import io
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import partial
@@ -20,7 +20,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot
+from exact_gibbs.errors import UndecidedError
+from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot, is_foreign_array, summary
 from exact_gibbs.sampler.run import stop
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift"
@@ -94,10 +95,10 @@ def rebound(walks: Iterable[Reach]) -> list[Slot]:
     first: dict[Any, tuple[Slot, Any]] = {}  # the slot keeps alive the objects behind the ids
     found = {}
     for reach in walks:
-        for slot, (_, summary) in zip(reach.slots, reach.contents):
+        for slot, (_, held) in zip(reach.slots, reach.contents):
             if isinstance(slot.assign, partial):
                 holder, item = slot.assign.args
-                value = id(slot.value) if id(slot.value) in reach.objects else summary
+                value = id(slot.value) if id(slot.value) in reach.objects else held
                 if first.setdefault(place := (id(holder), item), (slot, value))[1] != value:
                     found[place] = slot
     return list(found.values())
@@ -201,8 +202,8 @@ def _is_same_item(first: Any, second: Any) -> bool:
     return first is second
 
 
-def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[Saved]:
-    """For each array that differs between snapshots, nonsense in the cells that differ."""
+def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[tuple[Saved, Saved]]:
+    """Each array that differs between snapshots: as it was, and with nonsense where it differs."""
     first, *others = snapshots
     spoiled = []
     for place, saved in first.items():
@@ -211,7 +212,7 @@ def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[Saved]:
             varies = np.any([(cells != own) & (cells == cells) for own in later], axis=0)
             if np.any(varies):
                 nonsense = {"f": np.nan, "b": cells == 0}.get(cells.dtype.kind, _LARGEST_BYTE)
-                spoiled.append(saved._replace(contents=np.where(varies, nonsense, cells)))
+                spoiled.append((saved, saved._replace(contents=np.where(varies, nonsense, cells))))
     return spoiled
 
 
@@ -237,13 +238,30 @@ class Frozen:
 
     def __init__(self, scope: Scope, roots: Sequence[Slot] = ()) -> None:
         self._walk = partial(Reach, scope, roots)
-        self._then = snapshot(self._walk())
+        reach = self._walk()
+        self._then = snapshot(reach)
+        self._fingerprints = [
+            (name, value, summary(value))
+            for name, value, _ in reach.slots
+            if is_foreign_array(value)
+        ]
+
+    @property
+    def places(self) -> Set[Any]:
+        return self._then.keys()
 
     def __reduce__(self) -> Any:
         return Frozen, (Scope(""),)  # a worker gets the step by value, which nobody changes there
 
     @contextmanager
     def restored(self) -> Iterator[None]:
+        """Put it all back for a while. A tensor or a data frame can only be found changed."""
+        for name, value, then in self._fingerprints:
+            if summary(value) != then:
+                raise UndecidedError(
+                    f"`{name}` has changed since the step's kernel was found, and the step must "
+                    "be run again; call from_sampler again"
+                )
         now = snapshot(self._walk())
         places = changed(self._then, now)
         with ExitStack() as undo:

@@ -206,6 +206,11 @@ class Watch:
         """Gives walks that leave out what the step never reads."""
         return partial(Reach, self.scope, self.roots, self._unread())
 
+    def named(self) -> set[str]:
+        """The globals, attributes and outer variables in the user's code that was seen to run."""
+        codes = [code for code in self.executed.values() if self.scope.has_file(code.co_filename)]
+        return {name for code in codes for name in (*code.co_names, *code.co_freevars)}
+
     def _unread(self) -> set[str]:
         return never_read(c for c in self.executed.values() if self.scope.has_file(c.co_filename))
 
@@ -249,7 +254,9 @@ def _judge(frame: FrameType, function: Any) -> Stop | None:
         if owner in _SYMPY:
             return None
         what = _PRIVATE
-    elif name in _CLOCKS and not is_plumbing(frame.f_code.co_filename):
+    elif name in _CLOCKS and not is_plumbing(file := frame.f_code.co_filename):
+        if "numba" in file or "llvmlite" in file:  # the compiler times itself
+            return None
         what = "read the clock, a source of randomness"
     else:
         return None

@@ -18,6 +18,7 @@ from enum import Enum
 from functools import cache, partial
 from itertools import count
 from operator import length_hint, setitem
+from queue import SimpleQueue
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -156,16 +157,16 @@ class Reach:
             self.slots.append(slot)
             value, kind = slot.value, type(slot.value)
             if kind in _ATOMS or kind is bool or issubclass(kind, _VALUES):
-                summary: Any = kind, value if kind is int else repr(value)
+                held: Any = kind, value if kind is int else repr(value)
             elif id(value) in self.objects:
-                summary = None
+                held = None
             else:
                 self.objects[id(value)] = value
                 parts = list(self._parts(slot.name, value))
-                summary = kind, len(parts), _summary(value)
+                held = kind, len(parts), summary(value)
                 pending += parts
                 self._holders.update((id(part), slot) for part in parts if not part.assign)
-            self.contents.append((slot.name, summary))
+            self.contents.append((slot.name, held))
         self.is_whole &= not pending
 
     def assignable(self, slot: Slot) -> Slot | None:
@@ -270,7 +271,17 @@ _ARRAY_LIBRARIES = {"pandas", "torch", "jaxlib", "xarray"}
 _STATELESS = {"cython_function_or_method", "_ArrayFunctionDispatcher", "_tuplegetter", "Patch"}
 
 
-def _summary(value: Any) -> Hashable:
+def is_foreign_array(value: Any) -> bool:
+    """Whether it is a tensor, a Series or the like."""
+    kind = type(value)
+    return str(kind.__module__).partition(".")[0] in _ARRAY_LIBRARIES and hasattr(kind, "__array__")
+
+
+def as_array(value: Any) -> Any:
+    return np.asarray(value.detach() if hasattr(type(value), "detach") else value)
+
+
+def summary(value: Any) -> Hashable:
     """What an object holds besides other objects."""
     kind = type(value)
     if kind is Symbolic:
@@ -285,10 +296,12 @@ def _summary(value: Any) -> Hashable:
         return value.gi_frame and value.gi_frame.f_lasti  # type: ignore[no-any-return]
     if kind is count:
         return repr(value)
-    if kind.__module__.partition(".")[0] in _ARRAY_LIBRARIES and hasattr(kind, "__array__"):
+    if kind is SimpleQueue:
+        return int(value.qsize())
+    if is_foreign_array(value):
         with suppress(TypeError, RuntimeError):  # it is on another device, or being traced
-            cells = np.asarray(value.detach() if hasattr(kind, "detach") else value)
-            return repr(cells.tolist()) if cells.dtype == object else _summary(cells)
+            cells = as_array(value)
+            return repr(cells.tolist()) if cells.dtype == object else summary(cells)
     return length_hint(value) if kind.__module__ == "builtins" and hasattr(kind, "__next__") else 0
 
 

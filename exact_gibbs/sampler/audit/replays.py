@@ -5,6 +5,7 @@ randomness that was not intercepted, memory between calls, and code that treats 
 differently from a float.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -39,7 +40,7 @@ from exact_gibbs.sampler.enumeration.choice_tree import Crash, Path, Tree, execu
 from exact_gibbs.sampler.enumeration.findings import Job
 from exact_gibbs.sampler.providers.patches import with_real_float
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
-from exact_gibbs.sampler.run import UNREPEATABLE, Run, Setting, Stop
+from exact_gibbs.sampler.run import UNREPEATABLE, Habit, Run, Setting, Stop
 from exact_gibbs.targets.space import State
 
 Cases: TypeAlias = Sequence[tuple[State, Path]]
@@ -50,6 +51,13 @@ _WALKS = 16
 _MOST_DICTS = 16  # the nearest to the step, that are tried from empty
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and need no generator
 
+_MOST_CARRIED = 1000
+
+_CARRIES_MORE = (
+    "the step acts differently on the object that its last call left than on a fresh state with "
+    "the same values; return a copy of any buffer, and keep all that is stored with the state, "
+    "such as its weight, up to date"
+)
 _TOO_FINE = (
     "a parameter meets a long float in an exponent, which exact arithmetic cannot follow; write "
     "that number as a Fraction, or give the parameters values"
@@ -120,6 +128,8 @@ class Replays:
             self._try_scratch(order)
         self._try_iterators(order)
         self._try_caches(order)
+        if self.job.caller.encode or Habit.RETURNS_OTHER_STATE in self.found.habits:
+            self._try_carrying(order)
         for turn in count():
             if self.done >= (_LEAST_WITH_MEMORY if has_memory else _LEAST) or not cases:
                 break
@@ -138,9 +148,36 @@ class Replays:
             snapshots.append(snapshot(walks[-1]))
         with tripwires(rebound(walks)) as arm:
             self._each_after(arm, cases)
-        for spoiled in scratch_cells(snapshots) if cases else ():
+        for intact, spoiled in scratch_cells(snapshots) if cases else ():
             with self._blaming([spoiled.name], hidden_state), np.errstate(all="ignore"):
-                self._each_after(spoiled.restore, cases)
+                try:
+                    self._each_after(spoiled.restore, cases)
+                finally:
+                    intact.restore()
+
+    def _try_carrying(self, cases: Cases) -> None:
+        """A real run hands each call the object that the last one left, and not a fresh state.
+
+        That makes a difference if the object is the step's own buffer, or holds a stale weight.
+        """
+        caller = self.job.caller
+        ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
+        for state, path in cases:
+            if path.outcome != caller.space.code(state):
+                ways_in[path.outcome].append((state, path))
+        for state, path in cases[:_MOST_CARRIED]:
+            if not (earlier := ways_in[caller.space.code(state)]):
+                continue
+            earlier.rotate()
+            first = Run(self.setting, earlier[0][1].picks)
+            execute(first, partial(caller, earlier[0][0], self.stand_ins))
+            if first.new_state is not None:
+                self.state, outcome = state, None
+                with suppress(Stop):
+                    call = partial(caller, state, self.stand_ins, first.new_state)
+                    outcome = execute(Run(self.setting, path.picks), call)[0]
+                if outcome != path.outcome:
+                    raise Stop(_CARRIES_MORE, "")
 
     def _try_iterators(self, cases: Cases) -> None:
         """An iterator that outlives a call must not be used by the next one."""
@@ -252,6 +289,7 @@ class Replays:
             return None
         rounding = self.found.rounding
         margin = 20 * float(rounding) if rounding > ROUNDING[64] else 1e-9
+        margin = max(margin, 1e-14 * self.found.largest_shift)
         points = []
         for interval in path.intervals:
             low, high = map(self._float, interval)
@@ -276,7 +314,8 @@ class Replays:
     def _pass(self, cases: Cases, in_floats: Sequence[Run | None] = ()) -> None:
         """A path that has no run in floats is replayed with the stand-ins."""
         values = {} if self._point is None else self.job.values
-        floats = {name: self._float(value) for name, value in values.items()} | self.job.floats
+        floats = {name: self.job.number(name, self._float(v)) for name, v in values.items()}
+        floats |= self.job.floats
         for (state, path), run in zip_longest(cases, in_floats):
             if not self.job.is_audited and self.watch.heard:  # at once, to name the right state
                 raise self.watch.heard

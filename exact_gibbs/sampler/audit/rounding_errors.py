@@ -10,20 +10,19 @@ correct rests on a rigorous bound on its bias.
 """
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from math import frexp, isfinite, ldexp, log, ulp
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ZERO, last_printed_place
-from exact_gibbs.sampler.audit.object_graph import Reach
+from exact_gibbs.sampler.audit.object_graph import Reach, as_array, is_foreign_array
 from exact_gibbs.sampler.enumeration.findings import Job
 from exact_gibbs.sampler.enumeration.rows import Survey
 from exact_gibbs.targets.space import State
@@ -32,7 +31,10 @@ _TRIALS = 6
 _LAST_PLACES = 4  # the most that a float is moved; library functions are as accurate as this
 _SAFETY = 8  # the moves of two floats may nearly cancel, but hardly to 1/8 in all the trials
 _LARGE = 2**16  # from here, a float's last place matters in the exponent of a probability
-_TABLES = fmpq(4, 10**7)  # a few last places of a float32, and yet under an error of 1e-6
+_UNWATCHED = 4e-7  # a few last places of a float32, and yet under an error of 1e-6
+_MOST_UNWATCHED = 1e-4  # more than this biases a law past any usual tolerance
+_OPAQUE_LIBRARIES = ("scipy", "numba", "torch", "jax", "pandas")
+_SIZEABLE = fmpq(1, 1000)  # the largest margin; more would excuse real errors
 
 _OPERATIONS = {
     "ADD": operator.add,
@@ -60,17 +62,37 @@ def measure_row(job: Job, state: State) -> dict[int, fmpq]:
                     moved = survey.law(state) or plain
                 for end in plain.keys() | moved.keys():
                     change = abs(moved.get(end, ZERO) - plain.get(end, ZERO))
-                    errors[end] = max(errors.get(end, ZERO), _SAFETY * change)
+                    error = min(_SAFETY * change, change + _SIZEABLE)
+                    errors[end] = max(errors.get(end, ZERO), error)
     return errors
 
 
 def table_rounding(reach: Reach) -> fmpq:
-    """The relative error of floats that the step looks up, whose arithmetic cannot be watched."""
-    long_floats: Counter[str] = Counter()
-    for name, value, _ in reach.slots:
-        if isinstance(value, float | np.floating) or _is_float_array(value):
-            long_floats[name] += sum(not _is_short(x) for x in np.unique(value)[:100].tolist())
-    return _TABLES if max(long_floats.values(), default=0) > 1 else ZERO
+    """The relative error from arithmetic that cannot be watched; 0 if the step rests on none.
+
+    That is arithmetic which was done before the step ran, or is done inside a library.
+    """
+    error = 0.0
+    for _, value, _ in reach.slots:
+        if _is_opaque(value):
+            error = max(error, _UNWATCHED)
+        if is_foreign_array(value):
+            with suppress(TypeError, RuntimeError):  # it is on another device
+                value = as_array(value)
+        if not (isinstance(value, float | np.floating) or _is_float_array(value)):
+            continue
+        floats = np.unique(value[np.isfinite(value)] if np.ndim(value) else value)
+        if not all(map(_is_short, floats[:: len(floats) // 100 + 1].tolist())):
+            # A narrow float that is a log-weight has the absolute error of its last place.
+            last_place = np.spacing(np.abs(floats).max()) if floats.itemsize < 8 else 0
+            error = max(error, _UNWATCHED, min(2 * float(last_place), _MOST_UNWATCHED))
+    return fmpq(*error.as_integer_ratio())
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether it computes out of sight: a cache of results, compiled code, or a large library."""
+    home = str(value.__name__ if isinstance(value, ModuleType) else type(value).__module__)
+    return hasattr(type(value), "cache_clear") or home.startswith(_OPAQUE_LIBRARIES)
 
 
 def _is_float_array(value: Any) -> bool:
@@ -78,7 +100,7 @@ def _is_float_array(value: Any) -> bool:
 
 
 def _is_short(value: float) -> bool:
-    return float(f"{value:.{EXACT_DIGITS}g}") == value
+    return not isfinite(value) or float(f"{value:.{EXACT_DIGITS}g}") == value
 
 
 @dataclass(eq=False)
@@ -131,10 +153,13 @@ def _error(number: Any) -> float:
     digits = int(ldexp(mantissa, 53))
     bits = 54 - (digits & -digits).bit_length()
     last_bit = ldexp(1, exponent - bits)
+    if isinstance(number, np.float32) and abs(value) > _LARGE:
+        return float(np.spacing(abs(number)))
     if _is_short(value) and isinstance(number, float):  # as it was typed, or printed
         return max(_LAST_PLACES * ulp(value) * (bits > 26), float(last_printed_place(value)) / 2)
     if bits > 16 or last_bit < 2**-40:  # cancellation leaves few bits, but only in a tiny number
-        return _LAST_PLACES * last_bit
+        # The error of a large float is that of storing it, for no function has just computed it.
+        return last_bit if abs(value) > _LARGE else _LAST_PLACES * last_bit
     if isinstance(number, np.float16) and bits > 4:
         return _LAST_PLACES * ldexp(1, exponent - 11)
     # A float32 that ends in zeros, perhaps widened since; or else a number such as 3/8.

@@ -135,11 +135,18 @@ class Caller:
     def _codes(self) -> dict[tuple[Any, ...], Hashable]:
         return {}
 
-    def __call__(self, state: State, parameters: Mapping[str, Any]) -> Hashable:
-        """The code of the state after one step, or `Outside`."""
+    def __call__(
+        self, state: State, parameters: Mapping[str, Any], carried: Any = None
+    ) -> Hashable:
+        """The code of the state after one step, or `Outside`.
+
+        `carried` is the object that an earlier call left, if the step is to get that one.
+        """
         given = self.state_type.build(state)
         if self.encode:
             given = self.encode(given)
+        if carried is not None:
+            given = carried
         rng = BY_KIND[self.generator]
         if self.keyword is None:
             result = self.step(given, **parameters)
@@ -152,6 +159,7 @@ class Caller:
             setting.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
         if result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
             result = given
+        current().new_state = result if type(result) is type(given) else None
         values = self._values(self.decode(result) if self.decode else result)
         if not self.decode:
             self._note_habits(state, given, result, values)

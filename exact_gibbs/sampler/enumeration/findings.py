@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any, Literal
 
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.linalg.numerical import to_floats
+from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
@@ -30,6 +31,8 @@ class Job:
     max_paths: int
     floats: dict[str, float] = field(default_factory=dict)
     """The parameters that the step gets as plain floats."""
+    integers: frozenset[str] = frozenset()
+    """The parameters whose symbols are declared to be integers."""
     is_wide: bool = False
     """Whether the step needs the slower ways: wide patches, and no deferred comparisons."""
     is_vouched_for: bool = False
@@ -39,9 +42,16 @@ class Job:
     is_on_grid: bool = False
     """Whether a uniform takes the values of a real generator, instead of any in (0, 1)."""
 
+    def number(self, name: str, value: float) -> float:
+        """The value of a parameter, in the type that a real run would give it."""
+        return round(value) if name in self.integers else value
+
     def in_floats(self) -> "Job":
         """With floats for the parameters, as in a real run. None of them may be free."""
-        floats = dict(zip(self.values, to_floats(self.values.values()).tolist()))
+        floats = {
+            name: self.number(name, float(Fraction(str(bounds(value)[0]))))  # the nearest float
+            for name, value in self.values.items()
+        }
         return replace(self, values={}, floats={**self.floats, **floats}, is_audited=True)
 
 
@@ -66,6 +76,10 @@ class Findings:
     habits: set[Habit] = field(default_factory=set)
     returned_types: dict[str, StateType] = field(default_factory=dict)
     """By name, the types of the new state, where they are not that of the old one."""
+    written: set[str] = field(default_factory=set)
+    """The names of the variables and attributes that the step was seen to change."""
+    named: set[str] = field(default_factory=set)
+    """The names in the code that the step was seen to run."""
     unit: fmpq = ZERO
     """The rounding of one threshold."""
     spread: int = 1
@@ -80,6 +94,8 @@ class Findings:
         self.edges |= other.edges
         self.notes |= other.notes
         self.habits |= other.habits
+        self.written |= other.written
+        self.named |= other.named
         self.returned_types |= other.returned_types
         self.unit, self.spread = max(self.unit, other.unit), max(self.spread, other.spread)
         self.missing, self.failure = max(self.missing, other.missing), self.failure or other.failure

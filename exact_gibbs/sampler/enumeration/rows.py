@@ -109,6 +109,8 @@ class Survey:
         if not (caller.encode or found.failure):
             examples = setting.new_states.values()
             found.returned_types = other_types(examples, caller.state_type, caller.space)
+        if not self.job.is_audited:
+            found.written, found.named = self.replays.watch.changed, self.replays.watch.named()
         found.unit = setting.rounding
         if setting.rounding > ROUNDING[64] and not self.job.is_on_grid:
             found.grid_error = GridError(inf, inf)  # narrow floats round the uniform itself

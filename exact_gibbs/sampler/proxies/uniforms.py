@@ -109,6 +109,7 @@ class Uniform(StandIn):
         if isinstance(shift, fmpq):  # a float sum keeps fewer of the uniform's bits
             run = current()
             run.grid_error += abs(float(shift)) * _BLUR / GRID
+            run.setting.largest_shift = max(run.setting.largest_shift, abs(float(shift)))
         return self._with(lambda t: self.below(t - shift))
 
     def _scaled(self, factor: Scalar) -> Any:
