@@ -28,6 +28,11 @@ class Gibbs(Update):
     collapsed: bool = False
 
     @property
+    def label(self) -> str:
+        variables = show_block(self.base, self.block)
+        return variables if self.name == f"gibbs({variables})" else self.name
+
+    @property
     def rule(self) -> Hashable | None:
         return None if self.collapsed else "gibbs"
 

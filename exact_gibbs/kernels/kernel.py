@@ -135,6 +135,11 @@ class Kernel(latex.Typeset, ABC):
             states = States(self.space, codes)
 
     @property
+    def label(self) -> str:
+        """A short name: the variables of a plain Gibbs update, as in "x, y", or else `name`."""
+        return self.name
+
+    @property
     def space(self) -> Space:
         return self.base.space
 

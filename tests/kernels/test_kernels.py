@@ -140,3 +140,12 @@ def test_time_reversal():
 def test_bad_input_is_named(build, words):
     with pytest.raises(eg.ExactGibbsError, match=words):
         build()
+
+
+def test_a_plain_gibbs_update_is_labelled_by_its_variables():
+    target = eg.Target({"x": [0, 1], "y": [0, 1]})
+    x, y = eg.gibbs(target, "x"), eg.gibbs(target, "y")
+    assert x.label == "x"
+    assert eg.gibbs(target, "x", "y").label == "x, y"
+    assert eg.gibbs(target, "x", given=[]).label == "gibbs(x | nothing)"
+    assert (x @ y).label == "gibbs(x) @ gibbs(y)"
