@@ -4,29 +4,24 @@
 loads no SymPy.
 """
 
-import ast
 from importlib import import_module
-from pathlib import Path
 from typing import Any
+
+import lazy_loader
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    alias.name: node.module
-    for node in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
-    if isinstance(node, ast.ImportFrom)
-    for alias in node.names
-}
-__all__ = sorted(_HOMES)
+# `lazy_loader` finds any name in a module, but not a module inside a subpackage.
+_INNER_MODULES = {"models": ".targets.models", "plot": ".report.plots.plot"}
+
+_load, _, _listed = lazy_loader.attach_stub(__name__, __file__)
+__all__ = sorted([*_listed, *_INNER_MODULES])
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _HOMES[name] == __name__:
-        return import_module(f"{__name__}.{name}")
-    globals()[name] = getattr(__import__(_HOMES[name], fromlist=[name]), name)
-    return globals()[name]
+    if name in _INNER_MODULES:
+        return import_module(_INNER_MODULES[name], __name__)
+    return _load(name)
 
 
 def __dir__() -> list[str]:

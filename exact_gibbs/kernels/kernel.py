@@ -4,7 +4,7 @@ The tree describes the kernel on any list of states, so it also serves models th
 list. `chain` compiles it, on the support and whatever else it reaches, into an exact operator.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,7 @@ from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.markov.chain import Chain
+from exact_gibbs.public import Public
 from exact_gibbs.targets.observables import Fixed
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target, check_names
@@ -46,8 +47,13 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Kernel(latex.Typeset, ABC):
+class Kernel(latex.Typeset, Public):
     """A Markov transition. `A @ B` is A first, then B; `A ** k` is k steps of A."""
+
+    _documented = (
+        *("name", "label", "target", "parameters", "domain", "rounding", "cost", "phases"),
+        *("states", "matrix", "probability", "subs", "latex"),
+    )
 
     base: Target
     """The target. For a bare matrix it is a uniform stand-in, and `target` is None."""

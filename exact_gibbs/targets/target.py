@@ -30,6 +30,7 @@ from exact_gibbs.errors import (
     TooLargeError,
     UndecidedError,
 )
+from exact_gibbs.public import Public
 from exact_gibbs.targets.factors import (
     Factor,
     Potential,
@@ -48,7 +49,7 @@ from exact_gibbs.text import latex, typeset
 _WHOLE_TABLE = 2**16  # up to this size, a formula that splits badly is tabulated whole
 
 
-class Target(latex.Typeset):
+class Target(latex.Typeset, Public):
     """A distribution π ∝ weight on a product of finite sets.
 
     `variables` maps names to values. `weight` is formula text, a SymPy expression, a function of
@@ -61,6 +62,11 @@ class Target(latex.Typeset):
     >>> target.mean("x*y")
     r
     """
+
+    _documented = (
+        *("variables", "parameters", "domain", "rounding", "states", "pi", "probability"),
+        *("mean", "marginal", "given", "subs", "latex"),
+    )
 
     space: Space
     factors: tuple[Factor, ...]

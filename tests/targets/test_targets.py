@@ -19,7 +19,7 @@ x, y, r = sp.symbols("x y r")
         sp.Piecewise((3 + y, sp.Eq(x, 1)), (1 + y, True)),
         lambda state: 1 + 2 * state[0] + state[1],
         {(0, 0): 1, (0, 1): 2, (1, 0): 3, (1, 1): 4},
-        [0.1, 0.2, "3/10", 0.4],
+        [1.0, "2", "6/2", 4],
         [[1, 2], [3, 4]],
         np.array([[1, 2], [3, 4]]),
     ],
@@ -28,7 +28,15 @@ def test_every_form_of_weight_and_observable(weight):
     target = eg.Target(BITS, weight)
     assert target.pi == sp.Matrix([[1, 2, 3, 4]]) / 10
     assert not target.rounding
-    assert target.mean(weight) in (3, sp.Rational(3, 10))
+    assert target.mean(weight) == 3  # (1 + 4 + 9 + 16) / 10
+
+
+def test_short_decimals_are_exact():
+    tenths = [0.1, 0.2, "3/10", 0.4]
+    target = eg.Target(BITS, tenths)
+    assert target.pi == sp.Matrix([[1, 2, 3, 4]]) / 10
+    assert not target.rounding
+    assert target.mean(tenths) == sp.Rational(3, 10)
 
 
 def test_labels():
