@@ -16,29 +16,38 @@ from exact_gibbs.targets.space import Space, States, as_expr
 
 
 def read_event(event: Any, space: Space) -> Any:
-    """An observable that is 1 on the event.
+    """The indicator of an event, as an observable.
 
     An event is a condition such as "x == y", a function of the state, a dict of some variables'
     values, one state, or a list or set of states.
     """
-    single = len(space.names) == 1
     if event is None:
         raise ModelError('give an event: a state, a list of states, or a condition like "x == 1"')
     if isinstance(event, Mapping):
-        places = ((space.variable(name), value) for name, value in event.items())
-        values = {space.names[i]: space.values[i][space.rank(i, value)] for i, value in places}
-        return sp.Mul(*(Holds(Label("=="), sp.Symbol(n), as_expr(v)) for n, v in values.items()))
-    if isinstance(event, sp.Basic):
-        is_condition = not event.is_number
-    else:
-        is_condition = isinstance(event, str | Fixed) or callable(event)
-    if is_condition and not (single and isinstance(event, str) and event in space.values[0]):
+        return sp.Mul(*(_has_value(space, name, value) for name, value in event.items()))
+    if _is_condition(event, space):
         return event
-    several = isinstance(event, Iterable) and not isinstance(event, str | tuple)
-    states = list(event) if several else [event]
-    if several and not single and states and all(map(np.isscalar, states)):  # one, as a list
-        states = [event]
+    is_list = isinstance(event, Iterable) and not isinstance(event, str | tuple)
+    states = list(event) if is_list else [event]
+    if is_list and len(space.names) != 1 and states and all(map(np.isscalar, states)):
+        states = [event]  # the values of one state, as a list
     return {space.state(space.code(state)): 1 for state in states}
+
+
+def _has_value(space: Space, name: object, value: object) -> sp.Expr:
+    """The formula `name == value`, with the value spelled as the space spells it."""
+    variable = space.variable(name)
+    value = space.values[variable][space.rank(variable, value)]
+    return Holds(Label("=="), sp.Symbol(space.names[variable]), as_expr(value))
+
+
+def _is_condition(event: object, space: Space) -> bool:
+    """Whether an event is a formula or a function. Text that labels a whole state is neither."""
+    if isinstance(event, str):
+        return len(space.names) != 1 or event not in space.values[0]
+    if isinstance(event, sp.Basic):
+        return not event.is_number
+    return isinstance(event, Fixed) or callable(event)
 
 
 def holds_at(indicator: Any, states: States, domain: Domain) -> Array:

@@ -1,6 +1,10 @@
-"""Factors: weights on a few variables, whose product is the weight of a state."""
+"""Factors: weights on a few variables each, with π(x) ∝ ∏ φ(x restricted to the variables of φ).
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+A `Potential` is the table φ, and a `Factor` attaches one to some variables. All edges of an Ising
+model share one potential, so that work on it is done once, and updates are seen to be alike.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,38 +13,36 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.conversion import Scalar
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import power
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
+from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.functions import (
     is_formula,
     names_in,
     read_formula,
     read_mapping,
+    replace_names,
     scope,
     summands,
     tabulate,
 )
-from exact_gibbs.targets.space import Space, States, check_states
+from exact_gibbs.targets.space import Space, States
 
-_GREEDY_CELLS = 10_000
+_MACHINE_BITS = 62  # an integer of so many bits fits an int64, with its sign
 
 
 @dataclass(frozen=True, eq=False)
 class Potential:
-    """Weights by code in a small space. Equal factors share one, so work on it is done once.
-
-    `cells` lists the codes with a weight that is not identically zero, and `table` those weights.
-    """
+    """Weights on a small space: `table` holds those of `cells`, and all others are zero."""
 
     cells: States
     table: Table
 
     @staticmethod
     def of(cells: States, table: Table) -> "Potential":
+        """Without the cells whose weight is identically zero."""
         if table.nonzero.all():
             return Potential(cells, table)
         return Potential(cells.take(table.nonzero), table.used(table.nonzero))
@@ -51,91 +53,125 @@ class Potential:
 
     @cached_property
     def by_ranks(self) -> dict[tuple[int, ...], Scalar]:
+        """The non-zero weights, for looking up one at a time."""
         return dict(zip(self.cells.ranks(), (self.table.values[i] for i in self.table.which)))
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
+    """A potential whose axes are these variables of a larger space."""
+
     variables: tuple[int, ...]
     potential: Potential
 
     def at(self, ranks: Mapping[int, int] | Sequence[int]) -> Scalar:
-        """The weight where each variable has the value of the given rank."""
+        """The weight where variable i has the value of rank `ranks[i]`."""
         return self.potential.by_ranks.get(tuple(ranks[i] for i in self.variables), ZERO)
+
+    def given(self, fixed: Mapping[int, int]) -> "Factor":
+        """The factor on its other variables, when variable i has the value of rank `fixed[i]`."""
+        free_axes = [axis for axis, i in enumerate(self.variables) if i not in fixed]
+        if len(free_axes) == len(self.variables):
+            return self
+        cells = self.potential.cells
+        agrees = np.ones(len(cells), dtype=bool)
+        for axis, variable in enumerate(self.variables):
+            if variable in fixed:
+                agrees &= cells.column(axis) == fixed[variable]
+        free_cells = cells.space.sub(free_axes).listed(cells.take(agrees).project(free_axes))
+        potential = Potential(free_cells, self.potential.table.used(agrees))
+        return Factor(tuple(self.variables[axis] for axis in free_axes), potential)
+
+
+def potentials_of(factors: Iterable[Factor]) -> list[Potential]:
+    """The potentials of some factors, each once."""
+    return list(dict.fromkeys(factor.potential for factor in factors))
 
 
 def product(factors: Iterable[Factor], states: States) -> Vector:
-    """The product of factors at states where none of them is zero."""
+    """The product of factors, at states where none of them is zero.
+
+    Arithmetic on Python objects is far slower than on machine integers. So small numerators are
+    multiplied in `batch`, which joins the exact product whenever one more might overflow it.
+    """
     numerators, denominator = np.ones(len(states), dtype=object), 1
-    small, bits = np.ones(len(states), dtype=np.int64), 0  # machine integers while they suffice
+    batch, batch_bits = np.ones(len(states), dtype=np.int64), 0
     for factor in factors:
         table = factor.potential.table
         which = table.which[factor.potential.cells.find(states.project(factor.variables))]
         values = table.cleared.numerators
         denominator *= table.cleared.denominator
-        size = max(v.bit_length() if isinstance(v, int) else 64 for v in values)
-        if size > 62:
+        bits = max(v.bit_length() if isinstance(v, int) else _MACHINE_BITS + 1 for v in values)
+        if bits > _MACHINE_BITS:
             numerators *= values[which]
             continue
-        if bits + size > 62:
-            numerators *= small.astype(object)
-            small, bits = np.ones_like(small), 0
-        small *= values.astype(np.int64)[which]
-        bits += size
-    return Vector(numerators * small.astype(object), denominator)
+        if batch_bits + bits > _MACHINE_BITS:
+            numerators *= batch.astype(object)
+            batch, batch_bits = np.ones_like(batch), 0
+        batch *= values.astype(np.int64)[which]
+        batch_bits += bits
+    return Vector(numerators * batch.astype(object), denominator)
 
 
 def mapped(factors: Sequence[Factor], function: Callable[[Scalar], Scalar]) -> list[Factor]:
-    """With a function applied to each weight. What was shared stays shared."""
-    potentials = dict.fromkeys(factor.potential for factor in factors)
-    new = {p: Potential.of(p.cells, p.table.map(function)) for p in potentials}
-    return [Factor(factor.variables, new[factor.potential]) for factor in factors]
+    """With a function applied to each weight. Factors that shared a potential still do."""
+    images = {p: Potential.of(p.cells, p.table.map(function)) for p in potentials_of(factors)}
+    return [Factor(factor.variables, images[factor.potential]) for factor in factors]
 
 
 def split(space: Space, expr: sp.Expr) -> list[tuple[list[str], sp.Expr]]:
-    """A product, or a power with a sum in its exponent, as one factor for each set of variables."""
-    pieces: dict[tuple[int, ...], list[sp.Expr]] = {}
+    """A formula as `(names, weight)` pairs whose product it is, one for each set of variables.
+
+    A power is split by b^(s + t) = b^s·b^t, if its base is a parameter or a positive constant.
+    """
+    by_scope: dict[tuple[int, ...], list[sp.Expr]] = {}
     for part in sp.Mul.make_args(expr):
         base, exponent = part.as_base_exp()
-        splits = not scope(space, base) and (base.is_Symbol or base.is_positive)
-        for piece in [power(base, t) for t in summands(space, exponent)] if splits else [part]:
-            pieces.setdefault(scope(space, piece), []).append(piece)
-    return [([space.names[i] for i in own], sp.Mul(*parts)) for own, parts in pieces.items()]
+        pieces = [part]
+        if not scope(space, base) and (base.is_Symbol or base.is_positive):
+            pieces = [power(base, term) for term in summands(space, exponent)]
+        for piece in pieces:
+            by_scope.setdefault(scope(space, piece), []).append(piece)
+    return [
+        ([space.names[i] for i in variables], sp.Mul(*pieces))
+        for variables, pieces in by_scope.items()
+    ]
 
 
 def read_factors(space: Space, given: Iterable[Any]) -> tuple[list[Factor], fmpq]:
-    """Factors from `(names, weight)` pairs, and the sum of their roundings."""
+    """Factors from a user's `(names, weight)` pairs, and the sum of their roundings.
+
+    Factors on the same values share a potential if their weights are the same object, or are
+    formulas that differ only in the names of their variables.
+    """
     factors, rounding = [], ZERO
-    known: dict[Any, tuple[Potential, fmpq, object]] = {}
-    for pair in given:
+    potentials: dict[Hashable, tuple[Potential, fmpq]] = {}
+    for pair in list(given):  # the list keeps every weight alive, so no two get the same id
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ModelError(f'a factor is a pair such as (("x", "y"), weight), not {pair!r:.60}')
         variables, weight = space.variables(pair[0]), pair[1]
-        own = space.sub(variables)
-        mark, error = id(weight), ZERO
+        axes = space.sub(variables)
+        identity = id(weight)
         if is_formula(weight):
-            weight, error = read_formula(own, weight)
-            if stray := (names_in(weight) & space.positions.keys()).difference(own.names):
+            weight, formula_rounding = read_formula(axes, weight)
+            rounding += formula_rounding
+            if stray := (names_in(weight) & space.positions.keys()).difference(axes.names):
                 raise ModelError(
                     f"the factor {weight} uses {min(stray)}, which is not among its variables "
-                    f"{own.names}; add it to them"
+                    f"{axes.names}; add it to them"
                 )
-            places = {name: sp.Symbol(f"#{i}") for i, name in enumerate(own.names)}
-            mark = weight.xreplace(
-                {
-                    s: places[s.name]
-                    for s in weight.free_symbols
-                    if type(s) is sp.Symbol and s.name in places
-                }
-            )
-        if (key := (own.values, mark)) not in known:
-            known[key] = *_read_potential(own, weight), weight  # holding `weight` keeps its id
-        factors.append(Factor(variables, known[key][0]))
-        rounding += error + known[key][1]
+            numbered = {name: sp.Symbol(f"#{axis}") for axis, name in enumerate(axes.names)}
+            identity = replace_names(weight, numbered)
+        if (key := (axes.values, identity)) not in potentials:
+            potentials[key] = _read_potential(axes, weight)
+        potential, table_rounding = potentials[key]
+        factors.append(Factor(variables, potential))
+        rounding += table_rounding
     return factors, rounding
 
 
 def _read_potential(space: Space, weight: Any) -> tuple[Potential, fmpq]:
+    """A weight and its rounding. A dict is read without listing the space, which may be huge."""
     if isinstance(weight, Mapping):
         cells, table, rounding = read_mapping(weight, space, "the weight")
         order = np.argsort(cells.codes)
@@ -143,63 +179,3 @@ def _read_potential(space: Space, weight: Any) -> tuple[Potential, fmpq]:
     cells = space.everything()
     table, rounding = tabulate(weight, cells, "the weight")
     return Potential.of(cells, table), rounding
-
-
-def first_state(
-    space: Space, factors: Sequence[Factor], fixed: Mapping[int, int]
-) -> tuple[int, ...] | None:
-    """The first state of non-zero weight, if choosing each value greedily meets no dead end."""
-    completed: dict[int, list[Factor]] = {}
-    for factor in factors:
-        if factor.potential.has_zeros:
-            if len(factor.potential.cells) > _GREEDY_CELLS:
-                return None
-            completed.setdefault(max(factor.variables, default=0), []).append(factor)
-    ranks: dict[int, int] = {}
-    for i, size in enumerate(space.sizes):
-        for rank in [fixed[i]] if i in fixed else range(size):
-            ranks[i] = rank
-            if all(factor.at(ranks) for factor in completed.get(i, ())):
-                break
-        else:
-            return None
-    return tuple(ranks.values())
-
-
-def positive_states(
-    space: Space, factors: Sequence[Factor], fixed: Mapping[int, int], width: int | None = None
-) -> tuple[States, bool]:
-    """The states of non-zero weight that agree with `fixed`, and whether none was left out.
-
-    They grow one variable at a time, so the cost follows the support and not the space. With a
-    `width`, only that many partial states are kept at each stage.
-    """
-    tests: dict[int, list[Factor]] = {}
-    for factor in factors:
-        if factor.potential.has_zeros:
-            for variable in factor.variables or [0]:
-                tests.setdefault(variable, []).append(factor)
-    if not tests and not fixed and width is None:
-        return space.everything(), True
-    first = sum(rank * space.strides[i] for i, rank in fixed.items())
-    states, whole = space.listed([first] * all(len(f.potential.cells) for f in factors)), True
-    for i, (size, stride) in enumerate(zip(space.sizes, space.strides)):
-        if i not in fixed:
-            check_states(len(states) * size // 4)
-            steps = np.arange(size).astype(space.dtype) * stride
-            states = States(space, (states.codes[:, None] + steps).ravel())
-        for factor in tests.get(i, ()):
-            states = states.take(_extends(factor, states, lambda j, i=i: j <= i or j in fixed))
-        if width is not None and len(states) > width:
-            states, whole = states.take(np.arange(width)), False
-        check_states(len(states))
-        if len(states) * space.size.bit_length() > 256 * limits.STATES:
-            check_states(space.size)
-    return states, whole
-
-
-def _extends(factor: Factor, states: States, is_set: Any) -> Array:
-    """Which partial states agree with some non-zero cell of the factor."""
-    places = [k for k, variable in enumerate(factor.variables) if is_set(variable)]
-    allowed = factor.potential.cells.project(places)
-    return np.isin(states.project([factor.variables[k] for k in places]), allowed)

@@ -5,7 +5,7 @@ A graph is a list of edges or a NetworkX graph. The node 3 becomes the variable 
 number or formula for all of them, a list in their order, or a dict.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
 from typing import Any
@@ -60,6 +60,7 @@ def two_spins(r: Any = "r", *, assume: Any = ()) -> Target:
     >>> two_spins("1/2").pi
     Matrix([[3/8, 1/8, 1/8, 3/8]])
     """
+    # A float stays one, so that the target sees whether it is rounded.
     strength = sp.sympify(r) if isinstance(r, float) else read_expression(r)[0]
     weight = 1 + strength * sp.Symbol("x") * sp.Symbol("y")
     return Target({"x": [1, -1], "y": [1, -1]}, weight, assume=assume)
@@ -87,21 +88,18 @@ def ising(
     """
     names, edges = _read_graph(graph)
     energies: list[Any] = []
-
-    def boltzmann(energy: Any, signs: Sequence[int]) -> list[sp.Expr]:
-        energies.append(energy)
-        return _boltzmann(beta, energy, signs)
-
     if agreement is not None or up is not None:
         if any(value is not None for value in (beta, coupling, field)):
             raise ModelError("give agreement and up, or beta, coupling and field, but not both")
-        pairs = _tables(agreement, edges, 1, lambda w: [w, 1, 1, w])
-        singles = _tables(up, names, 1, lambda w: [w, 1])
+        pairs = _tables(_one_each(agreement, edges, 1), lambda w: [w, 1, 1, w])
+        singles = _tables(_one_each(up, names, 1), lambda w: [w, 1])
     else:
-        pairs = _tables(coupling, edges, 1, lambda j: boltzmann(j, [1, -1, -1, 1]))
-        singles = _tables(field, names, 0, lambda h: boltzmann(h, [1, -1]))
+        couplings, fields = _one_each(coupling, edges, 1), _one_each(field, names, 0)
+        pairs = _tables(couplings, lambda j: _boltzmann(beta, j, [1, -1, -1, 1]))
+        singles = _tables(fields, lambda h: _boltzmann(beta, h, [1, -1]))
+        energies = [*set(couplings), *set(fields)]
     target = _assemble(names, [1, -1], zip(edges, pairs), singles, assume)
-    return _marked(target, [beta, *energies])
+    return _with_rounding(target, [beta, *energies])
 
 
 def potts(
@@ -117,13 +115,10 @@ def potts(
     names, edges = _read_graph(graph)
     check_states(_count(colours, 1, "colours") ** 2)
     values = range(colours)
-    pairs = _tables(
-        agreement,
-        edges,
-        1 if agreement is not None else _boltzmann(beta, 1, [1])[0],
-        lambda w: [w if a == b else 1 for a in values for b in values],
-    )
-    return _marked(_assemble(names, values, zip(edges, pairs), [], assume), [beta])
+    default = _boltzmann(beta, 1, [1])[0] if agreement is None else 1
+    agreements = _one_each(agreement, edges, default)
+    pairs = _tables(agreements, lambda w: [w if a == b else 1 for a in values for b in values])
+    return _with_rounding(_assemble(names, values, zip(edges, pairs), [], assume), [beta])
 
 
 def colourings(graph: Any, colours: int) -> Target:
@@ -143,11 +138,12 @@ def hard_core(graph: Any, fugacity: Any = 1, *, assume: Any = ()) -> Target:
     """
     names, edges = _read_graph(graph)
     exclusion = [1, 1, 1, 0]
-    singles = _tables(fugacity, names, 1, lambda w: [1, w])
+    singles = _tables(_one_each(fugacity, names, 1), lambda w: [1, w])
     return _assemble(names, [0, 1], ((edge, exclusion) for edge in edges), singles, assume)
 
 
 def _count(value: int, least: int, what: str) -> int:
+    """A checked number of nodes, rows or colours."""
     if not hasattr(value, "__index__") or value < least:
         raise ModelError(f"{what} must be a whole number, at least {least}, not {value!r}")
     check_states(value)
@@ -155,18 +151,19 @@ def _count(value: int, least: int, what: str) -> int:
 
 
 def _boltzmann(beta: Any, energy: Any, signs: Sequence[int]) -> list[sp.Expr]:
+    """The weights exp(±beta·energy), one for each sign."""
     exponent = read_expression("beta" if beta is None else beta)[0] * read_expression(energy)[0]
     return [exponential(sign * exponent) for sign in signs]
 
 
-def _marked(target: Target, exponents: list[Any]) -> Target:
-    """With the rounding of the numbers in its exponents, which were taken at their values."""
+def _with_rounding(target: Target, exponents: list[Any]) -> Target:
+    """Add the rounding of floats that `_boltzmann` made exact before the target saw them."""
     rounding = rounding_of(value for value in exponents if value is not None) * len(target.factors)
     return Target.of(target.space, target.factors, target.domain, target.rounding + rounding)
 
 
 def _read_graph(graph: Any) -> tuple[dict[Hashable, str], list[Edge]]:
-    """The name of each node, and the edges."""
+    """The name of each node, and the edges. The numbered nodes of a list of edges are sorted."""
     try:
         edges = [(a, b) for a, b in (graph.edges() if hasattr(graph, "edges") else graph)]
         nodes = list(dict.fromkeys(getattr(graph, "nodes", (n for edge in edges for n in edge))))
@@ -179,37 +176,41 @@ def _read_graph(graph: Any) -> tuple[dict[Hashable, str], list[Edge]]:
     if not hasattr(graph, "nodes") and not any(isinstance(node, str) for node in nodes):
         with suppress(TypeError):
             nodes = sorted(nodes)
-    names = {
-        node: node
-        if isinstance(node, str)
-        else "s" + "_".join(map(str, node if isinstance(node, tuple) else (node,)))
-        for node in nodes
-    }
+    names = {node: _variable_name(node) for node in nodes}
     if len(set(names.values())) < len(names):
         raise ModelError("two nodes would have the same name; rename one")
     return names, edges
 
 
-def _tables(
-    given: Any, items: list[Edge] | Mapping[Hashable, str], default: Any, table: Any
-) -> list[Any]:
-    """One table for each edge or node; equal values share theirs."""
-    if given is None or is_formula(given):
-        values = [default if given is None else given] * len(items)
-    elif isinstance(given, Mapping):
-        known = set(items)
-        are_edges = isinstance(items, list)
-        keyed = {
-            key[::-1] if key not in known and are_edges and isinstance(key, tuple) else key: value
-            for key, value in given.items()
-        }
-        if unknown := keyed.keys() - known:
-            raise ModelError(f"{unknown.pop()!r} is not in the graph")
-        values = [keyed.get(item, default) for item in items]
-    elif len(values := list(given)) != len(items):
+def _variable_name(node: Hashable) -> str:
+    if isinstance(node, str):
+        return node
+    return "s" + "_".join(map(str, node if isinstance(node, tuple) else [node]))
+
+
+def _one_each(given: Any, items: list[Edge] | Mapping[Hashable, str], default: Any) -> list[Any]:
+    """A value for each edge (a list) or node (a dict), from one for all, a list or a dict."""
+    if is_formula(given):
+        return [default if given is None else given] * len(items)
+    if isinstance(given, Mapping):
+        in_graph, by_item = set(items), {}
+        for item, value in given.items():
+            if isinstance(items, list) and isinstance(item, tuple) and item not in in_graph:
+                item = item[::-1]  # an edge may be named from either end
+            if item not in in_graph:
+                raise ModelError(f"{item!r} is not in the graph")
+            by_item[item] = value
+        given = [by_item.get(item, default) for item in items]
+    values = list(given)
+    if len(values) != len(items):
         raise ModelError(f"expected {len(items)} values, one for each edge or node: {given!r:.60}")
-    if odd := [value for value in values if not is_formula(value)]:
-        raise ModelError(f"each edge or node takes one number or formula, not {odd[0]!r:.60}")
+    if unfit := [value for value in values if not is_formula(value)]:
+        raise ModelError(f"each edge or node takes one number or formula, not {unfit[0]!r:.60}")
+    return values
+
+
+def _tables(values: list[Any], table: Callable[[Any], list[Any]]) -> list[Any]:
+    """The table of each value. Equal values get the same object, and so share one potential."""
     tables = {value: table(value) for value in set(values)}
     return [tables[value] for value in values]
 
@@ -221,6 +222,7 @@ def _assemble(
     singles: list[Any],
     assume: Any,
 ) -> Target:
+    """The target with a table on each edge, and on each node whose table is not constant."""
     factors: list[tuple[Any, Any]] = [((names[a], names[b]), table) for (a, b), table in pairs]
     factors += [(name, table) for name, table in zip(names.values(), singles) if table != [1, 1]]
     return Target(dict.fromkeys(names.values(), values), factors=factors, assume=assume)

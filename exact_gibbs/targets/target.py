@@ -1,4 +1,9 @@
-"""A target: a distribution on a finite product space, known through unnormalised weights."""
+"""A target: a distribution on a finite product space, known through unnormalised weights.
+
+It is held as a product of factors, and its states are listed only when a question needs them. With
+parameters, the *support* is the set of states whose weight is not identically zero. It may shrink
+at special values, so `at` builds the target afresh.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -34,9 +39,8 @@ from exact_gibbs.public import Public
 from exact_gibbs.targets.factors import (
     Factor,
     Potential,
-    first_state,
     mapped,
-    positive_states,
+    potentials_of,
     product,
     read_factors,
     split,
@@ -44,9 +48,14 @@ from exact_gibbs.targets.factors import (
 from exact_gibbs.targets.functions import is_formula, read_formula
 from exact_gibbs.targets.observables import observe
 from exact_gibbs.targets.space import Space, State, States
+from exact_gibbs.targets.support import first_state, positive_states
 from exact_gibbs.text import latex, typeset
+from exact_gibbs.text.shown import Shown
 
-_WHOLE_TABLE = 2**16  # up to this size, a formula that splits badly is tabulated whole
+SMALL_SPACE = 2**16
+"""States of a space that is cheap enough to go through even where that is only a convenience."""
+
+_WIDEST_ROW = 160  # characters of LaTeX that fit across a page; a wider table is set upright
 
 
 class Target(latex.Typeset, Public):
@@ -71,6 +80,7 @@ class Target(latex.Typeset, Public):
     space: Space
     factors: tuple[Factor, ...]
     domain: Domain
+    """The values that the parameters may take."""
     rounding: fmpq
     """A bound on the relative error of a weight, if the input held rounded numbers; else 0."""
 
@@ -87,42 +97,14 @@ class Target(latex.Typeset, Public):
             raise ModelError('a target needs a variable, as in {"x": [1, -1]}')
         domain = Domain().assuming(assume)
         check_names(space, domain)
-        others = list(factors.items() if isinstance(factors, Mapping) else factors or ())
-        if weight is not None and is_formula(weight):
-            expr, rounding = read_formula(space, weight)
-            try:
-                self._read(space, [*split(space, expr), *others], domain, rounding)
-                if space.size > _WHOLE_TABLE or not self._has_edges():
-                    return
-            except (AssumptionError, FormulaError):  # a part may be negative where the whole is not
-                if space.size > _WHOLE_TABLE:
-                    raise
-            self.__dict__.clear()
-            self._read(space, [(space.names, expr), *others], domain, rounding)
+        pairs = list(factors.items() if isinstance(factors, Mapping) else factors or ())
+        if weight is None:
+            target = _from_pairs(space, pairs, domain)
+        elif is_formula(weight):
+            target = _from_formula(space, weight, pairs, domain)
         else:
-            whole = [] if weight is None else [(space.names, weight)]
-            self._read(space, whole + others, domain, ZERO)
-
-    def _read(self, space: Space, given: list[Any], domain: Domain, rounding: fmpq) -> None:
-        factors, error = read_factors(space, given)
-        potentials = dict.fromkeys(factor.potential for factor in factors)
-        places = [(p, i) for p in potentials for i in range(len(p.table.values))]
-
-        def describe(index: int) -> str:
-            potential, place = places[index]
-            cell = potential.cells[potential.table.first(place)]
-            return f"the weight at {potential.cells.space.show(cell) or 'every state'}"
-
-        domain = domain.requiring([p.table.values[i] for p, i in places], describe)
-        if clash := domain.symbols.keys() & space.positions.keys():
-            raise ModelError(f"a listed weight uses the variable {min(clash)}; give a formula")
-        factors = mapped(factors, domain.reduced) if domain.assumed else factors
-        self._set(space, factors, domain, rounding + error)
-        if self.extend({}) is None:
-            raise ModelError("every state has weight 0; give at least one a positive weight")
-
-    def _set(self, space: Space, factors: Iterable[Factor], domain: Domain, rounding: fmpq) -> None:
-        self.__dict__.update(space=space, factors=tuple(factors), domain=domain, rounding=rounding)
+            target = _from_pairs(space, [(space.names, weight), *pairs], domain)
+        vars(self).update(vars(target))
 
     @staticmethod
     def of(
@@ -133,107 +115,15 @@ class Target(latex.Typeset, Public):
     ) -> "Target":
         """From parts that are checked already."""
         target = object.__new__(Target)
-        target._set(space, factors, domain or Domain(), rounding)
+        vars(target).update(
+            space=space, factors=tuple(factors), domain=domain or Domain(), rounding=rounding
+        )
         return target
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Target cannot be changed; build another")
 
-    def _has_edges(self) -> bool:
-        try:
-            return any(map(self.domain.region.zeros, self.symbolic_weights))
-        except UndecidedError:
-            return True
-
-    @cached_property
-    def symbolic_weights(self) -> list[Scalar]:
-        """The entries of the factors that depend on a parameter."""
-        potentials = dict.fromkeys(factor.potential for factor in self.factors)
-        return [value for p in potentials for value in p.table.values if parameters(value)]
-
-    @cached_property
-    def memo(self) -> dict[Any, Any]:
-        """For callers: results about this target that are worth keeping as long as it is."""
-        return {}
-
-    @cached_property
-    def has_zeros(self) -> bool:
-        return any(factor.potential.has_zeros for factor in self.factors)
-
-    @cached_property
-    def _touching(self) -> list[list[Factor]]:
-        touching: list[list[Factor]] = [[] for _ in self.space.names]
-        for factor in self.factors:
-            for variable in factor.variables:
-                touching[variable].append(factor)
-        return touching
-
-    def touching(self, block: Iterable[int]) -> list[Factor]:
-        """The factors that hold a variable of the block."""
-        return list(dict.fromkeys(f for variable in block for f in self._touching[variable]))
-
-    def blanket(self, block: Sequence[int]) -> set[int]:
-        """The other variables of those factors."""
-        return {i for factor in self.touching(block) for i in factor.variables}.difference(block)
-
-    def part(self, variables: Sequence[int], factors: Iterable[Factor]) -> "Target":
-        """The target of some factors alone, on some variables."""
-        place = {variable: i for i, variable in enumerate(variables)}
-        moved = [Factor(tuple(place[i] for i in f.variables), f.potential) for f in factors]
-        return Target.of(self.space.sub(variables), moved, self.domain, self.rounding)
-
-    def extend(self, fixed: Mapping[int, int]) -> tuple[int, ...] | None:
-        """The ranks of the first state of positive weight with the fixed ranks, if there is one."""
-        if not self.has_zeros:
-            return tuple(fixed.get(i, 0) for i in range(len(self.space.names)))
-        if (ranks := first_state(self.space, self.factors, fixed)) is not None:
-            return ranks
-        for width in (16, 4096, None):
-            states, whole = positive_states(self.space, self.factors, fixed, width)
-            if len(states) or whole:
-                break
-        return states.take(np.arange(1)).ranks()[0] if len(states) else None
-
-    @cached_property
-    def _support(self) -> States | str:
-        try:
-            return positive_states(self.space, self.factors, {})[0]
-        except TooLargeError as error:
-            return str(error)
-
-    @property
-    def is_listable(self) -> bool:
-        return not isinstance(self._support, str)
-
-    def is_support(self, states: States) -> bool:
-        """Whether this is the very list `support`, which is not built in order to tell."""
-        return states is self.__dict__.get("_support")
-
-    @property
-    def support(self) -> States:
-        if isinstance(self._support, str):
-            raise TooLargeError(self._support)
-        return self._support
-
-    @cached_property
-    def weights(self) -> Vector:
-        """The weights of the support."""
-        return product(self.factors, self.support)
-
-    @cached_property
-    def law_vector(self) -> Vector:
-        """The probabilities of the support."""
-        return self.weights.normalised()
-
-    def law_on(self, states: States) -> Vector:
-        """The probabilities of any states."""
-        if states is self.support:
-            return self.law_vector
-        numerators = np.append(self.law_vector.numerators, np.zeros(1, dtype=object))
-        return Vector(numerators[self.support.find(states.codes)], self.law_vector.denominator)
-
-    def weight_at(self, ranks: Sequence[int]) -> Scalar:
-        return prod((factor.at(ranks) for factor in self.factors), start=ONE)
+    # What users see.
 
     @property
     def variables(self) -> dict[str, tuple[Any, ...]]:
@@ -268,16 +158,6 @@ class Target(latex.Typeset, Public):
         given = assignments(values, named)
         return self.at(self.domain.point(given), rounding_of(given.values()))
 
-    def at(self, point: Point, rounding: fmpq = ZERO) -> "Target":
-        if self.domain.symbols.keys().isdisjoint(point):
-            return self
-        check_names(self.space, domain := self.domain.at(point))
-        factors = mapped(self.factors, lambda value: domain.reduced(substitute(value, point)))
-        target = Target.of(self.space, factors, domain, self.rounding + rounding * len(factors))
-        if target.extend({}) is None:
-            raise FormulaError(f"every state has weight 0 at {show_point(point)}")
-        return target
-
     def marginal(self, *names: Any) -> "Target":
         """The law of some variables, with the others summed out."""
         variables = self.space.variables(block_names(names))
@@ -286,55 +166,210 @@ class Target(latex.Typeset, Public):
         factor = Factor(tuple(range(len(variables))), self.summed_onto(variables))
         return Target.of(self.space.sub(variables), [factor], self.domain, self.rounding)
 
-    def summed_onto(self, variables: Sequence[int]) -> Potential:
-        cells, place = distinct(self.support.project(variables))
-        sums = Table.of(sum_by(place, self.weights.numerators, len(cells)))
-        table = sums.map(lambda value: quotient(value, self.weights.denominator))
-        return Potential(self.space.sub(variables).listed(cells), table)
-
     def given(self, evidence: Mapping[Any, object]) -> "Target":
         """The law of the other variables, given the values of some."""
         if not isinstance(evidence, Mapping):
             raise ModelError(f'evidence maps names to values, as in {{"x": 1}}, not {evidence!r}')
-        space = self.space
-        fixed = {(i := space.variable(n)): space.rank(i, value) for n, value in evidence.items()}
+        values = {self.space.variable(name): value for name, value in evidence.items()}
+        fixed = {i: self.space.rank(i, value) for i, value in values.items()}
         if self.extend(fixed) is None:
             raise ModelError(f"the evidence {dict(evidence)} has probability 0; check its values")
-        free = [i for i in range(len(space.names)) if i not in fixed]
+        free = [i for i in range(len(self.space.names)) if i not in fixed]
         if not free:
             raise ModelError("the evidence fixes every variable; leave at least one to sample")
-        return self.part(free, (_sliced(factor, fixed) for factor in self.factors))
+        return self.part(free, (factor.given(fixed) for factor in self.factors))
+
+    # The factors. Nothing here lists the states.
+
+    @cached_property
+    def symbolic_weights(self) -> list[Scalar]:
+        """The entries of the factors that depend on a parameter."""
+        tables = (potential.table for potential in potentials_of(self.factors))
+        return [value for table in tables for value in table.values if parameters(value)]
+
+    @cached_property
+    def has_zeros(self) -> bool:
+        """Whether the support is smaller than the space."""
+        return any(factor.potential.has_zeros for factor in self.factors)
+
+    @cached_property
+    def _factors_by_variable(self) -> list[list[Factor]]:
+        by_variable: list[list[Factor]] = [[] for _ in self.space.names]
+        for factor in self.factors:
+            for variable in factor.variables:
+                by_variable[variable].append(factor)
+        return by_variable
+
+    def touching(self, block: Iterable[int]) -> list[Factor]:
+        """The factors that hold a variable of the block."""
+        return list(dict.fromkeys(f for i in block for f in self._factors_by_variable[i]))
+
+    def blanket(self, block: Sequence[int]) -> set[int]:
+        """The Markov blanket: the other variables on which the block's conditional depends."""
+        return {i for factor in self.touching(block) for i in factor.variables}.difference(block)
+
+    def part(self, variables: Sequence[int], factors: Iterable[Factor]) -> "Target":
+        """The product of some factors alone, as a target on `variables`, which hold theirs."""
+        position = {variable: i for i, variable in enumerate(variables)}
+        moved = [Factor(tuple(position[i] for i in f.variables), f.potential) for f in factors]
+        return Target.of(self.space.sub(variables), moved, self.domain, self.rounding)
+
+    def weight_at(self, ranks: Sequence[int]) -> Scalar:
+        """The unnormalised weight of the state with these ranks."""
+        return prod((factor.at(ranks) for factor in self.factors), start=ONE)
+
+    def extend(self, fixed: Mapping[int, int]) -> tuple[int, ...] | None:
+        """The ranks of the first state of the support with rank `fixed[i]` at each i, if any."""
+        if not self.has_zeros:
+            return tuple(fixed.get(i, 0) for i in range(len(self.space.names)))
+        return first_state(self.space, self.factors, fixed)
+
+    def at(self, point: Point, rounding: fmpq = ZERO) -> "Target":
+        """`subs` for values that are read already. Their rounding may enter every factor."""
+        if self.domain.symbols.keys().isdisjoint(point):
+            return self
+        domain = self.domain.at(point)
+        check_names(self.space, domain)
+        factors = mapped(self.factors, lambda value: domain.reduced(substitute(value, point)))
+        target = Target.of(self.space, factors, domain, self.rounding + rounding * len(factors))
+        if target.extend({}) is None:
+            raise FormulaError(f"every state has weight 0 at {show_point(point)}")
+        return target
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For callers: results about this target that are worth keeping as long as it is."""
+        return {}
+
+    # The list of states.
+
+    @cached_property
+    def _support_or_refusal(self) -> States | str:
+        """A refusal is kept too, since it may come only after a long search."""
+        try:
+            return positive_states(self.space, self.factors, {})[0]
+        except TooLargeError as error:
+            return str(error)
+
+    @property
+    def is_listable(self) -> bool:
+        """Whether `support` is within the limit on states."""
+        return not isinstance(self._support_or_refusal, str)
+
+    @property
+    def support(self) -> States:
+        if isinstance(self._support_or_refusal, str):
+            raise TooLargeError(self._support_or_refusal)
+        return self._support_or_refusal
+
+    def is_support(self, states: States) -> bool:
+        """Whether this is the very list `support`, which is not built in order to tell."""
+        return states is vars(self).get("_support_or_refusal")
+
+    @cached_property
+    def weights(self) -> Vector:
+        """The unnormalised weights of the support."""
+        return product(self.factors, self.support)
+
+    @cached_property
+    def law_vector(self) -> Vector:
+        """The probabilities of the support."""
+        return self.weights.normalised()
+
+    def law_on(self, states: States) -> Vector:
+        """The probabilities of any states."""
+        if states is self.support:
+            return self.law_vector
+        # A state outside the support is found at −1, so it gets the 0 that is appended here.
+        numerators = np.append(self.law_vector.numerators, np.zeros(1, dtype=object))
+        return Vector(numerators[self.support.find(states.codes)], self.law_vector.denominator)
+
+    def summed_onto(self, variables: Sequence[int]) -> Potential:
+        """The unnormalised marginal of some variables."""
+        cells, cell_of_state = distinct(self.support.project(variables))
+        sums = Table.of(sum_by(cell_of_state, self.weights.numerators, len(cells)))
+        table = sums.map(lambda value: quotient(value, self.weights.denominator))
+        return Potential(self.space.sub(variables).listed(cells), table)
+
+    # Display.
 
     @property
     def is_small(self) -> bool:
-        """Whether the support is short enough to write out."""
-        cheap = self.space.size <= (_WHOLE_TABLE if self.has_zeros else latex.STATES)
-        return cheap and len(self.support) <= latex.STATES
+        """Whether the support is quick to list, and short enough to write out."""
+        return self.space.size <= SMALL_SPACE and len(self.support) <= latex.STATES
 
     def _typeset(self) -> str:
         if not self.is_small:
             return latex.lines(latex.paragraph(repr(self)))
         head = latex.elided([latex.name(name) for name in self.space.names])
         labels = [latex.state(label) for label in typeset.state_labels(self.states)]
-        cells = [latex.brief(p) for p in self.pi]
-        if sum(map(len, labels + cells)) <= 160:
+        cells = [Shown(probability).latex() for probability in self.pi]
+        if sum(map(len, labels + cells)) <= _WIDEST_ROW:
             table = latex.table([[r"\pi", *cells]], "l|" + "c" * len(cells), [head, *labels])
         else:
             table = latex.table(zip(labels, cells), "l|c", [head, r"\pi"])
         return latex.lines([table, *latex.scope(self.domain)])
 
     def __repr__(self) -> str:
-        names = self.space.names
-        shown = ", ".join(names if len(names) <= 8 else (*names[:3], "...", names[-1]))
-        size = self.space.size
+        names, size = self.space.names, self.space.size
         count = f"{size:,} states" if size < 10**15 else f"{len(names):,} variables"
-        if self.has_zeros and size <= _WHOLE_TABLE:
+        if self.has_zeros and size <= SMALL_SPACE:
             with suppress(TooLargeError):
                 count = f"{len(self.support):,} of {count}"
-        return f"Target({shown}; {count}{f'; {self.domain}' if self.parameters else ''})"
+        assumptions = f"; {self.domain}" if self.parameters else ""
+        return f"Target({short_list(names)}; {count}{assumptions})"
+
+
+def _from_pairs(space: Space, pairs: list[Any], domain: Domain, rounding: fmpq = ZERO) -> Target:
+    """The product of a user's `(names, weight)` pairs, on the domain where none is negative."""
+    factors, factor_rounding = read_factors(space, pairs)
+    entries = [(p, i) for p in potentials_of(factors) for i in range(len(p.table.values))]
+
+    def describe(index: int) -> str:
+        potential, place = entries[index]
+        cell = potential.cells[potential.table.first(place)]
+        return f"the weight at {potential.cells.space.show(cell) or 'every state'}"
+
+    domain = domain.requiring([p.table.values[i] for p, i in entries], describe)
+    if clash := domain.symbols.keys() & space.positions.keys():
+        raise ModelError(f"a listed weight uses the variable {min(clash)}; give a formula")
+    if domain.assumed:
+        factors = mapped(factors, domain.reduced)
+    target = Target.of(space, factors, domain, rounding + factor_rounding)
+    if target.extend({}) is None:
+        raise ModelError("every state has weight 0; give at least one a positive weight")
+    return target
+
+
+def _from_formula(space: Space, formula: object, pairs: list[Any], domain: Domain) -> Target:
+    """A formula times further pairs, split into factors where that is safe.
+
+    A factor may be negative where the whole is not, as in (x − 2)(y − 3). It may also have a pole
+    where the whole has none, as w^(xy/2) in w^((1 + xy)/2) does at w = 0. A small space is then
+    tabulated whole; a large one cannot be.
+    """
+    expr, rounding = read_formula(space, formula)
+    is_large = space.size > SMALL_SPACE
+    try:
+        target = _from_pairs(space, [*split(space, expr), *pairs], domain, rounding)
+        if is_large or not _may_have_zero_or_pole(target):
+            return target
+    except (AssumptionError, FormulaError):
+        if is_large:
+            raise
+    return _from_pairs(space, [(space.names, expr), *pairs], domain, rounding)
+
+
+def _may_have_zero_or_pole(target: Target) -> bool:
+    """Whether some entry of a factor may have one at admissible values of the parameters."""
+    try:
+        return any(map(target.domain.region.zeros, target.symbolic_weights))
+    except UndecidedError:
+        return True
 
 
 def check_names(space: Space, domain: Domain) -> None:
+    """Refuse a name that is both a variable and a parameter."""
     if clash := domain.symbols.keys() & space.positions.keys():
         raise AssumptionError(
             f"{min(clash)} is a variable, and assumptions and `subs` are about parameters; "
@@ -342,20 +377,11 @@ def check_names(space: Space, domain: Domain) -> None:
         )
 
 
-def _sliced(factor: Factor, fixed: Mapping[int, int]) -> Factor:
-    kept = [k for k, variable in enumerate(factor.variables) if variable not in fixed]
-    if len(kept) == len(factor.variables):
-        return factor
-    cells, table = factor.potential.cells, factor.potential.table
-    agrees = np.ones(len(cells), dtype=bool)
-    for k, variable in enumerate(factor.variables):
-        if variable in fixed:
-            agrees &= cells.column(k) == fixed[variable]
-    left = cells.space.sub(kept).listed(cells.take(agrees).project(kept))
-    potential = Potential(left, table.used(agrees))
-    return Factor(tuple(factor.variables[k] for k in kept), potential)
-
-
 def block_names(names: Sequence[Any]) -> Sequence[Any]:
-    """Names given one by one, or as one tuple or list."""
+    """The names in `*names`, which a user gives one by one, or as one tuple or list."""
     return names[0] if len(names) == 1 and isinstance(names[0], tuple | list) else names
+
+
+def short_list(names: Sequence[str]) -> str:
+    """Names with commas between; only the ends, if they would fill a line."""
+    return ", ".join(names if len(names) <= 8 else [*names[:3], "...", names[-1]])
