@@ -67,9 +67,9 @@ from .formats.export import to_numpy as to_numpy
 from .formats.export import to_scipy as to_scipy
 from .formats.load import Model as Model
 from .formats.load import load as load
-from .kernels.explicit import from_matrix as from_matrix
 from .kernels.gibbs import gibbs as gibbs
 from .kernels.kernel import Kernel as Kernel
+from .kernels.matrices import from_matrix as from_matrix
 from .kernels.metropolis import metropolis as metropolis
 from .kernels.reversal import time_reversal as time_reversal
 from .kernels.scans import mixture as mixture

@@ -18,6 +18,7 @@ class GridError(NamedTuple):
     """A bound on the sum of the changes in any one row."""
 
     def covering(self, other: "GridError") -> "GridError":
+        """The least bounds that are at least both."""
         return GridError(*map(max, self, other))
 
 
@@ -25,7 +26,8 @@ class Code(Protocol):
     """The step behind a kernel. Its methods run the step again."""
 
     @property
-    def grid_error(self) -> GridError: ...
+    def grid_error(self) -> GridError:
+        """Bounds that hold for every row."""
 
     @property
     def float_rounding(self) -> fmpq:

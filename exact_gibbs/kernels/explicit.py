@@ -1,18 +1,15 @@
-"""Kernels that are given entry by entry."""
+"""Kernels given entry by entry: by a matrix, a file, or the enumeration of a user's code."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, pairwise, repeat
-from operator import ne
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import check_entries
 from exact_gibbs.algebra.scalars.conversion import Scalar, exact, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import (
@@ -26,9 +23,9 @@ from exact_gibbs.algebra.scalars.vectors import (
 )
 from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.code import Code
-from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, require_target
+from exact_gibbs.kernels.kernel import Fixing, Kernel, Step
 from exact_gibbs.kernels.local import Laws, Update
-from exact_gibbs.kernels.supplied import RESCALED, check_total, clamped, printing_error
+from exact_gibbs.kernels.supplied import RESCALED, check_total, clamped
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
 
@@ -42,6 +39,7 @@ class Explicit(Update):
     rebuild: Callable[[Fixing], Kernel] | None = None
     """Gives the kernel at values of its parameters, where putting them in would not do."""
     code: Code | None = None
+    """The user's step, if the rows were found by running one."""
     critical: Sequence[Scalar] = ()
     """Further scalars at whose zeros `rebuild` may give other transitions."""
 
@@ -59,11 +57,11 @@ class Explicit(Update):
     def _first_equal(self) -> Array:
         """For each row, the first that is the same. A sweep's matrix has many, and so low rank."""
         starts, ends, table = self.stored
-        if ends.dtype == object:
+        if ends.dtype == object:  # its bytes would be addresses
             return np.arange(len(self.sources))
-        marks = ((ends[a:b].tobytes(), table.which[a:b].tobytes()) for a, b in pairwise(starts))
-        firsts: dict[tuple[bytes, bytes], int] = {}
-        return np.array([firsts.setdefault(mark, row) for row, mark in enumerate(marks)])
+        rows = ((ends[a:b].tobytes(), table.which[a:b].tobytes()) for a, b in pairwise(starts))
+        first_with: dict[tuple[bytes, bytes], int] = {}
+        return np.array([first_with.setdefault(row, i) for i, row in enumerate(rows)])
 
     def step(self, states: States) -> Step:
         return self._from_sources if states is self.sources else super().step(states)
@@ -73,10 +71,10 @@ class Explicit(Update):
         return super().step(self.sources)
 
     def row_sums(self) -> Table:
-        if not np.diff(self.stored.starts).all():
-            return Table.of(
-                np.diff(self.stored.starts).clip(max=1).tolist()
-            )  # an empty row is wrong
+        """The sum of each row. If some are empty, those give 0 and all others 1."""
+        lengths = np.diff(self.stored.starts)
+        if not lengths.all():  # there is no operator then, and the kernel is refused anyway
+            return Table.of(lengths.clip(max=1).tolist())
         operator, ends = self._from_sources
         sums = operator.pull(Vector(np.ones(len(ends), dtype=object)))
         return Table.of(sums.numerators).map(lambda total: quotient(total, sums.denominator))
@@ -97,8 +95,7 @@ class Explicit(Update):
         if self.rebuild:
             return self.rebuild(fixing)
         starts, ends, table = self.stored
-        rows = row_numbers(starts)
-        stored = _nonzero(len(self.sources), rows, ends, table.map(fixing.scalar))
+        stored = _nonzero(len(self.sources), row_numbers(starts), ends, table.map(fixing.scalar))
         return fixing.copy(self, stored=stored)
 
 
@@ -119,6 +116,7 @@ class Unknown(Kernel):
 
 
 def _nonzero(count: int, rows: Array, ends: Array, table: Table) -> Laws:
+    """Entries in order of row, as `count` compressed rows without their zeros."""
     if (kept := table.nonzero).all():
         return Laws(row_starts(rows, count), ends, table)
     return Laws(row_starts(rows[kept], count), ends[kept], table.used(kept))
@@ -158,7 +156,7 @@ def explicit(
     if clash := domain.symbols.keys() & space.positions.keys():
         raise KernelError(f"an entry uses {min(clash)}, which is a variable; rename the parameter")
     table = table.map(domain.settled) if domain.assumed else table
-    every = tuple(range(len(space.names)))
+    variables = tuple(range(len(space.names)))
     work = read_cost(cost)
     kernel = Explicit(
         base=base,
@@ -167,21 +165,23 @@ def explicit(
         work=work,
         rounding=rounding,
         notes=tuple(notes),
-        block=every,
-        reads=every,
+        block=variables,
+        reads=variables,
         sources=sources,
         stored=_nonzero(len(sources), rows, ends, table),
         **hooks,
     )
     totals = kernel.row_sums()
-    if not (wrong := [place for place, total in enumerate(totals.values) if total != 1]):
+    wrong = [place for place, total in enumerate(totals.values) if total != 1]
+    if not wrong:
         return kernel
-    allowed = rounding * int(np.bincount(rows, minlength=1).max())
-    hint = _transposition_hint(sources, ends, table, allowed)
+    allowed = rounding * int(np.bincount(rows, minlength=1).max())  # for the longest row
+    mend = _mend_for_row_sums(sources, ends, table, allowed)
     for place in wrong:
         row = totals.first(place)
-        named = f" ({space.show(sources[row])})" * (sources[row] != row)
-        check_total(totals.values[place], allowed, f"the entries of row {row}{named}", hint)
+        label = "" if sources[row] == row else f" ({space.show(sources[row])})"
+        check_total(totals.values[place], allowed, f"the entries of row {row}{label}", mend)
+    # Each distinct pair of an entry and a row's total is divided once.
     count = len(table.values)
     pairs, which = distinct(totals.which[rows] * count + table.which)
     scaled = [table.values[p % count] / totals.values[p // count] for p in pairs.tolist()]
@@ -190,14 +190,15 @@ def explicit(
 
 
 def read_cost(cost: Any) -> Scalar | None:
-    """The number of updates that a step stands for."""
+    """A user's `cost`: the number of single updates that a step stands for."""
     work = None if cost is None else exact(cost)
     if isinstance(work, fmpq) and work <= 0:
         raise KernelError(f"the cost of a step must be positive, not {cost}")
     return work
 
 
-def _transposition_hint(sources: States, ends: Array, table: Table, allowed: fmpq) -> str:
+def _mend_for_row_sums(sources: States, ends: Array, table: Table, allowed: fmpq) -> str:
+    """What to tell a user whose rows do not sum to 1. Often the columns do."""
     columns, entries = sources.find(ends), table.vector()
     if (columns >= 0).all() and len(columns):
         sums = sum_by(columns, entries.numerators, len(sources))
@@ -208,86 +209,5 @@ def _transposition_hint(sources: States, ends: Array, table: Table, allowed: fmp
 
 
 def bare_target(labels: Iterable[Any]) -> Target:
-    """The stand-in for the target of a matrix that has none."""
+    """The uniform stand-in for the target of a matrix that has none."""
     return Target.of(Space(("state",), Space.of({"state": labels}).values, bare=True))
-
-
-def from_matrix(
-    rows: Any, target: Target | None = None, *, cost: Any = None, assume: Any = ()
-) -> Kernel:
-    """A kernel from its matrix: lists, rows as dicts by column, SymPy, NumPy or SciPy sparse.
-
-    Rows and columns are in the order of `target.states`. With no target, the states are 0, 1, …
-    and the one variable is called `state`.
-
-    >>> from_matrix([["1 - p", "p"], ["1/2", "1/2"]]).probability(0, 1)
-    p
-    """
-    size, row, column, entries, which = _read_matrix(rows)
-    base = bare_target(range(size)) if target is None else require_target(target)
-    states = base.support
-    if size != len(states):
-        if size != base.space.size:
-            raise KernelError(
-                f"the matrix has {size:,} rows, but the target has {len(states):,} states; "
-                "give a row for each of target.states"
-            )
-        states = base.space.everything()
-
-    def describe(place: int) -> str:
-        k = np.argmax(which == place)
-        return f"row {row[k]}, column {column[k]}"
-
-    table, rounding = Table.read(entries, describe)
-    table, rounding = table.take(which), rounding or printing_error(entries)
-    domain = base.domain.assuming(assume)
-    ends = states.codes[column]
-    return explicit(base, states, row, ends, table, domain=domain, rounding=rounding, cost=cost)
-
-
-def _read_matrix(matrix: Any) -> tuple[int, Array, Array, Any, Array]:
-    """The size; the row and column of each cell that may be non-zero; entries, and each cell's."""
-    if hasattr(matrix, "tocsr") or getattr(getattr(matrix, "dtype", None), "kind", "O") in "biuf":
-        if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
-            raise KernelError(f"a transition matrix must be square, not of shape {matrix.shape}")
-        if hasattr(matrix, "tocsr"):
-            cells = matrix.tocsr().sorted_indices()
-            cells.sum_duplicates()
-            row, column, data = row_numbers(cells.indptr), cells.indices.astype(np.intp), cells.data
-        else:
-            row, column = np.nonzero(matrix := np.asarray(matrix))
-            data = matrix[row, column]
-        return matrix.shape[0], row, column, data, np.arange(len(row))
-    rows = matrix.tolist() if hasattr(matrix, "tolist") else matrix
-    if not isinstance(rows, Sequence) or isinstance(rows, str) or not rows:
-        raise KernelError(f"expected the rows of a square matrix, not {matrix!r:.60}")
-    entries: list[Any] = []
-    columns, places = [], []
-    earlier: dict[str, tuple[list[Any], int]] = {}
-    for i, own in enumerate(rows):
-        column, values = _read_row(own, i, len(rows))
-        # A long row that repeats an earlier one is read once.
-        mark = str(values[:: len(values) // 4]) if len(values) > 32 else ""
-        twin, start = earlier.get(mark, ([], 0))
-        if not (mark and twin == values and [*map(type, twin)] == [*map(type, values)]):
-            earlier[mark] = values, (start := len(entries))
-            entries += values
-        columns.append(column)
-        places.append(np.arange(start, start + len(values)))
-        check_entries(len(entries), 8 * limits.MATRIX_ENTRIES)
-    row = np.repeat(np.arange(len(rows)), list(map(len, columns)))
-    return len(rows), row, np.concatenate(columns), entries, np.concatenate(places)
-
-
-def _read_row(row: Any, number: int, size: int) -> tuple[Array, list[Any]]:
-    if isinstance(row, Mapping) and all(hasattr(kind, "__index__") for kind in {*map(type, row)}):
-        columns = np.array(list(row) or [0])
-        if columns.min() >= 0 and columns.max() < size:
-            return columns[: len(row)].astype(np.intp), list(row.values())
-    elif isinstance(row, list | tuple | np.ndarray) and len(row) == size:
-        present = list(map(ne, row, repeat(0)))
-        if np.ndarray not in map(type, present):
-            return np.flatnonzero(present), list(compress(row, present))
-    raise KernelError(
-        f"row {number} must list {size} probabilities, one for each row, but is {row!r:.60}"
-    )

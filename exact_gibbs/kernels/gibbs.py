@@ -1,7 +1,12 @@
-"""The Gibbs update: redraw a block from its conditional, in which the normaliser cancels."""
+"""The Gibbs update redraws a block B from π(x_B | the rest).
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+The normaliser cancels, and so does every factor that does not touch B. So the update reads only the
+Markov blanket of B. A *collapsed* update draws from π(x_B | x_G) for a smaller set G instead, which
+takes a sum over the whole support.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
 from typing import Any
@@ -18,7 +23,9 @@ from exact_gibbs.targets.factors import product
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
-_LOCAL_TABLE = 2**12  # a larger neighbourhood is tabulated only where the support reaches it
+# Under hard constraints most of a large neighbourhood never occurs. Beyond this many cells, it is
+# tabulated only where the support reaches it.
+_LOCAL_TABLE = 2**12
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,54 +39,49 @@ class Gibbs(Update):
         variables = show_block(self.base, self.block)
         return variables if self.name == f"gibbs({variables})" else self.name
 
-    @property
-    def rule(self) -> Hashable | None:
-        return None if self.collapsed else "gibbs"
-
     @cached_property
-    def _conditional(self) -> tuple[States, Laws]:
+    def _conditionals(self) -> tuple[States, Laws]:
         """The contexts of positive weight, and the law of the block in each."""
-        variables = (*self.reads, *self.block)
+        variables = (*self.reads, *self.block)  # so the cells of one context are adjacent
         cells, weights = self._joint(variables)
-        count = len(self.reads)
-        seen, context = distinct(cells.project(range(count)))
-        totals = sum_by(context, weights, len(seen))[context]
-        if {*map(type, weights)} == {int}:
-            pairs = list(zip(weights.tolist(), totals.tolist()))
-            places = {pair: place for place, pair in enumerate(dict.fromkeys(pairs))}
-            shares = Table(
-                list(starmap(fmpq, places)), np.fromiter(map(places.get, pairs), np.intp)
-            )
-        else:
-            shares = Table.of(map(quotient, weights, totals))
-        choices = cells.project(range(count, len(variables)))
-        laws = Laws(row_starts(context, len(seen)), choices, shares)
-        return self.space.sub(self.reads).listed(seen), laws
+        contexts, context_of_cell = distinct(cells.project(range(len(self.reads))))
+        totals = sum_by(context_of_cell, weights, len(contexts))[context_of_cell]
+        choices = cells.project(range(len(self.reads), len(variables)))
+        laws = Laws(row_starts(context_of_cell, len(contexts)), choices, _ratios(weights, totals))
+        return self.space.sub(self.reads).listed(contexts), laws
 
     def _joint(self, variables: Sequence[int]) -> tuple[States, Array]:
-        """Weights on the context and the block that are proportional to their joint law."""
+        """Weights on (context, block) that are proportional to the conditional in each context."""
         if self.collapsed:
             marginal = self.base.summed_onto(variables)
             return marginal.cells, marginal.table.vector().numerators
-        near = self.base.part(variables, self.base.touching(self.block))
-        if near.space.size > _LOCAL_TABLE and self.base.has_zeros and self.base.is_listable:
-            cells = near.space.listed(distinct(self.base.support.project(variables))[0])
+        local = self.base.part(variables, self.base.touching(self.block))
+        if local.space.size > _LOCAL_TABLE and self.base.has_zeros and self.base.is_listable:
+            cells = local.space.listed(distinct(self.base.support.project(variables))[0])
         else:
-            cells = near.support
-        return cells, product(near.factors, cells).numerators
+            cells = local.support
+        return cells, product(local.factors, cells).numerators
 
     def laws(self, contexts: States) -> tuple[Laws, Array]:
-        known, laws = self._conditional
-        return laws, known.find(contexts.codes)
+        positive, laws = self._conditionals
+        return laws, positive.find(contexts.codes)
 
     def within(self, variables: Sequence[int]) -> Update:
-        changes: dict[str, Any] = self.moved(variables)
-        small = replace(self, **changes)
-        vars(small)["_conditional"] = self._conditional  # a collapsed one needs the whole target
-        return small
+        local = super().within(variables)
+        vars(local)["_conditionals"] = self._conditionals  # a collapsed one needs the whole target
+        return local
 
     def _at(self, fixing: Fixing) -> Kernel:
         return fixing.copy(self)
+
+
+def _ratios(weights: Array, totals: Array) -> Table:
+    """Each weight over its total. Integers are merged before they are divided, which is faster."""
+    if {*map(type, weights)} != {int}:
+        return Table.of(map(quotient, weights, totals))
+    pairs = list(zip(weights.tolist(), totals.tolist()))
+    index_of = {pair: i for i, pair in enumerate(dict.fromkeys(pairs))}
+    return Table(list(starmap(fmpq, index_of)), np.fromiter(map(index_of.get, pairs), np.intp))
 
 
 def gibbs(target: Target, *names: Any, given: Any = None, assume: Any = ()) -> Kernel:
@@ -96,13 +98,14 @@ def gibbs(target: Target, *names: Any, given: Any = None, assume: Any = ()) -> K
     reads, name = target.blanket(block), show_block(target, block)
     collapsed = False
     if given is not None:
-        known = target.space.variables(given)
-        if both := set(known).intersection(block):
+        conditions = target.space.variables(given)
+        if both := set(conditions).intersection(block):
             raise KernelError(
                 f"{show_block(target, sorted(both))} is both updated and given; remove it from one"
             )
-        if collapsed := len(known) + len(block) < len(target.space.names):
-            reads, name = set(known), f"{name} | {show_block(target, known) or 'nothing'}"
+        collapsed = len(conditions) + len(block) < len(target.space.names)
+        if collapsed:
+            reads, name = set(conditions), f"{name} | {show_block(target, conditions) or 'nothing'}"
     return Gibbs(
         base=target,
         domain=target.domain.assuming(assume),
@@ -111,5 +114,6 @@ def gibbs(target: Target, *names: Any, given: Any = None, assume: Any = ()) -> K
         block=block,
         reads=tuple(sorted(reads)),
         needs_weight=not collapsed,
+        rule=None if collapsed else "gibbs",
         collapsed=collapsed,
     )

@@ -1,25 +1,28 @@
-"""A kernel is an immutable tree of updates. Its matrix is a view, built only when asked for.
+"""A kernel K(x, y) is an immutable tree: updates at the leaves, products and mixtures above them.
 
-The tree describes the kernel on any list of states, so it also serves models that are too large to
-list. `chain` compiles it, on the support and whatever else it reaches, into an exact operator.
+The tree is not a matrix. `step` turns it into an exact operator on any list of states, so it also
+serves models that are too large to list. `chain` does so on the support and all that the kernel
+reaches from there, and `matrix` is a view of that.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import sympy as sp
 from flint import fmpq
+from sympy.polys.matrices import DomainMatrix
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
 from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, check_entries
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar, rounding_of, substitute, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.markov.chain import Chain
@@ -28,19 +31,21 @@ from exact_gibbs.targets.observables import Fixed
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target, check_names
 from exact_gibbs.text import latex, typeset
+from exact_gibbs.text.shown import Shown
 
-_LONGEST_POWER = 100_000
+_LONGEST_POWER = 100_000  # updates; a power holds every one, and so does its operator
 K = TypeVar("K", bound="Kernel")
+T = TypeVar("T")
 
 
 class Step(NamedTuple):
-    """An operator from one list of states to `states`."""
+    """A kernel on some list of states: a row for each of those, a column for each of `states`."""
 
     operator: Operator
     states: States
 
     def into(self, wider: States) -> Operator:
-        """The same operator, with its columns among a list that holds them all."""
+        """The same operator, with a column for each state of a list that holds `states`."""
         if wider is self.states:
             return self.operator
         return Product([self.operator, Sparse.sending(wider.find(self.states.codes), len(wider))])
@@ -58,19 +63,21 @@ class Kernel(latex.Typeset, Public):
     base: Target
     """The target. For a bare matrix it is a uniform stand-in, and `target` is None."""
     domain: Domain
+    """The values that the parameters may take."""
     name: str
     work: Scalar | None = None
-    """`cost` as a scalar."""
+    """`cost`, as a scalar."""
     rounding: fmpq = field(default_factory=fmpq)
     """The absolute error allowed in each probability; 0 unless the input held rounded numbers."""
     notes: tuple[str, ...] = ()
     """What every verdict on this kernel must say."""
-
     truncated: bool = False
     """Whether paths of negligible probability were left out, here or in what this was made from."""
 
     def __post_init__(self) -> None:
         check_names(self.space, self.domain)
+
+    # What each kind of kernel supplies.
 
     @abstractmethod
     def step(self, states: States) -> Step:
@@ -78,7 +85,7 @@ class Kernel(latex.Typeset, Public):
 
     @abstractmethod
     def _at(self, fixing: "Fixing") -> "Kernel":
-        """The kernel at values of its parameters."""
+        """The kernel at values of its parameters. Call it through `Fixing.kernel`."""
 
     @property
     def children(self) -> Sequence["Kernel"]:
@@ -86,68 +93,23 @@ class Kernel(latex.Typeset, Public):
         return ()
 
     def probabilities(self) -> Sequence[Scalar]:
-        """This node's own scalars, at whose zeros the transitions of the kernel may change."""
+        """The probabilities that this node itself holds. Where one vanishes, a move is lost."""
         return ()
 
     def switches(self) -> Sequence[Scalar]:
-        """Scalars at whose zeros this node is not just its formulas with values put in."""
+        """Scalars at whose zeros this node follows another formula, as Metropolis does at a tie."""
         return ()
 
     def choices(self, start: State, end: State) -> Sequence[str]:
         """For code, the random choices that lead from one state to another, a line for each way."""
         return ()
 
-    @cached_property
-    def nodes(self) -> tuple["Kernel", ...]:
-        """This kernel and all below it, each once, in order of first use."""
-        found: dict[Kernel, None] = {}
-        pending: list[Kernel] = [self]
-        while pending:
-            if (node := pending.pop()) not in found:
-                found[node] = None
-                pending += reversed(node.children)
-        return tuple(found)
-
-    @cached_property
-    def memo(self) -> dict[Any, Any]:
-        """For callers: results about this kernel that are worth keeping as long as it is."""
-        return {}
-
-    @property
-    def leaves(self) -> list["Kernel"]:
-        """The single updates."""
-        return [n for n in self.nodes if not n.children and not isinstance(n, Composition)]
-
-    @cached_property
-    def chain(self) -> Chain[States]:
-        """The chain on the support, followed by the other states that the kernel reaches."""
-        return self.closed_over(self.base.support, self.target)
-
-    def closed_over(self, states: States, target: Target | None) -> Chain[States]:
-        """The chain on these states and all that the kernel reaches from them."""
-        first = len(states)
-        if first * len(self.leaves) > limits.TRANSITIONS // 2:
-            raise TooLargeError(
-                f"{len(self.leaves):,} updates on {first:,} states are past the limit of "
-                f"{limits.TRANSITIONS:,} transitions; use a smaller model"
-            )
-        while True:
-            step = self.step(states)
-            wider = states if step.states is states else states.plus(step.states.codes)
-            if wider is states:
-                law = None if target is None else partial(target.law_on, states)
-                return Chain(step.into(states), states, self.domain, law)
-            codes = np.concatenate((wider.codes[:first], np.sort(wider.codes[first:])))
-            states = States(self.space, codes)
+    # What users see.
 
     @property
     def label(self) -> str:
         """A short name: the variables of a plain Gibbs update, as in "x, y", or else `name`."""
         return self.name
-
-    @property
-    def space(self) -> Space:
-        return self.base.space
 
     @property
     def target(self) -> Target | None:
@@ -177,43 +139,19 @@ class Kernel(latex.Typeset, Public):
     @cached_property
     def matrix(self) -> sp.ImmutableMatrix:
         """The transition matrix over `states`."""
-        check_entries(len(self.base.support) ** 2)
-        size = len(self.chain.states)
+        check_entries(len(self.base.support) ** 2)  # refuse before the chain is built
+        size = len(self.chain)
         check_entries(size**2)
         rows, columns, values = self.chain.operator.entries()
         cells: dict[int, dict[int, sp.Expr]] = {}
         for i, j, value in zip(rows.tolist(), columns.tolist(), values.exprs()):
             cells.setdefault(i, {})[j] = value
-        entries = sp.polys.matrices.DomainMatrix(cells, (size, size), sp.EXRAW)
-        return sp.ImmutableMatrix._fromrep(entries)
-
-    def moves(self, start: object) -> dict[int, Scalar]:
-        """The probabilities of a step from a state, by the code of the next."""
-        operator, ends = self.step(self.space.listed([self.space.code(start)]))
-        _, columns, values = operator.entries()
-        return dict(zip(ends.codes[columns].tolist(), values.scalars()))
+        # SymPy's usual constructor would inspect every entry, which takes far longer than the rest.
+        return DomainMatrix(cells, (size, size), sp.EXRAW).to_Matrix().as_immutable()
 
     def probability(self, start: object, end: object) -> sp.Expr:
         """The probability that one step leads from `start` to `end`."""
         return to_sympy(self.entry(self.space.code(start), self.space.code(end)))
-
-    def entry(self, start: int, end: int) -> Scalar:
-        """The same for codes. Paths are dropped once they can no longer lead to `end`."""
-        states, goal = self.space.listed([start]), self.space.listed([end])
-        last = {i: k for k, phase in enumerate(self.phases) for i in phase.writes}
-        law = Vector(np.ones(1, dtype=object))
-        for k, phase in enumerate(self.phases):
-            operator, states = phase.step(states)
-            law, final = operator.push(law), [i for i in phase.writes if last[i] == k]
-            if not (alive := states.project(final) == goal.project(final)).any():
-                return ZERO
-            states, law = states.take(alive), Vector(law.numerators[alive], law.denominator)
-        return law[0] if states.codes[0] == end else ZERO
-
-    @cached_property
-    def writes(self) -> tuple[int, ...]:
-        """The variables that a step may change."""
-        return tuple(sorted({i for child in self.children for i in child.writes}))
 
     def subs(self, values: Mapping[Any, object] | None = None, /, **named: object) -> "Kernel":
         """The kernel, built afresh at values of its parameters."""
@@ -236,67 +174,121 @@ class Kernel(latex.Typeset, Public):
 
     def _typeset(self) -> str:
         with suppress(ExactGibbsError):  # code whose kernel was not found has no matrix
-            if self.base.is_small and len(self.chain.states) <= latex.STATES:
-                return latex.matrix(self.matrix, typeset.state_labels(self.states), latex.brief)
+            if self.base.is_small and len(self.chain) <= latex.STATES:
+                labels = typeset.state_labels(self.states)
+                return latex.matrix(self.matrix, labels, lambda entry: Shown(entry).latex())
         return latex.lines(latex.paragraph(f"Kernel {self.name} on {self.base!r}"))
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
 
+    # The tree.
 
-class Fixing:
-    """Puts values into targets and kernels. What was shared stays shared.
+    @property
+    def space(self) -> Space:
+        return self.base.space
 
-    `rounding` is that of the values, and marks all that they enter.
-    """
+    @cached_property
+    def nodes(self) -> tuple["Kernel", ...]:
+        """This kernel and all below it, each once, in order of first use."""
+        visited: dict[Kernel, None] = {}
+        pending: list[Kernel] = [self]
+        while pending:
+            if (node := pending.pop()) not in visited:
+                visited[node] = None
+                pending += reversed(node.children)
+        return tuple(visited)
 
-    def __init__(self, point: Point, rounding: fmpq = ZERO) -> None:
-        self.point, self.rounding = point, rounding
-        self._done: dict[Any, Any] = {}
+    @property
+    def leaves(self) -> list["Kernel"]:
+        """The single updates. The identity, a product of no phases, is not one."""
+        return [node for node in self.nodes if not node.children and node.phases]
 
-    def _once(self, item: Any, make: Any) -> Any:
-        if item not in self._done:
-            self._done[item] = make()
-        return self._done[item]
+    @cached_property
+    def writes(self) -> tuple[int, ...]:
+        """The variables that a step may change."""
+        return tuple(sorted({i for child in self.children for i in child.writes}))
 
-    def scalar(self, value: Scalar) -> Scalar:
-        return substitute(value, self.point)
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For callers: results about this kernel that are worth keeping as long as it is."""
+        return {}
 
-    def domain(self, domain: Domain) -> Domain:
-        fixed: Domain = self._once(domain, lambda: domain.at(self.point))
-        return fixed
+    # The kernel on lists of states.
 
-    def target(self, target: Target) -> Target:
-        fixed: Target = self._once(target, lambda: target.at(self.point, self.rounding))
-        self._done.setdefault(target.domain, fixed.domain)
-        return fixed
+    @cached_property
+    def chain(self) -> Chain[States]:
+        """The chain on the support, followed by the other states that the kernel reaches."""
+        return self.closed_over(self.base.support, self.target)
 
-    def kernel(self, kernel: Kernel) -> Kernel:
-        if kernel.domain.symbols.keys().isdisjoint(self.point):
-            return kernel
-        fixed: Kernel = self._once(kernel, lambda: self._marked(kernel._at(self)))
-        return fixed
+    def closed_over(self, states: States, target: Target | None) -> Chain[States]:
+        """The chain on these states, followed in order of code by all that it reaches from them."""
+        given = len(states)
+        if given * len(self.leaves) > limits.TRANSITIONS // 2:  # an update has two or more outcomes
+            raise TooLargeError(
+                f"{len(self.leaves):,} updates on {given:,} states are past the limit of "
+                f"{limits.TRANSITIONS:,} transitions; use a smaller model"
+            )
+        while True:
+            step = self.step(states)
+            wider = states if step.states is states else states.plus(step.states.codes)
+            if wider is states:
+                law = None if target is None else partial(target.law_on, states)
+                return Chain(step.into(states), states, self.domain, law)
+            codes = np.concatenate((wider.codes[:given], np.sort(wider.codes[given:])))
+            states = States(self.space, codes)
 
-    def _marked(self, kernel: Kernel) -> Kernel:
-        rounding = kernel.rounding + self.rounding * len(kernel.phases)
-        return replace(kernel, rounding=rounding) if self.rounding else kernel
+    def moves(self, start: object) -> dict[int, Scalar]:
+        """The probabilities of a step from a state, by the code of the next."""
+        operator, ends = self.step(self.space.listed([self.space.code(start)]))
+        _, columns, values = operator.entries()
+        return dict(zip(ends.codes[columns].tolist(), values.scalars()))
 
-    def observable(self, observable: Any) -> Fixed:
-        return Fixed(observable, self.point)
+    def entry(self, start: int, end: int) -> Scalar:
+        """K(start, end) for two codes, without the rest of the row.
 
-    def start(self, start: Any) -> Any:
-        return self.target(start) if isinstance(start, Target) else start
+        Once the last phase that writes a variable has run, a path on which that variable differs
+        from `end` cannot arrive, and is dropped. So a sweep follows one path, and not 2ⁿ.
+        """
+        states, goal = self.space.listed([start]), self.space.listed([end])
+        last_writer = {i: k for k, phase in enumerate(self.phases) for i in phase.writes}
+        law = Vector(np.ones(1, dtype=object))
+        for k, phase in enumerate(self.phases):
+            operator, states = phase.step(states)
+            law = operator.push(law)
+            final = [i for i in phase.writes if last_writer[i] == k]
+            on_course = states.project(final) == goal.project(final)
+            if not on_course.any():
+                return ZERO
+            states, law = states.take(on_course), Vector(law.numerators[on_course], law.denominator)
+        return law[0] if states.codes[0] == end else ZERO
 
-    def copy(self, kernel: K, **changes: Any) -> K:
-        """The kernel with the fields that all kernels have fixed, and other changes made."""
-        work = None if kernel.work is None else self.scalar(kernel.work)
-        base = self.target(kernel.base)
-        return replace(kernel, base=base, domain=self.domain(kernel.domain), work=work, **changes)
+
+# Checks on users' arguments.
+
+
+def require_target(target: object) -> Target:
+    if not isinstance(target, Target):
+        raise KernelError(f"expected a Target, not {target!r:.60}")
+    return target
+
+
+def check_same_space(first: Space, second: Space) -> None:
+    if first is not second and first != second:
+        shown = [f"{dict(zip(space.names, space.values))!r:.100}" for space in (first, second)]
+        hint = ", as from_matrix(rows, target) does" if first.bare or second.bare else ""
+        raise KernelError(
+            f"these are on different spaces, {shown[0]} and {shown[1]}; build both from targets "
+            f"with the same variables and values, in the same order{hint}"
+        )
+
+
+# Products of kernels.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Composition(Kernel):
-    """Its parts, one after another."""
+    """The product P₁ ⋯ Pₘ of its parts, none of which is itself a product."""
 
     parts: tuple[Kernel, ...]
 
@@ -309,63 +301,111 @@ class Composition(Kernel):
         return self.parts
 
     def steps(self, states: States) -> Iterator[Step]:
-        """Each phase, from the states that the one before it reaches."""
-        known: dict[tuple[Kernel, States], Step] = {}
+        """Each phase, from the states that the one before it reaches. A repeat is built once."""
+        built: dict[tuple[Kernel, States], Step] = {}
         for part in self.parts:
-            if (part, states) not in known:
-                known[part, states] = part.step(states)
-            yield (step := known[part, states])
-            states = step.states
+            if (part, states) not in built:
+                built[part, states] = part.step(states)
+            yield built[part, states]
+            states = built[part, states].states
 
     def step(self, states: States) -> Step:
-        if not (steps := list(self.steps(states))):
+        if not self.parts:
             return Step(Sparse.sending(np.arange(len(states)), len(states)), states)
+        steps = list(self.steps(states))
         return Step(Product([step.operator for step in steps]), steps[-1].states)
 
-    def _at(self, fixing: Fixing) -> Kernel:
+    def _at(self, fixing: "Fixing") -> Kernel:
         return fixing.copy(self, parts=tuple(map(fixing.kernel, self.parts)))
 
 
 def compose(kernels: Sequence[Kernel], name: str | None = None) -> Kernel:
-    """The kernels, one after another."""
-    works: list[Any] = [kernel.work for kernel in kernels]
+    """The kernels, one after another. Their costs add up, and so do their roundings."""
     return Composition(
         **shared(kernels),
         name=name or " @ ".join(f"({k.name})" if " + " in k.name else k.name for k in kernels),
-        work=None if any(work is None for work in works) else sum(works, ZERO),
+        work=mean_work(kernels, repeat(ONE)),
         rounding=sum((kernel.rounding for kernel in kernels), ZERO),
         parts=tuple(phase for kernel in kernels for phase in kernel.phases),
     )
 
 
 def shared(kernels: Sequence[Kernel]) -> dict[str, Any]:
-    """The target, domain and notes of a combination of kernels, which must be on one space."""
+    """The fields that a product or mixture takes from its parts, which must be on one space."""
     if not kernels:
         raise KernelError("give at least one update")
     for kernel in kernels:
         if not isinstance(kernel, Kernel):
             raise KernelError(f"expected a kernel such as gibbs(target, 'x'), not {kernel!r:.60}")
         check_same_space(kernels[0].space, kernel.space)
-    domain = Domain()
-    for other in dict.fromkeys(kernel.domain for kernel in kernels):
-        domain = domain.join(other)
-    notes = tuple(dict.fromkeys(note for kernel in kernels for note in kernel.notes))
-    truncated = any(kernel.truncated for kernel in kernels)
-    return {"base": kernels[0].base, "domain": domain, "notes": notes, "truncated": truncated}
+    return {
+        "base": kernels[0].base,
+        "domain": reduce(Domain.join, dict.fromkeys(k.domain for k in kernels), Domain()),
+        "notes": tuple(dict.fromkeys(note for kernel in kernels for note in kernel.notes)),
+        "truncated": any(kernel.truncated for kernel in kernels),
+    }
 
 
-def check_same_space(first: Space, second: Space) -> None:
-    if first is not second and first != second:
-        shown = [f"{dict(zip(space.names, space.values))!r:.100}" for space in (first, second)]
-        raise KernelError(
-            f"these are on different spaces, {shown[0]} and {shown[1]}; build both from targets "
-            "with the same variables and values, in the same order"
-            + ", as from_matrix(rows, target) does"
-            * (first.bare or second.bare)
-        )
+def mean_work(kernels: Iterable[Kernel], chances: Iterable[Scalar]) -> Scalar | None:
+    """The mean cost when each kernel runs with its chance; None if one that may run has none."""
+    total: Scalar = ZERO
+    for kernel, chance in zip(kernels, chances):
+        if chance:
+            if kernel.work is None:
+                return None
+            total += kernel.work * chance
+    return total
 
 
-def require_target(target: object) -> Target:
-    if not isinstance(target, Target):
-        raise KernelError(f"expected a Target, not {target!r:.60}")
-    return target
+# Values for parameters.
+
+
+class Fixing:
+    """Puts one point's values into targets and kernels.
+
+    Each object is converted once, so parts that shared a target or an update still do. `rounding`
+    is that of the values, and is added to whatever they enter.
+    """
+
+    def __init__(self, point: Point, rounding: fmpq = ZERO) -> None:
+        self.point, self.rounding = point, rounding
+        self._converted: dict[Any, Any] = {}
+
+    def _once(self, item: T, convert: Callable[[], T]) -> T:
+        if item not in self._converted:
+            self._converted[item] = convert()
+        converted: T = self._converted[item]
+        return converted
+
+    def scalar(self, value: Scalar) -> Scalar:
+        return substitute(value, self.point)
+
+    def domain(self, domain: Domain) -> Domain:
+        return self._once(domain, lambda: domain.at(self.point))
+
+    def target(self, target: Target) -> Target:
+        fixed = self._once(target, lambda: target.at(self.point, self.rounding))
+        self._converted.setdefault(target.domain, fixed.domain)
+        return fixed
+
+    def kernel(self, kernel: Kernel) -> Kernel:
+        if kernel.domain.symbols.keys().isdisjoint(self.point):
+            return kernel
+        return self._once(kernel, lambda: self._with_rounding(kernel._at(self)))
+
+    def _with_rounding(self, kernel: Kernel) -> Kernel:
+        rounding = kernel.rounding + self.rounding * len(kernel.phases)
+        return replace(kernel, rounding=rounding) if self.rounding else kernel
+
+    def observable(self, observable: Any) -> Fixed:
+        return Fixed(observable, self.point)
+
+    def start(self, start: Any) -> Any:
+        """Where a chain starts: a state, which stays as it is, or a target to draw one from."""
+        return self.target(start) if isinstance(start, Target) else start
+
+    def copy(self, kernel: K, **changes: Any) -> K:
+        """For `Kernel._at`: with the values in its target, domain and cost, and other changes."""
+        work = None if kernel.work is None else self.scalar(kernel.work)
+        base = self.target(kernel.base)
+        return replace(kernel, base=base, domain=self.domain(kernel.domain), work=work, **changes)

@@ -1,8 +1,14 @@
-"""A local update: it reads some variables, and redraws a block from a law that depends on them."""
+"""A local update redraws a *block* B of variables, from a law q that depends on those it *reads*:
+
+    K(x, y) = q(y_B | x_R) if y equals x outside B, and 0 otherwise.
+
+The values x_R are a *context*. The states that agree with x outside B are its *fibre*. Each kind of
+update supplies q, and `Update.step` builds K from it on any list of states.
+"""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,9 +24,14 @@ from exact_gibbs.kernels.kernel import Kernel, Step
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target, block_names
 
+_UPDATE_ENTRIES = limits.TRANSITIONS // 4  # one update needs several arrays this long to be built
+
 
 class Laws(NamedTuple):
-    """Row i is entries `starts[i]` to `starts[i + 1]`: codes of the block, and probabilities."""
+    """Laws of a block, as compressed rows: law i is the entries `starts[i]` to `starts[i + 1]`.
+
+    Entry k gives the block the values with code `choices[k]`, with probability `table[k]`.
+    """
 
     starts: Array
     choices: Array
@@ -29,18 +40,18 @@ class Laws(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Update(Kernel):
+    """Redraws the variables at the positions `block`, given those at `reads`."""
+
     block: tuple[int, ...]
     reads: tuple[int, ...]
     needs_weight: bool = False
     """Whether a state stays when no value of the block would give it positive weight (0/0)."""
+    rule: Hashable | None = None
+    """Equal for updates that do the same given the same factors; None if that is not known."""
 
     @abstractmethod
     def laws(self, contexts: States) -> tuple[Laws, Array]:
-        """Laws of the block, and the row for each configuration of `reads` (−1: it stays)."""
-
-    @abstractmethod
-    def within(self, variables: Sequence[int]) -> "Update":
-        """The same update on a space of fewer variables, which hold `scope`."""
+        """Laws of the block, and for each context the number of its law, or −1 if it stays."""
 
     @cached_property
     def scope(self) -> tuple[int, ...]:
@@ -51,93 +62,111 @@ class Update(Kernel):
     def writes(self) -> tuple[int, ...]:
         return self.block
 
-    @property
-    def rule(self) -> Hashable | None:
-        """Equal for updates that do the same given the same factors; None if that is not known."""
-        return None
+    def within(self, variables: Sequence[int]) -> "Update":
+        """The same update on fewer variables, which hold `scope`.
+
+        Its target is the product of the factors that touch the block. The others are constant on
+        each fibre, so both targets give the block the same conditional.
+        """
+        position = {variable: i for i, variable in enumerate(variables)}
+        return replace(
+            self,
+            base=self.base.part(variables, self.base.touching(self.block)),
+            block=tuple(position[i] for i in self.block),
+            reads=tuple(position[i] for i in self.reads),
+        )
 
     @cached_property
     def signature(self) -> Hashable:
         """Equal for updates that are the same but for the names of their variables."""
         if self.rule is None:
             return self
-        place = {variable: i for i, variable in enumerate(self.scope)}
+        position = {variable: i for i, variable in enumerate(self.scope)}
         return (
             self.rule,
             self.domain,
             tuple(self.space.sizes[i] for i in self.scope),
-            tuple(place[i] for i in self.block),
-            tuple(place[i] for i in self.reads),
+            tuple(position[i] for i in self.block),
+            tuple(position[i] for i in self.reads),
             tuple(
-                (factor.potential, *(place[i] for i in factor.variables))
+                (factor.potential, *(position[i] for i in factor.variables))
                 for factor in self.base.touching(self.block)
             ),
         )
 
     def surroundings(self, states: States) -> Array:
-        """The codes of the states with the block cleared."""
+        """The fibre of each state, as its code with the block set to rank 0."""
         return np.asarray(states.codes - states.place(self.block, self.block, self.space))
 
     def step(self, states: States) -> Step:
-        space = self.space
-        around = self.surroundings(states)
-        seen, context = distinct(states.project(self.reads))
-        laws, rows = self.laws(space.sub(self.reads).listed(seen))
-        rows = rows[context]
+        """The update as a product: each state goes to its group, and each group spreads by its law.
+
+        The states of a group have equal rows. A Gibbs update of k values thus stores k
+        probabilities for each fibre, and not k².
+        """
+        contexts, context_of_state = distinct(states.project(self.reads))
+        laws, law_of_context = self.laws(self.space.sub(self.reads).listed(contexts))
+        law_of_state = law_of_context[context_of_state]
         if self.needs_weight and self.base.has_zeros:
-            rows = np.where(self._has_weight(states), rows, -1)
+            law_of_state = np.where(self._has_weight_elsewhere(states), law_of_state, -1)
+        fibres = self.surroundings(states)
+        group_of_state, member = self._groups(fibres, law_of_state)
 
-        # States that differ only within the block, and get the same law, share one row.
-        stays = rows < 0
-        fibres, fibre = distinct(around)
-        futures = np.where(stays, len(fibres) * len(laws.starts) + np.arange(len(states)), fibre)
-        if not set(self.block).isdisjoint(self.reads):
-            futures = np.where(stays, futures, fibre * len(laws.starts) + rows)
-        kinds, group = distinct(futures)
-        if len(kinds) == len(states):
-            group = np.arange(len(states))
-        first = np.empty(len(kinds), dtype=np.intp)
-        first[group] = np.arange(len(states))
-
-        moving, still = np.flatnonzero(~stays[first]), np.flatnonzero(stays[first])
-        check_entries(int(np.diff(laws.starts)[rows[first[moving]]].sum()), limits.TRANSITIONS // 4)
-        owner, entry = expand(laws.starts, rows[first[moving]])
-        chosen = space.sub(self.block).listed(laws.choices)
-        offsets = chosen.place(range(len(self.block)), self.block, space)
-        sources, ends = moving[owner], around[first[moving]][owner] + offsets[entry]
+        # The entries of the groups that move: a choice for the block, added to the fibre's code.
+        stays = law_of_state[member] < 0
+        moving, staying = np.flatnonzero(~stays), np.flatnonzero(stays)
+        law_of_group = law_of_state[member[moving]]
+        check_entries(int(np.diff(laws.starts)[law_of_group].sum()), _UPDATE_ENTRIES)
+        mover, entry = expand(laws.starts, law_of_group)
+        choices = self.space.sub(self.block).listed(laws.choices)
+        offsets = choices.place(range(len(self.block)), self.block, self.space)
+        rows, ends = moving[mover], fibres[member[moving]][mover] + offsets[entry]
         table = laws.table.take(entry)
-        if len(still):
-            order = np.argsort(sources := np.append(sources, still), kind="stable")
-            sources, ends = sources[order], np.append(ends, states.codes[first[still]])[order]
-            which = np.append(table.which, np.full(len(still), len(table.values)))
-            table = Table([*table.values, ONE], which[order])
-        reached, columns = _reached(states, ends)
-        spread = matrix((len(first), len(reached)), sources, columns, table)
-        if len(first) == len(states):
-            return Step(spread, reached)
-        return Step(Product([Sparse.sending(group, len(first)), spread]), reached)
 
-    def _has_weight(self, states: States) -> Array:
-        """Where no factor away from the block is zero."""
-        alive = np.ones(len(states), dtype=bool)
+        if len(staying):  # each of these gets the one entry 1, and rows are put back in order
+            rows, ends = np.append(rows, staying), np.append(ends, states.codes[member[staying]])
+            which = np.append(table.which, np.full(len(staying), len(table.values)))
+            order = np.argsort(rows, kind="stable")
+            rows, ends, table = rows[order], ends[order], Table([*table.values, ONE], which[order])
+
+        reached, columns = _reached(states, ends)
+        spread = matrix((len(member), len(reached)), rows, columns, table)
+        if len(member) == len(states):
+            return Step(spread, reached)
+        return Step(Product([Sparse.sending(group_of_state, len(member)), spread]), reached)
+
+    def _groups(self, fibres: Array, law_of_state: Array) -> tuple[Array, Array]:
+        """Group the states by fibre and law. Gives each state's group, and a member of each group.
+
+        A state that stays is a group by itself. If all are, the groups are in the states' order.
+        """
+        indices = np.arange(len(fibres))
+        _, keys = distinct(fibres)
+        if not set(self.block).isdisjoint(self.reads):  # otherwise the fibre decides the law
+            keys = keys * (law_of_state.max() + 1) + law_of_state
+        keys = np.where(law_of_state < 0, max(keys.max(), 0) + 1 + indices, keys)
+        groups, group_of_state = distinct(keys)
+        if len(groups) == len(indices):
+            return indices, indices
+        member = np.empty(len(groups), dtype=np.intp)
+        member[group_of_state] = indices
+        return group_of_state, member
+
+    def _has_weight_elsewhere(self, states: States) -> Array:
+        """At which states no factor away from the block is zero."""
+        has_weight = np.ones(len(states), dtype=bool)
         if not self.base.is_support(states):
             for factor in self.base.factors:
                 if factor.potential.has_zeros and set(self.block).isdisjoint(factor.variables):
-                    alive &= factor.potential.cells.find(states.project(factor.variables)) >= 0
-        return alive
-
-    def moved(self, variables: Sequence[int]) -> dict[str, object]:
-        """The fields that change when the update moves to a space of fewer variables."""
-        place = {variable: i for i, variable in enumerate(variables)}
-        return {
-            "base": self.base.part(variables, self.base.touching(self.block)),
-            "block": tuple(place[i] for i in self.block),
-            "reads": tuple(place[i] for i in self.reads),
-        }
+                    has_weight &= factor.potential.cells.find(states.project(factor.variables)) >= 0
+        return has_weight
 
 
 def _reached(states: States, ends: Array) -> tuple[States, Array]:
-    """The states that occur (the same list, if they are all of it), and their places."""
+    """The states whose codes are in `ends`, and the index of each end among them.
+
+    If they are exactly `states`, that very list is returned, so that all updates share it.
+    """
     columns = states.find(ends)
     if columns.min() >= 0 and np.bincount(columns, minlength=len(states)).all():
         return states, columns
@@ -146,7 +175,7 @@ def _reached(states: States, ends: Array) -> tuple[States, Array]:
 
 
 def read_block(target: Target, names: Sequence[object]) -> tuple[int, ...]:
-    """The variables that an update redraws."""
+    """The positions of the variables that a user names for an update."""
     if not (block := target.space.variables(block_names(names))):
         raise KernelError(f"name a variable to update, such as {target.space.names[0]!r}")
     return block

@@ -1,13 +1,13 @@
-"""Propose new values for a block, and accept them by a rule of the ratio
+"""Propose new values for a block from q, and accept them with a probability that depends on
 
     ρ = π(y) q(y, x) / (π(x) q(x, y)).
 
-Hastings accepts with min(1, ρ) and Barker with ρ / (1 + ρ).
+Hastings accepts with min(1, ρ) and Barker with ρ / (1 + ρ). Both satisfy a(ρ) = ρ·a(1/ρ), which is
+detailed balance. Only the factors that touch the block enter ρ, since the others cancel.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from math import prod
 from typing import Any
 
@@ -26,9 +26,11 @@ from exact_gibbs.kernels.supplied import (
     Context,
     Row,
     UserLaw,
+    as_row,
     fixed_law,
     positive_contexts,
 )
+from exact_gibbs.targets.space import Space
 from exact_gibbs.targets.target import Target
 
 RULES = ("hastings", "barker")
@@ -40,11 +42,13 @@ class Recipe:
     """Everything that decides a Metropolis update but its target."""
 
     block: tuple[int, ...]
-    proposal: str | Callable[[Context], Row]
-    proposal_reads: tuple[int, ...]
     rule: str
     tie: Scalar
+    """The probability of accepting when ρ = 1."""
     rounding: fmpq
+    proposal: str | Callable[[Context], Row] = "uniform"
+    """One of `PROPOSALS`, or a law of the block given `proposal_reads`."""
+    proposal_reads: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     proposer: Kernel | None = None
     """The kernel behind `proposal`, if there is one."""
@@ -75,157 +79,180 @@ def metropolis(
     block = read_block(require_target(target), names)
     if rule not in RULES:
         raise KernelError(f"{rule!r} is not an acceptance rule; {suggestion(rule, RULES)}")
-    chance, rounding = read(tie)
-    if rule == "barker" and chance != 1:
+    tie, rounding = read(tie)
+    if rule == "barker" and tie != 1:
         raise KernelError("Barker's rule accepts a tie with probability 1/2; leave out `tie`")
     domain = target.domain.assuming(assume)
-    recipe = Recipe(block, "uniform", (), rule, chance, rounding)
+    recipe = Recipe(block, rule, tie, rounding)
     if isinstance(proposal, str):
         if proposal not in PROPOSALS:
             raise KernelError(f"{proposal!r} is not a proposal; {suggestion(proposal, PROPOSALS)}")
         recipe = replace(recipe, proposal=proposal)
     elif isinstance(proposal, Kernel):
         check_same_space(target.space, proposal.space)
-        domain = domain.join(proposal.domain)
-        every = tuple(range(len(target.space.names)))
-        recipe = replace(recipe, proposal=_kernel_law(proposal, block), proposal_reads=every)
-        recipe = replace(recipe, proposer=proposal, notes=proposal.notes)
+        domain, recipe = domain.join(proposal.domain), _proposing_by(proposal, recipe)
     elif proposal is not None:
         if not callable(proposal) and not isinstance(proposal, Mapping):
-            proposal, reads = _matrix_law(target, block, proposal), target.space.sub(block).names
-        own = UserLaw(target, block, proposal, reads, assume, "the proposal")
-        domain = own.domain
-        recipe = replace(recipe, proposal=own, proposal_reads=own.reads, notes=own.notes)
-        recipe = replace(recipe, rounding=rounding + own.rounding)
-    domain = domain.requiring([chance, 1 - chance], ["`tie`", "1 - `tie`"].__getitem__)
+            block_space = target.space.sub(block)
+            proposal, reads = _matrix_law(proposal, block_space), block_space.names
+        law = UserLaw(target, block, proposal, reads, assume, "the proposal")
+        domain = law.domain
+        recipe = Recipe(block, rule, tie, rounding + law.rounding, law, law.reads, law.notes)
+    domain = domain.requiring([tie, 1 - tie], lambda i: ("`tie`", "1 - `tie`")[i])
     kernel = _build(target, domain, recipe)
-    if domain.symbols and len(contexts := positive_contexts(target, kernel.reads)) > len(
-        kernel.rows
-    ):
-        kernel.laws(contexts)  # an unsettled min(1, ρ) is reported now
+    if domain.symbols:  # compute the rows now, so that an unsettled min(1, ρ) is reported now
+        contexts = positive_contexts(target, kernel.reads)
+        if len(contexts) > len(kernel.rows):
+            kernel.laws(contexts)
     return kernel
 
 
-def _matrix_law(target: Target, block: Sequence[int], rows: Any) -> Callable[[Any], Any]:
-    own = target.space.sub(block)
+def _matrix_law(rows: Any, block_space: Space) -> Callable[[Any], Any]:
+    """A proposal matrix, as a user's law that reads the block."""
+    size = block_space.size
     try:
         rows = [list(row) for row in (rows.tolist() if hasattr(rows, "is_Matrix") else rows)]
     except TypeError:
         rows = []
-    if len(rows) != own.size or any(len(row) != own.size for row in rows):
-        raise KernelError(f"a proposal matrix for this block must be {own.size} by {own.size}")
-    values = own.everything().tuples()
-    return lambda state: dict(zip(values, rows[own.code(state)]))
+    if len(rows) != size or any(len(row) != size for row in rows):
+        raise KernelError(f"a proposal matrix for this block must be {size} by {size}")
+    values = block_space.everything().tuples()
+    return lambda state: dict(zip(values, rows[block_space.code(state)]))
 
 
-def _kernel_law(kernel: Kernel, block: Sequence[int]) -> Callable[[Context], Row]:
+def _proposing_by(kernel: Kernel, recipe: Recipe) -> Recipe:
+    """The recipe with one step of a kernel as its proposal."""
     space = kernel.space
-    others = [i for i in range(len(space.names)) if i not in block]
+    variables = tuple(range(len(space.names)))
+    outside = [i for i in variables if i not in recipe.block]
+    rows: dict[Context, Row] = {}  # not `functools.cache`, which cannot be sent to a worker
 
-    @cache
     def law(context: Context) -> Row:
-        here = space.listed([space.pack(context)])
-        row = kernel.moves(here[0])
-        ends = space.listed(list(row))
-        if (ends.project(others) != here.project(others)).any():
-            raise KernelError("the proposal changes variables outside the block; name them too")
-        return dict(zip(ends.project(block).tolist(), row.values()))
+        if context not in rows:
+            start = space.listed([space.pack(context)])
+            moves = kernel.moves(start[0])
+            ends = space.listed(list(moves))
+            if (ends.project(outside) != start.project(outside)).any():
+                raise KernelError("the proposal changes variables outside the block; name them too")
+            rows[context] = dict(zip(ends.project(recipe.block).tolist(), moves.values()))
+        return rows[context]
 
-    return law
+    return replace(
+        recipe, proposal=law, proposal_reads=variables, proposer=kernel, notes=kernel.notes
+    )
+
+
+class _Rows:
+    """Computes the rows of a Metropolis update. A state is a dict of ranks by variable."""
+
+    def __init__(self, target: Target, domain: Domain, recipe: Recipe) -> None:
+        block = recipe.block
+        self.recipe, self.domain = recipe, domain
+        self.block_space, self.factors = target.space.sub(block), target.touching(block)
+        self.reads = tuple(sorted(target.blanket(block).union(block, recipe.proposal_reads)))
+        self.critical: list[Scalar] = []
+
+    def __call__(self, context: Context) -> Row:
+        state = dict(zip(self.reads, context))
+        here, weight_here = self._block_code(state), self._weight(state)
+        row: Row = {}
+        for there, forth in self._proposal(state).items():
+            proposed = self._moved(state, there)
+            if there == here or not (weight_there := self._weight(proposed)):
+                continue
+            if not weight_here:  # ρ is infinite
+                row[there] = forth
+                continue
+            back: Scalar
+            if self.recipe.proposal == "uniform":
+                back = forth
+            elif self.recipe.proposal == "gibbs":
+                # q(x, y) = w(y) / (W − w(x)) gives the total W, and so q(y, x) without its row.
+                back = weight_here / (weight_there / forth + weight_here - weight_there)
+            else:
+                back = self._proposal(proposed).get(here, ZERO)
+            if back:
+                ratio = weight_there * back / (weight_here * forth)
+                # ρ divides by `forth`, and the acceptance jumps at ρ = 1 unless `tie` is 1.
+                self.critical += [forth] if self.recipe.tie == 1 else [forth, ratio - 1]
+                row[there] = forth * self._acceptance(ratio)
+        row[here] = 1 - sum(row.values(), ZERO)
+        return as_row(row, row.values())
+
+    def _block_code(self, state: Mapping[int, int]) -> int:
+        return self.block_space.pack(state[i] for i in self.recipe.block)
+
+    def _moved(self, state: Mapping[int, int], code: int) -> dict[int, int]:
+        """The state with its block set to the values with this code."""
+        space = self.block_space
+        ranks = (code // stride % size for stride, size in zip(space.strides, space.sizes))
+        return {**state, **dict(zip(self.recipe.block, ranks))}
+
+    def _weight(self, state: Mapping[int, int]) -> Scalar:
+        return prod((factor.at(state) for factor in self.factors), start=ONE)
+
+    def _proposal(self, state: Mapping[int, int]) -> Row:
+        """q(state, ·). A named proposal chooses among the other values, equally or by weight."""
+        proposal = self.recipe.proposal
+        if not isinstance(proposal, str):
+            return proposal(tuple(state[i] for i in self.recipe.proposal_reads))
+        others = self.block_space.everything().codes.tolist()
+        others.remove(self._block_code(state))
+        if proposal == "uniform":
+            return {code: fmpq(1, len(others)) for code in others}
+        weights = as_row(others, (self._weight(self._moved(state, code)) for code in others))
+        total = sum(weights.values(), ZERO)
+        return {code: weight / total for code, weight in weights.items()}
+
+    def _acceptance(self, ratio: Scalar) -> Scalar:
+        """a(ρ). With parameters, min(1, ρ) must be the same branch on the whole domain."""
+        if self.recipe.rule == "barker":
+            return ratio / (1 + ratio)
+        if ratio == 1:
+            return self.recipe.tie
+        signs = self.domain.signs(ratio - 1) if parameters(ratio) else {sign(ratio - 1)}
+        if signs >= {-1, 1}:
+            shown = to_sympy(ratio)
+            raise AssumptionError(
+                f"min(1, {shown}) is not settled by the assumptions ({self.domain}); "
+                f'assume "{shown} > 1" or "{shown} < 1", give values, or use rule="barker"'
+            )
+        return ratio if -1 in signs else ONE
 
 
 def _build(target: Target, domain: Domain, recipe: Recipe) -> Computed:
-    block, proposal = recipe.block, recipe.proposal
-    reads = tuple(sorted(target.blanket(block).union(block, recipe.proposal_reads)))
-    own, factors = target.space.sub(block), target.touching(block)
-    critical: list[Scalar] = []
-
-    def weight(ranks: Mapping[int, int]) -> Scalar:
-        return prod((factor.at(ranks) for factor in factors), start=ONE)
-
-    def moved(ranks: Mapping[int, int], code: int) -> dict[int, int]:
-        digits = (code // stride % size for stride, size in zip(own.strides, own.sizes))
-        return {**ranks, **dict(zip(block, digits))}
-
-    # Each row asks for those of its block's other values. `lru_cache` could not go to a worker.
-    recent: dict[Context, Row] = {}
-
-    def proposed(ranks: Mapping[int, int]) -> Row:
-        if not isinstance(proposal, str):
-            return proposal(tuple(ranks[i] for i in recipe.proposal_reads))
-        if (context := tuple(ranks[i] for i in reads)) not in recent:
-            if len(recent) > own.size:
-                recent.clear()
-            recent[context] = offered(context)
-        return recent[context]
-
-    def offered(context: Context) -> Row:
-        ranks = dict(zip(reads, context))
-        here = own.pack(ranks[i] for i in block)
-        others = [code for code in own.everything().codes.tolist() if code != here]
-        sizes = [weight(moved(ranks, code)) if proposal == "gibbs" else ONE for code in others]
-        total = sum(sizes, ZERO)
-        return {code: size / total for code, size in zip(others, sizes) if size}
-
-    def law(context: Context) -> Row:
-        ranks = dict(zip(reads, context))
-        here, mass = own.pack(ranks[i] for i in block), weight(ranks)
-        row: Row = {}
-        for code, forth in proposed(ranks).items():
-            if code != here and (new_mass := weight(new := moved(ranks, code))):
-                if not mass:
-                    row[code] = forth
-                elif back := forth if proposal == "uniform" else proposed(new).get(here):
-                    ratio = new_mass * back / (mass * forth)
-                    critical.extend([forth] if recipe.tie == 1 else [forth, ratio - 1])
-                    row[code] = forth * _acceptance(ratio, recipe, domain)
-        row[here] = 1 - sum(row.values(), ZERO)
-        return {code: value for code, value in row.items() if value}
+    """The update of a checked recipe."""
 
     def rebuild(fixing: Fixing) -> Kernel:
         fixed = replace(recipe, tie=fixing.scalar(recipe.tie))
         if recipe.proposer is not None:
-            proposer = fixing.kernel(recipe.proposer)
-            fixed = replace(fixed, proposal=_kernel_law(proposer, block), proposer=proposer)
-        elif not isinstance(proposal, str):
-            fixed = replace(fixed, proposal=fixed_law(proposal, fixing))
+            fixed = _proposing_by(fixing.kernel(recipe.proposer), fixed)
+        elif not isinstance(recipe.proposal, str):
+            fixed = replace(fixed, proposal=fixed_law(recipe.proposal, fixing))
         return _build(fixing.target(target), fixing.domain(domain), fixed)
 
+    law = _Rows(target, domain, recipe)
+    is_named = isinstance(recipe.proposal, str)
     word = "barker" if recipe.rule == "barker" else "metropolis"
     kernel = Computed(
         base=target,
         domain=domain,
-        name=f"{word}({show_block(target, block)})",
-        work=fmpq(len(block)),
+        name=f"{word}({show_block(target, recipe.block)})",
+        work=fmpq(len(recipe.block)),
         rounding=recipe.rounding,
         notes=recipe.notes,
-        block=block,
-        reads=reads,
+        truncated=recipe.proposer is not None and recipe.proposer.truncated,
+        block=recipe.block,
+        reads=law.reads,
         needs_weight=True,
+        rule=(recipe.proposal, recipe.rule, key(recipe.tie)) if is_named else None,
         law=law,
         rebuild=rebuild,
-        kind=(proposal, recipe.rule, key(recipe.tie)) if isinstance(proposal, str) else None,
-        critical=critical,
         recipe=recipe,
-        inner=recipe.proposer,
-        truncated=recipe.proposer is not None and recipe.proposer.truncated,
+        critical=law.critical,
+        proposer=recipe.proposer,
     )
-    if kernel.kind is None:
+    if not is_named:
         return kernel
-    twin = target.memo.setdefault(kernel.signature, kernel)  # equal updates share their rows
-    return replace(kernel, law=twin.law, rows=twin.rows, critical=twin.critical)
-
-
-def _acceptance(ratio: Scalar, recipe: Recipe, domain: Domain) -> Scalar:
-    if recipe.rule == "barker":
-        return ratio / (1 + ratio)
-    if ratio == 1:
-        return recipe.tie
-    signs = domain.signs(ratio - 1) if parameters(ratio) else {sign(ratio - 1)}
-    if signs >= {-1, 1}:
-        shown = to_sympy(ratio)
-        raise AssumptionError(
-            f"min(1, {shown}) is not settled by the assumptions ({domain}); "
-            f'assume "{shown} > 1" or "{shown} < 1", give values, or use rule="barker"'
-        )
-    return ratio if -1 in signs else ONE
+    first = target.memo.setdefault(kernel.signature, kernel)  # equal updates share their rows
+    return replace(kernel, law=first.law, rows=first.rows, critical=first.critical)

@@ -1,7 +1,12 @@
-"""The law that questions about a kernel refer to, and the values at which a kernel changes form."""
+"""The chain and law that questions about a kernel refer to, and its special values.
+
+A kernel with parameters is computed once, over rational functions. What is found holds wherever no
+weight, probability or switch has a zero or a pole, since putting in values then commutes with every
+step. The other values are *special*, and there the kernel must be built afresh.
+"""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +37,7 @@ from exact_gibbs.targets.factors import Factor, Potential
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
-T = TypeVar("T")
+# The chain of a kernel.
 
 
 def require_kernel(kernel: object) -> Kernel:
@@ -43,8 +48,9 @@ def require_kernel(kernel: object) -> Kernel:
 
 def chain_of(kernel: Kernel, target: Target | None = None) -> Chain[States]:
     """The chain on the support of any target, by default the kernel's, and all that it reaches."""
-    if target is None or target is require_kernel(kernel).base:
-        return require_kernel(kernel).chain
+    require_kernel(kernel)
+    if target is None or target is kernel.base:
+        return kernel.chain
     if ("chain", target) not in kernel.memo:
         kernel.memo["chain", target] = kernel.closed_over(target.support, target)
     chain: Chain[States] = kernel.memo["chain", target]
@@ -61,36 +67,43 @@ def chain_from(kernel: Kernel, start: Any) -> Chain[States]:
         raise ModelError("give a start: a state, or a Target to draw it from")
     else:
         codes = kernel.space.listed([kernel.space.code(start)]).codes
-    if (states := chain.states.plus(codes)) is not chain.states:
+    states = chain.states.plus(codes)
+    if states is not chain.states:
         chain = kernel.closed_over(states, kernel.target)
     if isinstance(start, Target):
         return chain.starting(start.law_on(chain.states), domain)
-    point = np.zeros(len(chain), dtype=object)
-    point[chain.states.find(codes)] = 1
-    return chain.starting(Vector(point))
+    point_mass = np.zeros(len(chain), dtype=object)
+    point_mass[chain.states.find(codes)] = 1
+    return chain.starting(Vector(point_mass))
 
 
 def reference(kernel: Kernel) -> Target:
     """The kernel's target; for a bare matrix, its stationary law, which must be unique."""
     if require_kernel(kernel).target is not None:
         return kernel.base
-    masses = kernel.chain.law.numerators
-    ((places, _),) = kernel.chain.closed_laws
-    potential = Potential(kernel.chain.states.take(places), Table.of(masses[places]))
+    potential = Potential.of(kernel.chain.states, Table.of(kernel.chain.law.numerators))
     return Target.of(kernel.space, [Factor((0,), potential)], kernel.domain)
 
 
-def critical_values(kernel: Kernel, target: Target | None = None, *, graph: bool) -> list[Scalar]:
-    """Scalars at whose zeros the kernel must be built afresh; with `graph`, or loses a transition.
+# Special values.
 
-    Laws that are computed on demand count as far as they have been computed.
+
+def critical_values(kernel: Kernel, target: Target | None = None, *, graph: bool) -> list[Scalar]:
+    """The scalars whose zeros and poles are the special values of a kernel, each once.
+
+    They are the weights of its targets and the switches of its nodes: elsewhere its entries are
+    its formulas with the values put in. With `graph`, the nodes' probabilities are added, so that
+    it also has the same transitions elsewhere. Rows that are computed on demand count only as far
+    as they have been computed, so ask after the chain is built.
     """
     targets = dict.fromkeys([*(node.base for node in kernel.nodes), target or kernel.base])
-    values = [weight for own in targets for weight in own.symbolic_weights]
+    values = [weight for each in targets for weight in each.symbolic_weights]
     if kernel.domain.symbols or graph:
         for node in kernel.nodes:
             values += node.switches()
-            values += node.probabilities() if graph else ()
+            if graph:
+                values += node.probabilities()
+    # Most repeats are the same object, and `id` is far cheaper than `key`.
     ratios = {id(value): value for value in values if isinstance(value, Ratio)}.values()
     return list({key(value): value for value in ratios}.values())
 
@@ -107,13 +120,13 @@ def example_away(values: Iterable[Scalar], domain: Domain, *extra: Constraint) -
 
 def edges(values: Iterable[Scalar], domain: Domain) -> list[Point]:
     """Substitutions that cover the zeros and poles of the values. May raise `UndecidedError`."""
-    found = {}
+    points = {}
     for value in values:
         if not parameters(value):
-            sign(value)  # formally non-zero is not enough
+            sign(value)  # raises if a constant such as sin(1)² + cos(1)² − 1 may be zero
         for point in domain.region.zeros(value):
-            found[tuple(point.items())] = point
-    return list(found.values())
+            points[tuple(point.items())] = point
+    return list(points.values())
 
 
 class Unlocated(NamedTuple):
@@ -137,9 +150,9 @@ def special_values(values: Iterable[Scalar], domain: Domain) -> Iterator[Point |
             yield Unlocated(value, str(error))
             continue
         for candidate in candidates:
-            if (mark := frozenset(candidate.items())) in seen:
+            if frozenset(candidate.items()) in seen:
                 continue
-            seen.add(mark)
+            seen.add(frozenset(candidate.items()))
             try:
                 point = followed(candidate, domain.at(candidate).forced())
             except (AssumptionError, FormulaError):  # a zero may lie outside the domain

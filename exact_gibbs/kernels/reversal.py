@@ -1,4 +1,8 @@
-"""The time reversal K*(x, y) = π(y) K(y, x) / π(x)."""
+"""The time reversal K*(x, y) = π(y) K(y, x) / π(x).
+
+Row x of K* sums to (πK)(x) / π(x). So K* is a kernel exactly when K keeps π, and the check of its
+row sums is the check of that.
+"""
 
 import numpy as np
 
@@ -20,16 +24,15 @@ def time_reversal(kernel: Kernel) -> Kernel:
     True
     """
     target = reference(kernel)
-    chain = kernel.chain
-    operator, states = chain.operator, chain.states
+    states = kernel.chain.states
     weights = target.law_on(states).numerators
     if not weights.all():
         raise KernelError(
             f"{kernel.name} has states of weight 0, where its time reversal is 0/0; "
             "reverse a kernel that keeps its target"
         )
-    rows, columns, values = operator.entries()
-    order = np.lexsort((rows, columns))
+    rows, columns, values = kernel.chain.operator.entries()
+    order = np.lexsort((rows, columns))  # by column, since columns become rows
     flows = (weights[rows] * values.numerators)[order]
     table = Table.of(
         quotient(flow, weight * values.denominator)

@@ -1,17 +1,20 @@
-"""Ways to schedule updates: in order, at random, by the state, or all at once."""
+"""Ways to schedule updates P₁, …, Pₘ.
+
+If each keeps π, so do the systematic scan P₁ ⋯ Pₘ and the random scan Σ wⱼ Pⱼ. In general π is not
+kept when the weights depend on the state, nor when all variables are redrawn at once.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, Sum, check_entries
+from exact_gibbs.algebra.linalg.operators import Product, Sparse, Sum, check_entries
 from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
@@ -23,19 +26,20 @@ from exact_gibbs.kernels.kernel import (
     Step,
     check_same_space,
     compose,
+    mean_work,
     require_target,
     shared,
 )
 from exact_gibbs.kernels.local import Update, show_block
-from exact_gibbs.kernels.supplied import RESCALED, Computed, Context, Row, distribution
+from exact_gibbs.kernels.supplied import RESCALED, Computed, Context, Row, as_row, distribution
 from exact_gibbs.targets.functions import call
 from exact_gibbs.targets.space import State, States
-from exact_gibbs.targets.target import Target
+from exact_gibbs.targets.target import Target, short_list
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Mixture(Kernel):
-    """One of its parts, chosen with fixed weights."""
+    """Σ wⱼ Pⱼ: one of its parts, chosen with fixed weights."""
 
     parts: tuple[Kernel, ...]
     weights: tuple[Scalar, ...]
@@ -58,11 +62,12 @@ class Mixture(Kernel):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Adaptive(Kernel):
-    """One of its parts, chosen with weights that depend on the state."""
+    """K(x, ·) = Σ wⱼ(x) Pⱼ(x, ·): one of its parts, chosen with weights that depend on x."""
 
     parts: tuple[Kernel, ...]
     weights_at: Callable[[State], Sequence[Scalar]]
     known: dict[State, Sequence[Scalar]]
+    """The weights at the states met so far."""
 
     @property
     def children(self) -> Sequence[Kernel]:
@@ -72,16 +77,18 @@ class Adaptive(Kernel):
         return [weight for weights in self.known.values() for weight in weights]
 
     def step(self, states: States) -> Step:
-        listed = states.tuples()
-        self.known.update((s, self.weights_at(s)) for s in listed if s not in self.known)
+        """Σ diag(wⱼ)·Pⱼ. Each part is built only where it may be chosen, and reaches no more."""
+        starts = states.tuples()
+        self.known.update((s, self.weights_at(s)) for s in starts if s not in self.known)
         steps = []
         for j, part in enumerate(self.parts):
-            weights = Table.of(self.known[state][j] for state in listed)
-            if len(chosen := np.flatnonzero(weights.nonzero)):
+            weights = Table.of(self.known[state][j] for state in starts)
+            chosen = np.flatnonzero(weights.nonzero)
+            if len(chosen):
                 step = part.step(states if len(chosen) == len(states) else states.take(chosen))
                 shape = len(states), len(chosen)
-                choice = Sparse(shape, chosen, np.arange(len(chosen)), weights.take(chosen))
-                steps.append(Step(Product([choice, step.operator]), step.states))
+                diagonal = Sparse(shape, chosen, np.arange(len(chosen)), weights.take(chosen))
+                steps.append(Step(Product([diagonal, step.operator]), step.states))
         return _summed(states, [ONE] * len(steps), steps)
 
     def _at(self, fixing: Fixing) -> Kernel:
@@ -94,12 +101,12 @@ class Adaptive(Kernel):
 
 
 def _summed(states: States, weights: Sequence[Scalar], steps: Sequence[Step]) -> Step:
+    """The weighted sum of steps from `states`, onto the union of the states that they reach."""
     reached = states if any(step.states is states for step in steps) else steps[0].states
     for step in steps:
         if step.states is not reached:
             reached = reached.plus(step.states.codes)
-    operators: list[Operator] = [step.into(reached) for step in steps]
-    return Step(Sum(weights, operators), reached)
+    return Step(Sum(weights, [step.into(reached) for step in steps]), reached)
 
 
 def read_updates(target: Target, updates: Any) -> list[Kernel]:
@@ -113,15 +120,15 @@ def read_updates(target: Target, updates: Any) -> list[Kernel]:
         raise KernelError(
             f"updates must be a list of names, blocks or kernels, not {updates!r:.60}"
         )
-    made: dict[tuple[int, ...], Kernel] = {}
+    by_block: dict[tuple[int, ...], Kernel] = {}  # a block that is named twice is one update
     kernels = []
     for item in updates:
         if isinstance(item, Kernel):
             check_same_space(space, item.space)
-        elif (block := space.variables(item)) in made:
-            item = made[block]
+        elif (block := space.variables(item)) in by_block:
+            item = by_block[block]
         else:
-            item = made[block] = gibbs(target, *(space.names[i] for i in block))
+            item = by_block[block] = gibbs(target, *(space.names[i] for i in block))
         kernels.append(item)
     if not kernels:
         raise KernelError("a scan needs at least one update")
@@ -129,11 +136,8 @@ def read_updates(target: Target, updates: Any) -> list[Kernel]:
 
 
 def _listing(kernels: Sequence[Kernel]) -> str:
-    names = [kernel.name for kernel in kernels]
-    names = [
-        name[6:-1] if name.startswith("gibbs(") and "," not in name else name for name in names
-    ]
-    return ", ".join(names if len(names) <= 8 else [*names[:3], "...", names[-1]])
+    """For the name of a scan. A block keeps its full name, or it would read as several updates."""
+    return short_list([kernel.name if "," in kernel.label else kernel.label for kernel in kernels])
 
 
 def systematic_scan(
@@ -184,76 +188,88 @@ def mixture(kernels: Iterable[Kernel], weights: Any = None, *, assume: Any = ())
     return _mix(parts, weights, shared(parts)["base"], assume, f"mixture({_listing(parts)})")
 
 
+class _Weights(NamedTuple):
+    """A weight for each part of a mixture, with the sum 1."""
+
+    values: tuple[Scalar, ...]
+    rounding: fmpq
+    rescaled: bool
+
+
 def _mix(parts: list[Kernel], weights: Any, base: Target, assume: Any, name: str) -> Kernel:
-    fields: dict[str, Any] = shared(parts) | {"base": base, "name": name}
-    domain = base.domain.join(fields["domain"]).assuming(assume)
-    roundings = [max(part.rounding for part in parts), ZERO]
+    """A mixture with a user's weights. A function is tried at once on every state of the support.
 
-    def checked(given: Any, where: str = "") -> list[Scalar]:
-        values, rounding = _read_weights(given, parts, where)
-        result = distribution(values, rounding, f"the scan weights{where}")
-        roundings[1] = max(roundings[1], rounding)
-        if result != values and RESCALED not in fields["notes"]:
-            fields["notes"] += (RESCALED,)
-        return result
+    Its rounding is the largest among the parts, plus the largest among the weights.
+    """
 
-    def require(domain: Domain, rows: Sequence[Sequence[Scalar]]) -> Domain:
-        table = Table.of(weight for row in rows for weight in row)
-        for value in table.values:
-            if stray := parameters(value) & base.space.positions.keys():
-                raise KernelError(
-                    f"a scan weight uses the variable {min(stray)}; give a function of the state"
-                )
-        return domain.requiring(
-            table.values, lambda i: f"the weight of {parts[table.first(i) % len(parts)].name}"
-        )
-
-    if not callable(weights):
-        fixed = checked([fmpq(1, len(parts))] * len(parts) if weights is None else weights)
-        fields |= {"domain": require(domain, [fixed]), "rounding": sum(roundings)}
-        return Mixture(**fields, work=_work(parts, fixed), parts=tuple(parts), weights=tuple(fixed))
-
-    def read_at(state: State) -> list[Scalar]:
+    def read_at(state: State) -> _Weights:
         given = call(weights, state, "the scan weights", base.space.show)
-        return checked(given, f" at {base.space.show(state)}")
+        return _read_weights(given, parts, f"scan weights at {base.space.show(state)}")
 
-    known: dict[State, Sequence[Scalar]] = {state: read_at(state) for state in base.states}
-    domain = require(domain, list(known.values()))
+    fields = shared(parts)
+    domain = base.domain.join(fields["domain"]).assuming(assume)
+    if callable(weights):
+        rows = list(map(read_at, base.states))
+    else:
+        equal = [fmpq(1, len(parts))] * len(parts)
+        rows = [_read_weights(equal if weights is None else weights, parts, "scan weights")]
+    domain = _non_negative(rows, parts, domain)
+    rounding = max(part.rounding for part in parts) + max(row.rounding for row in rows)
+    fields.update(base=base, name=name, domain=domain, rounding=rounding, parts=tuple(parts))
+    if any(row.rescaled for row in rows) and RESCALED not in fields["notes"]:
+        fields["notes"] += (RESCALED,)
+    if not callable(weights):
+        return Mixture(**fields, work=mean_work(parts, rows[0].values), weights=rows[0].values)
+
+    on_support = {state: row.values for state, row in zip(base.states, rows)}
 
     def weights_at(state: State) -> Sequence[Scalar]:
-        if state not in known and require(domain, [row := read_at(state)]) is not domain:
+        if state in on_support:
+            return on_support[state]
+        row = read_at(state)
+        if _non_negative([row], parts, domain) is not domain:
             raise KernelError(f"the scan weights at {state} need further assumptions; state them")
-        return known.get(state) or row
+        return row.values
 
-    shares = [base.law_vector.dot(Vector.of(column)) for column in zip(*known.values())]
-    fields |= {"domain": domain, "rounding": sum(roundings), "work": _work(parts, shares)}
-    return Adaptive(**fields, parts=tuple(parts), weights_at=weights_at, known=dict(known))
-
-
-def _work(parts: Sequence[Kernel], weights: Sequence[Scalar]) -> Scalar | None:
-    used = [(part.work, weight) for part, weight in zip(parts, weights) if weight]
-    return None if any(w is None for w, _ in used) else sum((w * share for w, share in used), ZERO)
+    means = [base.law_vector.dot(Vector.of(column)) for column in zip(*on_support.values())]
+    work = mean_work(parts, means)
+    return Adaptive(**fields, work=work, weights_at=weights_at, known=dict(on_support))
 
 
-def _read_weights(given: Any, parts: Sequence[Kernel], where: str) -> tuple[list[Scalar], fmpq]:
+def _read_weights(given: Any, parts: Sequence[Kernel], what: str) -> _Weights:
+    """From a list, or from a dict by the name of a part or the variables of an update."""
     if isinstance(given, Mapping):
         names = [show_block(p.base, p.block) if isinstance(p, Update) else p.name for p in parts]
         by_name = {", ".join(k) if isinstance(k, tuple) else str(k): w for k, w in given.items()}
         if unknown := by_name.keys() - set(names):
             name = min(unknown)
-            raise KernelError(f"a weight is for {name!r}, no update; {suggestion(name, names)}")
+            raise KernelError(
+                f"a weight is for {name!r}, which is no update; {suggestion(name, names)}"
+            )
         given = [by_name.get(name, 0) for name in names]
-    if isinstance(given, str | set) or not isinstance(given, Iterable):
-        given = [given]
-    if len(given := list(given)) != len(parts):
-        raise KernelError(
-            f"there are {len(given)} scan weights{where} for {len(parts)} updates; give one each"
-        )
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | set)
+    given = list(given) if is_list else [given]
+    if len(given) != len(parts):
+        raise KernelError(f"there are {len(given)} {what} for {len(parts)} updates; give one each")
     try:
-        pairs = [read(weight) for weight in given]
+        values, roundings = zip(*map(read, given))
     except FormulaError as cause:
-        raise FormulaError(f"the scan weights{where}: {cause}") from None
-    return [value for value, _ in pairs], max(rounding for _, rounding in pairs)
+        raise FormulaError(f"the {what}: {cause}") from None
+    summing_to_one = tuple(distribution(values, max(roundings), f"the {what}"))
+    return _Weights(summing_to_one, max(roundings), rescaled=summing_to_one != values)
+
+
+def _non_negative(rows: Sequence[_Weights], parts: Sequence[Kernel], domain: Domain) -> Domain:
+    """The part of the domain on which none of the weights is negative."""
+    table = Table.of(weight for row in rows for weight in row.values)
+    for value in table.values:
+        if stray := parameters(value) & parts[0].space.positions.keys():
+            raise KernelError(
+                f"a scan weight uses the variable {min(stray)}; give a function of the state"
+            )
+    return domain.requiring(
+        table.values, lambda i: f"the weight of {parts[table.first(i) % len(parts)].name}"
+    )
 
 
 def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
@@ -266,26 +282,23 @@ def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
     1/4
     """
     space = require_target(target).space
-    every = tuple(range(len(space.names)))
-    check_entries(
-        len(target.support) * 2 if target.has_zeros else space.size**2, limits.MATRIX_ENTRIES
-    )
+    # Without zeros the matrix is full. With them, only its number of rows is known beforehand.
+    check_entries(len(target.support) * 2 if target.has_zeros else space.size**2)
+    variables = tuple(range(len(space.names)))
 
-    def conditional(ranks: Context, i: int) -> dict[int, Scalar]:
-        weights = {
-            rank: weight
-            for rank in range(space.sizes[i])
-            if (weight := target.weight_at((*ranks[:i], rank, *ranks[i + 1 :])))
-        }
+    def conditional(state: Context, i: int) -> Row:
+        """The law of variable i given the others, by rank. Where that is 0/0, it stays."""
+        ranks = range(space.sizes[i])
+        weights = as_row(ranks, (target.weight_at((*state[:i], r, *state[i + 1 :])) for r in ranks))
         total = sum(weights.values(), ZERO)
-        return {rank: weight / total for rank, weight in weights.items()} or {ranks[i]: ONE}
+        return {rank: weight / total for rank, weight in weights.items()} or {state[i]: ONE}
 
-    def law(ranks: Context) -> Row:
-        singles = [conditional(ranks, i) for i in every]
-        check_entries(prod(map(len, singles)))
+    def law(state: Context) -> Row:
+        laws = [conditional(state, i) for i in variables]
+        check_entries(prod(map(len, laws)))
         return {
-            space.pack(new): prod((single[rank] for single, rank in zip(singles, new)), start=ONE)
-            for new in product(*singles)
+            space.pack(end): prod((single[rank] for single, rank in zip(laws, end)), start=ONE)
+            for end in product(*laws)
         }
 
     def rebuild(fixing: Fixing) -> Kernel:
@@ -296,9 +309,9 @@ def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
         base=target,
         domain=domain,
         name="synchronous_scan",
-        work=fmpq(len(every)),
-        block=every,
-        reads=every,
+        work=fmpq(len(variables)),
+        block=variables,
+        reads=variables,
         law=law,
         rebuild=rebuild,
         recipe="synchronous",

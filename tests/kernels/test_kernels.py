@@ -1,3 +1,6 @@
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 import scipy.sparse
@@ -149,3 +152,22 @@ def test_a_plain_gibbs_update_is_labelled_by_its_variables():
     assert eg.gibbs(target, "x", "y").label == "x, y"
     assert eg.gibbs(target, "x", given=[]).label == "gibbs(x | nothing)"
     assert (x @ y).label == "gibbs(x) @ gibbs(y)"
+
+
+def test_a_scan_is_named_after_its_parts():
+    x, y = eg.gibbs(BITS, "x"), eg.gibbs(BITS, "y")
+    assert eg.random_scan(BITS, ["x", ("x", "y")]).name == "random_scan(x, gibbs(x, y))"
+    assert eg.mixture([x @ y, y]).name == "mixture(gibbs(x) @ gibbs(y), y)"
+
+
+def test_a_kernel_as_proposal_can_be_sent_to_a_worker():
+    kernel = eg.metropolis(BITS, "x", proposal=eg.update(BITS, "x", law={0: "1/3", 1: "2/3"}))
+    copy = pickle.loads(cloudpickle.dumps(kernel))
+    assert copy.probability((1, 1), (0, 1)) == R(1, 3)  # ρ = (2 · 2/3) / (4 · 1/3) = 1
+
+
+def test_a_second_substitution_keeps_the_rounding_of_the_first():
+    kernel = eg.update(BITS, "x", law={0: "a*b", 1: "1 - a*b"}, assume=["0 < a < 1", "0 < b < 1"])
+    rounded = kernel.subs(a=1 / 3)
+    assert rounded.rounding > 0
+    assert rounded.subs(b="1/2").rounding == rounded.rounding
