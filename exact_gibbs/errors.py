@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LISTED = 12  # names; about a line of them
+
 
 class ExactGibbsError(Exception):
     """The base of every error that bad input raises."""
@@ -41,12 +43,12 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
-def suggestion(name: object, known: Iterable[object]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or a short list."""
-    names = [str(item) for item in known]
-    by_case = {item.casefold(): item for item in names}
-    if near := get_close_matches(str(name).casefold(), by_case, n=1):
-        return f"did you mean {by_case[near[0]]!r}?"
+def suggestion(name: object, choices: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the nearest valid one, or a short list."""
+    names = list(map(str, choices))
+    by_lower_case = {choice.casefold(): choice for choice in names}
+    if nearest := get_close_matches(str(name).casefold(), by_lower_case, n=1):
+        return f"did you mean {by_lower_case[nearest[0]]!r}?"
     if not names:
         return "there are none"
-    return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+    return "choose from " + ", ".join(names[:_LISTED]) + (", ..." if len(names) > _LISTED else "")

@@ -144,8 +144,7 @@ def explicit(
     checked ones, so need no test of sign. `hooks` are further fields of `Explicit`.
     """
     space = base.space
-    if rounding:
-        table = Table(clamped(table.values, rounding), table.which)
+    table = Table(clamped(table.values, rounding), table.which)
 
     def describe(place: int) -> str:
         k = table.first(place)

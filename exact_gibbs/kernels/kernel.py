@@ -146,8 +146,8 @@ class Kernel(latex.Typeset, Public):
         cells: dict[int, dict[int, sp.Expr]] = {}
         for i, j, value in zip(rows.tolist(), columns.tolist(), values.exprs()):
             cells.setdefault(i, {})[j] = value
-        # SymPy's usual constructor would inspect every entry, which takes far longer than the rest.
-        return DomainMatrix(cells, (size, size), sp.EXRAW).to_Matrix().as_immutable()
+        # SymPy's public constructors inspect or copy every entry, which is slower.
+        return sp.ImmutableMatrix._fromrep(DomainMatrix(cells, (size, size), sp.EXRAW))
 
     def probability(self, start: object, end: object) -> sp.Expr:
         """The probability that one step leads from `start` to `end`."""
@@ -323,7 +323,7 @@ def compose(kernels: Sequence[Kernel], name: str | None = None) -> Kernel:
     """The kernels, one after another. Their costs add up, and so do their roundings."""
     return Composition(
         **shared(kernels),
-        name=name or " @ ".join(f"({k.name})" if " + " in k.name else k.name for k in kernels),
+        name=name or " @ ".join(kernel.name for kernel in kernels),
         work=mean_work(kernels, repeat(ONE)),
         rounding=sum((kernel.rounding for kernel in kernels), ZERO),
         parts=tuple(phase for kernel in kernels for phase in kernel.phases),

@@ -45,11 +45,9 @@ class Recipe:
     rule: str
     tie: Scalar
     """The probability of accepting when ρ = 1."""
-    rounding: fmpq
     proposal: str | Callable[[Context], Row] = "uniform"
     """One of `PROPOSALS`, or a law of the block given `proposal_reads`."""
     proposal_reads: tuple[int, ...] = ()
-    notes: tuple[str, ...] = ()
     proposer: Kernel | None = None
     """The kernel behind `proposal`, if there is one."""
 
@@ -83,23 +81,25 @@ def metropolis(
     if rule == "barker" and tie != 1:
         raise KernelError("Barker's rule accepts a tie with probability 1/2; leave out `tie`")
     domain = target.domain.assuming(assume)
-    recipe = Recipe(block, rule, tie, rounding)
+    recipe = Recipe(block, rule, tie)
+    notes: tuple[str, ...] = ()
     if isinstance(proposal, str):
         if proposal not in PROPOSALS:
             raise KernelError(f"{proposal!r} is not a proposal; {suggestion(proposal, PROPOSALS)}")
         recipe = replace(recipe, proposal=proposal)
     elif isinstance(proposal, Kernel):
         check_same_space(target.space, proposal.space)
-        domain, recipe = domain.join(proposal.domain), _proposing_by(proposal, recipe)
+        recipe = _proposing_by(proposal, recipe)
+        domain, notes = domain.join(proposal.domain), proposal.notes
     elif proposal is not None:
         if not callable(proposal) and not isinstance(proposal, Mapping):
             block_space = target.space.sub(block)
             proposal, reads = _matrix_law(proposal, block_space), block_space.names
         law = UserLaw(target, block, proposal, reads, assume, "the proposal")
-        domain = law.domain
-        recipe = Recipe(block, rule, tie, rounding + law.rounding, law, law.reads, law.notes)
+        recipe = replace(recipe, proposal=law, proposal_reads=law.reads)
+        domain, notes, rounding = law.domain, law.notes, rounding + law.rounding
     domain = domain.requiring([tie, 1 - tie], lambda i: ("`tie`", "1 - `tie`")[i])
-    kernel = _build(target, domain, recipe)
+    kernel = replace(_build(target, domain, recipe), rounding=rounding, notes=notes)
     if domain.symbols:  # compute the rows now, so that an unsettled min(1, ρ) is reported now
         contexts = positive_contexts(target, kernel.reads)
         if len(contexts) > len(kernel.rows):
@@ -137,9 +137,7 @@ def _proposing_by(kernel: Kernel, recipe: Recipe) -> Recipe:
             rows[context] = dict(zip(ends.project(recipe.block).tolist(), moves.values()))
         return rows[context]
 
-    return replace(
-        recipe, proposal=law, proposal_reads=variables, proposer=kernel, notes=kernel.notes
-    )
+    return replace(recipe, proposal=law, proposal_reads=variables, proposer=kernel)
 
 
 class _Rows:
@@ -156,20 +154,18 @@ class _Rows:
         state = dict(zip(self.reads, context))
         here, weight_here = self._block_code(state), self._weight(state)
         row: Row = {}
-        for there, forth in self._proposal(state).items():
+        for there, forth in self._proposal(state).items():  # forth is q(x, y), and back q(y, x)
             proposed = self._moved(state, there)
             if there == here or not (weight_there := self._weight(proposed)):
                 continue
             if not weight_here:  # ρ is infinite
                 row[there] = forth
                 continue
-            back: Scalar
-            if self.recipe.proposal == "uniform":
-                back = forth
-            elif self.recipe.proposal == "gibbs":
+            back = forth  # the uniform proposal is symmetric
+            if self.recipe.proposal == "gibbs":
                 # q(x, y) = w(y) / (W − w(x)) gives the total W, and so q(y, x) without its row.
                 back = weight_here / (weight_there / forth + weight_here - weight_there)
-            else:
+            elif self.recipe.proposal != "uniform":
                 back = self._proposal(proposed).get(here, ZERO)
             if back:
                 ratio = weight_there * back / (weight_here * forth)
@@ -239,8 +235,6 @@ def _build(target: Target, domain: Domain, recipe: Recipe) -> Computed:
         domain=domain,
         name=f"{word}({show_block(target, recipe.block)})",
         work=fmpq(len(recipe.block)),
-        rounding=recipe.rounding,
-        notes=recipe.notes,
         truncated=recipe.proposer is not None and recipe.proposer.truncated,
         block=recipe.block,
         reads=law.reads,

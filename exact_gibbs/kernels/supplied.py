@@ -5,7 +5,7 @@ then rescaled, and every verdict says so.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -75,7 +75,7 @@ class Computed(Update):
 
     def _at(self, fixing: Fixing) -> Kernel:
         if self.rebuild:
-            return self.rebuild(fixing)
+            return replace(self.rebuild(fixing), rounding=self.rounding, notes=self.notes)
         return fixing.copy(self, law=fixed_law(self.law, fixing), rows={})
 
 

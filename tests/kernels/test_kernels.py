@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -166,8 +167,14 @@ def test_a_kernel_as_proposal_can_be_sent_to_a_worker():
     assert copy.probability((1, 1), (0, 1)) == R(1, 3)  # ρ = (2 · 2/3) / (4 · 1/3) = 1
 
 
-def test_a_second_substitution_keeps_the_rounding_of_the_first():
-    kernel = eg.update(BITS, "x", law={0: "a*b", 1: "1 - a*b"}, assume=["0 < a < 1", "0 < b < 1"])
-    rounded = kernel.subs(a=1 / 3)
+@pytest.mark.parametrize(
+    "build",
+    [
+        partial(eg.update, law={0: "a*b", 1: "1 - a*b"}),
+        partial(eg.metropolis, tie="a*b"),
+    ],
+)
+def test_a_second_substitution_keeps_the_rounding_of_the_first(build):
+    rounded = build(BITS, "x", assume=["0 < a < 1", "0 < b < 1"]).subs(a=1 / 3)
     assert rounded.rounding > 0
     assert rounded.subs(b="1/2").rounding == rounded.rounding
