@@ -13,7 +13,6 @@ from typing import TypeAlias
 import sympy as sp
 from flint import ctx, fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.sign_intervals import Cell, refine
 from exact_gibbs.algebra.roots.compare_moduli import (
     pair_products,
@@ -28,7 +27,8 @@ from exact_gibbs.algebra.scalars.conversion import Point, exact, parameters, sub
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Polynomial, factorise, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio, unify
-from exact_gibbs.errors import TooLargeError, UndecidedError
+from exact_gibbs.budget import spend
+from exact_gibbs.errors import UndecidedError
 
 Leaders: TypeAlias = list[tuple[Cell, frozenset[int]]]
 
@@ -66,12 +66,13 @@ def _degree(poly: Poly) -> int:
     return max((int(part.total_degree()) for pair in parts for part in pair), default=0)
 
 
-def _check_degree(degree: int) -> None:
-    if degree > limits.CROSSING_DEGREE:
-        raise TooLargeError(
-            f"finding where the rates cross needs a polynomial of degree {degree:,}, past the "
-            f"limit of {limits.CROSSING_DEGREE:,}; compare at given values of the parameter"
-        )
+def _spend_on_degree(degree: int) -> None:
+    """Count a resultant of this degree in the parameter. Degree 1,200 takes about a minute."""
+    spend(
+        degree**4 / 35,
+        f"finding where the rates cross, from a polynomial of degree {degree:,},",
+        "compare at given values of the parameter",
+    )
 
 
 def resultant(p: Poly, q: Poly) -> Scalar:
@@ -80,7 +81,7 @@ def resultant(p: Poly, q: Poly) -> Scalar:
         return ONE
     if q.degree() < 1:
         return q[0]
-    _check_degree(p.degree() * _degree(q) + q.degree() * _degree(p))
+    _spend_on_degree(p.degree() * _degree(q) + q.degree() * _degree(p))
     unknown = exact(_UNKNOWN)
     first, second = unify(Polynomial(poly.coeffs())(unknown) for poly in (p, q))
     home = first.field
@@ -114,7 +115,7 @@ def squared_moduli(poly: Poly, cell: Cell, name: str) -> list[Poly]:
     if poly.degree() > 1:
         parts = cut([cell], [resultant(poly, poly.derivative())], name)
         if not all(real_rooted(part) for part in parts if not part.is_point):
-            _check_degree(poly.degree() ** 2 * max(_degree(poly), 1) // 2)
+            _spend_on_degree(poly.degree() ** 2 * max(_degree(poly), 1) // 2)
             polys.append(pair_products(poly))
     return _distinct_factors(polys)
 
@@ -140,7 +141,7 @@ def _crossings(first: list[Poly], second: list[Poly], power: Scalar) -> list[Sca
         raise UndecidedError("the rates cross at no algebraic value, as the costs are not rational")
     sides = []
     for polys, exponent in ((first, int(power.q)), (second, int(power.p))):
-        _check_degree(exponent * max(1, *map(_degree, polys)))
+        _spend_on_degree(exponent * max(1, *map(_degree, polys)))
         sides.append(_distinct_factors(powered(poly, exponent) for poly in polys))
     if any(poly in sides[1] for poly in sides[0]):  # they may be equal on a whole interval
         return list(collisions(_distinct_factors(sides[0] + sides[1])))

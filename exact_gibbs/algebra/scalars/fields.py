@@ -15,6 +15,7 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.costs import spend_on_product
 from exact_gibbs.algebra.scalars.numbers import rational
 from exact_gibbs.algebra.scalars.parser_limits import check_radicals
 
@@ -100,6 +101,7 @@ class Field:
         """A multiplier that makes `poly` free of α, from Cayley–Hamilton (Faddeev's recursion)."""
         multiplier = self.one
         for k in range(1, len(self._traces)):
+            spend_on_product(poly, multiplier)
             product = self.reduce(poly * multiplier)
             if not product.degrees()[0]:
                 break

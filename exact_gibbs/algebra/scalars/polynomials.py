@@ -14,6 +14,7 @@ import sympy as sp
 from flint import fmpq_poly
 
 from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
+from exact_gibbs.algebra.scalars.costs import irreducible_factors, spend_on_gcd
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
@@ -157,6 +158,7 @@ def _formal_factors(value: Scalar) -> list[tuple[Poly, int]]:
         return []
     home, parts = value.field, []
     place = home.plain_exprs.index(_VARIABLE)
+    spend_on_gcd(value.numerator, value.numerator)
     for simple, power in value.numerator.factor_squarefree()[1]:
         if degree := simple.degrees()[place]:
             # FLINT can take minutes to show what one irreducible specialisation shows at once.
@@ -164,7 +166,7 @@ def _formal_factors(value: Scalar) -> list[tuple[Poly, int]]:
             point = range(101, 101 + len(home.exprs))
             image = fmpq_poly([c.numerator(*point) if isinstance(c, Ratio) else c for c in own])
             whole = [(p.degree(), k) for p, k in image.factor()[1]] == [(degree, 1)]
-            for part, _ in [(simple, 1)] if whole else simple.factor()[1]:
+            for part, _ in [(simple, 1)] if whole else irreducible_factors(simple)[1]:
                 if part.degrees()[place]:
                     parts.append((polynomial(coefficients_in(ratio(home, part), place)), power))
     return parts
@@ -208,6 +210,7 @@ def gcd(a: Poly, b: Poly) -> Poly:
     values = [c for poly in (a, b) for c in poly.coeffs() if isinstance(c, Ratio)]
     if min(a.degree(), b.degree()) > 0 and not any(c.field.radicals for c in values):
         first, second = unify(Polynomial(poly.coeffs())(exact(_VARIABLE)) for poly in (a, b))
+        spend_on_gcd(first.numerator, second.numerator)
         common = Ratio(home := first.field, first.numerator.gcd(second.numerator), home.one)
         return monic(polynomial(coefficients_in(common, home.plain_exprs.index(_VARIABLE))))
     while b.degree() >= 0:

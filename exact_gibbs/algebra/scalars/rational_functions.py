@@ -14,6 +14,12 @@ from typing import Any, TypeAlias
 from flint import fmpq, fmpq_mpoly, fmpz
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.costs import (
+    FEW_TERMS,
+    irreducible_factors,
+    spend_on_gcd,
+    spend_on_product,
+)
 from exact_gibbs.algebra.scalars.fields import Field, embed, join
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.errors import TooLargeError
@@ -58,6 +64,10 @@ class Ratio:
         left, right = self.denominator, other.denominator
         if left is right or left == right:
             return ratio(self.field, self.numerator + other.numerator, left)
+        if len(self.numerator) + len(other.numerator) + len(left) + len(right) > FEW_TERMS:
+            spend_on_gcd(left, right)
+            spend_on_product(self.numerator, right)
+            spend_on_product(other.numerator, left)
         common = left.gcd(right)
         left, right = left / common, right / common
         top = self.numerator * right + other.numerator * left
@@ -84,6 +94,12 @@ class Ratio:
             self, other = self._meet(other)
         field = self.field
         a, b, c, d = self.numerator, self.denominator, other.numerator, other.denominator
+        if len(a) + len(b) + len(c) + len(d) > FEW_TERMS:
+            spend_on_product(a, c)
+            if not b is d is field.one:
+                spend_on_product(b, d)
+                spend_on_gcd(a, d)
+                spend_on_gcd(c, b)
         if field.modulus is not None:
             return ratio(field, field.reduce(a * c), b * d)
         if b is d is field.one:
@@ -160,6 +176,8 @@ def ratio(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> Sc
     """top / bottom, for a monic denominator that is free of radicals."""
     if bottom is None or bottom is field.one:
         return _lowest(field, top, field.one)
+    if len(top) + len(bottom) > FEW_TERMS:
+        spend_on_gcd(top, bottom)
     common = top.gcd(bottom)
     return _lowest(field, top / common, bottom / common)
 
@@ -194,7 +212,8 @@ def factors(value: Scalar) -> tuple[fmpq, list[tuple[Scalar, int]]]:
     """
     if not isinstance(value, Ratio):
         return value, []
-    (top, above), (bottom, below) = value.numerator.factor(), value.denominator.factor()
+    top, above = irreducible_factors(value.numerator)
+    bottom, below = irreducible_factors(value.denominator)
     parts = [*above, *((poly, -power) for poly, power in below)]
     return top / bottom, [(ratio(value.field, poly), int(power)) for poly, power in parts]
 

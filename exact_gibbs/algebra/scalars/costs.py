@@ -1,0 +1,61 @@
+"""What FLINT's operations on polynomials cost, so that they count towards the budget.
+
+The rates were fitted to timings on polynomials in one to six variables, of up to 10⁴ terms and 10⁴
+bits. They give the order of magnitude. Each function spends the work of what is about to be done.
+"""
+
+from flint import fmpq, fmpq_mpoly
+
+from exact_gibbs.budget import spend
+
+FEW_TERMS = 24
+"""Arithmetic on so few terms in all is not counted, as the estimate would slow it noticeably."""
+
+_ADVICE = "give the parameters values"
+
+
+def _words(poly: fmpq_mpoly) -> int:
+    """The machine words of a typical coefficient. The middle one is usually among the longest."""
+    return 1 + poly.coefficient(len(poly) // 2).height_bits() // 64 if poly else 1
+
+
+def _product_work(first: fmpq_mpoly, second: fmpq_mpoly) -> int:
+    """Term by term; or, if that is less, as one product of long integers (Kronecker's trick)."""
+    words = _words(first), _words(second)
+    work = 2 * len(first) * len(second) * words[0] * words[1]
+    dense_terms = 1
+    for one, other in zip(first.degrees(), second.degrees()):
+        dense_terms *= max(int(one + other), 0) + 1
+    return min(work, 100 * dense_terms * sum(words))
+
+
+def _gcd_work(first: fmpq_mpoly, second: fmpq_mpoly) -> int:
+    """With the divisions that follow it. A gcd with a monomial only reads the exponents."""
+    rate = 500 if min(len(first), len(second)) > 1 else 20
+    return rate * (len(first) * _words(first) + len(second) * _words(second))
+
+
+def spend_on_product(first: fmpq_mpoly, second: fmpq_mpoly) -> None:
+    """Count first · second."""
+    spend(_product_work(first, second), "a product of long formulas", _ADVICE)
+
+
+def spend_on_gcd(first: fmpq_mpoly, second: fmpq_mpoly) -> None:
+    """Count the cancellation of the common factor of two polynomials."""
+    spend(_gcd_work(first, second), "cancelling a long fraction", _ADVICE)
+
+
+def irreducible_factors(poly: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
+    """FLINT's `factor`, counted.
+
+    It factors an image in one variable, at a cost that is quadratic in the degree, and then lifts
+    the factors term by term. It first divides out a monomial and writes y for a power x^k.
+    """
+    if len(poly) > 1:
+        strides, lowest = poly.deflation_index()
+        spans = zip(poly.degrees(), lowest, strides)
+        degree = max(int(high - low) // max(int(stride), 1) for high, low, stride in spans)
+        work = 300 * degree**2 + 5000 * len(poly) * _words(poly)
+        spend(work, f"factoring a polynomial of degree {degree:,}", _ADVICE)
+    constant, parts = poly.factor()
+    return constant, parts

@@ -1,0 +1,51 @@
+"""Symbolic arithmetic counts towards the budget."""
+
+import pytest
+
+from exact_gibbs.algebra.roots.crossings import resultant
+from exact_gibbs.algebra.scalars.conversion import exact
+from exact_gibbs.algebra.scalars.polynomials import factorise, polynomial
+from exact_gibbs.algebra.scalars.rational_functions import factors
+from exact_gibbs.budget import Budget, Meter
+from exact_gibbs.errors import TooLargeError
+
+A, B = exact("a"), exact("b")
+LONG, OTHER = (1 + A + B) ** 30, (2 + A - B) ** 30
+FRACTION, OTHER_FRACTION = LONG / OTHER, OTHER / (LONG + 1)
+QUADRATIC = polynomial([(1 + A) ** 40, (2 + A) ** 40, 1])
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda: LONG * OTHER,
+        lambda: FRACTION * OTHER_FRACTION,
+        lambda: FRACTION + OTHER_FRACTION,
+        lambda: FRACTION + FRACTION,
+        lambda: factors(LONG + OTHER),
+        lambda: factorise(polynomial([LONG, OTHER, 1])),
+        lambda: resultant(QUADRATIC, QUADRATIC.derivative()),
+    ],
+)
+def test_long_formulas_are_counted(compute):
+    assert compute()
+    with Budget(1e5), pytest.raises(TooLargeError, match="limit on work"):
+        compute()
+
+
+def test_short_formulas_are_free():
+    with Meter(1):
+        assert (1 + A) / (1 - B) * (1 - B) + A / (1 + B) - A / (1 + B) == 1 + A
+
+
+def test_a_meter_stops_a_loop():
+    with Meter(1e7), pytest.raises(TooLargeError):
+        for _ in range(100):
+            LONG * OTHER
+
+
+def test_a_high_power_of_one_generator_is_cheap_to_factor():
+    assert factors(A**19_000 * (1 + A)) in (
+        (1, [(A, 19_000), (1 + A, 1)]),
+        (1, [(1 + A, 1), (A, 19_000)]),
+    )
