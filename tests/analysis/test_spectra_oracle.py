@@ -15,7 +15,7 @@ import exact_gibbs as eg
 from exact_gibbs import models
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.roots.expressions import compare_radii
-from exact_gibbs.algebra.scalars.real_roots import real_root_balls
+from exact_gibbs.algebra.scalars import real_roots
 from exact_gibbs.markov import gap_reversible
 from exact_gibbs.markov.gap_general import dominant_gap
 
@@ -197,7 +197,8 @@ def test_real_roots_against_flint(coefficients, scale):
         if poly.degree() > 1:
             known = sorted(root.real for root, _ in poly.complex_roots() if root.imag.is_zero())
             with ctx.workprec(200):
-                found = real_root_balls(poly)
+                intervals = real_roots._intervals(tuple(map(int, poly.coeffs())))
+                found = [real_roots._narrowed(poly, *ends, 200) for ends in intervals]
             assert len(found) == len(known) and all(map(arb.overlaps, found, known))
             assert all(ball.rel_accuracy_bits() > 190 for ball in found)
 

@@ -11,15 +11,12 @@ from typing import NamedTuple
 
 import sympy as sp
 from flint import fmpq, fmpq_poly
-from sympy.polys.rootisolation import dup_isolate_real_roots_sqf
-from sympy.polys.rootoftools import _reals_cache
 
 from exact_gibbs.algebra.scalars.balls import (
     PRECISIONS,
     ball_sign,
     bounds,
     enclose,
-    real_roots,
     sign,
     sign_at,
 )
@@ -33,10 +30,10 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     ratio,
     used_variables,
 )
+from exact_gibbs.algebra.scalars.real_roots import real_roots
 from exact_gibbs.errors import UndecidedError
 
 _SIMPLE = [sp.Rational(q) for q in ("1/2", "1", "2", "1/3", "3", "-1/2", "-1", "0", "-2")]
-_ISOLATED = 200  # degree, past which that is slow too, and so left until it is needed
 _X = sp.Symbol("x")
 
 
@@ -180,7 +177,7 @@ def _roots(factor: Ratio, variable: int) -> list[sp.Expr]:
     if len(coefficients) == 2 and sign(coefficients[1]):
         return [to_sympy(-coefficients[0] / coefficients[1])]
     if all(isinstance(c, fmpq) for c in coefficients):
-        return exact_real_roots(fmpq_poly(coefficients))
+        return real_roots(fmpq_poly(coefficients))
     if used_variables(factor) != [0, variable]:
         raise UndecidedError(f"cannot find the zeros of {to_sympy(factor)}")
     home = factor.field
@@ -193,36 +190,10 @@ def _roots(factor: Ratio, variable: int) -> list[sp.Expr]:
     return [
         root
         for part, _ in fmpq_poly(coefficients_in(norm, variable)).factor()[1]
-        for root in exact_real_roots(part)
+        for root in real_roots(part)
         if ball_sign(partial(enclose, rest, {_X.name: root}), PRECISIONS[:2])
         or not (
             ball_sign(partial(enclose, poly, {_X.name: root}), PRECISIONS[:2])
             or order(poly.xreplace({_X: root}), sp.S.Zero)
         )
     ]
-
-
-def exact_real_roots(poly: fmpq_poly) -> list[sp.Expr]:
-    """The real roots of an irreducible polynomial, in increasing order."""
-    if poly.degree() == 1:
-        return [sympy_rational(-poly[0] / poly[1])]
-    count = len(real_roots(poly))
-    if poly.degree() == 2:
-        middle = sympy_rational(-poly[1] / poly[2] / 2)
-        spread = sp.sqrt(middle**2 - sympy_rational(poly[0] / poly[2]))
-        return [middle - spread, middle + spread][:count]
-    whole = (poly / poly.leading_coefficient()).numer()
-    pure = sp.PurePoly([int(c) for c in reversed(whole.coeffs())], _X)
-    return [sp.CRootOf._new(pure, index) for index in range(count)]  # it is factored already
-
-
-def isolate(values: Iterable[sp.Expr]) -> None:
-    """Readies the roots in these numbers for comparisons by SymPy.
-
-    Its own isolation does not rescale, so it can take minutes if another root is very large.
-    """
-    for poly in {root.poly for value in values for root in value.atoms(sp.CRootOf)}:
-        if poly.degree() <= _ISOLATED and poly not in _reals_cache:
-            _reals_cache[poly] = dup_isolate_real_roots_sqf(
-                poly.rep.to_list(), poly.rep.dom, fast=True, blackbox=True
-            )

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Sequence
 from functools import cmp_to_key, lru_cache, reduce
 from typing import Any
 
-import mpmath
 import sympy as sp
 from flint import acb, arb, ctx, fmpq_poly
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.assumptions.sign_intervals import exact_real_roots
 from exact_gibbs.algebra.roots.compare_moduli import Located, compare_moduli
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.scalars.balls import sign
@@ -24,6 +22,8 @@ from exact_gibbs.algebra.scalars.polynomials import (
     power_modulo,
 )
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, factors
+from exact_gibbs.algebra.scalars.real_roots import real_roots
+from exact_gibbs.algebra.scalars.real_roots import to_mpf as to_mpf
 
 _FIRST_BITS = 300
 _CROOTOF_DEGREE = 8  # past this, SymPy's own root objects are too slow to evaluate
@@ -136,12 +136,6 @@ def _unused(expr: sp.Expr) -> sp.Symbol:
     while name in map(str, expr.free_symbols):
         name += "_"
     return sp.Symbol(name)
-
-
-def to_mpf(ball: arb) -> mpmath.mpf:
-    """The midpoint of a ball, with all its bits."""
-    mantissa, exponent = ball.mid().man_exp()
-    return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(int(mantissa), int(exponent)))
 
 
 def _float(ball: acb, bits: int) -> sp.Expr:
@@ -277,7 +271,7 @@ def roots_of(poly: Poly, domain: Domain | None = None) -> list[sp.Expr]:
     if isinstance(poly, fmpq_poly) and poly.degree() <= _CROOTOF_DEGREE:
         balls = root_balls(own)
         real = [k for k, ball in enumerate(balls) if ball.imag.is_zero()]
-        for k, root in zip(sorted(real, key=lambda k: balls[k].real.mid()), exact_real_roots(poly)):
+        for k, root in zip(sorted(real, key=lambda k: balls[k].real.mid()), real_roots(poly)):
             roots[k] = root
     return roots
 

@@ -4,7 +4,6 @@ Rates are such quantities, and so is any v ≥ 0, as the root of z − v. Along 
 knows its leading polynomial on each cell, so it has a piecewise formula and can be ranked exactly.
 """
 
-import copyreg
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,10 +12,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import sympy as sp
-from flint import fmpq, fmpq_poly
+from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell, isolate, order
+from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell, order
 from exact_gibbs.algebra.roots.crossings import (
     Leaders,
     compare_at,
@@ -33,8 +32,6 @@ from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, factors, ratio
 from exact_gibbs.errors import FormulaError, TooLargeError, UndecidedError
-
-copyreg.pickle(fmpq_poly, lambda poly: (fmpq_poly, (poly.coeffs(),)))  # for worker processes
 
 
 class Piece(NamedTuple):
@@ -239,7 +236,6 @@ def _piecewise(pieces: Sequence[Piece], symbol: sp.Symbol, exponent: Scalar) -> 
         (left, _), (right, end) = runs
         if sp.expand(right.xreplace({symbol: -symbol}) - left) == 0:
             runs = [(right.xreplace({symbol: sp.Abs(symbol)}), end)]
-    isolate(end for _, end in runs)
     *cases, (last, _) = points + [
         (value, sp.LessThan(symbol, end, evaluate=False)) for value, end in runs
     ]
@@ -292,7 +288,6 @@ def as_set(cells: Iterable[Cell]) -> sp.Set:
             runs[-1].append(cell)
         else:
             runs.append([cell])
-    isolate(end for run in runs for end in (run[0].low, run[-1].high))
     parts = [
         first.set
         if first == last

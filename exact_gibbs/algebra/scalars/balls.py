@@ -1,4 +1,9 @@
-"""Rigorous enclosures (Arb balls) of exact numbers, and the signs that they decide."""
+"""Rigorous enclosures (Arb balls) of exact numbers, and the signs that they decide.
+
+A ball is a midpoint and a radius, and every operation on balls gives one that holds the true
+result. So a ball that excludes 0 proves a sign. No ball proves that a number is 0: that takes exact
+arithmetic. For balls that overlap, and for NaN, both `>` and `<=` are false.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
@@ -6,21 +11,25 @@ from math import prod
 from typing import TypeVar
 
 import sympy as sp
-from flint import arb, ctx, fmpq, fmpq_poly
+from flint import arb, ctx, fmpq
 
 from exact_gibbs.algebra.scalars.conversion import Point, evaluate, substitute, to_sympy
 from exact_gibbs.algebra.scalars.numbers import rational
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, used_variables
-from exact_gibbs.algebra.scalars.real_roots import real_root_balls
+from exact_gibbs.algebra.scalars.real_roots import root_ball
 from exact_gibbs.errors import FormulaError, UndecidedError
 
 T = TypeVar("T")
 
 PRECISIONS = (64, 256, 2048, 16384)
+"""In bits. The first settles nearly everything; the steps are long, as a true 0 takes them all."""
+
+QUICK_PRECISIONS = PRECISIONS[:2]
+"""Those that are worth trying before an exact test."""
 
 _SAME_NAME = "exp log floor sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh gamma erf"
-_METHODS = {getattr(sp, name): name for name in _SAME_NAME.split()}
-_METHODS |= {sp.Abs: "__abs__", sp.sign: "sgn"}
+_ARB_METHODS = {getattr(sp, name): name for name in _SAME_NAME.split()}
+_ARB_METHODS |= {sp.Abs: "__abs__", sp.sign: "sgn"}
 
 
 def enclose(value: Scalar | sp.Expr, point: Point | None = None) -> arb:
@@ -37,6 +46,10 @@ def enclose(value: Scalar | sp.Expr, point: Point | None = None) -> arb:
 
 @lru_cache(maxsize=2**12)
 def _ball(expr: sp.Expr, point: tuple[tuple[str, sp.Expr], ...], bits: int) -> arb:
+    """`enclose` for a SymPy expression. `bits` is the working precision, for the cache's sake.
+
+    A number with a method `enclosure`, such as a `Root`, supplies its own complex ball.
+    """
     if expr.is_Rational:
         return arb(rational(expr))
     if expr.is_Symbol:
@@ -44,8 +57,7 @@ def _ball(expr: sp.Expr, point: tuple[tuple[str, sp.Expr], ...], bits: int) -> a
     if expr in (sp.E, sp.pi):
         return arb.const_e() if expr is sp.E else arb.pi()
     if isinstance(expr, sp.CRootOf):
-        roots = real_roots(fmpq_poly([rational(c) for c in reversed(expr.poly.all_coeffs())]))
-        return roots[expr.index] if expr.index < len(roots) else arb.nan()
+        return root_ball(expr)
     if isinstance(expr, sp.Abs) and hasattr(expr.args[0], "enclosure") and expr.is_number:
         return abs(expr.args[0].enclosure())
     if hasattr(expr, "enclosure") and expr.is_number:
@@ -62,15 +74,7 @@ def _ball(expr: sp.Expr, point: tuple[tuple[str, sp.Expr], ...], bits: int) -> a
         return parts[0] ** (int(expr.exp) if expr.exp.is_Integer else parts[1])
     if isinstance(expr, sp.Min | sp.Max):
         return reduce(arb.min if isinstance(expr, sp.Min) else arb.max, parts)
-    return getattr(parts[0], _METHODS[expr.func])() if expr.func in _METHODS else arb.nan()
-
-
-def real_roots(poly: fmpq_poly) -> list[arb]:
-    """Disjoint balls around the real roots of an irreducible polynomial, in increasing order."""
-    if poly.degree() > 16:
-        return real_root_balls(poly.numer())
-    roots = [root.real for root, _ in poly.numer().complex_roots() if root.imag.is_zero()]
-    return sorted(roots, key=lambda root: root.mid())
+    return getattr(parts[0], _ARB_METHODS[expr.func])() if expr.func in _ARB_METHODS else arb.nan()
 
 
 def refine(attempt: Callable[[], T | None], precisions: Iterable[int] = PRECISIONS) -> T | None:
@@ -82,35 +86,39 @@ def refine(attempt: Callable[[], T | None], precisions: Iterable[int] = PRECISIO
     return None
 
 
+def sign_of_ball(ball: arb) -> int | None:
+    """The sign of every number in a ball; None if it holds 0."""
+    if ball > 0:
+        return 1
+    return -1 if ball < 0 else None
+
+
 def ball_sign(ball: Callable[[], arb], precisions: Iterable[int] = PRECISIONS) -> int | None:
     """The sign of a number from ever finer balls around it; None if all of them hold zero."""
-
-    def attempt() -> int | None:
-        value = ball()
-        return 1 if value > 0 else -1 if value < 0 else None
-
-    return refine(attempt, precisions)
+    return refine(lambda: sign_of_ball(ball()), precisions)
 
 
 def sign_at(value: Scalar, point: Point | None = None) -> int | None:
-    """The sign at a point that fixes every parameter; None if undefined there or undecided."""
-    if isinstance(value, Ratio) and point:
-        if (found := ball_sign(lambda: enclose(value, point), PRECISIONS[:2])) is not None:
-            return found
-        try:
-            return sign_at(substitute(value, point))
-        except FormulaError:
-            return None
-    if isinstance(value, Ratio):
+    """The sign at a point that fixes every parameter; None if undefined there or undecided.
+
+    Balls come first, as they are cheap. Only the exact value at the point can show a zero.
+    """
+    if not isinstance(value, Ratio):
+        return int(value > 0) - int(value < 0)
+    if not point:
         return ball_sign(lambda: enclose(value))
-    return int(value > 0) - int(value < 0)
+    try:
+        quick = ball_sign(lambda: enclose(value, point), QUICK_PRECISIONS)
+        return quick or sign_at(substitute(value, point))
+    except FormulaError:
+        return None
 
 
 def sign(value: Scalar) -> int:
-    """The sign of a value without parameters."""
-    if (found := sign_at(value)) is None:
+    """The sign of a value without parameters. Raises `UndecidedError` for a 0 in disguise."""
+    if (result := sign_at(value)) is None:
         raise UndecidedError(f"cannot decide the sign of {to_sympy(value)}; simplify it by hand")
-    return found
+    return result
 
 
 def bounds(
@@ -118,15 +126,20 @@ def bounds(
 ) -> tuple[fmpq, fmpq]:
     """Rationals below and above a value, which agree to about `bits` bits.
 
-    `point` must fix all its parameters.
+    `point` must fix all its parameters. A 0 in disguise has no significant bits at any precision,
+    so the last ball is accepted however wide it is.
     """
     if isinstance(value, fmpq):
         return value, value
-    for extra in PRECISIONS:
-        with ctx.workprec(bits + extra):
-            ball = enclose(value, point)
-            if ball.is_finite() and (ball.rel_accuracy_bits() >= bits or extra == PRECISIONS[-1]):
-                return ball.lower().fmpq(), ball.upper().fmpq()
-    raise UndecidedError(
-        f"cannot evaluate {value if isinstance(value, sp.Basic) else to_sympy(value)}"
-    )
+    precisions = [bits + spare for spare in PRECISIONS]
+
+    def attempt() -> tuple[fmpq, fmpq] | None:
+        ball = enclose(value, point)
+        if ball.is_finite() and (ball.rel_accuracy_bits() >= bits or ctx.prec == precisions[-1]):
+            return ball.lower().fmpq(), ball.upper().fmpq()
+        return None
+
+    if (ends := refine(attempt, precisions)) is None:
+        expr = value if isinstance(value, sp.Basic) else to_sympy(value)
+        raise UndecidedError(f"cannot evaluate {expr}")
+    return ends

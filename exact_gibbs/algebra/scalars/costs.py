@@ -59,3 +59,13 @@ def irreducible_factors(poly: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly, 
         spend(work, f"factoring a polynomial of degree {degree:,}", _ADVICE)
     constant, parts = poly.factor()
     return constant, parts
+
+
+def spend_on_lifting(poly: fmpq_mpoly) -> None:
+    """Count the further work of factoring a polynomial in several variables that does split.
+
+    Then the lifting runs to the full degree. One that is linear in a variable needs none.
+    """
+    *_, second, highest = sorted(map(int, poly.degrees()))
+    work = highest**4 * max(second - 1, 0) / 100
+    spend(work, f"factoring a polynomial of degree {highest:,}", _ADVICE)

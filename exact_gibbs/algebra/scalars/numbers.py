@@ -11,6 +11,7 @@ import sympy as sp
 from flint import fmpq, fmpz
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.sympy_internals import coprime_rational
 from exact_gibbs.errors import FormulaError, TooLargeError
 
 EXACT_DIGITS = 12
@@ -104,7 +105,7 @@ def sympy_rational(number: fmpq | fmpz | int) -> sp.Rational:
     """A FLINT rational as a SymPy one, without a second gcd."""
     top, bottom = int(number.numerator), int(number.denominator)
     allow_digits(max(top.bit_length(), bottom.bit_length()))
-    return sp.Rational.from_coprime_ints(top, bottom)
+    return coprime_rational(top, bottom)
 
 
 def allow_digits(bits: int) -> None:

@@ -1,12 +1,14 @@
 """Polynomials in one variable over the scalars.
 
 `polynomial` gives FLINT's own type for rational coefficients, and otherwise a `Polynomial` with the
-same interface, so that the algorithms on them are written once.
+same interface, so that the algorithms on them are written once. To factor the second kind, or take
+a gcd, the variable is made one more parameter: that turns the polynomial into a single `Ratio`,
+whose numerator FLINT can handle.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
@@ -14,7 +16,7 @@ import sympy as sp
 from flint import fmpq_poly
 
 from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
-from exact_gibbs.algebra.scalars.costs import irreducible_factors, spend_on_gcd
+from exact_gibbs.algebra.scalars.costs import irreducible_factors, spend_on_gcd, spend_on_lifting
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
@@ -31,8 +33,28 @@ Poly: TypeAlias = Any
 _VARIABLE = sp.Symbol("#")  # no formula can spell it
 
 
+class RationalPolynomial(fmpq_poly):  # type: ignore[misc]
+    """FLINT's polynomial, able to pickle, so that kernels and closed forms can travel to workers.
+
+    Products, powers and the results of `divide` and `factorise` are of this kind too. A sum is not:
+    pass its coefficients to `polynomial` before keeping it.
+    """
+
+    def __mul__(self, other: Any) -> Poly:
+        product = super().__mul__(other)
+        return product if product is NotImplemented else RationalPolynomial(product)
+
+    __rmul__ = __mul__
+
+    def __pow__(self, exponent: int) -> Poly:
+        return RationalPolynomial(super().__pow__(exponent))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return polynomial, (self.coeffs(),)
+
+
 class Polynomial:
-    """Has a coefficient that is not rational. The constant term comes first."""
+    """A polynomial with a coefficient that is not rational. The constant term comes first."""
 
     def __init__(self, coefficients: list[Scalar]) -> None:
         self._coefficients = coefficients
@@ -90,38 +112,48 @@ class Polynomial:
 
 
 def polynomial(coefficients: Iterable[Any]) -> Poly:
-    """The polynomial with these coefficients, constant term first."""
+    """The polynomial with these coefficients, constant term first. It can be pickled."""
     values = list(coefficients)
     if Ratio not in map(type, values):
-        return fmpq_poly(values)
+        return RationalPolynomial(values)
     while not values[-1]:
         values.pop()
     return Polynomial(unify(ZERO + value for value in values))
 
 
-Z = fmpq_poly([0, 1])
+Z = polynomial([0, 1])
+"""The variable."""
+
+
+def is_symbolic(*polys: Poly) -> bool:
+    """Whether a coefficient depends on a parameter."""
+    return any(parameters(c) for poly in polys for c in poly.coeffs())
 
 
 def monic(poly: Poly) -> Poly:
-    return poly * polynomial([1 / poly[poly.degree()]])
+    """The multiple whose leading coefficient is 1."""
+    return divide(poly, polynomial([poly[poly.degree()]]))[0]
 
 
 def divide(top: Poly, bottom: Poly) -> tuple[Poly, Poly]:
     """Quotient and remainder."""
     if isinstance(top, fmpq_poly) and isinstance(bottom, fmpq_poly):
-        whole, rest = divmod(top, bottom)
+        whole, rest = map(RationalPolynomial, divmod(top, bottom))
         return whole, rest
-    rest, (*lower, lead) = top.coeffs(), bottom.coeffs()
-    whole = []
+    *lower, lead = bottom.coeffs()
+    whole, rest, inverse = [], top.coeffs(), 1 / lead
     while len(rest) > len(lower):
-        whole.append(multiple := rest.pop() / lead)
+        whole.append(rest.pop() * inverse)
         for i, coefficient in enumerate(lower, len(rest) - len(lower)):
-            rest[i] -= multiple * coefficient
+            rest[i] -= whole[-1] * coefficient
     return polynomial(whole[::-1]), polynomial(rest)
 
 
 def inverse_modulo(poly: Poly, modulus: Poly) -> Poly:
-    """The inverse of a polynomial that is coprime to the modulus."""
+    """The inverse of a polynomial that is coprime to the modulus.
+
+    Euclid's algorithm keeps a ≡ p·poly and b ≡ q·poly, until b is a constant.
+    """
     a, b, p, q = modulus, divide(poly, modulus)[1], polynomial([]), polynomial([ONE])
     if isinstance(a, fmpq_poly) and isinstance(b, fmpq_poly):
         return b.xgcd(a)[1]
@@ -132,11 +164,34 @@ def inverse_modulo(poly: Poly, modulus: Poly) -> Poly:
 
 
 def power_modulo(exponent: int, modulus: Poly) -> Poly:
-    """z**exponent, reduced."""
-    result = divide(polynomial([ONE]), modulus)[1]
-    for bit in bin(exponent)[2:]:
-        result = divide(result * result * (Z if bit == "1" else polynomial([ONE])), modulus)[1]
+    """The remainder of z**exponent, by repeated squaring."""
+    result = polynomial([ONE])
+    for bit in f"{exponent:b}":
+        result = divide(result * result * Z ** int(bit), modulus)[1]
     return result
+
+
+def as_ratios(*polys: Poly) -> tuple[list[Ratio], int]:
+    """Polynomials of positive degree as scalars of one field, and their variable's place in it."""
+    values = unify(Polynomial(poly.coeffs())(exact(_VARIABLE)) for poly in polys)
+    return values, values[0].field.plain_exprs.index(_VARIABLE)
+
+
+def gcd(a: Poly, b: Poly) -> Poly:
+    """The monic greatest common divisor.
+
+    FLINT knows no relation between radicals, so with them it is Euclid's slower algorithm.
+    """
+    if isinstance(a, fmpq_poly) and isinstance(b, fmpq_poly):
+        return a.gcd(b)
+    if min(a.degree(), b.degree()) > 0 and not (_has_radicals(a) or _has_radicals(b)):
+        (first, second), place = as_ratios(a, b)
+        spend_on_gcd(first.numerator, second.numerator)
+        common = Ratio(first.field, first.numerator.gcd(second.numerator), first.field.one)
+        return monic(polynomial(coefficients_in(common, place)))
+    while b.degree() >= 0:
+        a, b = b, divide(a, b)[1]
+    return monic(a)
 
 
 def factorise(poly: Poly) -> list[tuple[Poly, int]]:
@@ -146,82 +201,91 @@ def factorise(poly: Poly) -> list[tuple[Poly, int]]:
     """
     if isinstance(poly, fmpq_poly):
         parts = poly.factor()[1]
+    elif poly.degree() < 1:
+        parts = []
+    elif not _has_radicals(poly):
+        parts = _formal_factors(poly(exact(_VARIABLE)))
+    elif all(not isinstance(c, Ratio) or used_variables(c) == [0] for c in poly.coeffs()):
+        in_sympy = sp.Poly(as_expr(poly, _VARIABLE), _VARIABLE, extension=True).factor_list()[1]
+        parts = [(polynomial(map(exact, reversed(p.all_coeffs()))), k) for p, k in in_sympy]
     else:
-        has_radicals = any(isinstance(c, Ratio) and c.field.radicals for c in poly.coeffs())
-        parts = _over_radicals(poly) if has_radicals else _formal_factors(poly(exact(_VARIABLE)))
+        parts = _coprime_factors(poly)
     return sorted(((monic(p), int(k)) for p, k in parts), key=lambda part: part[0].degree())
 
 
-def _formal_factors(value: Scalar) -> list[tuple[Poly, int]]:
-    """The factors of a numerator that hold the variable."""
-    if _VARIABLE.name not in parameters(value):
-        return []
-    home, parts = value.field, []
-    place = home.plain_exprs.index(_VARIABLE)
+def _has_radicals(poly: Poly) -> bool:
+    return any(isinstance(c, Ratio) and c.field.radicals for c in poly.coeffs())
+
+
+def _formal_factors(value: Ratio) -> list[tuple[Poly, int]]:
+    """The irreducible factors of a numerator that hold the variable, with their multiplicities."""
+    field, parts = value.field, []
+    place = field.plain_exprs.index(_VARIABLE)
     spend_on_gcd(value.numerator, value.numerator)
-    for simple, power in value.numerator.factor_squarefree()[1]:
-        if degree := simple.degrees()[place]:
-            # FLINT can take minutes to show what one irreducible specialisation shows at once.
-            own = coefficients_in(ratio(home, simple), place)
-            point = range(101, 101 + len(home.exprs))
-            image = fmpq_poly([c.numerator(*point) if isinstance(c, Ratio) else c for c in own])
-            whole = [(p.degree(), k) for p, k in image.factor()[1]] == [(degree, 1)]
-            for part, _ in [(simple, 1)] if whole else irreducible_factors(simple)[1]:
-                if part.degrees()[place]:
-                    parts.append((polynomial(coefficients_in(ratio(home, part), place)), power))
+    for part, power in value.numerator.factor_squarefree()[1]:
+        if part.degrees()[place]:
+            pieces = [part]
+            if not _is_shown_irreducible(ratio(field, part), place):
+                spend_on_lifting(part)
+                pieces = [p for p, _ in irreducible_factors(part)[1] if p.degrees()[place]]
+            parts += [(polynomial(coefficients_in(ratio(field, p), place)), power) for p in pieces]
     return parts
 
 
-def _norm_factors(poly: Poly) -> list[Poly]:
-    """The irreducible factors of the least multiple that is free of radicals."""
-    inverse = 1 / poly(exact(_VARIABLE))
-    return [factor for factor, _ in _formal_factors(ratio(inverse.field, inverse.denominator))]
+def _is_shown_irreducible(value: Ratio, place: int) -> bool:
+    """Whether a polynomial keeps its degree and is irreducible when its parameters get values.
 
-
-def _over_radicals(poly: Poly) -> list[tuple[Poly, int]]:
-    """Factors over a number field; otherwise square-free, coprime ones that each divide one factor
-    of the norm, which sets the roots of unity apart.
+    A factorisation would survive that, so there is none. FLINT can take minutes to show the same.
     """
-    if all(not isinstance(c, Ratio) or used_variables(c) == [0] for c in poly.coeffs()):
-        whole = sp.Poly(as_expr(poly, _VARIABLE), _VARIABLE, extension=True)
-        return [
-            (polynomial(map(exact, reversed(part.all_coeffs()))), power)
-            for part, power in whole.factor_list()[1]
-        ]
+    coefficients = coefficients_in(value, place)
+    point = range(101, 101 + len(value.field.exprs))  # any will do; small ones are often special
+    image = fmpq_poly([c.numerator(*point) if isinstance(c, Ratio) else c for c in coefficients])
+    return [(p.degree(), k) for p, k in image.factor()[1]] == [(len(coefficients) - 1, 1)]
+
+
+def _coprime_factors(poly: Poly) -> list[tuple[Poly, int]]:
+    """Square-free, coprime factors with their multiplicities, where radicals meet parameters.
+
+    The roots are first sorted by multiplicity (Musser's algorithm): `distinct` has each root of
+    multiplicity at least `power` once, and `repeated` has the remaining copies.
+    """
     parts, power = [], 1
     repeated = gcd(poly, poly.derivative())
-    simple = divide(poly, repeated)[0]
-    while simple.degree() > 0:
-        later = gcd(simple, repeated)
-        own = divide(simple, later)[0]
-        groups = sorted(_norm_factors(own), key=lambda p: p.degree()) if own.degree() > 1 else []
-        for group in groups[:-1]:
-            parts.append((known := gcd(own, group), power))
-            own = divide(own, known)[0]
-        parts += [(own, power)] * (own.degree() > 0)
-        simple, repeated, power = later, divide(repeated, later)[0], power + 1
+    distinct = divide(poly, repeated)[0]
+    while distinct.degree() > 0:
+        higher = gcd(distinct, repeated)
+        parts += [(part, power) for part in _split_by_norm(divide(distinct, higher)[0])]
+        distinct, repeated, power = higher, divide(repeated, higher)[0], power + 1
     return parts
 
 
-def gcd(a: Poly, b: Poly) -> Poly:
-    """The monic greatest common divisor."""
-    if isinstance(a, fmpq_poly) and isinstance(b, fmpq_poly):
-        return a.gcd(b)
-    values = [c for poly in (a, b) for c in poly.coeffs() if isinstance(c, Ratio)]
-    if min(a.degree(), b.degree()) > 0 and not any(c.field.radicals for c in values):
-        first, second = unify(Polynomial(poly.coeffs())(exact(_VARIABLE)) for poly in (a, b))
-        spend_on_gcd(first.numerator, second.numerator)
-        common = Ratio(home := first.field, first.numerator.gcd(second.numerator), home.one)
-        return monic(polynomial(coefficients_in(common, home.plain_exprs.index(_VARIABLE))))
-    while b.degree() >= 0:
-        a, b = b, divide(a, b)[1]
-    return monic(a)
+def _split_by_norm(poly: Poly) -> list[Poly]:
+    """Factors of a square-free polynomial that each divide one irreducible factor of its norm.
 
-
-def as_expr(poly: Poly, variable: sp.Expr) -> sp.Expr:
-    return sp.Add(*(to_sympy(c) * variable**k for k, c in enumerate(poly.coeffs())))
+    The norm is the least multiple that is free of radicals, and so the denominator of 1/poly.
+    This sets the roots of unity apart from the others.
+    """
+    if poly.degree() < 2:
+        return [poly] if poly.degree() == 1 else []
+    inverse = 1 / poly(exact(_VARIABLE))
+    of_norm = [p for p, _ in _formal_factors(ratio(inverse.field, inverse.denominator))]
+    parts = []
+    for factor in sorted(of_norm, key=lambda p: p.degree())[:-1]:  # the last takes what is left
+        parts.append(gcd(poly, factor))
+        poly = divide(poly, parts[-1])[0]
+    return [part for part in (*parts, poly) if part.degree() > 0]
 
 
 def as_tuple(poly: Poly) -> sp.Tuple:
     """The coefficients as a SymPy object, constant term first."""
     return sp.Tuple(*map(to_sympy, poly.coeffs()))
+
+
+def from_coefficients(coefficients: Sequence[sp.Expr], variable: sp.Expr) -> sp.Expr:
+    """Σ coefficients[k]·variable^k."""
+    return sp.Add(*(c * variable**k for k, c in enumerate(coefficients)))
+
+
+def as_expr(poly: Poly, variable: sp.Expr) -> sp.Expr:
+    """The polynomial as a SymPy expression."""
+    return from_coefficients(as_tuple(poly), variable)

@@ -260,7 +260,7 @@ def _fitted(terms: Sequence[Any], growth: Any) -> Poly:
             power = power * shrink % prime
         modulus *= prime
         if index >= attempt and (guess := reconstruct(combined[::-1], modulus)) is not None:
-            poly = fmpq_poly(guess[::-1])
+            poly = polynomial(guess[::-1])
             reverse = fmpq_poly(_stretched(poly, growth).coeffs()[::-1])
             if reverse.mul_low(series, len(terms)).degree() < poly.degree():
                 return poly

@@ -1,0 +1,52 @@
+"""The private names of other libraries that the package relies on. Nearly all are SymPy's.
+
+Each stands in for a public call that is far slower, or that does not exist. Each has a test in
+tests/algebra/test_sympy_internals.py, which fails if it moves or changes its meaning.
+"""
+
+import numpy as np
+import sympy as sp
+
+coprime_rational = sp.Rational.from_coprime_ints
+"""p/q for coprime p and q > 0. `Rational(p, q)` would take their gcd again, in quadratic time."""
+
+SYMPY_GENERATORS = (sp.core.random.rng, sp.core.random._assumptions_rng)
+"""The generators that SymPy draws from for its own purposes."""
+
+NUMPY_GENERATOR: np.random.RandomState = np.random.mtrand._rand
+"""The generator behind `np.random.random` and the other functions of that module."""
+
+
+class RootOfInDisguise(sp.CRootOf):  # type: ignore[misc]
+    """The base for a subclass that must pass for `CRootOf` itself.
+
+    SymPy's `==` and `minimal_polynomial` ask for the exact class, and would refuse a subclass.
+    """
+
+    __class__ = sp.CRootOf
+
+    @classmethod
+    def of_irreducible(cls, poly: sp.PurePoly, index: int) -> sp.Expr:
+        """`CRootOf(poly, index)`, without the factoring that SymPy would repeat.
+
+        The polynomial must be irreducible, with coprime integer coefficients and a positive lead.
+        """
+        return cls._new(poly, index)
+
+    def __eq__(self, other: object) -> bool:
+        is_root = isinstance(other, sp.CRootOf)
+        return is_root and bool(self._hashable_content() == other._hashable_content())
+
+    __hash__ = sp.CRootOf.__hash__
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
+        return self.of_irreducible, (self.poly, self.index)
+
+
+def sparse_matrix(cells: dict[int, dict[int, sp.Expr]], size: int) -> sp.ImmutableMatrix:
+    """The square matrix with the non-zero entries `cells[row][column]`.
+
+    The public constructor would convert every entry again, and visit the zeros too.
+    """
+    entries = sp.polys.matrices.DomainMatrix(cells, (size, size), sp.EXRAW)
+    return sp.ImmutableMatrix._fromrep(entries)

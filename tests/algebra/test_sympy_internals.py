@@ -1,0 +1,88 @@
+"""Each private name still exists and means the same, and other libraries are left as they were."""
+
+import copyreg
+import pickle
+import random
+
+import cloudpickle
+import numpy as np
+import pytest
+import sympy as sp
+from flint import fmpq_poly
+from sympy.polys import rootoftools
+
+import exact_gibbs as eg
+from exact_gibbs.algebra import sympy_internals
+from exact_gibbs.algebra.assumptions.sign_intervals import Cell
+from exact_gibbs.algebra.roots.piecewise_radius import as_set
+from exact_gibbs.algebra.scalars.real_roots import real_roots
+
+x = sp.Symbol("x")
+
+
+def test_a_rational_from_coprime_integers():
+    assert sympy_internals.coprime_rational(-2, 3) == sp.Rational(-2, 3)
+    assert isinstance(sympy_internals.coprime_rational(5, 1), sp.Integer)
+
+
+def test_a_root_of_an_irreducible_polynomial():
+    poly = sp.PurePoly(x**3 - 3 * x + 1)
+    assert sympy_internals.RootOfInDisguise.of_irreducible(poly, 1) == sp.CRootOf(poly, 1)
+
+
+def test_a_sparse_matrix():
+    matrix = sympy_internals.sparse_matrix({0: {1: x}, 1: {0: sp.S.Half}}, 2)
+    expected = sp.ImmutableMatrix([[0, x], [sp.S.Half, 0]])
+    assert type(matrix) is type(expected) and matrix == expected
+    assert matrix**2 == x / 2 * sp.eye(2)
+
+
+def test_sympy_has_no_other_generators():
+    generators = {g for g in vars(sp.core.random).values() if isinstance(g, random.Random)}
+    assert generators == set(sympy_internals.SYMPY_GENERATORS)
+
+
+def test_numpy_draws_from_its_global_generator():
+    assert (
+        np.random.get_bit_generator().state["state"]["pos"]
+        == (sympy_internals.NUMPY_GENERATOR.get_state()[2])
+    )
+    assert np.random.random.__self__ is sympy_internals.NUMPY_GENERATOR
+
+
+def test_a_real_root_passes_for_sympys():
+    ours, theirs = real_roots(fmpq_poly([1, -3, 0, 1]))[1], sp.CRootOf(x**3 - 3 * x + 1, 1)
+    assert ours == theirs and theirs == ours and hash(ours) == hash(theirs)
+    assert (ours != theirs, theirs != ours) == (False, False)
+    assert sp.Eq(ours, theirs) is sp.true and sp.Eq(theirs, ours) is sp.true
+    assert sp.minimal_polynomial(2 * ours, x) == x**3 - 12 * x + 8
+    assert sp.expand((1 + ours) ** 2) == 1 + 2 * theirs + theirs**2 and 0 < ours < 1
+    assert ours != sp.CRootOf(x**3 - 3 * x + 1, 0)
+    assert ours + sp.log(2) == theirs + sp.log(2) and ours - theirs == 0
+    assert [show(ours) for show in (str, sp.latex, sp.srepr)] == [
+        show(theirs) for show in (str, sp.latex, sp.srepr)
+    ]
+    assert abs(sp.N(ours, 50) - sp.N(theirs, 50)) < 1e-49
+    assert pickle.loads(pickle.dumps(ours)) == ours
+
+
+def test_regions_leave_sympys_cache_of_roots_alone():
+    low, middle, high = real_roots(fmpq_poly([1, -7, 0, 1]))
+    region = as_set([Cell(low, middle), Cell(high, sp.oo)])
+    assert 0 in region and 1 not in region and 3 in region
+    assert low.poly not in rootoftools._reals_cache
+
+
+def test_no_pickler_is_registered_for_flint():
+    assert fmpq_poly not in copyreg.dispatch_table
+
+
+@pytest.mark.parametrize("values", [{}, {"r": "1/2"}])
+def test_answers_and_the_kernels_that_remember_them_pickle(values):
+    sweep = eg.systematic_scan(eg.models.two_spins()).subs(values)
+    gap = eg.spectral_gap(sweep)
+    for form in (eg.comparison.closed_form(sweep, "x", (1, 1)), eg.autocovariance(sweep, "x")):
+        expr, rate = form.expr, form.rate
+        copy = pickle.loads(cloudpickle.dumps(form))
+        assert (copy.expr, copy.rate, copy(3)) == (expr, rate, form(3))
+    assert eg.spectral_gap(pickle.loads(pickle.dumps(sweep))) == gap
