@@ -1,9 +1,13 @@
-"""The values that the parameters may take: what was assumed, and what had to be added."""
+"""The values that the parameters may take: what was assumed, and what had to be added.
+
+Every verdict and formula holds on a `Domain`. Anything at all holds on an empty one, so each way of
+adding a constraint ends by finding a point that satisfies them all.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +15,7 @@ import sympy as sp
 
 from exact_gibbs.algebra.assumptions.branches import branches, branching_terms, innermost_first
 from exact_gibbs.algebra.assumptions.region import Constraint, Region, admits
+from exact_gibbs.algebra.assumptions.sign_intervals import touch
 from exact_gibbs.algebra.scalars.balls import sign
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
@@ -27,7 +32,7 @@ from exact_gibbs.algebra.scalars.parser import SIGNS, Holds, parse, read_express
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, key, used_variables
 from exact_gibbs.errors import AssumptionError, FormulaError, UndecidedError, suggestion
 
-_TOP = attrgetter("p")  # comparing numerators is far quicker than comparing rationals
+_NUMERATOR = attrgetter("p")  # comparing these is far quicker than comparing rationals
 _RELATION = {signs: relation for relation, signs in SIGNS.items()}
 _SYMPY_SIGNS = {
     "positive": ">",
@@ -64,38 +69,42 @@ class Domain:
         return self.region.example(self.symbols, extra)
 
     def settled(self, value: Scalar) -> Scalar:
-        """The value with the branches and the single values that the assumptions leave.
+        """The value, simplified by the assumptions: min(1, w) becomes w if w ≤ 1, and so on.
 
-        A term is replaced alike wherever it occurs, so sums that were 1 stay 1.
+        A parameter that is left with a single value gets it. A term is replaced alike wherever it
+        occurs, so sums that were 1 stay 1.
         """
         if not self.assumed or not parameters(value):
             return value
         for term in innermost_first(branching_terms(value)):
-            if branch := next((b for b in branches(term) if b.holds(self.signs)), None):
-                return self.settled(branch.taken(value))
+            for branch in branches(term):
+                if branch.holds(self.signs):
+                    return self.settled(branch.taken(value))
         return substitute(value, self.forced())
 
     def reduced(self, value: Scalar) -> Scalar:
-        """The value; or 0, if the assumptions make it so although it is not in form."""
+        """The value; or 0, if the assumptions make it so although its formula is not."""
         return ZERO if self.assumed and parameters(value) and self.signs(value) == {0} else value
 
     def forced(self) -> Point:
         """The parameters that are left with a single value."""
         cells = {name: self.region.cells(name) for name in self.symbols}
-        return {
-            name: own[0].low for name, own in cells.items() if len(own) == 1 and own[0].is_point
-        }
+        return {name: c[0].low for name, c in cells.items() if len(c) == 1 and c[0].is_point}
 
     def assuming(self, assume: object) -> "Domain":
         """With further assumptions: text such as "-1 < r < 1", SymPy relations, or a list."""
         new = tuple(_read_assumptions(assume))
         if not new:
             return self
-        wider = replace(self, assumed=self.assumed + new).knowing(c.value for c in new)
-        return wider._consistent()
+        narrower = replace(self, assumed=self.assumed + new)
+        return narrower.knowing(c.value for c in new)._consistent()
 
     def knowing(self, values: Iterable[Scalar]) -> "Domain":
-        """With the parameters of these values, and the signs that their own symbols declare."""
+        """With the parameters of these values, and the signs that their own symbols declare.
+
+        A symbol such as `Symbol("r", positive=True)` replaces a plain one of its name, but never
+        another that declares something.
+        """
         new = {
             name: symbol
             for name, symbol in symbols(values).items()
@@ -108,22 +117,24 @@ class Domain:
         for symbol in new.values():
             facts = [r for fact, r in _SYMPY_SIGNS.items() if getattr(symbol, f"is_{fact}")]
             declared += [Constraint(exact(symbol), SIGNS[relation]) for relation in facts[:1]]
-        known = dict(sorted({**self.symbols, **new}.items()))
-        wider = replace(self, symbols=known, assumed=(*self.assumed, *declared))
-        return wider._consistent() if declared else wider
+        every = dict(sorted({**self.symbols, **new}.items()))
+        domain = replace(self, symbols=every, assumed=(*self.assumed, *declared))
+        return domain._consistent() if declared else domain
 
     def requiring(self, values: Sequence[Scalar], describe: Callable[[int], str]) -> "Domain":
         """The domain on which these weights or probabilities are not negative.
 
+        A value with a parameter that no assumption mentions is taken to be positive. For the others
+        the assumptions must suffice. The same goes for whatever is under a root or logarithm.
         `describe(i)` names the i-th value, as in "the weight of (1, -1)".
         """
-        if Ratio not in map(type, values) and min(map(_TOP, values), default=0) >= 0:
+        if Ratio not in map(type, values) and min(map(_NUMERATOR, values), default=0) >= 0:
             return self
         symbolic = []
         for i, value in enumerate(values):
             if parameters(value):
                 symbolic.append((i, value))
-            elif (value < 0) if not isinstance(value, Ratio) else sign(value) < 0:
+            elif sign(value) < 0:
                 raise AssumptionError(
                     f"{describe(i)} is {to_sympy(value)}, which is negative; it must be 0 or more"
                 )
@@ -145,7 +156,11 @@ class Domain:
         return domain
 
     def _implying(self, positive: list[Constraint]) -> "Domain":
-        """Values that branch may vanish if they must, as 1 − min(1, w) or 1 − min(1, 1/w) does."""
+        """With these values taken to be positive.
+
+        If no point allows that, those that branch may be 0: one of the rejection probabilities
+        1 − min(1, w) and 1 − min(1, 1/w) always is.
+        """
         strict = replace(self, implied=(*self.implied, *positive))
         if any(branching_terms(value) for value, _ in positive) and strict.example() is None:
             weak = (Constraint(v, SIGNS[">="] if branching_terms(v) else s) for v, s in positive)
@@ -154,6 +169,7 @@ class Domain:
         return strict._consistent()
 
     def _not_negative(self, value: Scalar, what: str) -> "Domain":
+        """Refuses a value that can be negative. If that is undecided, it becomes a hypothesis."""
         if -1 not in self.signs(value):
             return self
         if (point := self.example(Constraint(value, SIGNS["<"]))) is not None:
@@ -167,6 +183,7 @@ class Domain:
         return replace(self, hypotheses=hypotheses)._consistent()
 
     def _consistent(self) -> "Domain":
+        """The domain itself, once a point of it has been found."""
         if self.region.example(self.symbols) is None:
             stated = ", ".join(map(_show, self.region.constraints[:12]))
             if self.region.is_empty():
@@ -188,11 +205,12 @@ class Domain:
             tuple({(key(c.value), c.signs): c for c in mine + theirs}.values())
             for mine, theirs in zip(self._groups, other._groups)
         ]
-        own = {n: s for n, s in self.symbols.items() if s != sp.Symbol(n)}
-        joined = Domain(dict(sorted({**self.symbols, **other.symbols, **own}.items())), *groups)
-        for known in (self, other):
-            if known.symbols == joined.symbols and known._groups == joined._groups:
-                return known
+        declaring = {n: s for n, s in self.symbols.items() if s != sp.Symbol(n)}
+        every = {**self.symbols, **other.symbols, **declaring}
+        joined = Domain(dict(sorted(every.items())), *groups)
+        for domain in (self, other):  # these have their signs cached
+            if domain.symbols == joined.symbols and domain._groups == joined._groups:
+                return domain
         return joined._consistent()
 
     @property
@@ -202,7 +220,7 @@ class Domain:
     def point(self, values: Mapping[Any, object]) -> Point:
         """Read the values that a user passes to `subs`."""
         point = {}
-        for name, value in ((str(name), value) for name, value in values.items()):
+        for name, value in zip(map(str, values), values.values()):
             if name not in self.symbols:
                 raise AssumptionError(
                     f"{name!r} is not a parameter; {suggestion(name, self.symbols)}"
@@ -238,8 +256,8 @@ class Domain:
                     )
         left = {name: symbol for name, symbol in self.symbols.items() if name not in point}
         domain = Domain(left, *map(tuple, groups))
-        mine = (exact(value) for name, value in point.items() if name in self.symbols)
-        return domain.knowing(mine)._consistent()
+        given = (exact(value) for name, value in point.items() if name in self.symbols)
+        return domain.knowing(given)._consistent()  # a value may bring parameters of its own
 
     def __str__(self) -> str:
         return self._text
@@ -250,9 +268,9 @@ class Domain:
         constraints = self.region.constraints
         parts = []
         for name in self.symbols:
-            own = [c for c in constraints if parameters(c.value) == {name}]
-            if own:
-                parts += _show_range(name, own)
+            on_it_alone = [c for c in constraints if parameters(c.value) == {name}]
+            if on_it_alone:
+                parts += _show_range(name, on_it_alone)
             elif not any(name in parameters(c.value) for c in constraints):
                 parts.append(f"real {name}")
             if self.symbols[name].is_integer:
@@ -291,6 +309,7 @@ def _radicands(value: Scalar) -> Iterator[Scalar]:
 
 
 def _read_assumptions(assume: object) -> Iterator[Constraint]:
+    """The constraints in text, in SymPy relations, or in a list of either."""
     if assume is None or assume is sp.true or assume is True:
         return
     if isinstance(assume, str):
@@ -300,22 +319,25 @@ def _read_assumptions(assume: object) -> Iterator[Constraint]:
             if letter in ",;" and not depth:
                 yield from _read_assumptions([assume[:i], assume[i + 1 :]])
                 return
-        for part in sp.Mul.make_args(parse(assume)):
-            part = part.as_base_exp()[0]
+        for part in sp.Mul.make_args(parse(assume)):  # "and" is parsed as a product
+            part = part.as_base_exp()[0]  # and a repeated condition as a power
             if isinstance(part, Holds):
                 relation, left, right = part.args
                 yield Constraint(exact(left - right), SIGNS[relation.name])
             elif part != 1:
-                cause = "is false" if part == 0 else 'is no inequality such as "0 < r < 1"'
-                raise AssumptionError(f"the assumption {assume!r} {cause}")
+                raise _unusable(assume, is_false=part == 0)
     elif isinstance(assume, sp.core.relational.Relational):
         yield Constraint(exact(assume.lhs - assume.rhs), SIGNS[assume.rel_op])
     elif isinstance(assume, sp.And | list | tuple | set | frozenset):
         for part in getattr(assume, "args", assume):
             yield from _read_assumptions(part)
     else:
-        cause = "is false" if assume is sp.false else 'is no inequality such as "0 < r < 1"'
-        raise AssumptionError(f"the assumption {assume!r} {cause}")
+        raise _unusable(assume, is_false=assume is sp.false)
+
+
+def _unusable(assume: object, is_false: bool) -> AssumptionError:
+    cause = "is false" if is_false else 'is no inequality such as "0 < r < 1"'
+    return AssumptionError(f"the assumption {assume!r} {cause}")
 
 
 def _show(constraint: Constraint) -> str:
@@ -323,18 +345,24 @@ def _show(constraint: Constraint) -> str:
 
 
 def _show_range(name: str, constraints: list[Constraint]) -> list[str]:
-    """One interval where the constraints amount to that; otherwise the constraints themselves."""
+    """One interval where the constraints amount to that; otherwise the constraints themselves.
+
+    The cells ignore a constraint that cannot be solved, so the interval must be shown to imply all.
+    """
     cells = Region(constraints).cells(name)
-    solved = Region(
-        Constraint(exact(sp.Symbol(name) - end), SIGNS[relation + "=" * cell.is_point])
-        for cell, end, relation in ((cells[0], cells[0].low, ">"), (cells[-1], cells[-1].high, "<"))
+    low, high = cells[0].low, cells[-1].high
+    above = ">=" if cells[0].is_point else ">"
+    below = "<=" if cells[-1].is_point else "<"
+    interval = Region(
+        Constraint(exact(sp.Symbol(name) - end), SIGNS[relation])
+        for end, relation in ((low, above), (high, below))
         if end.is_finite and not end.has(sp.CRootOf)
     )
-    gaps = any(a.high != b.low or a.is_point == b.is_point for a, b in pairwise(cells))
-    if gaps or not all(solved.signs(value) <= signs for value, signs in constraints):
+    is_connected = all(starmap(touch, pairwise(cells)))
+    if not (is_connected and all(interval.signs(value) <= signs for value, signs in constraints)):
         return list(map(_show, constraints))
-    (low, _), (_, high) = cells[0], cells[-1]
-    left, right = ("<=" if cell.is_point else "<" for cell in (cells[0], cells[-1]))
+    if low.is_finite and high.is_finite:
+        return [f"{low} {above.replace('>', '<')} {name} {below} {high}"]
     if high.is_finite:
-        return [f"{low} {left} " * bool(low.is_finite) + f"{name} {right} {high}"]
-    return [f"{name} {left.replace('<', '>')} {low}" if low.is_finite else f"real {name}"]
+        return [f"{name} {below} {high}"]
+    return [f"{name} {above} {low}" if low.is_finite else f"real {name}"]

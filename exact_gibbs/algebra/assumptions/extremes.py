@@ -1,4 +1,8 @@
-"""Absolute values and maxima of scalars, settled by signs where the domain allows."""
+"""Absolute values and maxima of scalars, settled by signs where the domain allows.
+
+|a| and max(a, b) are no rational functions. Where the domain fixes the sign of a, or of a − b, they
+reduce to scalars. Elsewhere they stay as unevaluated SymPy expressions, which are right everywhere.
+"""
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -19,37 +23,46 @@ _RIVALS = 24  # past this many unsettled rivals, comparing each pair costs more 
 
 
 def as_sympy(value: Value) -> sp.Expr:
+    """A value of either kind as a SymPy expression."""
     return value if isinstance(value, sp.Basic) else to_sympy(value)
+
+
+def _by_kind(values: Iterable[Value]) -> tuple[list[Scalar], list[sp.Expr]]:
+    """The scalars, and the unsettled expressions."""
+    values = list(values)
+    scalars = [value for value in values if not isinstance(value, sp.Basic)]
+    return scalars, [value for value in values if isinstance(value, sp.Basic)]
 
 
 def total(values: Iterable[Value]) -> Value:
     """The sum, which stays a scalar if all the terms are."""
-    values = list(values)
-    settled = sum((value for value in values if not isinstance(value, sp.Basic)), ZERO)
-    unsettled = [value for value in values if isinstance(value, sp.Basic)]
+    scalars, unsettled = _by_kind(values)
+    settled = sum(scalars, ZERO)
     return sp.Add(to_sympy(settled), *unsettled) if unsettled else settled
 
 
-def _split(value: Scalar, domain: Domain) -> tuple[Scalar, Scalar]:
+def _outside_and_inside(value: Scalar, domain: Domain) -> tuple[Scalar, Scalar]:
     """(a, b) with |value| = a·|b|, where b holds the factors that may change sign."""
-    wavering = ONE
+    inside = ONE
     if domain.signs(value) >= {-1, 1}:
         for factor, power in factors(value)[1]:
             if power % 2 and domain.signs(factor) >= {-1, 1}:
-                wavering *= factor
-    if (signs := domain.signs(rest := value / wavering)) >= {-1, 1}:
+                inside *= factor
+    outside = value / inside
+    signs = domain.signs(outside)
+    if signs >= {-1, 1}:
         return ONE, value
-    return -rest if -1 in signs else rest, wavering
+    return -outside if -1 in signs else outside, inside
 
 
-def absolute_sum(values: Iterable[Scalar], domain: Domain) -> Value:
-    """Σ |value|, with equal absolute values gathered."""
-    pairs = [_split(value, domain) for value in values]
-    bars = Table.of(wavering for _, wavering in pairs)
-    sizes = sum_by(bars.which, objects(size for size, _ in pairs), len(bars.values))
+def _absolute_sum(values: Iterable[Scalar], domain: Domain) -> Value:
+    """Σ |value|, with the terms gathered that have the same factor between the bars."""
+    pairs = [_outside_and_inside(value, domain) for value in values]
+    insides = Table.of(inside for _, inside in pairs)
+    weights = sum_by(insides.which, objects(outside for outside, _ in pairs), len(insides.values))
     return total(
-        size if bar == 1 else to_sympy(size) * sp.Abs(to_sympy(bar), evaluate=False)
-        for size, bar in zip(sizes, bars.values)
+        weight if inside == 1 else to_sympy(weight) * sp.Abs(to_sympy(inside), evaluate=False)
+        for weight, inside in zip(weights, insides.values)
     )
 
 
@@ -59,34 +72,33 @@ def half_norm(gaps: Vector, domain: Domain) -> Value:
         return quotient(np.abs(gaps.numerators).sum(), 2 * abs(gaps.denominator))
     table = Table.of(gaps.numerators)
     counted = zip(table.values, np.bincount(table.which).tolist())
-    return absolute_sum((quotient(v * count, 2 * gaps.denominator) for v, count in counted), domain)
+    return _absolute_sum((quotient(v * k, 2 * gaps.denominator) for v, k in counted), domain)
 
 
-def leaders(values: Iterable[Value], domain: Domain) -> list[Scalar]:
-    """Those of the values that are not shown to be at most another."""
+def leaders(values: Iterable[Scalar], domain: Domain) -> list[Scalar]:
+    """Those of the values that may be the largest: each of the rest is at most one of these."""
     values = list(values)
     if Ratio not in map(type, values):
         return [max(values)] if values else []
     kept: list[Scalar] = []
     for value in Table.of(values).values:
-        signs = [domain.signs(value - rival) for rival in kept[:_RIVALS]]
-        if all(1 in own for own in signs):
-            kept = [*(r for r, own in zip(kept, signs) if -1 in own), *kept[_RIVALS:], value]
+        leads = [domain.signs(value - rival) for rival in kept[:_RIVALS]]
+        if all(1 in signs for signs in leads):
+            unbeaten = [rival for rival, signs in zip(kept, leads) if -1 in signs]
+            kept = [*unbeaten, *kept[_RIVALS:], value]
     return kept
 
 
 def largest(values: Iterable[Value], domain: Domain) -> Value:
     """The maximum of at least one value."""
-    values = list(values)
-    rivals = leaders((value for value in values if not isinstance(value, sp.Basic)), domain)
-    rivals += dict.fromkeys(value for value in values if isinstance(value, sp.Basic))
+    scalars, unsettled = _by_kind(values)
+    rivals = [*leaders(scalars, domain), *dict.fromkeys(unsettled)]
     return rivals[0] if len(rivals) == 1 else sp.Max(*map(as_sympy, rivals), evaluate=False)
 
 
 def smallest(values: Iterable[Value], domain: Domain) -> Value:
     """The minimum of at least one value."""
-    values = list(values)
-    settled = leaders((-value for value in values if not isinstance(value, sp.Basic)), domain)
-    rivals = [-value for value in settled]
-    rivals += dict.fromkeys(value for value in values if isinstance(value, sp.Basic))
+    scalars, unsettled = _by_kind(values)
+    negated = leaders((-value for value in scalars), domain)
+    rivals = [*(-value for value in negated), *dict.fromkeys(unsettled)]
     return rivals[0] if len(rivals) == 1 else sp.Min(*map(as_sympy, rivals), evaluate=False)

@@ -1,10 +1,13 @@
 """What a set of inequalities implies about signs, and points that satisfy them.
 
-Exact along one parameter. With several, signs are a sound superset, and a point that is returned
-is always checked, but one may exist where none is found.
+Along one parameter the answers are exact. With several, the signs are a superset of those that
+occur; and a point that is returned is always checked, but one may exist where none is found.
+
+SymPy is not asked. Its assumptions cannot state −1 < r < 1, its solver of inequalities takes one
+symbol only, and both would need every value converted from FLINT's form first.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -27,9 +30,17 @@ from exact_gibbs.algebra.assumptions.inequalities import (
     consequences,
     signs_on_box,
 )
-from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell, refine
-from exact_gibbs.algebra.scalars.balls import bounds, sign_at
-from exact_gibbs.algebra.scalars.conversion import Point, exact, parameters, substitute, to_sympy
+from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell, signs_along
+from exact_gibbs.algebra.scalars.balls import bounds, sign_at, signs_at
+from exact_gibbs.algebra.scalars.conversion import (
+    Point,
+    exact,
+    names_of,
+    parameters,
+    substitute,
+    to_sympy,
+)
+from exact_gibbs.algebra.scalars.fields import Field
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, rational
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import (
@@ -43,8 +54,8 @@ from exact_gibbs.algebra.scalars.rational_functions import (
 )
 from exact_gibbs.errors import FormulaError, UndecidedError
 
-_SEARCH_STEPS = 600
-_MOST_BRANCHINGS = 8
+_SEARCH_STEPS = 600  # dead ends; enough to try the simplest values of two or three parameters
+_MOST_BRANCHINGS = 8  # each doubles the cases
 _RANGES = {
     sp.sin: Range(-ONE, ONE, True, True),
     sp.cos: Range(-ONE, ONE, True, True),
@@ -69,6 +80,7 @@ class Region:
 
     @cached_property
     def _coupled(self) -> list[Constraint]:
+        """The constraints on more than one parameter."""
         return [c for c in self.constraints if len(parameters(c.value)) > 1]
 
     @cached_property
@@ -84,73 +96,84 @@ class Region:
     def cells(self, name: str) -> list[Cell]:
         """Cells that cover the values which one parameter takes."""
         if name not in self._cells:
-            known = list(self.constraints)
+            constraints = list(self.constraints)
             if any(name in parameters(c.value) for c in self._coupled):
                 implied = consequences(self._polynomials, name) or []
-                known += [Constraint(v, SIGNS[">" if strict else ">="]) for v, strict in implied]
-            self._cells[name] = _narrow(LINE, known, name)
+                for value, strict in implied:
+                    constraints.append(Constraint(value, SIGNS[">" if strict else ">="]))
+            self._cells[name] = _narrow([LINE], constraints, name)
         return self._cells[name]
 
     def is_empty(self) -> bool:
         """True only if the constraints are shown to be contradictory."""
-        names = {name for value, _ in self.constraints for name in parameters(value)}
-        others = Region(c for c in self.constraints if len(parameters(c.value)) == 1)
+        names = names_of(value for value, _ in self.constraints)
+        uncoupled = Region(c for c in self.constraints if len(parameters(c.value)) == 1)
         return (
-            any(not others.cells(name) for name in names)
-            or any(not others.signs(value) & signs for value, signs in self.constraints)
+            any(not uncoupled.cells(name) for name in names)
+            or any(not uncoupled.signs(value) & signs for value, signs in self.constraints)
             or (bool(self._coupled) and consequences(self._polynomials) is None)
         )
 
     def signs(self, value: Scalar) -> frozenset[int]:
-        """The signs that a value may take where it is defined."""
+        """The signs that a value may take where it is defined.
+
+        Each test gives a superset of them, and so does their intersection. The cheapest come first.
+        """
         if not parameters(value):
-            return ANY if (found := sign_at(value)) is None else frozenset({found})
-        if (known := key(value)) not in self._signs:
+            return signs_at(value)
+        if (value_key := key(value)) not in self._signs:
             possible = ANY
             direct = (self._by_box, self._by_line, self._by_logarithm)
             for test in (*direct, self._by_factors, self._by_constraints, self._by_cases):
                 if len(possible) > 1:
                     possible &= test(value)
-            self._signs[known] = possible
-        return self._signs[known]
+            self._signs[value_key] = possible
+        return self._signs[value_key]
 
     def _by_box(self, value: Ratio) -> frozenset[int]:
-        box = {i: self._range(value, i) for i in used_variables(value)}
+        """From the range of each generator, as if they were independent."""
+        box = {i: self._range(value.field, i) for i in used_variables(value)}
         top, bottom = (
             signs_on_box(poly, {i: box[i] for i in box if poly.degrees()[i] > 0})
             for poly in (value.numerator, value.denominator)
         )
-        return frozenset(a * b for a in top for b in bottom if b)
+        return _products(top, bottom - {0})
 
     def _by_line(self, value: Ratio) -> frozenset[int]:
+        """From its zeros and poles, if it has one parameter."""
         name, *others = parameters(value)
         with suppress(UndecidedError):
             if not others:
-                pieces = refine(self.cells(name), value, name)
-                return frozenset(found for _, found in pieces if found is not None)
+                pieces = signs_along(self.cells(name), value, name)
+                return frozenset(sign for _, sign in pieces if sign is not None)
         return ANY
 
     def _by_logarithm(self, value: Ratio) -> frozenset[int]:
+        """From the exponents, if its numerator is a difference of two exponentials."""
         if (exponent := logarithm(value)) is None:
             return ANY
         bottom = self.signs(ratio(value.field, value.denominator))
-        return frozenset(a * b for a in self.signs(exponent) for b in bottom if b)
+        return _products(self.signs(exponent), bottom - {0})
 
     def _by_factors(self, value: Ratio) -> frozenset[int]:
+        """From the signs of its irreducible factors."""
         constant, parts = factors(value)
         if len(parts) == 1 and parts[0][1] == 1:
             return ANY
         possible = self.signs(constant)
         for factor, power in parts:
-            own = {s ** abs(power) for s in self.signs(factor) if s or power > 0}
-            possible = frozenset(a * b for a in possible for b in own)
+            of_power = {sign ** abs(power) for sign in self.signs(factor) if sign or power > 0}
+            possible = _products(possible, of_power)
         return possible
 
     def _by_constraints(self, value: Ratio) -> frozenset[int]:
+        """From a constraint of which it is a multiple, and from signs that contradict them all."""
         possible = ANY
-        for known, signs in self.constraints:
-            if parameters(known) == parameters(value) and not parameters(multiple := value / known):
-                possible &= {a * b for a in signs for b in self.signs(multiple)}
+        for constrained, signs in self.constraints:
+            if parameters(constrained) == parameters(value):
+                multiple = value / constrained
+                if not parameters(multiple):
+                    possible &= _products(signs, self.signs(multiple))
         if len(possible) > 1 and self._coupled and value.denominator.is_one():
             for side in (1, -1):
                 for strict, excluded in ((True, {side}), (False, {side, 0})):
@@ -158,16 +181,30 @@ class Region:
                         possible -= excluded
         return possible
 
+    def _by_cases(self, value: Ratio) -> frozenset[int]:
+        """From its signs in each of its `_cases`."""
+        with suppress(FormulaError, UndecidedError):
+            if self.has_cases(value):
+                return frozenset().union(*(region.signs(v) for region, v in self._cases(value)))
+        return ANY
+
     def has_cases(self, value: Scalar) -> bool:
-        """Whether the value branches or an equation binds it, so it may be 0 but not in form."""
+        """Whether the value branches, or an assumed equation involves its parameters.
+
+        Such a value may be 0 throughout the region although its formula is not.
+        """
         return bool(branching_terms(value) or self._equations(value))
 
     def _equations(self, value: Scalar) -> list[Constraint]:
+        """The equations among the constraints that share a parameter with the value."""
         names = parameters(value)
         return [c for c in self.constraints if c.signs == {0} and names & parameters(c.value)]
 
     def _cases(self, value: Scalar) -> Iterator[tuple["Region", Scalar]]:
-        """Regions that cover this one, each with a simpler form of the value."""
+        """Regions that cover this one, each with a simpler form of the value.
+
+        They are the branches of one term, or else the solutions of one equation.
+        """
         if terms := branching_terms(value):
             if len(terms) > _MOST_BRANCHINGS:
                 raise UndecidedError(f"{to_sympy(value)!s:.200} has too many branches")
@@ -183,23 +220,18 @@ class Region:
             if (region := _plain_region(fixed)) is not None:
                 yield region, substitute(value, point)
 
-    def _by_cases(self, value: Ratio) -> frozenset[int]:
-        with suppress(FormulaError, UndecidedError):
-            if self.has_cases(value):
-                return frozenset().union(*(own.signs(v) for own, v in self._cases(value)))
-        return ANY
-
-    def _range(self, value: Ratio, variable: int) -> Range:
-        """An interval that holds one generator of the value's field."""
-        home = value.field
-        if not home.names[variable]:
+    def _range(self, field: Field, variable: int) -> Range:
+        """An interval that holds the values of one variable of the field's ring."""
+        if not field.names[variable]:
             with suppress(UndecidedError):
-                return Range(*bounds(home.plain_exprs[variable]), True, True)
+                return Range(*bounds(field.plain_exprs[variable]), True, True)
             return Range()
-        base, monomial, unit = home.generators[variable - 1]
+        base, monomial, unit = field.generators[variable - 1]
         if base.is_Symbol and monomial == unit == 1:
             return _hull(self.cells(base.name))
-        if base.is_positive and base.is_number:
+        if (
+            base.is_positive and base.is_number
+        ):  # an exponential is above 1 where its log is above 0
             signs = self.signs(exact(monomial * sp.log(base)))
             low, high = (ZERO if -1 in signs else ONE), (None if 1 in signs else ONE)
             return Range(low, high, low == 1 and 0 in signs, high == 1 and 0 in signs)
@@ -212,10 +244,11 @@ class Region:
         self, symbols: Mapping[str, sp.Symbol], extra: Sequence[Constraint] = ()
     ) -> Point | None:
         """Simple values that satisfy all constraints, `extra`, and what the symbols declare."""
-        first = sorted({name for value, _ in extra for name in parameters(value)})
+        first = names_of(value for value, _ in extra)
         pending = [*self.constraints, *extra]
-        rest = {name for value, _ in pending for name in parameters(value)}.union(symbols)
-        ordered = first + sorted(rest.difference(first))
+        every = {*names_of(value for value, _ in pending), *symbols}
+        ordered = first + sorted(every.difference(first))
+        # Solving "≠ 0" costs much and excludes little, so such constraints are only checked.
         narrowed = Region(pending) if any(len(c.signs & {-1, 1}) < 2 for c in extra) else self
         search = narrowed._search(ordered, pending, {}, symbols)
         steps = islice(search, _SEARCH_STEPS + len(ordered))
@@ -229,7 +262,10 @@ class Region:
         point: Point,
         symbols: Mapping[str, sp.Symbol],
     ) -> Iterator[Point | None]:
-        """Depth first, one parameter at a time. Yields None at each dead end."""
+        """Ways to extend `point` to `names`, depth first, given the constraints that it leaves.
+
+        Yields None at each dead end, so that the caller can bound the search.
+        """
         if any(not parameters(v) and sign_at(v) not in signs for v, signs in pending):
             yield None
             return
@@ -262,46 +298,60 @@ class Region:
         if not parameters(value):
             return []
         assert isinstance(value, Ratio)
-        found: list[Point] = []
-        for poly in (value.numerator, value.denominator):
-            if 0 in self.signs(part := ratio(value.field, poly)):
+        points: list[Point] = []
+        for part in (ratio(value.field, value.numerator), ratio(value.field, value.denominator)):
+            if 0 in self.signs(part):
                 for factor, _ in factors(part)[1]:
                     if 0 in self.signs(factor):
-                        found += self._factor_zeros(factor)
-        return found
+                        points += self._factor_zeros(factor)
+        return points
 
     def _factor_zeros(self, factor: Ratio) -> list[Point]:
+        """`zeros` for an irreducible polynomial.
+
+        With several parameters it must be slope·x + constant, for a parameter x that occurs nowhere
+        else. If the two never vanish together, its zeros are x = −constant/slope.
+        """
         if branching_terms(factor):
             with suppress(FormulaError):
                 cases = list(self._cases(factor))
                 if all(value for _, value in cases):
                     return [point for region, value in cases for point in region.zeros(value)]
             raise UndecidedError(f"cannot list the values at which {to_sympy(factor)} is zero")
-        home, used, names = factor.field, used_variables(factor), parameters(factor)
+        field, used, names = factor.field, used_variables(factor), parameters(factor)
         if len(used) + len(names) > 2 and (exponent := logarithm(factor)):
             return self.zeros(exponent)
         if len(names) == 1:
             (name,) = names
-            pieces = refine(self.cells(name), factor, name)
-            return [{name: cell.low} for cell, found in pieces if found == 0]
+            pieces = signs_along(self.cells(name), factor, name)
+            return [{name: cell.low} for cell, sign in pieces if sign == 0]
         for i in used:
-            alone = sum(bool(home.names[j] & home.names[i]) for j in used) == 1
-            if home.plain_exprs[i].is_Symbol and alone and factor.numerator.degrees()[i] == 1:
+            is_alone = sum(bool(field.names[j] & field.names[i]) for j in used) == 1
+            if field.plain_exprs[i].is_Symbol and is_alone and factor.numerator.degrees()[i] == 1:
                 constant, slope = coefficients_in(factor, i)
                 if 0 not in self.signs(slope) or 0 not in self.signs(constant):
-                    return [{home.plain_exprs[i].name: to_sympy(-constant / slope)}]
+                    return [{field.plain_exprs[i].name: to_sympy(-constant / slope)}]
         raise UndecidedError(f"cannot find where {to_sympy(factor)} is zero")
 
 
+def _products(first: Set[int], second: Set[int]) -> frozenset[int]:
+    """The signs of a product, from those of its two factors."""
+    return frozenset(a * b for a in first for b in second)
+
+
 def _plain_region(constraints: Iterable[tuple[Scalar, frozenset[int]]]) -> Region | None:
-    """The region of those constraints that do not branch; None if it is shown to be empty."""
+    """The region of those constraints that do not branch; None if it is shown to be empty.
+
+    Leaving a constraint out only widens the region, so its signs remain a superset.
+    """
     kept = []
     for value, signs in constraints:
-        if parameters(value):
-            kept += [Constraint(value, signs)] * (not branching_terms(value))
-        elif sign_at(value) not in (None, *signs):
+        if not parameters(value) and not signs_at(value) & signs:
             return None
-    return None if (region := Region(kept)).is_empty() else region
+        if parameters(value) and not branching_terms(value):
+            kept.append(Constraint(value, signs))
+    region = Region(kept)
+    return None if region.is_empty() else region
 
 
 def admits(symbol: sp.Symbol, value: sp.Expr) -> bool:
@@ -318,7 +368,7 @@ def _is_never_whole(value: sp.Expr) -> bool:
     of 1/L. So the whole can be an integer only if the constant term is such a multiple too.
     """
     unknowns = value.free_symbols
-    if not unknowns:  # SymPy does not know that log(3)/log(2) is none
+    if not unknowns:  # SymPy does not know that log(3)/log(2) is no integer
         with suppress(UndecidedError):
             low, high = bounds(value)
             return bool(low.ceil() > high)
@@ -338,11 +388,12 @@ def _narrow(cells: Iterable[Cell], constraints: Iterable[Constraint], name: str)
     for value, signs in constraints:
         if parameters(value) == {name}:
             with suppress(UndecidedError):
-                cells = [cell for cell, found in refine(cells, value, name) if found in signs]
+                cells = [cell for cell, sign in signs_along(cells, value, name) if sign in signs]
     return cells
 
 
 def _hull(cells: list[Cell]) -> Range:
+    """An interval with rational ends that holds all the cells, which are in increasing order."""
     if not cells:
         return Range()
 
@@ -350,9 +401,9 @@ def _hull(cells: list[Cell]) -> Range:
         place = cell[side]
         if place.is_infinite:
             return None, False
-        return (
-            (rational(place), cell.is_point) if place.is_Rational else (bounds(place)[side], True)
-        )
+        if place.is_Rational:
+            return rational(place), cell.is_point
+        return bounds(place)[side], True
 
     (low, low_closed), (high, high_closed) = end(cells[0], 0), end(cells[-1], 1)
     return Range(low, high, low_closed, high_closed)

@@ -1,7 +1,8 @@
 """Comparing the moduli of algebraic numbers exactly.
 
-Balls show that two numbers differ. They are shown equal by a polynomial that has both as roots and
-whose derivative stays away from zero between them.
+Balls show that two numbers differ, but never that they are equal. For that we find a polynomial
+that has both as roots. If its derivative stays within a box that excludes 0, on a box around both
+numbers, then it is one-to-one there, and the two roots are the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,16 +11,20 @@ from math import gcd as integer_gcd
 from math import lcm
 from typing import Any, NamedTuple
 
-from flint import acb, acb_poly, arb, arb_poly, ctx, fmpq
+from flint import acb, arb, arb_poly, ctx, fmpq
 
-from exact_gibbs.algebra.scalars.balls import PRECISIONS, enclose
+from exact_gibbs.algebra.roots.complex_roots import enclosed
+from exact_gibbs.algebra.scalars.balls import PRECISIONS, enclose, refine, sign_of_ball
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, divide, gcd, monic, polynomial
 from exact_gibbs.errors import UndecidedError
 
-_POWER_SUMS = 6000  # the most that a proof of a tie may take
-_SQUARINGS = 60
+_POWER_SUMS = 6000  # the most that a proof of a tie may take; more would cost minutes
+_SQUARINGS = 60  # of the roots, which gives the largest modulus to about as many bits
+# A proof of a tie costs far more than a ball, so it is tried only once so many bits agree.
+_BITS_FOR_POWERS, _BITS_FOR_MODULI = 256, 800
+_PRECISIONS = sorted({*PRECISIONS, _BITS_FOR_POWERS, _BITS_FOR_MODULI, 4 * PRECISIONS[-1]})
 
 
 class Located(NamedTuple):
@@ -29,22 +34,26 @@ class Located(NamedTuple):
     ball: Callable[[], acb]
 
 
-def power_sums(poly: Poly, count: int) -> list[Scalar]:
-    """Σ λ^k over the roots, for k = 0, …, count: the series of p′/p."""
+def _power_sums(poly: Poly, count: int) -> list[Scalar]:
+    """Σ λ^k over the roots, for k = 0, …, count. They are the series of p′/p in powers of 1/z."""
     series = divide(poly.derivative() * Z ** (count + 1), poly)[0]
     return [series[count - k] for k in range(count + 1)]
 
 
 def from_power_sums(sums: Sequence[Any]) -> Poly:
     """The monic polynomial whose roots have these power sums 1, 2, …, by Newton's identities."""
-    found = [ONE]
+    coefficients = [ONE]  # from the highest power down
     for k in range(1, len(sums) + 1):
-        found.append(-sum((c * s for c, s in zip(reversed(found), sums)), ZERO) / k)
-    return polynomial(found[::-1])
+        coefficients.append(-sum((c * s for c, s in zip(reversed(coefficients), sums)), ZERO) / k)
+    return polynomial(coefficients[::-1])
 
 
 def powered(poly: Poly, exponent: int) -> Poly:
-    """The monic polynomial whose roots are the λ^exponent."""
+    """The monic polynomial whose roots are the λ^exponent, for the roots λ of a monic one.
+
+    If p(z) = e(z²) + z·o(z²), then e² − z·o² has the roots λ² (Graeffe). For an odd exponent k,
+    every k-th power sum of the λ is a power sum of the λ^k.
+    """
     if poly.degree() == 1:
         return polynomial([-((-poly[0]) ** exponent), ONE])
     while exponent % 2 == 0:
@@ -52,13 +61,16 @@ def powered(poly: Poly, exponent: int) -> Poly:
         poly, exponent = monic(even * even - odd * odd * Z), exponent // 2
     if exponent == 1:
         return poly
-    return from_power_sums(power_sums(poly, exponent * poly.degree())[exponent::exponent])
+    return from_power_sums(_power_sums(poly, exponent * poly.degree())[exponent::exponent])
 
 
 def pair_products(poly: Poly) -> Poly:
-    """The monic polynomial whose roots are the λ_i·λ_j for i < j. Complex roots give their |λ|²."""
+    """The monic polynomial whose roots are the λ_i·λ_j for i < j. Complex roots give their |λ|².
+
+    Its k-th power sum is (s_k² − s_2k)/2, where the s are those of the λ.
+    """
     count = poly.degree() * (poly.degree() - 1) // 2
-    sums = power_sums(poly, 2 * count)
+    sums = _power_sums(poly, 2 * count)
     return from_power_sums([(sums[k] ** 2 - sums[2 * k]) / 2 for k in range(1, count + 1)])
 
 
@@ -67,8 +79,8 @@ def square_free(poly: Poly) -> Poly:
     return monic(divide(poly, gcd(poly, poly.derivative()))[0])
 
 
-def _symmetry(poly: Poly) -> int:
-    """The largest d for which the polynomial is one in z^d."""
+def _rotations(poly: Poly) -> int:
+    """The largest d for which the polynomial is one in z^d. Its roots have d-fold symmetry."""
     return integer_gcd(*(k for k, c in enumerate(poly.coeffs()) if c))
 
 
@@ -76,19 +88,25 @@ def _same_root(poly: Poly, first: acb, second: acb) -> bool:
     """Whether two roots of the polynomial are shown to be one."""
     if not first.overlaps(second):
         return False
-    slope = acb_poly([enclose(c) for c in poly.derivative().coeffs()])
-    return bool(slope(first.union(second)).abs_lower() > 0)
+    return bool(enclosed(poly.derivative())(first.union(second)).abs_lower() > 0)
 
 
 def compare_moduli(first: Located, second: Located, power: Scalar = ONE) -> int:
-    """The sign of |first| − |second|^power, for a positive power."""
+    """The sign of |first| − |second|^power, for a positive power.
+
+    With power = b/a, the roots x and y tie if |x|^a = |y|^b. Usually that is because x^a and y^b,
+    or their conjugates, differ by a root of unity that the symmetry of the polynomials suggests, so
+    that a small power of them is equal. The general proof is that |x|^2a and |y|^2b are the same
+    root of a polynomial, whose degree is quadratic in theirs.
+    """
     p, q = first.poly, second.poly
     if Z in (p, q):
         return int(p != Z) - int(q != Z)
     if power != 1 and not compare_moduli(second, Located(Z - 1, lambda: acb(1))):
         power = ONE
-    a, b = (int(power.q), int(power.p)) if isinstance(power, fmpq) else (_POWER_SUMS,) * 2
-    turn = lcm(2, _symmetry(p), _symmetry(q))
+    # With a power that is not rational, no proof of a tie is tried.
+    a, b = (int(power.q), int(power.p)) if isinstance(power, fmpq) else (_POWER_SUMS, _POWER_SUMS)
+    turn = lcm(2, _rotations(p), _rotations(q))
 
     @cache
     def of_powers() -> Poly:
@@ -99,31 +117,34 @@ def compare_moduli(first: Located, second: Located, power: Scalar = ONE) -> int:
         one, other = (square_free(powered(r, 2) * pair_products(r)) for r in (p, q))
         return square_free(powered(one, a) * powered(other, b))
 
-    for attempt, bits in enumerate((*PRECISIONS[:2], 800, *PRECISIONS[2:], 4 * PRECISIONS[-1])):
-        with ctx.workprec(bits):
-            x, y = first.ball(), second.ball()
-            difference = abs(x) - abs(y) ** enclose(power)
-            if difference > 0 or difference < 0:
-                return 1 if difference > 0 else -1
-            if attempt and a * p.degree() + b * q.degree() < _POWER_SUMS:
-                u, v = x ** (turn * a), y ** (turn * b)
-                if any(_same_root(of_powers(), u, w) for w in (v, v.conjugate())):
-                    return 0
-            if attempt > 1 and a * p.degree() ** 2 + b * q.degree() ** 2 < _POWER_SUMS:
-                u, v = acb(abs(x) ** (2 * a)), acb(abs(y) ** (2 * b))
-                if _same_root(of_squared_moduli(), u, v):
-                    return 0
-    raise UndecidedError(
-        "two rates agree to thousands of digits, but could not be proved equal; "
-        "use rational weights and costs, or a smaller model"
-    )
+    def is_tie(x: acb, y: acb) -> bool:
+        if ctx.prec >= _BITS_FOR_POWERS and a * p.degree() + b * q.degree() < _POWER_SUMS:
+            u, v = x ** (turn * a), y ** (turn * b)
+            if any(_same_root(of_powers(), u, w) for w in (v, v.conjugate())):
+                return True
+        if ctx.prec >= _BITS_FOR_MODULI and a * p.degree() ** 2 + b * q.degree() ** 2 < _POWER_SUMS:
+            return _same_root(of_squared_moduli(), acb(abs(x) ** (2 * a)), acb(abs(y) ** (2 * b)))
+        return False
+
+    def attempt() -> int | None:
+        x, y = first.ball(), second.ball()
+        sign = sign_of_ball(abs(x) - abs(y) ** enclose(power))
+        return 0 if sign is None and is_tie(x, y) else sign
+
+    if (result := refine(attempt, _PRECISIONS)) is None:
+        raise UndecidedError(
+            "two rates agree to thousands of digits, but could not be proved equal; "
+            "use rational weights and costs, or a smaller model"
+        )
+    return result
 
 
 def radius_ball(poly: Poly, point: Point) -> arb:
     """A ball around the largest modulus of a root of a monic polynomial, repeated roots or not.
 
-    Each of Graeffe's steps squares the roots, and the coefficients bound the radius within a factor
-    that does not grow.
+    If c_k is the coefficient of z^(n−k), that modulus lies between max |c_k|^(1/k) / n (Vieta) and
+    2·max |c_k|^(1/k) (Fujiwara). Each of Graeffe's steps squares the roots, and so takes the square
+    root of the factor 2n between these bounds.
     """
     degree = poly.degree()
     with ctx.workprec(128 + 2 * _SQUARINGS * min(degree, 8)):
@@ -135,6 +156,7 @@ def radius_ball(poly: Poly, point: Point) -> arb:
             balls = (even * even - (odd * odd).left_shift(1)).coeffs()
 
         def root(size: arb, k: int) -> arb:
+            """The k-th root, with the squarings undone."""
             return (size.log() / (k << _SQUARINGS)).exp() if size > 0 else arb(0)
 
         lower = [root(c.abs_lower() / degree**k, k) for k, c in enumerate(balls[::-1]) if k]

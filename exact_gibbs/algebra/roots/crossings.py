@@ -1,8 +1,11 @@
 """Which of several polynomials has the largest or smallest root radius, along one parameter.
 
-The radius ρ of a monic polynomial is continuous in its coefficients, and ρ² is a root of the
-polynomial of the λ_i·λ_j. So two radii meet only at zeros of resultants. Those cut the line into
-cells, and one sample decides each.
+The radius ρ of a monic polynomial is the largest modulus of its roots λ. It is continuous in the
+coefficients, and ρ² = λ·λ̄ is a root of the polynomial whose roots are the products λ_i·λ_j. So two
+radii meet only where two such polynomials share a root, which is at a zero of their resultant.
+Those zeros cut the line into cells, and one sample decides each.
+
+Throughout, `name` is the parameter, and the polynomial None has an infinite radius.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,10 +13,9 @@ from functools import cache, cmp_to_key
 from itertools import combinations, product
 from typing import TypeAlias
 
-import sympy as sp
 from flint import ctx, fmpq
 
-from exact_gibbs.algebra.assumptions.sign_intervals import Cell, refine
+from exact_gibbs.algebra.assumptions.sign_intervals import Cell, signs_along
 from exact_gibbs.algebra.roots.compare_moduli import (
     pair_products,
     powered,
@@ -23,45 +25,42 @@ from exact_gibbs.algebra.roots.compare_moduli import (
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.roots.expressions import compare_radii
 from exact_gibbs.algebra.scalars.balls import enclose
-from exact_gibbs.algebra.scalars.conversion import Point, exact, parameters, substitute
+from exact_gibbs.algebra.scalars.conversion import Point, parameters, substitute
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.polynomials import Poly, Polynomial, factorise, polynomial
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio, unify
+from exact_gibbs.algebra.scalars.polynomials import Poly, as_ratios, factorise, polynomial
+from exact_gibbs.algebra.scalars.polynomials import is_symbolic as is_symbolic
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.budget import spend
 from exact_gibbs.errors import UndecidedError
 
 Leaders: TypeAlias = list[tuple[Cell, frozenset[int]]]
-
-_UNKNOWN = sp.Symbol("#")  # no formula can spell it
-
-
-def is_symbolic(*polys: Poly) -> bool:
-    return any(parameters(c) for poly in polys for c in poly.coeffs())
+"""Cells in increasing order, each with the indices of those that come first on it."""
 
 
 def specialised(poly: Poly, point: Point) -> Poly:
+    """The polynomial at given values of its parameters."""
     return polynomial(substitute(c, point) for c in poly.coeffs())
 
 
 def compare_at(p: Poly | None, q: Poly | None, point: Point, power: Scalar = ONE) -> int:
-    """The sign of ρ(p) − ρ(q)^power at a point. None has an infinite radius."""
+    """The sign of ρ(p) − ρ(q)^power at a point. Balls come first, as they need no exact values."""
     if p is None or q is None:
         return int(p is None) - int(q is None)
     if is_symbolic(p, q):
         with ctx.workprec(128):
-            low, high = radius_ball(p, point), radius_ball(q, point)
-            if power != 1:
-                ends = high.abs_lower(), high.abs_upper()
-                first, second = (end ** enclose(power) if end > 0 else end for end in ends)
-                high = first.union(second)
-            if high.is_finite() and low.is_finite() and not low.overlaps(high):
-                return 1 if low > high else -1
+            left, right = radius_ball(p, point), radius_ball(q, point)
+            if power != 1:  # end by end, since the power of a ball that holds 0 is NaN
+                ends = right.abs_lower(), right.abs_upper()
+                low, high = (end ** enclose(power) if end > 0 else end for end in ends)
+                right = low.union(high)
+            if left.is_finite() and right.is_finite() and not left.overlaps(right):
+                return 1 if left > right else -1
         p, q = (square_free(specialised(poly, point)) for poly in (p, q))
     return compare_radii(p, q, power)
 
 
 def _degree(poly: Poly) -> int:
-    """In the parameters, once the denominators are cleared."""
+    """The highest degree in the parameters of a coefficient's numerator or denominator."""
     parts = [(c.numerator, c.denominator) for c in poly.coeffs() if isinstance(c, Ratio)]
     return max((int(part.total_degree()) for pair in parts for part in pair), default=0)
 
@@ -76,17 +75,16 @@ def _spend_on_degree(degree: int) -> None:
 
 
 def resultant(p: Poly, q: Poly) -> Scalar:
-    """A scalar that is zero wherever a monic p shares a root with q."""
+    """A scalar that is zero wherever a monic p shares a root with q; 1 without parameters."""
     if not is_symbolic(p, q):
         return ONE
     if q.degree() < 1:
         return q[0]
     _spend_on_degree(p.degree() * _degree(q) + q.degree() * _degree(p))
-    unknown = exact(_UNKNOWN)
-    first, second = unify(Polynomial(poly.coeffs())(unknown) for poly in (p, q))
-    home = first.field
-    found = first.numerator.resultant(second.numerator, home.plain_exprs.index(_UNKNOWN))
-    return ratio(home, home.reduce(found))
+    (first, second), place = as_ratios(p, q)
+    return ratio(
+        first.field, first.field.reduce(first.numerator.resultant(second.numerator, place))
+    )
 
 
 def cut(cells: Iterable[Cell], values: Iterable[Scalar], name: str) -> list[Cell]:
@@ -96,35 +94,41 @@ def cut(cells: Iterable[Cell], values: Iterable[Scalar], name: str) -> list[Cell
         if not value:
             raise UndecidedError("cannot separate the rates; use rational numbers in the weights")
         if parameters(value):
-            cells = [cell for cell, _ in refine(cells, value, name)]
+            cells = [cell for cell, _ in signs_along(cells, value, name)]
     return cells
 
 
 def sample(cell: Cell, name: str) -> Point:
+    """The simplest value of the parameter in a cell."""
     return {name: next(cell.samples())}
 
 
 def squared_moduli(poly: Poly, cell: Cell, name: str) -> list[Poly]:
-    """Irreducible polynomials, one of which has ρ² as a root at each point of an open cell."""
+    """Irreducible polynomials, one of which has ρ² as a root at each point of an open cell.
 
-    def real_rooted(part: Cell) -> bool:
+    Where all the roots are real, their squares suffice, which spares the far higher degree of the
+    products of pairs. The number of real roots changes only where two roots meet.
+    """
+
+    def has_real_roots_only(part: Cell) -> bool:
         with ctx.workprec(64):
             return all(r.imag.is_zero() for r in isolate(specialised(poly, sample(part, name))))
 
     polys = [powered(poly, 2)]
     if poly.degree() > 1:
         parts = cut([cell], [resultant(poly, poly.derivative())], name)
-        if not all(real_rooted(part) for part in parts if not part.is_point):
+        if not all(has_real_roots_only(part) for part in parts if not part.is_point):
             _spend_on_degree(poly.degree() ** 2 * max(_degree(poly), 1) // 2)
             polys.append(pair_products(poly))
     return _distinct_factors(polys)
 
 
 def _distinct_factors(polys: Iterable[Poly]) -> list[Poly]:
-    found: list[Poly] = []
+    """The irreducible factors of some polynomials, each once."""
+    parts: list[Poly] = []
     for poly in polys:
-        found += [part for part, _ in factorise(poly) if part not in found]
-    return found
+        parts += [part for part, _ in factorise(poly) if part not in parts]
+    return parts
 
 
 def collisions(polys: Sequence[Poly]) -> Iterator[Scalar]:
@@ -134,7 +138,11 @@ def collisions(polys: Sequence[Poly]) -> Iterator[Scalar]:
 
 
 def _crossings(first: list[Poly], second: list[Poly], power: Scalar) -> list[Scalar]:
-    """Between their zeros, ρ(p) − ρ(q)^power keeps its sign. Takes the `squared_moduli`."""
+    """Scalars between whose zeros ρ(p) − ρ(q)^power keeps its sign.
+
+    `first` and `second` are the `squared_moduli` of p and q. With power = b/a, the difference is 0
+    only where the a-th power of a root of the first is the b-th power of a root of the second.
+    """
     if not is_symbolic(*first, *second):
         return []
     if not isinstance(power, fmpq):
@@ -148,8 +156,8 @@ def _crossings(first: list[Poly], second: list[Poly], power: Scalar) -> list[Sca
     return [resultant(p, q) for p, q in product(*sides)]
 
 
-def extremes(count: int, order: Callable[[int, int], int]) -> frozenset[int]:
-    """The indices that come first in an order."""
+def first_in(count: int, order: Callable[[int, int], int]) -> frozenset[int]:
+    """The indices that tie for first place. `order(i, j)` is negative if i comes before j."""
     first = min(range(count), key=cmp_to_key(order))
     return frozenset(i for i in range(count) if i == first or not order(i, first))
 
@@ -157,21 +165,23 @@ def extremes(count: int, order: Callable[[int, int], int]) -> frozenset[int]:
 def leaders_at(
     polys: Sequence[Poly | None], costs: Sequence[Scalar], side: int, point: Point
 ) -> frozenset[int]:
-    """Where ρ^(1/cost) is least (side 1) or greatest (side −1)."""
+    """The indices for which ρ^(1/cost) is least (side 1) or greatest (side −1) at a point."""
 
     @cache
     def order(i: int, j: int) -> int:
         return side * compare_at(polys[i], polys[j], point, costs[i] / costs[j])
 
-    return extremes(len(polys), order)
+    return first_in(len(polys), order)
 
 
-def leaders(
+def leaders_along(
     polys: Sequence[Poly | None], costs: Sequence[Scalar], side: int, cell: Cell, name: str
 ) -> Leaders:
     """An open cell, cut so that each open part has the same leaders throughout.
 
-    The points between the parts are listed with no leaders.
+    Only the crossings of a leader with its rivals matter, and not those of every pair. So we find a
+    leader at one sample, cut the cell wherever it may cross a rival, and go on in each part. The
+    points between the parts are listed with no leaders.
     """
 
     @cache
@@ -185,17 +195,20 @@ def leaders(
             return []
         return _crossings(moduli(i), moduli(j), costs[i] / costs[j])
 
-    def within(part: Cell, settled: frozenset[int]) -> Leaders:
-        """`settled` have met every rival, and cross none inside this part."""
+    def within(part: Cell, compared: frozenset[int]) -> Leaders:
+        """The cuts so far include all the crossings of those in `compared`, with every rival.
+
+        So if one of them leads at a sample of the part, it leads throughout, with the same ties.
+        """
         if part.is_point:
             return [(part, frozenset())]
-        found = leaders_at(polys, costs, side, sample(part, name))
-        if found & settled:
-            return [(part, found)]
-        first = min(found)
-        rivals = (j for j in range(len(polys)) if j != first and j not in settled)
-        values = (value for j in rivals for value in crossings(*sorted((first, j))))
-        parts = cut([part], values, name)
-        return [piece for own in parts for piece in within(own, settled | {first})]
+        leading = leaders_at(polys, costs, side, sample(part, name))
+        if leading & compared:
+            return [(part, leading)]
+        leader = min(leading)
+        rivals = (j for j in range(len(polys)) if j != leader and j not in compared)
+        values = (value for j in rivals for value in crossings(*sorted((leader, j))))
+        smaller = cut([part], values, name)
+        return [piece for each in smaller for piece in within(each, compared | {leader})]
 
     return within(cell, frozenset())

@@ -1,7 +1,13 @@
-"""Roots of polynomials as SymPy objects: radicals up to degree 2, and named roots beyond."""
+"""Roots of polynomials as SymPy objects: radicals up to degree 2, and named roots beyond.
+
+The roots of a polynomial are numbered by decreasing modulus, since the largest sets the rate of a
+chain. A polynomial appears inside a SymPy object as the tuple of its coefficients, constant first.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cmp_to_key, lru_cache, reduce
+from itertools import filterfalse
+from math import ceil
 from typing import Any
 
 import sympy as sp
@@ -11,13 +17,15 @@ from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.roots.compare_moduli import Located, compare_moduli
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.scalars.balls import sign
-from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
+from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import (
     Poly,
     as_tuple,
     divide,
     factorise,
+    from_coefficients,
+    is_symbolic,
     polynomial,
     power_modulo,
 )
@@ -25,7 +33,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar, factors
 from exact_gibbs.algebra.scalars.real_roots import real_roots
 from exact_gibbs.algebra.scalars.real_roots import to_mpf as to_mpf
 
-_FIRST_BITS = 300
+_FIRST_BITS = 300  # 90 digits. Roots are isolated at multiples of it, so that the work is reused.
 _CROOTOF_DEGREE = 8  # past this, SymPy's own root objects are too slow to evaluate
 z = sp.Symbol("z")
 
@@ -41,13 +49,13 @@ class Root(sp.Expr):  # type: ignore[misc]
     2
     """
 
-    is_commutative = True
+    is_commutative = is_finite = True
 
     def __new__(cls, coefficients: Iterable[Any], index: int) -> sp.Expr:
-        own = sp.Tuple(*coefficients)
-        if own.free_symbols:
-            return sp.Expr.__new__(cls, own, sp.Integer(index))
-        return _all_roots(own)[int(index)]
+        coefficients = sp.Tuple(*coefficients)
+        if coefficients.free_symbols:
+            return _named_root(coefficients, index)
+        return _all_roots(coefficients)[int(index)]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _named_root, self.args
@@ -58,7 +66,7 @@ class Root(sp.Expr):  # type: ignore[misc]
 
     def polynomial(self, variable: sp.Symbol = z) -> sp.Expr:
         """The polynomial whose root this is."""
-        return _expr(self.args[0], variable)
+        return from_coefficients(self.args[0], variable)
 
     def enclosure(self) -> acb:
         """A ball around the root, at the working precision."""
@@ -71,10 +79,7 @@ class Root(sp.Expr):  # type: ignore[misc]
             return _float(self.enclosure(), prec)
 
     def _eval_is_extended_real(self) -> bool | None:
-        return None if self.free_symbols else bool(self.enclosure().imag.is_zero()) or None
-
-    def _eval_is_finite(self) -> bool:
-        return True
+        return True if self.is_number and self.enclosure().imag.is_zero() else None
 
     def _sympystr(self, printer: Any) -> str:
         return f"Root({printer.doprint(self.polynomial(_unused(self)))}, {self.args[1]})"
@@ -85,7 +90,7 @@ class Root(sp.Expr):  # type: ignore[misc]
 
 
 def _named_root(coefficients: sp.Tuple, index: int) -> sp.Expr:
-    """A root of a polynomial that is known to be irreducible."""
+    """A `Root` as it stands, with no attempt to factor its polynomial."""
     return sp.Expr.__new__(Root, coefficients, sp.Integer(index))
 
 
@@ -110,13 +115,14 @@ class SumOverRoots(sp.Function):  # type: ignore[misc]
         return None
 
     def _parts(self) -> tuple[sp.Symbol, sp.Expr, sp.Expr]:
+        """A variable, p, and the term of the sum."""
         x, p, q = self.polynomials()
         return x, p, sp.Mul(q / p.diff(x), x ** self.args[2], evaluate=False)
 
     def polynomials(self) -> tuple[sp.Symbol, sp.Expr, sp.Expr]:
         """A variable, and p and q in it."""
         x = _unused(self)
-        return x, _expr(self.args[0], x), _expr(self.args[1], x)
+        return x, from_coefficients(self.args[0], x), from_coefficients(self.args[1], x)
 
     def _sympystr(self, printer: Any) -> str:
         x, p, term = map(printer.doprint, self._parts())
@@ -127,11 +133,8 @@ class SumOverRoots(sp.Function):  # type: ignore[misc]
         return rf"\left(\sum_{{{p} = 0}} {term}\right)" + (f"^{{{exp}}}" if exp else "")
 
 
-def _expr(coefficients: Sequence[sp.Expr], variable: sp.Symbol) -> sp.Expr:
-    return sp.Add(*(c * variable**k for k, c in enumerate(coefficients)))
-
-
 def _unused(expr: sp.Expr) -> sp.Symbol:
+    """A variable to print a polynomial in, which is no parameter of the expression."""
     name = "z"
     while name in map(str, expr.free_symbols):
         name += "_"
@@ -139,6 +142,7 @@ def _unused(expr: sp.Expr) -> sp.Symbol:
 
 
 def _float(ball: acb, bits: int) -> sp.Expr:
+    """The midpoint as a SymPy number, without a part that may be 0."""
     real, imaginary = (
         sp.S.Zero if part.contains(0) else sp.Float(to_mpf(part), precision=bits)
         for part in (ball.real, ball.imag)
@@ -151,19 +155,21 @@ def _isolated(coefficients: sp.Tuple, bits: int) -> list[acb]:
     """Balls around the roots, in the same order at every precision."""
     near = _isolated(coefficients, _FIRST_BITS) if bits > _FIRST_BITS else None
     with ctx.workprec(bits):
-        return isolate(_read(coefficients), near)
+        return isolate(_from_tuple(coefficients), near)
 
 
 @lru_cache(maxsize=256)
-def _read(coefficients: sp.Tuple) -> Poly:
+def _from_tuple(coefficients: sp.Tuple) -> Poly:
     return polynomial(map(exact, coefficients))
 
 
 def _located(coefficients: sp.Tuple, place: int) -> Located:
-    def ball() -> acb:
-        return _isolated(coefficients, -(-ctx.prec // _FIRST_BITS) * _FIRST_BITS)[place]
+    """The root at this place of `_isolated`."""
 
-    return Located(_read(coefficients), ball)
+    def ball() -> acb:
+        return _isolated(coefficients, ceil(ctx.prec / _FIRST_BITS) * _FIRST_BITS)[place]
+
+    return Located(_from_tuple(coefficients), ball)
 
 
 def _ordered(roots: Sequence[Located]) -> list[int]:
@@ -179,20 +185,22 @@ def _ordered(roots: Sequence[Located]) -> list[int]:
             return -1 if sizes[i] > sizes[j] else 1
         if roots[i].poly is roots[j].poly and a.conjugate(exact=True).overlaps(b):
             return -1 if a.imag > 0 else 1
-        matters = sizes[i].overlaps(top) or sizes[j].overlaps(top)
-        cheap = roots[i].poly.degree() + roots[j].poly.degree() <= _CROOTOF_DEGREE
-        if (matters or cheap) and (found := compare_moduli(roots[j], roots[i])):
-            return found
+        is_largest = sizes[i].overlaps(top) or sizes[j].overlaps(top)
+        is_cheap = roots[i].poly.degree() + roots[j].poly.degree() <= _CROOTOF_DEGREE
+        if (is_largest or is_cheap) and (order := compare_moduli(roots[j], roots[i])):
+            return order
         return -1 if a.real.mid() > b.real.mid() else 1
 
     with ctx.workprec(_FIRST_BITS):
-        sizes = list(map(abs, balls := [root.ball() for root in roots]))
+        balls = [root.ball() for root in roots]
+        sizes = list(map(abs, balls))
         top = reduce(arb.max, sizes, arb(0))
         return sorted(range(len(roots)), key=cmp_to_key(before))
 
 
 @lru_cache(maxsize=256)
 def _by_modulus(coefficients: sp.Tuple) -> list[Located]:
+    """The roots of a monic square-free polynomial, largest first."""
     roots = [_located(coefficients, place) for place in range(len(coefficients) - 1)]
     return [roots[place] for place in _ordered(roots)]
 
@@ -215,31 +223,31 @@ def compare_radii(p: Poly, q: Poly, power: Scalar = ONE) -> int:
 @lru_cache(maxsize=256)
 def _all_roots(coefficients: sp.Tuple) -> list[sp.Expr]:
     """All roots with multiplicity, by decreasing modulus."""
-    found = roots_by_modulus(factorise(_read(coefficients)))
-    return [root for root, power in found for _ in range(power)]
+    roots = roots_by_modulus(factorise(_from_tuple(coefficients)))
+    return [root for root, power in roots for _ in range(power)]
 
 
 def roots_by_modulus(parts: Iterable[tuple[Poly, int]]) -> list[tuple[sp.Expr, int]]:
     """The roots of irreducible factors without parameters, largest first, with multiplicities."""
-    found = [
+    roots = [
         (located, (root, power))
         for part, power in parts
         for located, root in zip(_by_modulus(as_tuple(part)), roots_of(part))
     ]
-    return [found[place][1] for place in _ordered([located for located, _ in found])]
+    return [roots[place][1] for place in _ordered([located for located, _ in roots])]
 
 
 def _square_part(value: Scalar) -> tuple[Scalar, Scalar]:
-    """a and b with value = a²·b."""
+    """a and b with value = a²·b, where no polynomial divides b twice."""
     constant, parts = factors(value)
-    outside, inside = exact(1), constant
+    outside, inside = ONE, constant
     for factor, power in parts:
         outside, inside = outside * factor ** (power // 2), inside * factor ** (power % 2)
     return outside, inside
 
 
 def _sqrt(value: Scalar) -> sp.Expr:
-    """With no common fraction left under the sign."""
+    """The square root, with the rational factor that all terms share under a root of its own."""
     content, rest = to_sympy(value).primitive()
     return sp.sqrt(content) * sp.sqrt(rest)
 
@@ -256,27 +264,26 @@ def roots_of(poly: Poly, domain: Domain | None = None) -> list[sp.Expr]:
     """The roots of a monic irreducible polynomial; by decreasing modulus if they are numbers."""
     if poly.degree() == 1:
         return [to_sympy(-poly[0])]
-    symbolic = any(map(parameters, poly.coeffs()))
     if poly.degree() == 2:
         middle, square = -poly[1] / 2, poly[1] ** 2 / 4 - poly[0]
         spread = square_root(square, domain or Domain())
         pair = [to_sympy(middle) + spread, to_sympy(middle) - spread]
-        if symbolic:
+        if is_symbolic(poly):
             return pair
-        if sign(square) > 0:
+        if sign(square) > 0:  # the larger root is on the far side of the middle from 0
             return pair if (sp.N(spread) > 0) == (sign(middle) >= 0) else pair[::-1]
         return pair if sp.N(spread / sp.I) > 0 else pair[::-1]
-    own = as_tuple(poly)
-    roots = [_named_root(own, k) for k in range(poly.degree())]
+    coefficients = as_tuple(poly)
+    roots = [_named_root(coefficients, k) for k in range(poly.degree())]
     if isinstance(poly, fmpq_poly) and poly.degree() <= _CROOTOF_DEGREE:
-        balls = root_balls(own)
+        balls = root_balls(coefficients)
         real = [k for k, ball in enumerate(balls) if ball.imag.is_zero()]
         for k, root in zip(sorted(real, key=lambda k: balls[k].real.mid()), real_roots(poly)):
             roots[k] = root
     return roots
 
 
-def modulus(value: Scalar, domain: Domain) -> sp.Expr:
+def _absolute(value: Scalar, domain: Domain) -> sp.Expr:
     """|value|, without the bars where the domain settles the sign."""
     signs = domain.signs(value)
     if signs >= {-1, 1}:
@@ -286,9 +293,13 @@ def modulus(value: Scalar, domain: Domain) -> sp.Expr:
 
 
 def radius(poly: Poly, domain: Domain) -> sp.Expr:
-    """The largest modulus of a root of a monic irreducible polynomial."""
+    """The largest modulus of a root of a monic irreducible polynomial.
+
+    For z² + b·z + c with d = b²/4 − c, it is √c where d ≤ 0, and |b|/2 + √d where d ≥ 0. If d takes
+    both signs, the larger of √|c| and |b|/2 + √max(d, 0) is right on both sides.
+    """
     if poly.degree() == 1:
-        return modulus(poly[0], domain)
+        return _absolute(poly[0], domain)
     if poly.degree() == 2:
         square = poly[1] ** 2 / 4 - poly[0]
         if 1 not in domain.signs(square):
@@ -297,10 +308,10 @@ def radius(poly: Poly, domain: Domain) -> sp.Expr:
             outside, inside = _square_part(square)
             if -1 in domain.signs(inside):
                 outside, inside = ONE, square
-            spread = modulus(outside, domain) * _sqrt(inside)
-            return modulus(poly[1] / 2, domain) + spread
-        real = modulus(poly[1] / 2, domain) + sp.sqrt(sp.Max(to_sympy(square), 0, evaluate=False))
-        return sp.Max(sp.sqrt(modulus(poly[0], domain)), real, evaluate=False)  # no complex terms
+            spread = _absolute(outside, domain) * _sqrt(inside)
+            return _absolute(poly[1] / 2, domain) + spread
+        real = _absolute(poly[1] / 2, domain) + sp.sqrt(sp.Max(to_sympy(square), 0, evaluate=False))
+        return sp.Max(sp.sqrt(_absolute(poly[0], domain)), real, evaluate=False)  # no complex terms
     first = roots_of(poly, domain)[0]
     if first.free_symbols or not (ball := root_balls(as_tuple(poly))[0]).imag.is_zero():
         return sp.Abs(first, evaluate=False)
@@ -309,8 +320,8 @@ def radius(poly: Poly, domain: Domain) -> sp.Expr:
 
 def largest_modulus(polys: Sequence[Poly], domain: Domain) -> sp.Expr:
     """The largest modulus among the roots of monic irreducible polynomials; 0 if there are none."""
-    numeric = [p for p in polys if not any(map(parameters, p.coeffs()))]
-    rivals = [p for p in polys if any(map(parameters, p.coeffs()))]
+    numeric = list(filterfalse(is_symbolic, polys))
+    rivals = list(filter(is_symbolic, polys))
     if numeric:
         rivals.append(max(numeric, key=cmp_to_key(compare_radii)))
     for poly in list(rivals):
@@ -321,13 +332,17 @@ def largest_modulus(polys: Sequence[Poly], domain: Domain) -> sp.Expr:
 
 
 def _dominates(linear: Poly, poly: Poly, domain: Domain) -> bool:
-    """Whether the root of `linear` is shown to be at least as large as all roots of `poly`."""
+    """Whether the root of `linear` is shown to be at least as large as all roots of `poly`.
+
+    Both roots of z² + b·z + c lie in the closed disc of radius r if and only if |c| ≤ r²,
+    |b|·r ≤ r² + c and |b| ≤ 2r (Jury's conditions). They are squared here, as only r² is a scalar.
+    """
     if linear.degree() > 1 or poly.degree() > 2:
         return False
     square = linear[0] ** 2
     if poly.degree() == 1:
         tests = [square - poly[0] ** 2]
-    else:  # Jury's conditions for the disc of that radius
+    else:
         tests = [square**2 - poly[0] ** 2, (square + poly[0]) ** 2 - poly[1] ** 2 * square]
         tests.append(4 * square - poly[1] ** 2)
     return all(-1 not in domain.signs(test) for test in tests)

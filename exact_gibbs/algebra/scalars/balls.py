@@ -114,6 +114,12 @@ def sign_at(value: Scalar, point: Point | None = None) -> int | None:
         return None
 
 
+def signs_at(value: Scalar, point: Point | None = None) -> frozenset[int]:
+    """The signs that the value may have at a point: all three if that is undecided."""
+    result = sign_at(value, point)
+    return frozenset((-1, 0, 1) if result is None else (result,))
+
+
 def sign(value: Scalar) -> int:
     """The sign of a value without parameters. Raises `UndecidedError` for a 0 in disguise."""
     if (result := sign_at(value)) is None:

@@ -1,4 +1,8 @@
-"""The edge between SymPy and the coefficient fields."""
+"""The edge between SymPy and the coefficient fields.
+
+`exact` takes whatever a user writes to a scalar, `to_sympy` takes a scalar back, and `substitute`
+gives parameters values. Everything between is computed on scalars, which need no simplifying.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, reduce
@@ -10,8 +14,15 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
-from exact_gibbs.algebra.scalars.fields import Field, Generator, field
-from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, rational, read_number, sympy_rational
+from exact_gibbs.algebra.scalars.fields import Field, Generator, field_of
+from exact_gibbs.algebra.scalars.numbers import (
+    ONE,
+    ZERO,
+    rational,
+    read_number,
+    small_factors,
+    sympy_rational,
+)
 from exact_gibbs.algebra.scalars.parser import Holds, Label, exponential, power, read_expression
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
@@ -22,31 +33,21 @@ from exact_gibbs.algebra.scalars.rational_functions import (
 )
 from exact_gibbs.errors import FormulaError
 
-__all__ = [
-    "Point",
-    "Ratio",
-    "Scalar",
-    "exact",
-    "parameters",
-    "quotient",
-    "read",
-    "rounding_of",
-    "substitute",
-    "symbols",
-    "to_sympy",
-]
+__all__ = ["Ratio", "Scalar"]  # most modules take these two from here, along with the functions
 
 Point: TypeAlias = Mapping[str, sp.Expr]
 """Values of parameters, by name."""
 
 _NONE: frozenset[Any] = frozenset()
+# A longer or higher polynomial is not factored for show: that is slow, and rarely reads better.
+_FACTORED_TERMS, _FACTORED_DEGREE = 100, 64
 
 
 def read(value: object) -> tuple[Scalar, fmpq]:
     """Any number or formula that a user may pass, and its rounding (0 if it is exact)."""
     if isinstance(value, Ratio):
         return value, ZERO
-    if (number := read_number(value)) is not None:
+    if (number := read_number(value)) is not None:  # spares the trip through SymPy
         return number
     expr, rounding = read_expression(value)
     return _from_sympy(expr), rounding
@@ -75,6 +76,11 @@ def quotient(top: Any, bottom: Any) -> Scalar:
 
 @lru_cache(maxsize=2**16)
 def _from_sympy(expr: sp.Expr) -> Scalar:
+    """The scalar of an expression, over generators that keep the relations between its terms.
+
+    So cosh is written with exp, log(6) is log(2) + log(3), exp(a + b) is exp(a)·exp(b), and 4^t is
+    (2^t)². Whatever else is not rational becomes a generator as it stands.
+    """
     if expr.is_Rational:
         return rational(expr)
     if expr.is_Add or expr.is_Mul:
@@ -88,10 +94,10 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
         return _from_sympy(expr.rewrite(sp.exp))
     _check_real(expr)
     if expr.is_number and expr.is_algebraic:
-        home = field(_NONE, frozenset({expr}), _NONE)
-        return ratio(home, home.radical_polys[expr])
+        field = field_of(_NONE, frozenset({expr}), _NONE)
+        return ratio(field, field.radical_polys[expr])
     if isinstance(expr, sp.log) and expr.args[0].is_Rational:
-        primes = sp.factorrat(expr.args[0], limit=1000)
+        primes = small_factors(expr.args[0])
         return sum(int(k) * _generator(sp.log(p), sp.S.One) for p, k in primes.items())
     if isinstance(expr, sp.log) and isinstance(expr.args[0], sp.exp):
         return _from_sympy(expr.args[0].exp)
@@ -101,17 +107,20 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
     terms = sp.Add.make_args(sp.expand(exponent))
     if len(terms) > 1:
         return prod(unify(_from_sympy(power(base, term)) for term in terms))
-    if base is sp.E and len(logs := terms[0].atoms(sp.log)) == 1:
-        (own,) = logs
-        if own.args[0].is_Rational and not (rest := terms[0] / own).has(own) and rest.free_symbols:
-            return _from_sympy(power(own.args[0], rest))
+    (exponent,) = terms
+    if base is sp.E and len(exponent.atoms(sp.log)) == 1:  # exp(t·log(2)) is 2^t
+        (log,) = exponent.atoms(sp.log)
+        rest = exponent / log
+        if log.args[0].is_Rational and not rest.has(log) and rest.free_symbols:
+            return _from_sympy(power(log.args[0], rest))
     if base.is_Rational and base > 0:
-        primes = sp.factorrat(base, limit=1000)
-        return prod(_generator(sp.Integer(p), k * terms[0]) for p, k in primes.items())
-    return _generator(base, terms[0])
+        primes = small_factors(base)
+        return prod(_generator(sp.Integer(p), k * exponent) for p, k in primes.items())
+    return _generator(base, exponent)
 
 
 def _check_real(expr: sp.Expr) -> None:
+    """Refuse what is no real number: an open condition, a label, an infinity or a complex value."""
     if expr.has(Holds, sp.Piecewise):
         raise FormulaError(
             f"{expr} branches on a parameter; put a label in quotes, and for a parameter "
@@ -127,14 +136,19 @@ def _check_real(expr: sp.Expr) -> None:
         raise FormulaError(f"{expr} is not a real number")
 
 
+def plain_symbols(expr: sp.Basic) -> dict[sp.Symbol, sp.Symbol]:
+    """For each symbol of an expression, the one of the same name that declares nothing."""
+    return {symbol: sp.Symbol(symbol.name) for symbol in expr.free_symbols}
+
+
 def _generator(base: sp.Expr, exponent: sp.Expr) -> Scalar:
-    own = base.free_symbols | exponent.free_symbols
-    plain = {symbol: sp.Symbol(symbol.name) for symbol in own}
+    """base ** exponent, as a power of the generator of a field of its own."""
+    plain = plain_symbols(sp.Tuple(base, exponent))
     coefficient, monomial = exponent.xreplace(plain).as_coeff_Mul(rational=True)
     unit = sp.Rational(1, coefficient.q) if base.is_Symbol and monomial == 1 else abs(coefficient)
     generator = Generator(base.xreplace(plain), monomial, unit)
-    home = field(frozenset({generator}), _NONE, frozenset(own - set(plain.values())))
-    return ratio(home, home.ring.gen(1)) ** int(coefficient / unit)
+    field = field_of(frozenset({generator}), _NONE, frozenset(plain).difference(plain.values()))
+    return ratio(field, field.ring.gen(1)) ** int(coefficient / unit)
 
 
 def to_sympy(value: Scalar | int) -> sp.Expr:
@@ -151,10 +165,12 @@ def to_sympy(value: Scalar | int) -> sp.Expr:
     return sp.Mul(sympy_rational(constant), *exprs)
 
 
-def _readable_factors(poly: fmpq_mpoly, home: Field) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
-    used = [expr for expr, degree in zip(home.exprs, poly.degrees()) if degree > 0]
-    if len(poly) <= 100 and poly.total_degree() <= 64 and all(e.is_Symbol for e in used):
-        constant, parts = poly.factor()
+def _readable_factors(poly: fmpq_mpoly, field: Field) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
+    """A short polynomial in plain parameters fully factored; of any other, a monomial taken out."""
+    used = [expr for expr, degree in zip(field.exprs, poly.degrees()) if degree > 0]
+    is_short = len(poly) <= _FACTORED_TERMS and poly.total_degree() <= _FACTORED_DEGREE
+    if is_short and all(expr.is_Symbol for expr in used):
+        constant, parts = poly.factor()  # not counted: an answer that was found can be shown
         return constant, parts
     monomial, constant = poly.term_content(), reduce(fmpq.gcd, poly.coeffs(), ZERO)
     if all(coefficient < 0 for coefficient in poly.coeffs()):
@@ -162,14 +178,15 @@ def _readable_factors(poly: fmpq_mpoly, home: Field) -> tuple[fmpq, list[tuple[f
     return constant, [(monomial, 1), (poly / monomial / constant, 1)]
 
 
-def _poly_expr(poly: fmpq_mpoly, home: Field) -> sp.Expr:
+def _poly_expr(poly: fmpq_mpoly, field: Field) -> sp.Expr:
+    """A polynomial in SymPy. Powers of α are multiplied out, as α is a sum of the radicals."""
     expr = sp.Add(
         *(
-            sp.Mul(sympy_rational(c), *(g ** int(k) for g, k in zip(home.exprs, powers) if k))
+            sp.Mul(sympy_rational(c), *(g ** int(k) for g, k in zip(field.exprs, powers) if k))
             for powers, c in poly.terms()
         )
     )
-    return sp.expand(expr) if poly.degrees()[0] > 0 and len(home.radicals) > 1 else expr
+    return sp.expand(expr) if poly.degrees()[0] > 0 and len(field.radicals) > 1 else expr
 
 
 def parameters(value: Scalar) -> frozenset[str]:
@@ -181,13 +198,12 @@ def parameters(value: Scalar) -> frozenset[str]:
 
 def symbols(values: Iterable[Scalar]) -> dict[str, sp.Symbol]:
     """The parameters of these values by name, as the user's own symbols."""
-    found: dict[str, sp.Symbol] = {}
+    by_name: dict[str, sp.Symbol] = {}
     for value in values:
-        if isinstance(value, Ratio):
-            own = {symbol.name: symbol for symbol in value.field.symbols}
-            for name in parameters(value):
-                found[name] = own.get(name) or found.get(name) or sp.Symbol(name)
-    return found
+        for name in parameters(value):
+            plain = sp.Symbol(name)
+            by_name[name] = value.field.declaring.get(plain, by_name.get(name, plain))
+    return by_name
 
 
 def substitute(value: Scalar, point: Point) -> Scalar:
@@ -200,31 +216,32 @@ def substitute(value: Scalar, point: Point) -> Scalar:
         images[i] = _image(value.field, i, frozen)
     top, bottom = value.numerator, value.denominator
     fixed = {i: images[i] for i in used_variables(value) if value.field.names[i] & point.keys()}
+    # FLINT can put in rationals by itself, which is far quicker.
     if Ratio not in map(type, fixed.values()) and (below := bottom.subs(fixed)):
         lead = below.leading_coefficient()
         return ratio(value.field, top.subs(fixed) / lead, below / lead)
     images = unify(images)
-    moving = [i for i in used_variables(value) if value.field.names[i]]
+    varying = [i for i in used_variables(value) if value.field.names[i]]
     while not (divisor := evaluate(bottom, images)):
         # Freeing a denominator of radicals adds false poles; l'Hôpital's rule removes them.
-        if len(moving) > 1 or bottom.is_zero() or evaluate(top, images):
+        if len(varying) > 1 or bottom.is_zero() or evaluate(top, images):
             raise FormulaError(f"{to_sympy(value)} divides by zero at {show_point(point)}")
-        top, bottom = top.derivative(moving[0]), bottom.derivative(moving[0])
+        top, bottom = top.derivative(varying[0]), bottom.derivative(varying[0])
     return evaluate(top, images) / divisor
 
 
 @lru_cache(maxsize=2**12)
-def _image(home: Field, variable: int, point: tuple[tuple[str, sp.Expr], ...]) -> Scalar:
-    own = {sp.Symbol(symbol.name): symbol for symbol in home.symbols}
-    values = own | {sp.Symbol(name): value for name, value in point}
+def _image(field: Field, variable: int, point: tuple[tuple[str, sp.Expr], ...]) -> Scalar:
+    """What one variable of the field's ring becomes at a point."""
+    values = field.declaring | {sp.Symbol(name): value for name, value in point}
     if not variable:
-        return _from_sympy(home.alpha)
-    base, monomial, unit = home.generators[variable - 1]
+        return _from_sympy(field.alpha)
+    base, monomial, unit = field.generators[variable - 1]
     return _from_sympy(power(base.xreplace(values), unit * monomial.xreplace(values)))
 
 
 def evaluate(poly: fmpq_mpoly, images: list[Any]) -> Any:
-    """A polynomial at scalars or balls."""
+    """The value of a polynomial when its variables are these scalars or balls."""
     if all(isinstance(image, fmpq) for image in images):
         return poly(*images)
     return sum(
@@ -242,5 +259,5 @@ def show_point(point: Point) -> str:
 
 
 def names_of(values: Iterable[Scalar]) -> list[str]:
-    """The parameters of some values, in order."""
+    """The names of the parameters of some values, sorted."""
     return sorted(frozenset().union(*map(parameters, values)))

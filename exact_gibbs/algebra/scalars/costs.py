@@ -4,6 +4,8 @@ The rates were fitted to timings on polynomials in one to six variables, of up t
 bits. They give the order of magnitude. Each function spends the work of what is about to be done.
 """
 
+from math import prod
+
 from flint import fmpq, fmpq_mpoly
 
 from exact_gibbs.budget import spend
@@ -19,30 +21,19 @@ def _words(poly: fmpq_mpoly) -> int:
     return 1 + poly.coefficient(len(poly) // 2).height_bits() // 64 if poly else 1
 
 
-def _product_work(first: fmpq_mpoly, second: fmpq_mpoly) -> int:
-    """Term by term; or, if that is less, as one product of long integers (Kronecker's trick)."""
-    words = _words(first), _words(second)
-    work = 2 * len(first) * len(second) * words[0] * words[1]
-    dense_terms = 1
-    for one, other in zip(first.degrees(), second.degrees()):
-        dense_terms *= max(int(one + other), 0) + 1
-    return min(work, 100 * dense_terms * sum(words))
-
-
-def _gcd_work(first: fmpq_mpoly, second: fmpq_mpoly) -> int:
-    """With the divisions that follow it. A gcd with a monomial only reads the exponents."""
-    rate = 500 if min(len(first), len(second)) > 1 else 20
-    return rate * (len(first) * _words(first) + len(second) * _words(second))
-
-
 def spend_on_product(first: fmpq_mpoly, second: fmpq_mpoly) -> None:
-    """Count first · second."""
-    spend(_product_work(first, second), "a product of long formulas", _ADVICE)
+    """FLINT multiplies term by term; or, if that is less work, packs both into long integers."""
+    by_terms = 2 * len(first) * len(second) * _words(first) * _words(second)
+    monomials = prod(int(a + b) + 1 for a, b in zip(first.degrees(), second.degrees()))
+    packed = 100 * abs(monomials) * (_words(first) + _words(second))  # 0 has the degree −1
+    spend(min(by_terms, packed), "a product of long formulas", _ADVICE)
 
 
 def spend_on_gcd(first: fmpq_mpoly, second: fmpq_mpoly) -> None:
-    """Count the cancellation of the common factor of two polynomials."""
-    spend(_gcd_work(first, second), "cancelling a long fraction", _ADVICE)
+    """A gcd and the divisions by it. With a monomial, FLINT only reads the exponents."""
+    rate = 500 if min(len(first), len(second)) > 1 else 20
+    words = len(first) * _words(first) + len(second) * _words(second)
+    spend(rate * words, "cancelling a long fraction", _ADVICE)
 
 
 def irreducible_factors(poly: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:

@@ -12,15 +12,14 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import sympy as sp
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.costs import spend_on_product
-from exact_gibbs.algebra.scalars.numbers import rational
 from exact_gibbs.algebra.scalars.parser_limits import check_radicals
 
-_FINEST_UNIT = 1000  # finer common exponents give polynomials of too high a degree
-_LOW_DEGREE = 64  # unless all exponents are small multiples of the unit
+_FINEST_UNIT = 1000  # exponents with three decimal places still share a generator
+_LOW_DEGREE = 64  # with a finer unit, as from floats, only exponents that are small multiples do
 
 
 class Generator(NamedTuple):
@@ -36,7 +35,13 @@ class Generator(NamedTuple):
 
 
 class Field:
-    """Made by `field`, so that equal fields are one object. Variable 0 of `ring` is α."""
+    """Made by `field_of`, so that equal fields are one object.
+
+    Variable 0 of `ring` is α = Σ weights·radicals, and `modulus` is its minimal polynomial; None if
+    there are no radicals. `radical_polys` has each radical as a polynomial in α. The other
+    variables are the `generators`. A parameter is a plain symbol here, and `declaring` maps it to
+    the user's own, where that declares something such as being positive.
+    """
 
     def __init__(
         self,
@@ -47,6 +52,7 @@ class Field:
         self.generators = tuple(sorted(generators, key=sp.default_sort_key))
         self.radicals = tuple(sorted(radicals, key=sp.default_sort_key))
         self.symbols = symbols
+        self.declaring = {sp.Symbol(symbol.name): symbol for symbol in symbols}
         self.ring = fmpq_mpoly_ctx.get(("g", len(generators) + 1), "lex")
         self.one = self.ring.constant(1)
         self.alpha, self.modulus = sp.S.One, None
@@ -56,17 +62,17 @@ class Field:
             minimal, weights, images = sp.primitive_element(self.radicals, ex=True, polys=True)
             self.weights = weights
             self.alpha = sp.Add(*(w * radical for w, radical in zip(weights, self.radicals)))
-            self.modulus = self._in_alpha(minimal.monic().all_coeffs())
+            self._minimal = minimal.monic().all_coeffs()
+            self.modulus = self._in_alpha(self._minimal)
             self.radical_polys = dict(zip(self.radicals, map(self._in_alpha, images)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return field, (frozenset(self.generators), frozenset(self.radicals), self.symbols)
+        return field_of, (frozenset(self.generators), frozenset(self.radicals), self.symbols)
 
     def _in_alpha(self, coefficients: list[Any]) -> fmpq_mpoly:
-        poly = self.ring.constant(0)
-        for coefficient in coefficients:
-            poly = poly * self.ring.gen(0) + rational(sp.Rational(str(coefficient)))
-        return poly
+        """The polynomial in α with these coefficients of SymPy's, highest power first."""
+        alpha = self.ring.gen(0)
+        return sum(fmpq(str(c)) * alpha**k for k, c in enumerate(reversed(coefficients)))
 
     @cached_property
     def plain_exprs(self) -> tuple[sp.Expr, ...]:
@@ -76,8 +82,7 @@ class Field:
     @cached_property
     def exprs(self) -> tuple[sp.Expr, ...]:
         """The same in the user's own symbols."""
-        own = {sp.Symbol(symbol.name): symbol for symbol in self.symbols}
-        return tuple(expr.xreplace(own) for expr in self.plain_exprs)
+        return tuple(expr.xreplace(self.declaring) for expr in self.plain_exprs)
 
     @cached_property
     def names(self) -> tuple[frozenset[str], ...]:
@@ -86,7 +91,11 @@ class Field:
 
     @cached_property
     def independent(self) -> bool:
-        """Whether the generators are known to be algebraically independent."""
+        """Whether the generators are known to be algebraically independent.
+
+        They are if each is a parameter or the exponential of a different monomial. That allows one
+        constant exp(q), which is transcendental for rational q ≠ 0 (Lindemann).
+        """
         kinds = {(g.base, g.monomial) for g in self.generators}
         return len(kinds) == len(self.generators) and all(
             (base.is_Symbol and monomial == 1)
@@ -95,10 +104,15 @@ class Field:
         )
 
     def reduce(self, poly: fmpq_mpoly) -> fmpq_mpoly:
+        """The equal polynomial of least degree in α."""
         return poly if self.modulus is None else poly % self.modulus
 
     def conjugates(self, poly: fmpq_mpoly) -> fmpq_mpoly:
-        """A multiplier that makes `poly` free of α, from Cayley–Hamilton (Faddeev's recursion)."""
+        """A multiplier that makes `poly` free of α.
+
+        Multiplication by `poly` is a linear map on the powers of α. The Faddeev–LeVerrier recursion
+        gives its adjugate, whose product with `poly` is the determinant, which is free of α.
+        """
         multiplier = self.one
         for k in range(1, len(self._traces)):
             spend_on_product(poly, multiplier)
@@ -110,17 +124,12 @@ class Field:
 
     @cached_property
     def _traces(self) -> list[fmpq]:
-        """The power sums of α's conjugates, by Newton's identities."""
-        assert self.modulus is not None
-        degree = int(self.modulus.degrees()[0])
-        by_power = {int(powers[0]): c for powers, c in self.modulus.terms()}
-        c = [by_power.get(degree - k, 0) for k in range(degree + 1)]
-        sums = [fmpq(degree)]
-        for k in range(1, degree):
-            sums.append(fmpq(-k * c[k] - sum(c[i] * sums[k - i] for i in range(1, k))))
-        return sums
+        """The first power sums of α's conjugates: the series of p′/p, for its polynomial p."""
+        p = fmpq_poly([fmpq(str(c)) for c in reversed(self._minimal)])
+        return list(reversed((p.derivative().left_shift(p.degree()) // p).coeffs()))
 
     def _trace(self, poly: fmpq_mpoly) -> fmpq_mpoly:
+        """The sum of the polynomial's values at all the conjugates of α."""
         terms: dict[tuple[int, ...], fmpq] = {}
         for (power, *rest), coefficient in poly.terms():
             key = (0, *rest)
@@ -129,7 +138,7 @@ class Field:
 
 
 @cache
-def field(
+def field_of(
     generators: frozenset[Generator], radicals: frozenset[sp.Expr], symbols: frozenset[sp.Symbol]
 ) -> Field:
     """The field with these generators. `symbols` are the user's own that carry assumptions."""
@@ -145,18 +154,23 @@ def join(fields: frozenset[Field]) -> Field:
     ):
         _merge_unit(units.setdefault((base, monomial), []), unit)
     symbols = sorted({s for f in fields for s in f.symbols}, key=sp.srepr)
-    return field(
-        frozenset(Generator(*kind, unit) for kind, found in units.items() for unit in found),
+    return field_of(
+        frozenset(Generator(*kind, unit) for kind in units for unit in units[kind]),
         frozenset(radical for f in fields for radical in f.radicals),
         frozenset({symbol.name: symbol for symbol in symbols}.values()),
     )
 
 
 def _merge_unit(units: list[sp.Rational], new: sp.Rational) -> None:
+    """Make `new` a multiple of one of the units, none of which is larger than it.
+
+    A unit gives way to its gcd with `new`, unless that would need polynomials of very high degree.
+    Then `new` gets a generator of its own, and the relation between the two is lost.
+    """
     for i, unit in enumerate(units):
         common = sp.gcd(unit, new)
-        coarse = common.q <= _FINEST_UNIT or common == unit
-        if new / common <= (limits.DEGREE if coarse else _LOW_DEGREE):
+        is_coarse = common.q <= _FINEST_UNIT or common == unit
+        if new / common <= (limits.DEGREE if is_coarse else _LOW_DEGREE):
             units[i] = common
             return
     units.append(new)
@@ -164,6 +178,7 @@ def _merge_unit(units: list[sp.Rational], new: sp.Rational) -> None:
 
 @cache
 def _images(source: Field, wider: Field) -> tuple[fmpq_mpoly, ...]:
+    """Each variable of one field's ring, as a polynomial of a wider field."""
     alpha = wider.one
     if source.radicals:
         parts = zip(source.weights, source.radicals)

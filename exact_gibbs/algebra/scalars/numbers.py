@@ -1,4 +1,8 @@
-"""Reading numbers: which are exact, and which are rounded data."""
+"""Reading numbers: which are exact, and which are rounded data.
+
+Whoever writes 0.1 means 1/10, but 0.3333333333333333 is the result of a computation in floats. So
+a number is read as a rational together with its rounding, which is 0 if it is meant exactly.
+"""
 
 import math
 import numbers
@@ -14,9 +18,15 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.sympy_internals import coprime_rational
 from exact_gibbs.errors import FormulaError, TooLargeError
 
-EXACT_DIGITS = 12
-_PRINTED_PLACES, _PRINTED_DIGITS = 8, 7  # as NumPy prints 1/30
 ZERO, ONE = fmpq(0), fmpq(1)
+
+EXACT_DIGITS = 12
+"""A decimal of at most so many digits is exact. A computed float, of 16, is rarely so short."""
+
+_PRINTED_PLACES, _PRINTED_DIGITS = 8, 7  # as NumPy prints 1/30
+_FLOAT_PLACES = 400  # no float has a digit beyond this place
+_MOST_DIGITS = limits.NUMBER_BITS // 4  # a digit takes less than four bits
+_TRIAL_DIVISION = 1000  # finding all the primes of a long number could take for ever
 
 ROUNDING = {64: fmpq(1, 10**13), 32: fmpq(1, 10**6), 16: fmpq(1, 10**3)}
 """By width of float, the absolute error that each rounded probability is allowed."""
@@ -24,17 +34,17 @@ ROUNDING = {64: fmpq(1, 10**13), 32: fmpq(1, 10**6), 16: fmpq(1, 10**3)}
 
 def decimal_value(text: str | Decimal) -> fmpq:
     """The exact value of a decimal such as `1e-7`, however many digits it has."""
-    if len(str(text)) * 4 > limits.NUMBER_BITS:
-        raise TooLargeError(f"a number has more than {limits.NUMBER_BITS // 4:,} digits; round it")
+    if len(str(text)) > _MOST_DIGITS:
+        raise TooLargeError(f"a number has more than {_MOST_DIGITS:,} digits; round it")
     try:
         sign, digits, exponent = Decimal(text).as_tuple()
     except InvalidOperation:
         raise FormulaError(f"{str(text)[:40]!r} is not a number") from None
     if not isinstance(exponent, int):
         raise FormulaError(f"{text} is not a finite number")
-    if abs(exponent) * 4 > limits.NUMBER_BITS:
+    if abs(exponent) > _MOST_DIGITS:
         raise TooLargeError(
-            f"the exponent of {str(text)[:40]} is past the limit of {limits.NUMBER_BITS // 4:,}; "
+            f"the exponent of {str(text)[:40]} is past the limit of {_MOST_DIGITS:,}; "
             "rescale the numbers"
         )
     return (-1) ** sign * fmpz("".join(map(str, digits))) * fmpq(10) ** exponent
@@ -59,7 +69,7 @@ def last_printed_place(number: float | str) -> fmpq:
         _, digits, exponent = Decimal(str(number)).normalize().as_tuple()
     except InvalidOperation:  # a fraction or a formula
         return ZERO
-    is_long = isinstance(exponent, int) and -400 < exponent <= -_PRINTED_PLACES
+    is_long = isinstance(exponent, int) and -_FLOAT_PLACES < exponent <= -_PRINTED_PLACES
     return fmpq(10) ** exponent if is_long and len(digits) >= _PRINTED_DIGITS else ZERO
 
 
@@ -83,15 +93,17 @@ def read_number(value: object) -> tuple[fmpq, fmpq] | None:
 
 
 def _read_float(value: Any) -> tuple[fmpq, fmpq]:
+    """The short decimal that a float stands for; failing that, its binary value and a rounding."""
     if isinstance(value, sp.Float):
         if value == float(value):
             return _read_float(float(value))
-        short = decimal_value(str(value)), decimal_rounding(str(value))
-        return (rational(sp.Rational(value)), short[1]) if short[1] else short
+        printed, rounding = decimal_value(str(value)), decimal_rounding(str(value))
+        return rational(sp.Rational(value)) if rounding else printed, rounding
     if not math.isfinite(value):
         raise FormulaError(f"{value} is not a finite number")
     width = 8 * value.itemsize if isinstance(value, np.floating) else 64
-    if width == 64 and float(text := f"{value:.{EXACT_DIGITS}g}") == value:
+    text = f"{value:.{EXACT_DIGITS}g}"
+    if width == 64 and float(text) == value:
         return decimal_value(text), ZERO
     return fmpq(*value.as_integer_ratio()), ROUNDING[min(width, 64)]
 
@@ -106,6 +118,11 @@ def sympy_rational(number: fmpq | fmpz | int) -> sp.Rational:
     top, bottom = int(number.numerator), int(number.denominator)
     allow_digits(max(top.bit_length(), bottom.bit_length()))
     return coprime_rational(top, bottom)
+
+
+def small_factors(number: sp.Rational) -> dict[int, int]:
+    """A rational's small primes and the factors that remain, each with its power."""
+    return dict(sp.factorrat(number, limit=_TRIAL_DIVISION))
 
 
 def allow_digits(bits: int) -> None:

@@ -13,12 +13,7 @@ import sympy as sp
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.scalars import parser_limits
-from exact_gibbs.algebra.scalars.numbers import (
-    ZERO,
-    decimal_value,
-    read_number,
-    sympy_rational,
-)
+from exact_gibbs.algebra.scalars.numbers import ZERO, decimal_value, read_number, sympy_rational
 from exact_gibbs.errors import FormulaError, TooLargeError, suggestion
 
 SIGNS = {
@@ -33,7 +28,7 @@ SIGNS = {
 
 
 class Label(sp.Symbol):  # type: ignore[misc]
-    """A value that is no number."""
+    """A value that is no number, such as 'rain'."""
 
 
 class Holds(sp.Function):  # type: ignore[misc]
@@ -41,6 +36,7 @@ class Holds(sp.Function):  # type: ignore[misc]
 
     @classmethod
     def eval(cls, relation: Label, left: sp.Expr, right: sp.Expr) -> sp.Expr | None:
+        """SymPy calls this on construction. None leaves the comparison open."""
         allowed = SIGNS[relation.name]
         if isinstance(left, Label) or isinstance(right, Label):
             if not all(isinstance(side, Label) or side.is_number for side in (left, right)):
@@ -61,7 +57,9 @@ class Choose(sp.Function):  # type: ignore[misc]
 
     @classmethod
     def eval(cls, test: sp.Expr, yes: sp.Expr, no: sp.Expr) -> sp.Expr | None:
-        return (yes if test else no) if test.is_Integer else None
+        if not test.is_Integer:
+            return None
+        return yes if test else no
 
 
 def label(text: str) -> sp.Expr:
@@ -74,8 +72,8 @@ def label(text: str) -> sp.Expr:
 def same_label(left: sp.Expr, right: sp.Expr) -> bool:
     """Whether two values match, where the labels True and False also match 1 and 0."""
     sides = {str(left), str(right)}
-    mixed = left.is_number or right.is_number
-    return len(sides) == 1 or (mixed and sides in ({"True", "1"}, {"False", "0"}))
+    has_number = left.is_number or right.is_number
+    return len(sides) == 1 or (has_number and sides in ({"True", "1"}, {"False", "0"}))
 
 
 def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
@@ -89,9 +87,14 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     return base**exponent
 
 
+def _check_exponential(exponent: sp.Expr) -> None:
+    """SymPy writes exp(k·log(q)) out as q^k, so the logarithms count as the base."""
+    parser_limits.check_growth(sum(map(parser_limits.bits, exponent.atoms(sp.log))), exponent)
+
+
 def exponential(exponent: sp.Expr) -> sp.Expr:
     """`exp(exponent)`, refused if huge."""
-    parser_limits.check_growth(sum(map(parser_limits.bits, exponent.atoms(sp.log))), exponent)
+    _check_exponential(exponent)
     return sp.exp(exponent)
 
 
@@ -104,22 +107,21 @@ def apply(function: Any, *arguments: sp.Expr) -> sp.Expr:
         return raised
     if function is sp.Add or function is sp.Mul:
         lengths = [parser_limits.bits(argument) for argument in arguments]
+        # Many short numbers are harmless; long ones may add their lengths in the result.
         parser_limits.check_bits(sum(length for length in lengths if length > 64))
     elif function not in (Holds, Choose, sp.Min, sp.Max, sp.Abs, sp.sign):
         for argument in arguments:
             if isinstance(argument, sp.Expr):
                 parser_limits.check_argument(argument)
-    if function in (sp.sinh, sp.cosh, sp.tanh):
-        parser_limits.check_growth(
-            sum(map(parser_limits.bits, arguments[0].atoms(sp.log))), *arguments
-        )
+    if function in (sp.exp, sp.sinh, sp.cosh, sp.tanh):
+        _check_exponential(*arguments)
     if function is sp.Mod and arguments[1] == 0:
         return sp.nan
     if function in (sp.Min, sp.Max) and len(arguments) > limits.EXTREME_ARGUMENTS:
         raise TooLargeError(
             f"min and max take at most {limits.EXTREME_ARGUMENTS} arguments; nest them"
         )
-    return exponential(*arguments) if function is sp.exp else function(*arguments)
+    return function(*arguments)
 
 
 def put(expr: sp.Expr, values: Mapping[str, sp.Expr]) -> sp.Expr:
@@ -169,13 +171,14 @@ def parse(text: str) -> sp.Expr:
     lambda*x**2 + 9/10
     """
     atoms: dict[str, sp.Expr] = {}
-    spent = 0
+    long_bits = 0
 
-    def spend(number: sp.Expr) -> sp.Expr:
+    def counted(number: sp.Expr) -> sp.Expr:
         """Many long numbers together are refused as one huge number would be."""
-        nonlocal spent
+        nonlocal long_bits
         if parser_limits.bits(number) > limits.ARGUMENT_BITS:
-            parser_limits.check_bits(spent := spent + parser_limits.bits(number))
+            long_bits += parser_limits.bits(number)
+            parser_limits.check_bits(long_bits)
         return number
 
     def hide(token: re.Match[str]) -> str:
@@ -185,7 +188,7 @@ def parse(text: str) -> sp.Expr:
             return word
         key = f"_{len(atoms)}"
         if token.lastgroup == "number":
-            atoms[key] = spend(sympy_rational(decimal_value(word.replace("−", "-"))))
+            atoms[key] = counted(sympy_rational(decimal_value(word.replace("−", "-"))))
         elif token.lastgroup == "label":
             atoms[key] = label(word[1:-1])
         else:
@@ -200,9 +203,9 @@ def parse(text: str) -> sp.Expr:
         )
     source = " ".join(_TOKEN.sub(hide, text).translate(_SPELLINGS).split())
     try:
-        if "#" in source:
+        if "#" in source:  # Python would skip the rest as a comment
             raise SyntaxError
-        return _build(ast.parse(source, mode="eval").body, atoms, spend)
+        return _build(ast.parse(source, mode="eval").body, atoms, counted)
     except (SyntaxError, ValueError, TypeError, ArithmeticError) as error:
         if "too many nested" in str(error):
             raise _too_deep(shown) from None
@@ -220,6 +223,7 @@ def _too_deep(shown: str) -> TooLargeError:
 
 
 def _hint(source: str) -> str:
+    """The likely cause of a syntax error, from the text with its placeholders."""
     if source.count("(") != source.count(")"):
         return "its parentheses do not match"
     if re.search(r"[\d)] _", source):
@@ -232,10 +236,15 @@ def _hint(source: str) -> str:
 def _build(
     node: ast.expr,
     atoms: dict[str, sp.Expr],
-    spend: Callable[[sp.Expr], sp.Expr],
+    counted: Callable[[sp.Expr], sp.Expr],
     depth: int = 0,
     calls: int = 0,
 ) -> sp.Expr:
+    """The expression of a syntax node. Raises `RecursionError` if it is nested too deeply.
+
+    `atoms` has what each placeholder stands for. `depth` counts the nodes above this one, and
+    `calls` the costly ones among them.
+    """
     match node:  # SymPy's work can double with each of these
         case ast.Call() | ast.BinOp(op=ast.Pow() | ast.Mod()) | ast.Compare(ops=[_, _, *_]):
             calls += 1
@@ -243,14 +252,16 @@ def _build(
         raise RecursionError
 
     def build(child: ast.expr) -> sp.Expr:
-        return _build(child, atoms, spend, depth + 1, calls)
+        return _build(child, atoms, counted, depth + 1, calls)
 
     def truth(child: ast.expr) -> sp.Expr:
+        """1 or 0, as Python's `bool` would have it."""
         built = build(child)
         is_test = isinstance(child, ast.Compare | ast.BoolOp)
         return built if is_test else Holds(Label("!="), built, 0)
 
     def side(child: ast.expr) -> sp.Expr:
+        """One side of a comparison, where True and False are labels."""
         return Label(str(child.value)) if isinstance(child, ast.Constant) else build(child)
 
     match node:
@@ -263,7 +274,7 @@ def _build(
         case ast.BinOp(op=ast.Mult() | ast.Div()):
             return sp.Mul(*_operands(node, ast.Mult, ast.Div, build, lambda term: 1 / term))
         case ast.BinOp(op=ast.Pow()):
-            return spend(power(build(node.left), build(node.right)))
+            return counted(power(build(node.left), build(node.right)))
         case ast.BinOp(op=ast.Mod()):
             return _modulo(build(node.left), build(node.right))
         case ast.UnaryOp(op=ast.USub()):
@@ -290,8 +301,9 @@ def _build(
 
 
 def _modulo(left: sp.Expr, right: sp.Expr) -> sp.Expr:
-    for own in (left, right):  # SymPy expands both
-        parser_limits.check_terms(own)
+    """left % right. SymPy expands both, so their terms are counted first."""
+    parser_limits.check_terms(left)
+    parser_limits.check_terms(right)
     return apply(sp.Mod, left, right)
 
 
@@ -312,6 +324,7 @@ def _operands(
 
 
 def _call(function: sp.Expr, arguments: list[sp.Expr]) -> sp.Expr:
+    """A call of one of the allowed functions."""
     name = str(function)
     if name not in _FUNCTIONS:
         raise FormulaError(
@@ -336,6 +349,8 @@ def read_expression(value: object) -> tuple[sp.Expr, Any]:
         return sp.Integer(bool(value)), ZERO
     if not isinstance(value, sp.Expr):
         raise FormulaError(f"expected a number or a formula, not {value!r:.60}")
-    floats = {number: read_expression(number) for number in value.atoms(sp.Float)}
-    rounding = max((read[1] for read in floats.values()), default=ZERO)
-    return value.xreplace({number: read[0] for number, read in floats.items()}), rounding
+    rationals, rounding = {}, ZERO
+    for number in value.atoms(sp.Float):
+        rationals[number], error = read_expression(number)
+        rounding = max(rounding, error)
+    return value.xreplace(rationals), rounding

@@ -1,4 +1,8 @@
-"""Bounds on what a formula will cost, found before SymPy or FLINT starts on it."""
+"""Bounds on the size of a formula, found before SymPy or FLINT starts on it.
+
+A few characters, such as 9^9^9 or (a + b + c)^1000, can stand for a number or a polynomial that
+fills the memory. These are limits on input, so no budget lifts them.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -8,7 +12,7 @@ from typing import Any
 import sympy as sp
 
 from exact_gibbs import limits
-from exact_gibbs.algebra.scalars.numbers import allow_digits
+from exact_gibbs.algebra.scalars.numbers import allow_digits, small_factors
 from exact_gibbs.errors import TooLargeError
 
 
@@ -31,12 +35,18 @@ def check_bits(count: Any) -> None:
 
 
 def check_growth(base_bits: int, exponent: sp.Expr) -> None:
-    """Refuse a huge power of a base of this many bits; 0 for e, whose powers stay unexpanded."""
+    """Refuse a huge power of a base of this many bits.
+
+    Any rational in the exponent counts, since 2^(x + 10^9) is expanded to 2^x·2^(10^9). For the
+    base e pass 0: its powers stay unexpanded, so the exponent may go up to `NUMBER_BITS`.
+    """
     sizes = [abs(q.p) // q.q for q in exponent.atoms(sp.Rational)]
     if exponent.is_number and not exponent.is_Rational:
-        sizes += [size for size in [abs(exponent.evalf(5))] if size.is_finite]
+        estimate = abs(exponent.evalf(5))
+        if estimate.is_finite:
+            sizes.append(estimate)
     size = int(max(sizes, default=0))
-    check_bits(size * base_bits or size * limits.FORMULA_BITS // limits.NUMBER_BITS)
+    check_bits(size * base_bits if base_bits else size * limits.FORMULA_BITS // limits.NUMBER_BITS)
 
 
 def check_argument(argument: sp.Expr) -> None:
@@ -57,13 +67,14 @@ def degree(expr: sp.Basic) -> int:
     if not expr.free_symbols:
         return 0
     if expr.is_Pow and expr.exp.is_Rational:
-        return degree(expr.base) * -(-abs(int(expr.exp.p)) // int(expr.exp.q))
+        return degree(expr.base) * int(abs(expr.exp).ceiling())
     if expr.is_Add or expr.is_Mul:
         return max(map(degree, expr.args)) if expr.is_Add else sum(map(degree, expr.args))
     return 1
 
 
 def check_degree(count: int) -> None:
+    """Refuse a power of this degree."""
     if count > limits.FORMULA_DEGREE:
         raise TooLargeError(
             f"a power would have a degree above {limits.FORMULA_DEGREE:,}; "
@@ -72,52 +83,60 @@ def check_degree(count: int) -> None:
 
 
 def check_terms(expr: sp.Expr, parameters: Collection[str] | None = None) -> None:
-    """Refuse a formula that expands to too many terms in these names, by default all."""
-    known: dict[sp.Basic, tuple[int, int, frozenset[sp.Basic]]] = {}
+    """Refuse a formula that expands to too many terms in these names, by default all.
+
+    Fractions are added over the product of their denominators, the k-th power of t terms has at
+    most C(t + k − 1, k), and degree d in u unknowns allows at most C(d + u, u).
+    """
+    measured: dict[sp.Basic, tuple[int, int, frozenset[sp.Basic]]] = {}
 
     def measure(part: sp.Basic) -> tuple[int, int, frozenset[sp.Basic]]:
         """Bounds on the terms of the numerator and the denominator, and the indeterminates."""
-        if part in known:
-            return known[part]
+        if part in measured:
+            return measured[part]
         inner = [measure(argument) for argument in part.args]
-        tops, bottoms = [own[0] for own in inner], [own[1] for own in inner]
-        unknowns = frozenset[sp.Basic]().union(*(own[2] for own in inner))
-        total = degree(part)
+        tops, bottoms = [top for top, _, _ in inner], [bottom for _, bottom, _ in inner]
+        unknowns = frozenset[sp.Basic]().union(*(names for _, _, names in inner))
+        highest = degree(part)
         if part.is_Add and unknowns:
             bottom = prod(bottoms)
             top = sum(above * bottom // below for above, below in zip(tops, bottoms))
-            total *= sum(below > 1 for below in bottoms) or 1
+            highest *= max(sum(below > 1 for below in bottoms), 1)
         elif part.is_Mul:
             top, bottom = prod(tops), prod(bottoms)
         elif part.is_Pow and part.exp.is_Integer and unknowns:
             sides = (tops[0], bottoms[0]) if part.exp > 0 else (bottoms[0], tops[0])
             top, bottom = (comb(side + abs(int(part.exp)) - 1, side - 1) for side in sides)
-        else:
+        else:  # a name, a number, or a function that counts as one more unknown
             top = bottom = 1
             if unknowns or (part.is_Symbol and (parameters is None or part.name in parameters)):
                 unknowns = frozenset({part})
         if max(top, bottom) > 1:
-            most = comb(total + len(unknowns), len(unknowns))
+            most = comb(highest + len(unknowns), len(unknowns))
             top, bottom = min(top, most), min(bottom, most)
         if max(top, bottom) > limits.FORMULA_TERMS:
             raise TooLargeError(
                 f"a formula expands to more than {limits.FORMULA_TERMS:,} terms; "
                 "split it into factors, or give some parameters values"
             )
-        return known.setdefault(part, (top, bottom, unknowns))
+        return measured.setdefault(part, (top, bottom, unknowns))
 
     measure(expr)
 
 
 def check_radicals(radicals: Iterable[sp.Expr]) -> None:
-    """Refuse roots that may generate a number field of too high a degree."""
+    """Refuse roots that may generate a number field of too high a degree.
+
+    The degree is at most the product of the orders of the roots. For roots of rationals the product
+    may be taken over their bases or over the primes in those, whichever gives less.
+    """
     every = sp.Tuple(*radicals)
     roots = {power for power in every.atoms(sp.Pow) if not power.exp.is_Integer}
-    angles = [own.args[0].as_coeff_Mul(rational=True)[0].q for own in every.atoms(sp.sin, sp.cos)]
+    angles = [f.args[0].as_coeff_Mul(rational=True)[0].q for f in every.atoms(sp.sin, sp.cos)]
     plain = [root for root in roots if root.base.is_Rational and root.exp.is_Rational]
     orders: dict[int, int] = {}
     for root in plain:
-        for prime in sp.factorrat(root.base, limit=1000):
+        for prime in small_factors(root.base):
             orders[prime] = lcm(orders.get(prime, 1), root.exp.q)
     nested = _orders([root for root in roots.difference(plain) if root.exp.is_Rational])
     nested *= max(lcm(*angles) // 2, 1)  # cos(π/q) is a root of a polynomial of degree about q/2
@@ -129,6 +148,7 @@ def check_radicals(radicals: Iterable[sp.Expr]) -> None:
 
 
 def _orders(roots: Sequence[sp.Expr]) -> int:
+    """The product, over the bases, of the least order that covers all the roots of that base."""
     by_base: dict[sp.Expr, int] = {}
     for root in roots:
         by_base[root.base] = lcm(by_base.get(root.base, 1), root.exp.q)

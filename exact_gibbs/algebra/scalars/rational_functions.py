@@ -2,7 +2,10 @@
 
 A `Scalar` is a FLINT rational or a `Ratio`. Both have + − * / ** == and truth, and ratios of
 different fields meet in their join, so one algorithm serves numbers and parameters alike. A result
-that is rational is always a rational.
+that is rational is always a rational, so a `Ratio` is never 0.
+
+This is the innermost loop of every symbolic answer, and the gcd is its main cost. So sums and
+products cancel before they multiply, while the polynomials are short (Henrici's algorithms).
 """
 
 from __future__ import annotations
@@ -44,6 +47,7 @@ class Ratio:
         return _from_terms, (self.field, self.numerator.to_dict(), self.denominator.to_dict())
 
     def within(self, wider: Field) -> Ratio:
+        """The same value in a field that contains its own."""
         if wider is self.field:
             return self
         top, bottom = embed((self.numerator, self.denominator), self.field, wider)
@@ -51,6 +55,7 @@ class Ratio:
         return Ratio(wider, top / lead, wider.one if bottom.is_constant() else bottom / lead)
 
     def _meet(self, other: Ratio) -> tuple[Ratio, Ratio]:
+        """Both values in one field."""
         wider = join(frozenset((self.field, other.field)))
         return self.within(wider), other.within(wider)
 
@@ -71,7 +76,7 @@ class Ratio:
         common = left.gcd(right)
         left, right = left / common, right / common
         top = self.numerator * right + other.numerator * left
-        cancelled = top.gcd(common)
+        cancelled = top.gcd(common)  # both terms were in lowest terms, so nothing else can cancel
         return _lowest(self.field, top / cancelled, left * right * (common / cancelled))
 
     __radd__ = __add__
@@ -100,7 +105,7 @@ class Ratio:
                 spend_on_product(b, d)
                 spend_on_gcd(a, d)
                 spend_on_gcd(c, b)
-        if field.modulus is not None:
+        if field.modulus is not None:  # reducing the powers of α may reveal new common factors
             return ratio(field, field.reduce(a * c), b * d)
         if b is d is field.one:
             return Ratio(field, a * c, b)
@@ -110,12 +115,15 @@ class Ratio:
     __rmul__ = __mul__
 
     def inverse(self) -> Scalar:
+        """1 / self, with its denominator freed of radicals."""
         field, top, bottom = self.field, self.denominator, self.numerator
         if field.modulus is not None and bottom.degrees()[0]:
             multiplier = field.conjugates(bottom)
             top, bottom = top * multiplier, field.reduce(bottom * multiplier)
         lead = bottom.leading_coefficient()
-        return (_lowest if field.modulus is None else ratio)(field, top / lead, bottom / lead)
+        if field.modulus is None:
+            return _lowest(field, top / lead, bottom / lead)
+        return ratio(field, top / lead, bottom / lead)
 
     def __truediv__(self, other: Any) -> Scalar:
         if isinstance(other, Ratio):
@@ -149,13 +157,17 @@ Scalar: TypeAlias = fmpq | Ratio
 
 
 def _check_power(poly: fmpq_mpoly, exponent: int) -> None:
-    if len(poly) > 1 and (
+    """Refuse a power that would not fit in memory.
+
+    It has at most one term for each multiset of the polynomial's terms, and at most one for each
+    monomial within its degrees.
+    """
+    if len(poly) < 2:
+        return
+    monomials = math.prod(int(degree) * exponent + 1 for degree in poly.degrees())
+    if (
         exponent > limits.DEGREE
-        or min(
-            math.comb(exponent + len(poly) - 1, exponent),
-            math.prod(int(degree) * exponent + 1 for degree in poly.degrees()),
-        )
-        > limits.TERMS
+        or min(math.comb(exponent + len(poly) - 1, exponent), monomials) > limits.TERMS
     ):
         raise TooLargeError(
             f"a symbolic power {exponent:,} is past the limit (degree {limits.DEGREE:,}, "
@@ -164,7 +176,7 @@ def _check_power(poly: fmpq_mpoly, exponent: int) -> None:
 
 
 def _lowest(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly) -> Scalar:
-    """From coprime parts with a monic denominator."""
+    """top / bottom, for coprime polynomials and a monic denominator; a rational if it is one."""
     if top.is_zero():
         return ZERO
     if bottom.is_one():
@@ -183,6 +195,7 @@ def ratio(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> Sc
 
 
 def _from_terms(field: Field, top: dict[Any, fmpq], bottom: dict[Any, fmpq]) -> Scalar:
+    """Unpickle a ratio. FLINT's polynomials cannot be pickled, so their terms travel."""
     return _lowest(field, field.ring.from_dict(top), field.ring.from_dict(bottom))
 
 

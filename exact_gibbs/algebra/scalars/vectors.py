@@ -2,6 +2,9 @@
 
 A `Vector` holds numerators over one denominator, so that iterating a kernel needs no gcd. A `Table`
 holds each distinct value once, so that work on values does not grow with the number of states.
+
+Python's integers are the quickest entries of a NumPy array of objects, and hashing a FLINT rational
+is slow. Most of the special cases below follow from these two facts.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -23,6 +26,8 @@ from exact_gibbs.errors import FormulaError
 
 Array: TypeAlias = NDArray[Any]
 
+# A common denominator is used while it is at most four times as long as the longest single one,
+# plus this much. Beyond that, the longer numerators cost more than the gcds that they spare.
 _SPARE_BITS = 4096
 _SPARE_TERMS = 2000
 
@@ -45,10 +50,12 @@ class Vector:
 
     @staticmethod
     def of(values: Iterable[Scalar]) -> "Vector":
+        """The values over their least common denominator, unless that is very long."""
         values = list(values)
         if Ratio not in map(type, values):
             return _over_integers(values)
-        common = _common_polynomial(values := unify(values))
+        values = unify(values)
+        common = _common_polynomial(values)
         scaled = (value * common for value in values)
         whole = (int(v.p) if isinstance(v, fmpq) and v.q == 1 else v for v in scaled)
         return Vector(objects(whole), common)
@@ -64,6 +71,7 @@ class Vector:
         return [inverse * numerator for numerator in self.numerators]
 
     def exprs(self) -> list[sp.Expr]:
+        """The entries in SymPy. Each distinct one is converted once."""
         table = Table.of(self.numerators)
         exprs = objects(to_sympy(quotient(value, self.denominator)) for value in table.values)
         return list(exprs[table.which])
@@ -75,6 +83,7 @@ class Vector:
         return quotient(self.numerators.dot(other.numerators), self.denominator * other.denominator)
 
     def normalised(self) -> "Vector":
+        """The multiple whose entries sum to 1."""
         return Vector(self.numerators, self.numerators.sum())
 
     def __sub__(self, other: "Vector") -> "Vector":
@@ -85,7 +94,7 @@ class Vector:
 
 
 def long_integers(values: Array) -> Array:
-    """The same values, with Python's integers as FLINT's."""
+    """The same values, with Python's integers as FLINT's, which multiply faster when long."""
     return objects(fmpz(value) if type(value) is int else value for value in values)
 
 
@@ -107,16 +116,19 @@ def _common_polynomial(values: Sequence[Scalar]) -> Any:
 
 
 def _over_integers(values: list[Any]) -> Vector:
-    """The same for rationals. FLINT clears them in runs, which double so as to stop early."""
+    """`Vector.of` for rationals.
+
+    FLINT finds the common denominator of a whole matrix in one call. It is given runs that double
+    in length, so that a denominator which grows too long is noticed early.
+    """
     runs, common, start = [], fmpz(1), 0
     while run := values[start : 2 * start + 256]:
         runs.append(fmpq_mat(1, len(run), run).numer_denom())
         common, start = common.lcm(runs[-1][1]), start + len(run)
-        if (spare := common.bit_length() - _SPARE_BITS) > 0 and spare > 4 * max(
-            value.denominator.bit_length() for value in values[:start]
-        ):
+        excess = common.bit_length() - _SPARE_BITS
+        if excess > 0 and excess > 4 * max(v.denominator.bit_length() for v in values[:start]):
             return Vector(objects(values))
-    scaled = (matrix if own == common else matrix * (common // own) for matrix, own in runs)
+    scaled = (top if bottom == common else top * (common // bottom) for top, bottom in runs)
     return Vector(objects(map(int, chain.from_iterable(m.entries() for m in scaled))), int(common))
 
 
@@ -129,7 +141,7 @@ class Table:
 
     @staticmethod
     def of(entries: Iterable[Scalar]) -> "Table":
-        """With equal entries merged."""
+        """The table of these entries, with equal ones merged."""
         entries = list(entries)
         if {*map(type, entries)} == {int}:
             ranks = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
@@ -145,33 +157,31 @@ class Table:
         return Table(unify(values), np.array(which, dtype=np.intp))
 
     @staticmethod
-    def listing(entries: Iterable[Scalar]) -> "Table":
-        """With no search for equal entries, where few are expected."""
-        values = unify(entries)
-        return Table(values, np.arange(len(values)))
-
-    @staticmethod
     def read(entries: Any, describe: Callable[[int], str]) -> tuple["Table", fmpq]:
-        """Users' numbers or formulas, and their rounding. `describe(i)` names entry i."""
+        """Users' numbers or formulas, and their rounding. `describe(i)` names entry i.
+
+        Each distinct entry is read once. Plain numbers and text are told apart by type and value,
+        and anything else by identity.
+        """
         if isinstance(entries, np.ndarray) and entries.dtype.kind in "biuf":
-            distinct, which = np.unique(entries, return_inverse=True)
+            unread, which = np.unique(entries, return_inverse=True)
         else:
             entries = objects(entries)
             kinds = {*map(type, entries)}
             if kinds == {fmpq}:
                 return Table(entries.tolist(), np.arange(len(entries))), ZERO
             if kinds.isdisjoint((int, float, str)):  # hashing a fraction costs more than reading it
-                marks: list[Any] = list(map(id, entries))
+                keys: list[Any] = list(map(id, entries))
             else:
-                marks = [(type(e), e) if type(e) in (int, float, str) else id(e) for e in entries]
-            places = {mark: place for place, mark in enumerate(dict.fromkeys(marks))}
-            which = np.fromiter(map(places.get, marks), np.intp)
-            distinct = np.empty(len(places), dtype=object)
-            distinct[which] = entries
+                keys = [(type(e), e) if type(e) in (int, float, str) else id(e) for e in entries]
+            places = {entry: place for place, entry in enumerate(dict.fromkeys(keys))}
+            which = np.fromiter(map(places.get, keys), np.intp)
+            unread = np.empty(len(places), dtype=object)
+            unread[which] = entries
             if kinds <= {Fraction, int}:
-                return Table([fmpq(*e.as_integer_ratio()) for e in distinct], which), ZERO
+                return Table([fmpq(*e.as_integer_ratio()) for e in unread], which), ZERO
         values, rounding = [], ZERO
-        for place, entry in enumerate(distinct):
+        for place, entry in enumerate(unread):
             try:
                 value, error = read(entry)
             except FormulaError as cause:
@@ -188,12 +198,14 @@ class Table:
         return self.values[self.which[index]]
 
     def take(self, indices: Array) -> "Table":
+        """The entries at these indices. The values are shared, and so is `cleared` if computed."""
         taken = Table(self.values, self.which[indices])
         if "cleared" in vars(self):
             vars(taken)["cleared"] = self.cleared
         return taken
 
     def map(self, function: Callable[[Scalar], Scalar]) -> "Table":
+        """The function of each entry, computed once for each distinct value."""
         return Table(unify(map(function, self.values)), self.which)
 
     def first(self, place: int) -> int:
@@ -219,11 +231,15 @@ class Table:
         return Table(objects(self.values)[places].tolist(), which)
 
     def vector(self) -> Vector:
+        """All the entries over a common denominator."""
         return Vector(self.cleared.numerators[self.which], self.cleared.denominator)
 
 
 def distinct(codes: Array) -> tuple[Array, Array]:
-    """The distinct values of non-negative integers in order, and each entry's place among them."""
+    """The distinct values of non-negative integers in order, and each entry's place among them.
+
+    Where the integers are small, marking them in an array is quicker than `np.unique`'s sort.
+    """
     if codes.dtype != object and len(codes) and (top := int(codes.max())) <= 8 * len(codes):
         present = np.zeros(top + 1, dtype=bool)
         present[codes] = True
@@ -239,7 +255,13 @@ def sum_by(groups: Array, entries: Array, count: int) -> Array:
 
 
 def expand(starts: Array, rows: Array) -> tuple[Array, Array]:
-    """All entries of the chosen rows of a compressed table: which choice, and which entry."""
+    """All entries of some rows of a table whose row r has the entries starts[r] to starts[r + 1].
+
+    For each, the position of its row in `rows`, and its own index.
+
+    >>> [part.tolist() for part in expand(np.array([0, 2, 3]), np.array([1, 0]))]
+    [[0, 1, 1], [2, 0, 1]]
+    """
     counts = starts[rows + 1] - starts[rows]
     owner = np.repeat(np.arange(len(rows)), counts)
     return owner, np.arange(len(owner)) + (starts[rows] - (np.cumsum(counts) - counts))[owner]
