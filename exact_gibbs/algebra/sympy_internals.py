@@ -34,8 +34,9 @@ class RootOfInDisguise(sp.CRootOf):  # type: ignore[misc]
         return cls._new(poly, index)
 
     def __eq__(self, other: object) -> bool:
-        is_root = isinstance(other, sp.CRootOf)
-        return is_root and bool(self._hashable_content() == other._hashable_content())
+        if not isinstance(other, sp.CRootOf):
+            return False
+        return bool(self.index == other.index and self.poly == other.poly)
 
     __hash__ = sp.CRootOf.__hash__
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+import exact_gibbs as eg
+from exact_gibbs.algebra.linalg.charpoly import characteristic
 from exact_gibbs.algebra.roots.crossings import resultant
 from exact_gibbs.algebra.scalars.conversion import exact
 from exact_gibbs.algebra.scalars.polynomials import factorise, polynomial
@@ -49,3 +51,9 @@ def test_a_high_power_of_one_generator_is_cheap_to_factor():
         (1, [(A, 19_000), (1 + A, 1)]),
         (1, [(1 + A, 1), (A, 19_000)]),
     )
+
+
+def test_a_factorisation_that_would_take_minutes_is_refused():
+    ring = eg.models.ising(eg.models.ring(3), beta=1, coupling=[0.13, -0.13, 0.64])
+    with pytest.raises(TooLargeError, match="factoring a polynomial of degree 1,120"):
+        factorise(characteristic(eg.random_scan(ring).chain.operator))

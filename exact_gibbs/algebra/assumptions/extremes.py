@@ -75,8 +75,8 @@ def half_norm(gaps: Vector, domain: Domain) -> Value:
     return _absolute_sum((quotient(v * k, 2 * gaps.denominator) for v, k in counted), domain)
 
 
-def leaders(values: Iterable[Scalar], domain: Domain) -> list[Scalar]:
-    """Those of the values that may be the largest: each of the rest is at most one of these."""
+def leaders(values: Iterable[Value], domain: Domain) -> list[Scalar]:
+    """Those of some scalars that may be the largest: each of the rest is at most one of these."""
     values = list(values)
     if Ratio not in map(type, values):
         return [max(values)] if values else []

@@ -22,7 +22,7 @@ from exact_gibbs.algebra.scalars.balls import (
     sign_at,
 )
 from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
-from exact_gibbs.algebra.scalars.numbers import sympy_rational
+from exact_gibbs.algebra.scalars.numbers import rational, sympy_rational
 from exact_gibbs.algebra.scalars.polynomials import as_expr, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
@@ -115,8 +115,8 @@ def _between(low: sp.Expr, high: sp.Expr) -> sp.Rational:
         return sympy_rational(max(2 * start, start) + 1)
 
     def attempt() -> fmpq | None:
-        a = exact(low) if low.is_Rational else bounds(low, ctx.prec)[1]
-        b = exact(high) if high.is_Rational else bounds(high, ctx.prec)[0]
+        a = rational(low) if low.is_Rational else bounds(low, ctx.prec)[1]
+        b = rational(high) if high.is_Rational else bounds(high, ctx.prec)[0]
         return _simplest(a + (b - a) / 8, b - (b - a) / 8) if a < b else None
 
     if (middle := refine(attempt)) is None:

@@ -52,10 +52,8 @@ class Root(sp.Expr):  # type: ignore[misc]
     is_commutative = is_finite = True
 
     def __new__(cls, coefficients: Iterable[Any], index: int) -> sp.Expr:
-        coefficients = sp.Tuple(*coefficients)
-        if coefficients.free_symbols:
-            return _named_root(coefficients, index)
-        return _all_roots(coefficients)[int(index)]
+        poly = sp.Tuple(*coefficients)
+        return _named_root(poly, index) if poly.free_symbols else _all_roots(poly)[int(index)]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _named_root, self.args

@@ -138,8 +138,8 @@ def monic(poly: Poly) -> Poly:
 def divide(top: Poly, bottom: Poly) -> tuple[Poly, Poly]:
     """Quotient and remainder."""
     if isinstance(top, fmpq_poly) and isinstance(bottom, fmpq_poly):
-        whole, rest = map(RationalPolynomial, divmod(top, bottom))
-        return whole, rest
+        quotient, remainder = divmod(top, bottom)
+        return RationalPolynomial(quotient), RationalPolynomial(remainder)
     *lower, lead = bottom.coeffs()
     whole, rest, inverse = [], top.coeffs(), 1 / lead
     while len(rest) > len(lower):
