@@ -6,25 +6,28 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
+from exact_gibbs.algebra.quantity import Length
 from exact_gibbs.algebra.scalars.conversion import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.metropolis import metropolis
 from exact_gibbs.kernels.reference import chain_of
-from exact_gibbs.prover.explanations import label, short
+from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.temperature import tempering
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
 if TYPE_CHECKING:
     from exact_gibbs.prover.verification import Verification
 
-_SHOWN = 8
-_TEMPERED = 2**16  # states, up to which another temperature is looked for
+_SHOWN = 8  # states or updates that are listed, so that a diagnosis fits on a screen
+_SEARCHED = 2**16  # states, up to which looking for a familiar bug takes about a second
+_ROUND_UP = sp.Rational(21, 20)  # rounding to two digits takes off less, so a bound stays a bound
 
 
 def diagnose(result: "Verification") -> Iterator[str]:
-    """A line at a time."""
+    """The lines that follow the verdicts. A cause that is too costly to look for is left out."""
     if result.correct and result.detailed_balance.status == "refuted":
         yield "It is not reversible, which is no fault."
     if result.ergodicity.holds and result.invariance.holds:
@@ -33,12 +36,18 @@ def diagnose(result: "Verification") -> Iterator[str]:
         return
     if result.invariance.status == "refuted" and len(result.kernel.leaves) > 1:
         yield _faulty_updates(result)
+    with suppress(ExactGibbsError):  # as for code whose kernel was not found
+        if fixed := _at_witness(result):
+            kernel, target, subject = fixed
+            if result.invariance.status != "refuted":
+                yield from _accepted_ties(kernel, target)
+            elif change := tempering(kernel, target):
+                yield f"{subject} samples this target with its log-weights {change}."
     with suppress(TooLargeError, UndecidedError):
-        if result.invariance.status == "refuted":
-            yield from _other_temperature(result)
-        elif result.ergodicity.status == "refuted":
-            yield from _accepted_ties(result)
         yield from _damage(result)
+        if result.connecting_block:
+            block = ", ".join(result.connecting_block)
+            yield f"Adding a Gibbs update of the block ({block}) would connect the support."
 
 
 def _effect_of_rounding(result: "Verification") -> Iterator[str]:
@@ -52,8 +61,8 @@ def _effect_of_rounding(result: "Verification") -> Iterator[str]:
         if result.bias_bounds is None:
             yield "The bias that rounding causes could not be bounded; check exact numbers."
         else:
-            tolerance = typeset.decimal(to_sympy(result.tolerance))
-            bound = typeset.decimal(result.bias_bounds[1] * sp.Rational(21, 20), 2)  # still a bound
+            tolerance = Shown(to_sympy(result.tolerance)).decimal()
+            bound = Shown(result.bias_bounds[1] * _ROUND_UP).decimal(2)
             cause = "Rounding, with the grid of a real generator," if run else "Rounding"
             yield (
                 f"{cause} biases its law by at most {bound} in total variation "
@@ -78,6 +87,7 @@ def _blame(result: "Verification") -> str:
 
 
 def _faulty_updates(result: "Verification") -> str:
+    """Which updates of a scan that does not keep π are wrong by themselves."""
     faulty = [name for name, verdicts in result.updates.items() if verdicts.invariance.witness]
     if not faulty:
         return "No update is refuted by itself, so the fault is in how they are chosen."
@@ -86,74 +96,74 @@ def _faulty_updates(result: "Verification") -> str:
 
 
 def _at_witness(result: "Verification") -> tuple[Kernel, Target, str] | None:
-    """The kernel and target without parameters, and the words for where that is."""
+    """The kernel and target at the witness's values, and how to call it; None if too large."""
     witness, target = result.invariance.witness or result.ergodicity.witness, result.target
     if witness is None or target is None or not target.is_listable:
         return None
-    if len(target.support) > _TEMPERED:
+    if len(target.support) > _SEARCHED:
         return None
     if not witness.values:
-        return result.kernel, target, ""
+        return result.kernel, target, "It"
     fixing = Fixing(witness.values)
-    return fixing.kernel(result.kernel), fixing.target(target), show_point(witness.values)
+    return (
+        fixing.kernel(result.kernel),
+        fixing.target(target),
+        f"At {show_point(witness.values)}, it",
+    )
 
 
-def _other_temperature(result: "Verification") -> Iterator[str]:
-    with suppress(ExactGibbsError):  # code whose kernel was not found
-        if (fixed := _at_witness(result)) and (change := tempering(*fixed[:2])):
-            subject = f"At {fixed[2]}, it" if fixed[2] else "It"
-            yield f"{subject} samples this target with its log-weights {change}."
-
-
-def _accepted_ties(result: "Verification") -> Iterator[str]:
+def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
     """A Metropolis sweep in a fixed order is trapped by moves between states of equal weight.
 
     That is the cause if the kernel has the same classes as such a sweep, and the sweep is ergodic
     once it accepts ties with probability 1/2.
     """
-    with suppress(ExactGibbsError):
-        if (fixed := _at_witness(result)) is None or len(fixed[1].space.names) < 2:
-            return
-        kernel, target, _ = fixed
-        classes = chain_of(kernel, target).classes.labels
-        if not classes.any() or target.has_zeros:
-            return
-        for names in (target.space.names, target.space.names[::-1]):
-            greedy, lazy = (
-                compose([metropolis(target, name, tie=tie) for name in names]) for tie in (1, "1/2")
+    if len(target.space.names) < 2 or target.has_zeros:
+        return
+    classes = chain_of(kernel, target).classes.labels
+    if not classes.any():
+        return
+    for order in (target.space.names, target.space.names[::-1]):
+        always, half = (
+            compose([metropolis(target, name, tie=tie) for name in order]) for tie in (1, "1/2")
+        )
+        is_alike = _same_partition(classes.tolist(), always.chain.classes.labels.tolist())
+        if is_alike and not half.chain.classes.labels.any():
+            yield (
+                "Those are the classes of a Metropolis sweep in a fixed order, which is "
+                "reducible because ties are always accepted. Accept them with probability 1/2, "
+                "or visit the variables at random."
             )
-            pairs = set(zip(classes.tolist(), chain_of(greedy).classes.labels.tolist()))
-            is_same = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-            if is_same and not chain_of(lazy).classes.labels.any():
-                yield (
-                    "Those are the classes of a Metropolis sweep in a fixed order, which is "
-                    "reducible because ties are always accepted. Accept them with probability 1/2, "
-                    "or visit the variables at random."
-                )
-                return
+            return
+
+
+def _same_partition(first: list[int], second: list[int]) -> bool:
+    """Whether two labellings of the states have the same classes: their labels pair off."""
+    return len(set(zip(first, second))) == len(set(first)) == len(set(second))
 
 
 def _damage(result: "Verification") -> Iterator[str]:
-    if result.is_small and result.actual and result.bias is not None and result.bias != 0:
-        law, *others = result.actual
-        is_rounded = bool(result.kernel.rounding) or result.real_run is not None
-        if not others and (target := result.diagnosed_target) is not None:
-            yield "The law that it really samples:"
-            rows = [
-                [
-                    label(target.space, x),
-                    *(short(p, is_rounded) for p in (p, target.probability(x))),
-                ]
-                for x, p in list(law.items())[:_SHOWN]
-            ]
-            lines = typeset.table(rows, ["state", "sampled", "target"]).splitlines()
-            yield from (f"  {line}" for line in [*lines, *(["…"] if len(law) > _SHOWN else [])])
-        worst = " from the worst start" if others else ""
-        shown = typeset.decimal(result.bias) if is_rounded else typeset.figure(result.bias)
-        yield f"Bias (total variation){worst}: {shown}"
-    elif not result.is_small and result.has_cheap_bounds and result.bias_bounds:
-        low, high = (typeset.decimal(end) for end in result.bias_bounds)
-        yield f"Bias (total variation): {low if low == high else f'between {low} and {high}'}"
-    if result.connecting_block:
-        block = ", ".join(result.connecting_block)
-        yield f"Adding a Gibbs update of the block ({block}) would connect the support."
+    """The law that a wrong kernel really samples and its bias; on a large chain, bounds on that."""
+    if (bias := result.reported_bias) is None:
+        return
+    if bias.length is not Length.SHORT:
+        if result.bias_bounds:
+            yield f"Bias (total variation): {Shown(*bias.bounds()).decimal()}"
+        return
+    laws, target = result.actual, result.diagnosed_target
+    if not laws or target is None or bias.exact() == 0:
+        return
+    is_rounded = bool(result.kernel.rounding) or result.real_run is not None
+    if len(laws) == 1:
+        yield "The law that it really samples:"
+        rows = [
+            [label(target.space, x), brief(p, is_rounded), brief(target.probability(x), is_rounded)]
+            for x, p in list(laws[0].items())[:_SHOWN]
+        ]
+        for line in typeset.table(rows, ["state", "sampled", "target"]).splitlines():
+            yield f"  {line}"
+        if len(laws[0]) > _SHOWN:
+            yield "  …"
+    start = " from the worst start" if len(laws) > 1 else ""
+    shown = Shown(bias.exact())
+    yield f"Bias (total variation){start}: {shown.decimal() if is_rounded else shown.text()}"

@@ -1,4 +1,9 @@
-"""Judging a list of equations between exact values."""
+"""Judging a list of equations between exact values.
+
+With exact input, an equation holds if its sides are the same formula, and fails if admissible
+values are found at which they differ. With rounded input, it fails only if it misses by more than
+the rounding explains; `rounding.allowance` says how much that is.
+"""
 
 from collections.abc import Callable
 from types import MappingProxyType
@@ -11,7 +16,7 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar, parameters, quotient, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
+from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.algebra.scalars.vectors import Array
@@ -24,23 +29,29 @@ from exact_gibbs.prover.rounding.allowance import (
     explained_by_data,
     has_code,
 )
+from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
-_ATTEMPTS = 20  # formally different sides that are tried for a point at which they differ
+_ATTEMPTS = 20  # equations searched in vain for values that refute them; the rest will fare alike
+_BITS = 20  # a miss and its allowance are compared by size, for which six digits are plenty
 
 
 class Equations(NamedTuple):
-    """left[i] = right[i], over one denominator.
+    """left[i]/denominator = right[i]/denominator, for each i.
 
-    Rounding of ε in each probability explains a miss of ε·mass[i]/denominator; by default of ε.
+    Each side is a weighted sum of transition probabilities. So an error of ε in each probability
+    explains a miss of ε times the sum of the weights, which is the mass of the equation.
     """
 
     left: Array
     right: Array
     denominator: Any
+    about: tuple[States, ...] = ()
+    """For each equation, its state; or the start and the end of its move."""
     mass: Callable[[Array], Array] | None = None
+    """Gives the masses of some of the equations, times the denominator. By default each is 1."""
     is_code_rounding: Callable[[int, fmpq], bool] | None = None
-    """Whether the rounding that is measured in code explains a miss, over the denominator."""
+    """Whether the rounding that is measured in code explains so large a miss in equation i."""
 
     def sides(self, index: int) -> tuple[sp.Expr, sp.Expr]:
         left, right = (to_sympy(quotient(side[index], self.denominator)) for side in self[:2])
@@ -48,26 +59,30 @@ class Equations(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """The first equation that fails, and where; or else the largest miss, relative to its mass."""
+    """The first equation that fails, and at which values; or else the largest miss."""
 
     failure: int | None = None
     values: Point = MappingProxyType({})
     residual: fmpq = ZERO
+    """A bound on each miss, relative to the mass of its equation."""
     nearest_failure: int = 0
     """The equation whose sides differ by the largest factor."""
 
-    @property
-    def shown_residual(self) -> sp.Expr | None:
-        return sympy_rational(self.residual) if self.residual else None
-
 
 def allowance(question: Question, target: Target) -> fmpq:
-    """The miss that the rounding of the kernel and of the targets explains."""
+    """The miss that the rounding of the kernel and of the targets explains.
+
+    A relative error in the weights can count twice in π, which is a quotient of them, and twice
+    more in a conditional or an acceptance ratio.
+    """
     return question.kernel.rounding + 4 * max(target.rounding, question.kernel.base.rounding)
 
 
 def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
-    """Raises `UndecidedError` if sides differ in form, but at no point that is found."""
+    """Whether the equations hold, each up to `allowed` times its mass.
+
+    Raises `UndecidedError` if two sides differ in form, but at no values that are found.
+    """
     left, right, denominator = equations[:3]
     different = np.flatnonzero(left != right)
     if allowed:
@@ -76,7 +91,7 @@ def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
     for index in different.tolist():
         miss = quotient(left[index] - right[index], 1)
         if region.has_cases(miss) and region.signs(quotient(miss, denominator)) == {0}:
-            continue
+            continue  # it is zero on each branch of a min or max
         if (point := question.example(Constraint(miss, SIGNS["!="]))) is not None:
             return Finding(index, point)
         unsettled.append(miss)
@@ -94,46 +109,55 @@ def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
 def _judge_rounded(
     equations: Equations, different: Array, question: Question, allowed: fmpq
 ) -> Finding:
-    """With parameters, each miss is held against the fixed allowance, and else against its own."""
-    left, right, denominator, mass, is_code_rounding = equations
-    masses = mass(different) if mass else [denominator] * len(different)
+    """Whether rounding explains the miss of each equation in `different`.
+
+    A miss with parameters must be within `allowed` times its mass at all their values. From a miss
+    that is a number, what rounded data explains is taken off; code must explain the rest.
+    """
+    left, right, denominator, _, masses_of, is_code_rounding = equations
+    masses = masses_of(different) if masses_of else [denominator] * len(different)
     if question.domain.symbols or not has_code(question.kernel):
         is_code_rounding = None
-    of_data = data_rounding(question.kernel, allowed) if is_code_rounding else allowed
-    largest, worst, is_unsure = ZERO, (ZERO, 0), False
-    sizes: dict[Any, tuple[fmpq, fmpq]] = {}
-    harmless = set()
+    data_error = data_rounding(question.kernel, allowed) if is_code_rounding else allowed
+    residual, is_unsure = ZERO, False
+    nearest_failure = ZERO, 0  # the largest miss relative to its sides, and its index
+    # A symmetric model repeats a few values very often, so each is bounded and judged once.
+    magnitudes: dict[Any, tuple[fmpq, fmpq]] = {}
+    explained = set()
 
-    def size(value: Scalar) -> tuple[fmpq, fmpq]:
-        if (known := key(value)) not in sizes:
-            low, high = bounds(quotient(value, 1), 20)
-            sizes[known] = max(low, -high, ZERO), max(high, -low)
-        return sizes[known]
+    def magnitude(value: Scalar) -> tuple[fmpq, fmpq]:
+        """Below and above |value|."""
+        if (identity := key(value)) not in magnitudes:
+            low, high = bounds(quotient(value, 1), _BITS)
+            magnitudes[identity] = max(low, -high, ZERO), max(high, -low)
+        return magnitudes[identity]
 
-    for index, scale in zip(different.tolist(), masses):
+    for index, mass in zip(different.tolist(), masses):
         miss = left[index] - right[index]
-        if (case := (key(miss), key(scale), key(right[index]))) in harmless:
+        if (case := (key(miss), key(mass), key(right[index]))) in explained:
             continue
-        if parameters(miss) or parameters(scale) or parameters(right[index]):
-            excess = quotient(miss, scale) ** 2 - allowed**2
+        if parameters(miss) or parameters(mass) or parameters(right[index]):
+            excess = quotient(miss, mass) ** 2 - allowed**2
             if 1 in question.domain.signs(excess):
                 if (point := question.example(Constraint(excess, SIGNS[">"]))) is not None:
                     return Finding(index, point)
                 is_unsure = True
-            largest = allowed
-            harmless.add(case)
+            residual = allowed
+            explained.add(case)
             continue
-        least, most = size(miss)
-        side = size(right[index])[1] + most
-        rest = least - RELATIVE * side - explained_by_data(of_data, side, size(scale)[1])
-        if rest <= UNDERFLOW * size(scale)[1]:
-            harmless.add(case)
-        elif not (is_code_rounding and is_code_rounding(index, rest / size(denominator)[1])):
+        least_miss, most_miss = magnitude(miss)
+        least_mass, most_mass = magnitude(mass)
+        side = magnitude(right[index])[1] + most_miss  # at least as large as either side
+        rest = least_miss - RELATIVE * side - explained_by_data(data_error, side, most_mass)
+        if rest <= UNDERFLOW * most_mass:
+            explained.add(case)
+        elif not (is_code_rounding and is_code_rounding(index, rest / magnitude(denominator)[1])):
             return Finding(index, question.example() or {})
-        largest, worst = max(largest, most / size(scale)[0]), max(worst, (most / side, index))
+        residual = max(residual, most_miss / least_mass)
+        nearest_failure = max(nearest_failure, (most_miss / side, index))
     if is_unsure:
         raise UndecidedError(
             "the input mixes rounded numbers with parameters, and the miss could not be bounded; "
             "write the numbers exactly, or give the parameters values"
         )
-    return Finding(residual=largest, nearest_failure=worst[1])
+    return Finding(residual=residual, nearest_failure=nearest_failure[1])

@@ -1,6 +1,6 @@
 """Wording for worked proofs and counterexamples."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -15,18 +15,22 @@ from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.targets.space import Space, State, States
-from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
 LINES = 4
 """Equations that a proof writes out before it says that the rest go the same way."""
-_TERMS = 6
-_NORMALISER = 20  # terms, up to which a sum over the states is written out
-_NODES = 600  # of a formula that is still written out
+WIDTH = 60
+"""Characters of an exact number that fit in a line of working, beside the rest of it."""
+_TERMS = 6  # of a sum over states that fit in a line
+_NAMED = 16  # variables of a state that fit in a line
+_NAMED_TWICE = 4  # the same for two states in one sentence
+_NORMALISER = 20  # terms of the normalising constant; it is repeated in every term of a sum
+_NODES = 600  # of a formula, past which SymPy is slow to print it or to evaluate it
 
 
 def label(space: Space, state: State) -> str:
-    """A state by name; only its ends if it is very long."""
-    if space.bare or len(space.names) <= 16:
+    """A state by the names of its variables; only its ends if it is very long."""
+    if space.bare or len(space.names) <= _NAMED:
         return space.show(state)
     parts = [f"{name}={value}" for name, value in zip(space.names, state)]
     return ", ".join([*parts[:4], "…", *parts[-2:]])
@@ -34,60 +38,59 @@ def label(space: Space, state: State) -> str:
 
 def labels(space: Space, first: State, second: State) -> tuple[str, str]:
     """Two states; on a large space, the second by how it differs from the first."""
-    if space.bare or len(space.names) <= 4:
+    if space.bare or len(space.names) <= _NAMED_TWICE:
         return label(space, first), label(space, second)
-    changes = [f"{name}={b}" for name, a, b in zip(space.names, first, second) if a != b]
-    shown = ", ".join(changes[:16]) + ", …" * (len(changes) > 16)
-    return label(space, first), f"the same with {shown}" if changes else "the same"
+    changes = [f"{name}={new}" for name, old, new in zip(space.names, first, second) if old != new]
+    if len(changes) > _NAMED:
+        changes[_NAMED:] = ["…"]
+    return label(space, first), f"the same with {', '.join(changes)}" if changes else "the same"
 
 
-def short(value: sp.Expr, rounded: bool = False) -> str:
-    """A value in a line of working: a decimal if it is long or comes from rounded numbers."""
+def brief(value: sp.Expr, is_rounded: bool = False) -> str:
+    """A value in a line of working. One from rounded numbers gets the 15 digits of a float."""
+    if not value.is_number:
+        return "a long formula" if _is_long(value) else Shown(value).text(WIDTH)
     if _is_long(value):
-        if value.free_symbols:
-            return "a long formula"
-        value, rounded = _near(value, {}), True
-    if rounded and value.is_number and not value.is_Integer:
-        return str(sp.sstr(sp.N(value, 15), full_prec=False))
-    text = typeset.figure(value, 60)
-    return text.removeprefix("≈ ").split(" ≈ ")[0]
+        value, is_rounded = _approximation(value, {}), True
+    return Shown(value, is_rounded=is_rounded).brief(WIDTH, 15 if is_rounded else 10)
+
+
+def product(values: Iterable[sp.Expr], is_rounded: bool) -> str:
+    """A product written out, with brackets around fractions and sums."""
+    factors = (brief(value, is_rounded) for value in values)
+    return "·".join(f"({text})" if " " in text or "/" in text else text for text in factors)
 
 
 def _is_long(value: sp.Expr) -> bool:
     return any(True for _ in islice(sp.preorder_traversal(value), _NODES, None))
 
 
-def _near(value: sp.Expr, values: Point) -> sp.Expr:
-    """A rational with the first digits of a long value, on which SymPy's `N` is slow."""
+def _approximation(value: sp.Expr, point: Point) -> sp.Expr:
+    """A rational with the first digits of a long value at a point, by ball arithmetic."""
     try:
-        low, high = bounds(value, point=values)
+        low, high = bounds(value, point=point)
     except UndecidedError:
-        return _put(value, values)
+        return _substituted(value, point)
     return sp.S.Zero if low <= 0 <= high else sympy_rational(low)
 
 
-def _put(value: sp.Expr, values: Point) -> sp.Expr:
-    return value.xreplace({symbol: values[symbol.name] for symbol in value.free_symbols})
+def _substituted(value: sp.Expr, point: Point) -> sp.Expr:
+    return value.xreplace({symbol: point[symbol.name] for symbol in value.free_symbols})
 
 
-def factor(value: sp.Expr, rounded: bool = False) -> str:
-    text = short(value, rounded)
-    return f"({text})" if " " in text or "/" in text else text
+def sides_at(left: sp.Expr, right: sp.Expr, point: Point, is_rounded: bool = False) -> str:
+    """The end of a sentence on two sides that differ: their values at the witness's point."""
+    if not point:
+        return ""
+    if not left.free_symbols | right.free_symbols:
+        return f" (at {show_point(point)})"
 
+    def evaluated(side: sp.Expr) -> str:
+        if _is_long(side):
+            return brief(_approximation(side, point), is_rounded=True)
+        return brief(_substituted(side, point), is_rounded)
 
-def at(left: sp.Expr, right: sp.Expr, values: Point, rounded: bool = False) -> str:
-    """The end of a sentence on two sides that differ, with their values at the witness point."""
-    if not values or not (left.free_symbols | right.free_symbols):
-        return f" (at {show_point(values)})" if values else ""
-    sides = (
-        short(_near(side, values), True) if _is_long(side) else short(_put(side, values), rounded)
-        for side in (left, right)
-    )
-    return f"; at {show_point(values)} they are {' and '.join(sides)}"
-
-
-def total(terms: Sequence[str], count: int) -> str:
-    return " + ".join([*terms, f"… ({count:,} terms)"] if count > len(terms) else terms) or "0"
+    return f"; at {show_point(point)} they are {evaluated(left)} and {evaluated(right)}"
 
 
 def inflows(
@@ -95,50 +98,55 @@ def inflows(
     law: Vector,
     pushed: Vector,
     ends: Iterable[int],
-    rounded: bool,
-    proved: bool,
+    is_rounded: bool,
+    is_proved: bool,
 ) -> Iterator[str]:
     """For each end y, the sum Σ π(x) K(x, y) written out, beside π(y). `pushed` is πK."""
-    operator, states = chain.operator, chain.states
-
-    def written(end: int) -> str:
-        if isinstance(law.denominator, Ratio) and len(law.denominator.numerator) > _NORMALISER:
-            return "a sum of long terms"
-        column = operator.pull(Vector((np.arange(len(states)) == end).astype(int).astype(object)))
-        sources = np.flatnonzero(column.numerators.astype(bool) & law.numerators.astype(bool))
-        terms = [
-            "·".join(factor(to_sympy(side[i]), rounded) for side in (law, column))
-            for i in sources[:_TERMS].tolist()
-        ]
-        return total(terms, len(sources))
-
     for end in ends:
-        inflow, own = pushed[end], law[end]
-        sign = "=" if proved or inflow == own else "≠"
-        y = label(states.space, states[end])
-        yield f"(πK)({y}) = {written(end)} = {short(to_sympy(inflow), rounded)}"
-        yield f"    {sign} π({y})" + (
-            ""
-            if inflow == own
-            else f" = {short(to_sympy(own), rounded)}" + ", case by case" * proved
-        )
+        y = label(chain.states.space, chain.states[end])
+        inflow, mass = pushed[end], law[end]
+        terms = _inflow_terms(chain, law, end, is_rounded)
+        yield f"(πK)({y}) = {terms} = {brief(to_sympy(inflow), is_rounded)}"
+        if inflow == mass:
+            yield f"    = π({y})"
+        elif is_proved:  # the sides differ in form, but agree on each branch of a min or max
+            yield f"    = π({y}) = {brief(to_sympy(mass), is_rounded)}, case by case"
+        else:
+            yield f"    ≠ π({y}) = {brief(to_sympy(mass), is_rounded)}"
+
+
+def _inflow_terms(chain: Chain[States], law: Vector, end: int, is_rounded: bool) -> str:
+    """The first terms of Σ π(x) K(x, end) that are not zero."""
+    if isinstance(law.denominator, Ratio) and len(law.denominator.numerator) > _NORMALISER:
+        return "a sum of long terms"
+    column = chain.operator.pull(Vector(_indicator(end, len(chain))))
+    sources = np.flatnonzero(column.numerators.astype(bool) & law.numerators.astype(bool))
+    terms = [
+        product(map(to_sympy, (law[x], column[x])), is_rounded) for x in sources[:_TERMS].tolist()
+    ]
+    if len(sources) > _TERMS:
+        terms.append(f"… ({len(sources):,} terms)")
+    return " + ".join(terms) or "0"
+
+
+def _indicator(place: int, size: int) -> Array:
+    indicator = np.zeros(size, dtype=object)
+    indicator[place] = 1
+    return indicator
 
 
 def flows_at(operator: Operator, law: Vector, state: int) -> tuple[Array, Array]:
     """The numerators of π(x) K(x, state) and of π(state) K(state, x), for every x."""
-    point = np.zeros(len(law), dtype=object)
-    point[state] = 1
-    inflow = law.numerators * operator.act(point, False)
-    return inflow, operator.act(point * law.numerators, True)
+    indicator = _indicator(state, len(law))
+    inflow = law.numerators * operator.act(indicator, False)
+    return inflow, operator.act(indicator * law.numerators, True)
 
 
 def choices(kernel: Kernel, first: State, second: State) -> tuple[str, ...]:
     """For code, the random choices that lead each way between two states."""
-    lines = []
+    space, lines = kernel.space, []
     for start, end in ((first, second), (second, first)):
         if ways := kernel.choices(start, end):
-            lines.append(
-                f"({label(kernel.space, start)}) → ({label(kernel.space, end)}) happens by:"
-            )
+            lines.append(f"({label(space, start)}) → ({label(space, end)}) happens by:")
             lines += [f"    {way}" for way in ways]
     return tuple(lines)

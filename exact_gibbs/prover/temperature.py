@@ -9,6 +9,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
+import sympy as sp
 
 from exact_gibbs.algebra.linalg.numerical import float_operator
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
@@ -17,12 +18,14 @@ from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.shown import Shown
 
-_POWERS = np.geomspace(1e-3, 1e3, 60)
-_ACCURACY = 1e-9
+_POWERS = np.geomspace(1e-3, 1e3, 60)  # sizes of c, ten a decade, between which a root is sought
+_ACCURACY = 1e-9  # the relative miss that a step in floats may have, with room for long sweeps
 _IMPROVEMENT = 1e-6  # over the miss at c = 1, which a slow chain makes small for every c
 _NEAR_ONE = 1e-4  # a power this close to 1 is a small error, and no other temperature
 _SIMPLE = 12  # the largest denominator of a power that is given as a fraction
+_UNDERFLOW = 1e-280  # a smaller weight has too few digits for a relative miss
 
 _WORDS = {
     Fraction(2): "doubled, as if at half the temperature. A factor 2 too many does that, and so "
@@ -38,25 +41,26 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
     from scipy.optimize import brentq
 
     chain = chain_of(kernel, target)
-    operator, states = chain.operator, chain.states
-    if len(states) > len(target.support) or chain_of(kernel, target).classes.closed.sum() > 1:
+    if len(chain) > len(target.support) or chain.classes.closed.sum() > 1:
         return None
-    weights = Table.of(target.law_on(states).numerators)
+    weights = Table.of(target.law_on(chain.states).numerators)
     levels = np.array([float(enclose(bounds(quotient(w, 1))[0]).log()) for w in weights.values])
-    if len(levels) < 2:
+    if len(levels) < 2:  # all powers of a uniform law are the same
         return None
-    logs, step = (levels - levels.max())[weights.which], float_operator(operator)
-    drift = step @ logs - logs
+    logs, step = (levels - levels.max())[weights.which], float_operator(chain.operator)
+    drift = step @ logs - logs  # the mean change of log π in a step, from each state
 
     def law(power: float) -> Array:
+        """π^power, scaled so that its largest weight is 1."""
         return np.asarray(np.exp(power * logs - (power * logs).max()))
 
     def mean_drift(power: float) -> float:
         return float(law(power) @ drift)
 
     def miss(power: float) -> float:
+        """The largest relative change that a step makes to that law."""
         before = law(power)
-        in_range = before > 1e-280
+        in_range = before > _UNDERFLOW
         return float(np.abs((step.T @ before)[in_range] / before[in_range] - 1).max())
 
     for low, high in pairwise([*-_POWERS[::-1], *_POWERS]):
@@ -68,10 +72,11 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
 
 
 def _in_words(power: float, levels: int) -> str | None:
+    """What the power does to the log-weights of a target with so many distinct weights."""
     simple = Fraction(power).limit_denominator(_SIMPLE)
     if abs(power - 1) < _NEAR_ONE:
         return None
     if abs(simple - power) < 10 * _ACCURACY:
         return _WORDS.get(simple, f"multiplied by {simple}")
     # With two weights, some power fits any error that treats equal weights alike.
-    return f"multiplied by {power:.6g}" if levels > 2 else None
+    return f"multiplied by {Shown(sp.Float(power)).decimal()}" if levels > 2 else None

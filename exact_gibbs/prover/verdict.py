@@ -1,16 +1,20 @@
-"""What the prover returns."""
+"""What the prover returns: a verdict on one claim, and for a refutation its witness."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import sympy as sp
+from flint import fmpq
 
 from exact_gibbs.algebra.scalars.conversion import Point
+from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.targets.space import State
 from exact_gibbs.text import latex
 
 Status: TypeAlias = Literal["proved", "refuted", "approximate", "undecided"]
+Working: TypeAlias = Callable[[], Iterable[str]]
+"""Gives the lines of a proof. They can be slow to write, so that waits until they are asked for."""
 
 SIDES = {
     "invariance": (r"(\pi K)(a)", r"\pi(a)"),
@@ -18,6 +22,7 @@ SIDES = {
     "full conditional": (r"K(a, b)", r"\pi(b \mid \text{the rest of } a)"),
 }
 """For a claim that is an equation, its sides in LaTeX."""
+_WIDTH = 60  # characters of a side; both must fit in one displayed line
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Verdict(latex.Typeset):
     claim: str
     status: Status
     method: str
+    """How it was reached, such as "enumeration"."""
     reason: str
     """The finding in one sentence."""
     witness: Witness | None = None
@@ -54,7 +60,7 @@ class Verdict(latex.Typeset):
     notes: tuple[str, ...] = ()
     at_edge: bool = False
     """Whether it was refuted at special values, where the kernel had to be built afresh."""
-    working: Callable[[], Iterable[str]] = field(default=tuple, compare=False)
+    working: Working = field(default=tuple, compare=False)
 
     def __bool__(self) -> bool:
         return self.status == "proved"
@@ -78,22 +84,33 @@ class Verdict(latex.Typeset):
             return [" = ".join(sides) + r"\quad\text{at all states}"]
         if not (sides and witness) or witness.left is None or witness.right is None:
             return latex.paragraph(self.reason)
-        places = [f"{own} = {latex.values(state)}" for own, state in zip("ab", witness.states)]
-        left, right = (latex.equals(side, 60) for side in (witness.left, witness.right))
-        at = [latex.point(witness.values)] if witness.values else []
+        places = [f"{name} = {latex.values(state)}" for name, state in zip("ab", witness.states)]
+        left, right = (latex.equals(side, _WIDTH) for side in (witness.left, witness.right))
+        if witness.values:
+            places.append(latex.point(witness.values))
         return [
             rf"{sides[0]} {left},\quad\text{{but}}\quad {sides[1]} {right}",
-            r"\text{they differ at } " + r",\ ".join(places + at),
+            r"\text{they differ at } " + r",\ ".join(places),
         ]
 
     def _typeset(self, notes: bool = True) -> str:
         scope = latex.scope(self.domain) if self.holds else []
         head = rf"{latex.words(self.claim + ': ')}\textbf{{{self.status}}}"
-        said = [line for note in self.notes if notes for line in latex.paragraph(f"Note: {note}")]
-        return latex.lines(
-            [r"\ ".join([head, *scope]), *(rf"\quad {line}" for line in self.evidence() + said)]
-        )
+        body = self.evidence()
+        for note in self.notes if notes else ():
+            body += latex.paragraph(f"Note: {note}")
+        return latex.lines([r"\ ".join([head, *scope]), *(rf"\quad {line}" for line in body)])
 
     def __repr__(self) -> str:
         scope = f" for {self.domain}" if self.domain and self.holds else ""
         return f"{self.claim}: {self.status}{scope}. {self.reason}"
+
+
+def holding(
+    claim: str, method: str, reason: str, residual: fmpq, working: Working = tuple
+) -> Verdict:
+    """The verdict on equations of which none failed: approximate if rounding left a residual."""
+    if not residual:
+        return Verdict(claim, "proved", method, reason, working=working)
+    miss = sympy_rational(residual)
+    return Verdict(claim, "approximate", method, reason, residual=miss, working=working)

@@ -1,4 +1,9 @@
-"""`verify`: all the verdicts on a kernel, and what it does instead if it is wrong."""
+"""`verify`: all the verdicts on a kernel, and what it does instead if it is wrong.
+
+A kernel is correct if it keeps its target and is ergodic: then its law tends to the target from
+every start. With rounded numbers it keeps the target only nearly, and is correct if its bias, the
+total variation between its stationary law and the target, is within a tolerance.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +14,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 from flint import fmpq
 
+from exact_gibbs.algebra.quantity import Length, Quantity
 from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.analysis.laws import CommunicatingClass, by_state, classes_under
@@ -16,7 +22,6 @@ from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.explicit import Unknown
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.reference import chain_of, require_kernel
-from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.claims.balance import detailed_balance
 from exact_gibbs.prover.claims.ergodicity import ergodicity
 from exact_gibbs.prover.claims.invariance import invariance
@@ -30,8 +35,10 @@ from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import latex, typeset
 
-_EXACT_LAW = 128  # states, up to which a report solves for a wrong kernel's law exactly
-_BOUNDED_LAW = 4096  # and up to which it bounds the bias
+# States, up to which it takes about a second to find a wrong kernel's stationary law ...
+_RATIONAL_LAW = 128  # ... exactly,
+_SYMBOLIC_LAW = 16  # ... as a formula in parameters,
+_BOUNDED_LAW = 4096  # ... or closely enough to bound its bias.
 _FLOAT_SAFETY = 1.001  # covers the rounding of a margin that was computed in floats
 
 
@@ -69,7 +76,9 @@ class Verification(latex.Typeset):
             return False
         low, high = self.bias_bounds or (0, 1)
         tolerance = to_sympy(self.tolerance)
-        return True if high <= tolerance else False if low > tolerance else None
+        if high <= tolerance:
+            return True
+        return False if low > tolerance else None
 
     @cached_property
     def real_run(self) -> RealRun | None:
@@ -94,27 +103,34 @@ class Verification(latex.Typeset):
     @cached_property
     def updates(self) -> dict[str, UpdateVerdicts]:
         """The verdicts on each component update. A plain Gibbs update goes by its variables."""
-        found: dict[str, UpdateVerdicts] = {}
+        by_name: dict[str, UpdateVerdicts] = {}
         for leaf in self.kernel.leaves:
-            plain = leaf.name.startswith("gibbs(") and "|" not in leaf.name
-            name = stem = leaf.name[6:-1] if plain else leaf.name
-            copies = 1
-            while name in found:
-                name = f"{stem} #{(copies := copies + 1)}"
-            if leaf is self.kernel:
-                found[name] = UpdateVerdicts(self.invariance, self.detailed_balance)
-                continue
-            if leaf.parameters and leaf.domain is not self.kernel.domain:  # which may assume more
-                leaf = replace(compose([leaf], leaf.name), domain=self.kernel.domain)
-            found[name] = UpdateVerdicts(
-                invariance(leaf, self.target), detailed_balance(leaf, self.target)
-            )
-        return found
+            name, copies = leaf.label, 1
+            while name in by_name:
+                copies += 1
+                name = f"{leaf.label} #{copies}"
+            by_name[name] = self._verdicts_on(leaf)
+        return by_name
+
+    def _verdicts_on(self, update: Kernel) -> UpdateVerdicts:
+        """Under the assumptions of the whole kernel, which may be stronger than the update's."""
+        if update is self.kernel:
+            return UpdateVerdicts(self.invariance, self.detailed_balance)
+        if update.parameters and update.domain is not self.kernel.domain:
+            update = replace(compose([update], update.name), domain=self.kernel.domain)
+        return UpdateVerdicts(
+            invariance(update, self.target), detailed_balance(update, self.target)
+        )
 
     @cached_property
     def _fault(self) -> tuple[Kernel, Target | None] | None:
-        """The kernel and target to diagnose: at the witness's values if it is wrong only there."""
-        if self.correct is not False or any(isinstance(n, Unknown) for n in self.kernel.nodes):
+        """The kernel and target to diagnose: None unless it is wrong, and its law can be found.
+
+        That is the kernel of a real run if rounding makes it wrong, and the kernel at the witness's
+        values if it is wrong only there.
+        """
+        is_unknown = any(isinstance(node, Unknown) for node in self.kernel.nodes)
+        if self.correct is not False or is_unknown:
             return None
         if (run := self.real_run) is not None:
             return (run.kernel, self.target) if run.margin < 1 else None
@@ -134,23 +150,24 @@ class Verification(latex.Typeset):
         """Where the kernel is wrong, the stationary laws that it has: one for each closed class."""
         if self._fault is None:
             return None
-        kernel, target = self._fault
-        states = chain_of(kernel, target).states
-        return [
-            by_state(states.take(own), law) for own, law in chain_of(kernel, target).closed_laws
-        ]
+        chain = chain_of(*self._fault)
+        return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
 
     @cached_property
     def bias(self) -> sp.Expr | None:
         """Where the kernel is wrong, the largest total variation of those laws from the target."""
-        if self._fault is None or self._fault[1] is None:
+        if self._fault is None or (target := self.diagnosed_target) is None:
             return None
-        kernel, target = self._fault[0], self._fault[1]
-        return exact_bias(kernel, target, Question("bias", kernel, target).domain)
+        kernel, _ = self._fault
+        return exact_bias(kernel, target, kernel.domain.join(target.domain))
 
     @cached_property
     def bias_bounds(self) -> tuple[sp.Rational, sp.Rational] | None:
-        """Rigorous bounds on the bias of a kernel with one closed class and no parameters."""
+        """Rigorous bounds on the bias of a kernel with one closed class and no parameters.
+
+        The law of a real run is within a margin of that of an exact kernel, whose bias is bounded.
+        None if the bounds would be 0 and 1.
+        """
         kernel, target = self.kernel, self.target
         if target is None or kernel.parameters or target.parameters:
             return None
@@ -167,13 +184,12 @@ class Verification(latex.Typeset):
     @cached_property
     def connecting_block(self) -> tuple[str, ...] | None:
         """For an invariant but reducible kernel, a block whose Gibbs update would connect it."""
-        if self._fault is None or self._fault[1] is None or not self.invariance.holds:
+        if self._fault is None or (target := self.diagnosed_target) is None:
             return None
-        if self.ergodicity.holds:
+        if self.ergodicity.holds or not self.invariance.holds:
             return None
-        kernel, target = self._fault[0], self._fault[1]
-        labels = chain_of(kernel, target).classes.labels
-        labels = labels[chain_of(kernel, target).states.find(target.support.codes)]
+        chain = chain_of(*self._fault)
+        labels = chain.classes.labels[chain.states.find(target.support.codes)]
         if not (labels != labels[0]).any():
             return None
         return tuple(target.space.names[i] for i in connecting_block(target, labels))
@@ -195,27 +211,57 @@ class Verification(latex.Typeset):
         """`correct` in a word."""
         return {True: "correct", False: "wrong", None: "undecided"}[self.correct]
 
+    @cached_property
+    def reported_bias(self) -> Quantity | None:
+        """The bias for a report; None if there is nothing to say, or no cheap way to say it.
+
+        If its length is `SHORT`, then `actual` and `bias` are cheap. Otherwise `bias_bounds` is,
+        and gives the digits that it has, however many are asked for.
+        """
+        if self._has_short_law():
+            length = Length.SHORT
+        elif self._can_bound_bias():
+            length = Length.LONG
+        else:
+            return None
+        trivial = sp.S.Zero, sp.S.One
+        return Quantity(
+            "the bias", lambda: self.bias, lambda _: self.bias_bounds or trivial, length
+        )
+
+    def _has_short_law(self) -> bool:
+        """Whether the kernel is wrong, and its stationary laws are quick to find."""
+        if self._fault is None or not self._fault[0].base.is_listable:
+            return False
+        try:
+            chain = chain_of(*self._fault)
+        except TooLargeError:
+            return False
+        if self.invariance and self.real_run is None:  # each is the target, on one closed class
+            return True
+        if chain.domain.symbols:
+            return len(chain) <= _SYMBOLIC_LAW
+        # A law in exponentials that is too long to read is still shown, by its decimals.
+        longest = Length.SHORT if chain.is_rational else Length.AFFORDABLE
+        return chain.formula_length(_RATIONAL_LAW) <= longest
+
+    def _can_bound_bias(self) -> bool:
+        """Whether `bias_bounds` is known already, or is cheap and of interest."""
+        if self.invariance.status == "approximate" or self.real_run is not None:
+            return True
+        base = self.kernel.base
+        is_refuted = self.invariance.status == "refuted"
+        return is_refuted and base.is_listable and len(base.support) <= _BOUNDED_LAW
+
     @property
     def is_small(self) -> bool:
         """Whether `actual` and `bias` are cheap enough for a report to show."""
-        if self._fault is None:
-            return False
-        kernel, target = self._fault
-        if not kernel.base.is_listable:
-            return False
-        with suppress(TooLargeError):
-            size = len(chain_of(kernel, target).states)
-            is_invariant = bool(self.invariance) and self.real_run is None
-            return is_invariant or size <= (16 if kernel.parameters else _EXACT_LAW)
-        return False
+        return self.reported_bias is not None and self.reported_bias.length is Length.SHORT
 
     @property
     def has_cheap_bounds(self) -> bool:
-        """Whether `bias_bounds` says something, and is known already or cheap enough to show."""
-        if self.invariance.status == "approximate" or self.real_run is not None:
-            return True
-        small = self.kernel.base.is_listable and len(self.kernel.base.support) <= _BOUNDED_LAW
-        return self.invariance.status == "refuted" and small
+        """Whether a report should show `bias_bounds` in their place."""
+        return self.reported_bias is not None and not self.is_small
 
     def diagnosis(self) -> Iterator[str]:
         """What the verdicts mean, a line at a time."""
@@ -228,14 +274,14 @@ class Verification(latex.Typeset):
 
     def rows(self) -> list[tuple[str, str, str]]:
         """Each claim, its status and its reason; a reason that repeats is given once."""
-        before = ["", *(verdict.reason for verdict in self.verdicts)]
+        previous = ["", *(verdict.reason for verdict in self.verdicts)]
         return [
             (
                 verdict.claim,
                 verdict.status,
                 "As above." if verdict.reason == last else verdict.reason,
             )
-            for verdict, last in zip(self.verdicts, before)
+            for verdict, last in zip(self.verdicts, previous)
         ]
 
     def remarks(self) -> list[str]:
@@ -254,8 +300,9 @@ class Verification(latex.Typeset):
 
     def _typeset(self) -> str:
         head = rf"{latex.words(self.kernel.name + ': ')}\textbf{{{self.outcome}}}"
-        said = [line for sentence in self.sentences() for line in latex.paragraph(sentence)]
-        return latex.lines([head, *(own._typeset(notes=False) for own in self.verdicts), *said])
+        verdicts = [verdict._typeset(notes=False) for verdict in self.verdicts]
+        remarks = [line for sentence in self.sentences() for line in latex.paragraph(sentence)]
+        return latex.lines([head, *verdicts, *remarks])
 
     def __repr__(self) -> str:
         rows = typeset.table(self.rows()).splitlines()

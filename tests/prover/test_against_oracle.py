@@ -120,22 +120,76 @@ def test_verdicts_by_local_proofs_and_by_enumeration(case, small):
         assert (witness.states, witness.left, witness.right) == ((x, y), flows[x, y], flows[y, x])
 
 
+def verdicts_without_a_list_of_states(kernel):
+    closed_over = eg.Kernel.closed_over
+
+    def refuse_the_whole(self, states, target):
+        if states.space is kernel.space:
+            raise eg.TooLargeError("too large")
+        return closed_over(self, states, target)
+
+    with patch.object(local, "SMALL", 0), patch.object(eg.Kernel, "closed_over", refuse_the_whole):
+        return [verdict.status for verdict in eg.verify(kernel).verdicts]
+
+
+def true_statuses(rows, weights):
+    claims = oracle.is_invariant, oracle.is_reversible, oracle.is_ergodic
+    return ["proved" if holds(rows, weights) else "refuted" for holds in claims]
+
+
 @given(kernels())
 def test_verdicts_without_a_list_of_states_are_never_wrong(case):
     kernel, rows, weights = case
-    closed_over = eg.Kernel.closed_over
+    statuses = verdicts_without_a_list_of_states(kernel)
+    for status, truth in zip(statuses, true_statuses(rows, weights)):
+        assert status in ("undecided", truth)
 
-    def refuse_the_whole(self, states):
-        if states.space is kernel.space:
-            raise eg.TooLargeError("too large")
-        return closed_over(self, states)
 
-    with patch.object(local, "SMALL", 0), patch.object(eg.Kernel, "closed_over", refuse_the_whole):
-        verdicts = eg.verify(kernel).verdicts
-    for verdict, truth in zip(
-        verdicts, (oracle.is_invariant, oracle.is_reversible, oracle.is_ergodic)
-    ):
-        assert verdict.status in ("undecided", "proved" if truth(rows, weights) else "refuted")
+@st.composite
+def paths(draw, entries):
+    """Four bits with a factor on each neighbouring pair, so that no update sees them all."""
+    states = list(product((0, 1), repeat=4))
+    # The state of all zeros has weight, so there is a target.
+    tables = [
+        [1, *draw(st.lists(st.sampled_from(entries), min_size=3, max_size=3))] for _ in range(3)
+    ]
+    factors = [((f"v{i}", f"v{i + 1}"), table) for i, table in enumerate(tables)]
+    weights = {x: prod(t[2 * x[i] + x[i + 1]] for i, t in enumerate(tables)) for x in states}
+    return eg.Target({f"v{i}": [0, 1] for i in range(4)}, factors=factors), weights
+
+
+@given(paths([0, 1, 2, 5]), st.lists(st.integers(0, 3), min_size=1, max_size=4, unique=True))
+def test_scans_of_gibbs_updates_are_decided_without_a_list_of_states(case, sites):
+    target, weights = case
+    for order in (sites, sites + sites[-2::-1]):
+        names, rows = [f"v{i}" for i in order], [oracle.gibbs(weights, [i]) for i in order]
+        statuses = verdicts_without_a_list_of_states(eg.systematic_scan(target, names))
+        truths = true_statuses(oracle.sweep(rows), weights)
+        assert (statuses[0], statuses[2]) == (truths[0], truths[2])
+        assert order != order[::-1] or statuses[1] == "proved"
+        mixed = oracle.mixture(rows, [Fraction(1, len(rows))] * len(rows))
+        scan = eg.random_scan(target, names)
+        assert verdicts_without_a_list_of_states(scan) == true_statuses(mixed, weights)
+
+
+@given(paths([2, 3, 5]))
+def test_a_random_scan_of_metropolis_updates_is_decided_without_a_list_of_states(case):
+    target, _ = case
+    scan = eg.random_scan(target, [eg.metropolis(target, name) for name in target.variables])
+    assert verdicts_without_a_list_of_states(scan) == ["proved"] * 3
+
+
+@given(paths([0, 1, 2, 5]), st.integers(0, 3), st.sampled_from(["1/2", "1/3", "5/6"]))
+def test_one_supplied_update_is_decided_without_a_list_of_states(case, site, chance):
+    """Its error shows alone, beside right updates in a mixture, and at the end of a sweep."""
+    target, weights = case
+    law = {0: 1 - Fraction(chance), 1: Fraction(chance)}
+    rows = {x: {oracle.changed(x, [site], (v,)): p for v, p in law.items()} for x in weights}
+    truth = "proved" if oracle.is_invariant(rows, weights) else "refuted"
+    update = eg.update(target, f"v{site}", law=law)
+    updates = [*target.variables, update]
+    for kernel in (update, eg.random_scan(target, updates), eg.systematic_scan(target, updates)):
+        assert verdicts_without_a_list_of_states(kernel)[0] == truth
 
 
 @given(kernels())

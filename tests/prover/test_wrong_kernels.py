@@ -170,3 +170,10 @@ def test_a_rounded_target():
     assert prover.invariance(eg.random_scan(rounded))
     result = eg.verify(eg.random_scan(BITS), rounded)
     assert result.invariance.status == "approximate" and result.correct
+
+
+@pytest.mark.parametrize(("spins", "shows_law"), [(5, True), (6, False)])
+def test_a_long_law_in_exponentials_gives_way_to_bounds_on_the_bias(spins, shows_law):
+    result = eg.verify(eg.synchronous_scan(models.ising(models.ring(spins), beta="2/5")))
+    assert ("really samples" in str(result)) is shows_law
+    assert f"{float(result.bias):.6g}" in str(result)

@@ -1,4 +1,8 @@
-"""Detailed balance: π(x) K(x, y) = π(y) K(y, x) for every pair of states."""
+"""Detailed balance: π(x) K(x, y) = π(y) K(y, x) for every pair of states. Each side is a flow.
+
+A proof needs all pairs, or the rules of `locality.local`. A refutation needs one pair, and most
+sweeps fail at one of the first, so those are tried before the sweep is multiplied out.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +14,7 @@ from flint import fmpq
 
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar, quotient, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, distinct, objects
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.kernel import Composition, Kernel
@@ -19,19 +23,19 @@ from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide, sentence
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
-from exact_gibbs.prover.explanations import factor, label, short
+from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
 from exact_gibbs.prover.rounding.allowance import RESOLUTION, per_step, raised
-from exact_gibbs.prover.verdict import Verdict, Witness
+from exact_gibbs.prover.verdict import Verdict, Witness, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
-from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
 CLAIM = "detailed balance"
 _FIRST_PAIRS = 4  # tried one by one, before any work on the whole chain
-_FIRST_ROWS = 4  # tried one by one, before the kernel is multiplied out
-_LONGEST_SWEEP = 500
-_VISIBLE_RATIO = 1.01
+_FIRST_ROWS = 4  # tried one by one, before a sweep is multiplied out
+_LONGEST_SWEEP = 500  # updates; one entry of a longer sweep is a product of too many factors
+_VISIBLE_RATIO = 1.01  # a ratio of flows nearer to 1 would say nothing in four digits
 
 
 def detailed_balance(kernel: Kernel, target: Target | None = None) -> Verdict:
@@ -47,32 +51,31 @@ def detailed_balance(kernel: Kernel, target: Target | None = None) -> Verdict:
     return decide(_judge, Question(CLAIM, kernel, target))
 
 
-def equations(chain: Chain[States], target: Target) -> tuple[Equations, tuple[States, ...]]:
-    """One for each pair x < y with a transition either way, in order."""
-    operator, states = chain.operator, chain.states
-    size, pi = len(states), target.law_on(states)
-    rows, columns, values = operator.entries()
-    moves = rows != columns
-    rows, columns = rows[moves], columns[moves]
-    flows, upward = pi.numerators[rows] * values.numerators[moves], rows < columns
-    pairs, place = distinct(np.minimum(rows, columns) * size + np.maximum(rows, columns))
-    left, right = np.zeros((2, len(pairs)), dtype=object)
-    left[place[upward]], right[place[~upward]] = flows[upward], flows[~upward]
-    return _between(left, right, pairs // size, pairs % size, chain, target)
+def equations_of(chain: Chain[States], target: Target) -> Equations:
+    """One equation for each pair x < y with a transition either way, in order."""
+    size, pi = len(chain), target.law_on(chain.states)
+    rows, columns, values = chain.operator.entries()
+    is_move = rows != columns
+    rows, columns = rows[is_move], columns[is_move]
+    flows, upward = pi.numerators[rows] * values.numerators[is_move], rows < columns
+    pairs, pair_of = distinct(np.minimum(rows, columns) * size + np.maximum(rows, columns))
+    forth, back = np.zeros((2, len(pairs)), dtype=object)
+    forth[pair_of[upward]], back[pair_of[~upward]] = flows[upward], flows[~upward]
+    return _equate(forth, back, pairs // size, pairs % size, chain, target)
 
 
-def _between(
-    left: Array, right: Array, first: Array, second: Array, chain: Chain[States], target: Target
-) -> tuple[Equations, tuple[States, ...]]:
-    operator, states = chain.operator, chain.states
-    pi, scale = target.law_on(states), operator.denominator
+def _equate(
+    forth: Array, back: Array, starts: Array, ends: Array, chain: Chain[States], target: Target
+) -> Equations:
+    """Equations from the numerators of the flows between pairs of places, of mass π(x) + π(y)."""
+    pi, scale = target.law_on(chain.states), chain.operator.denominator
 
     def mass(chosen: Array) -> Array:
-        both = pi.numerators[first[chosen]] + pi.numerators[second[chosen]]
+        both = pi.numerators[starts[chosen]] + pi.numerators[ends[chosen]]
         return np.asarray(both * boxed(scale))
 
-    found = Equations(left, right, pi.denominator * scale, mass)
-    return found, (states.take(first), states.take(second))
+    pairs = chain.states.take(starts), chain.states.take(ends)
+    return Equations(forth, back, pi.denominator * scale, pairs, mass)
 
 
 def _judge(question: Question) -> Verdict:
@@ -85,66 +88,71 @@ def _judge(question: Question) -> Verdict:
         with suppress(TooLargeError):
             if (verdict := _locally(question, target)) is not None:
                 return verdict
-        if (verdict := _first_pairs(question, target)) is not None:
-            return verdict
+        for x, y in _first_pairs(kernel, target):
+            if (verdict := _refuted_by_pair(question, target, x, y)) is not None:
+                return verdict
         if not target.is_listable:
             return question.undecided(
                 "The rules for reversible parts do not apply, and the model is too large to "
                 "search for a pair of states that does not balance."
             )
+    return _on_chain(question, target)
+
+
+def _batches(kernel: Kernel, target: Target) -> Iterator[Equations]:
+    """For a sweep, the equations of each of its first states; last, those of all pairs."""
     chain = chain_of(kernel, target)
-    operator, states = chain.operator, chain.states
-    allowed = allowance(question, target)
-    for row in range(min(_FIRST_ROWS, len(states)) if len(kernel.phases) > 1 else 0):
-        back, forth = explanations.flows_at(operator, target.law_on(states), row)
-        others = np.arange(len(states))
-        found, about = _between(forth, back, np.full(len(states), row), others, chain, target)
-        if (finding := _judge_flows(found, about, question, target)).failure is not None:
-            break
-    else:
-        found, about = equations(chain, target)
-        finding = _judge_flows(found, about, question, target)
-    if finding.failure is not None:
-        x, y = (int(side.codes[finding.failure]) for side in about)
-        return _refuted(
-            question, target, x, y, finding.values, target.weights.total(), "enumeration"
-        )
+    size = len(chain)
+    if len(kernel.phases) > 1:
+        for row in range(min(_FIRST_ROWS, size)):
+            back, forth = explanations.flows_at(chain.operator, target.law_on(chain.states), row)
+            yield _equate(forth, back, np.full(size, row), np.arange(size), chain, target)
+    yield equations_of(chain, target)
+
+
+def _on_chain(question: Question, target: Target) -> Verdict:
+    """The verdict from the flows between all pairs of states."""
+    for flows in _batches(question.kernel, target):
+        finding = _judge_flows(flows, question, target)
+        if finding.failure is not None:
+            x, y = (int(side.codes[finding.failure]) for side in flows.about)
+            total = target.weights.total()
+            return _refuted(question, target, x, y, finding.values, total, "enumeration")
+    count, is_rounded = len(flows.left), bool(allowance(question, target))
 
     def working() -> Iterator[str]:
         yield "The flow π(x)·K(x → y) must equal the flow back."
-        for k in range(min(len(found.left), explanations.LINES)):
-            x, y = (label(states.space, side[k]) for side in about)
-            left, right = (short(side, bool(allowed)) for side in found.sides(k))
-            yield f"({x}) → ({y}): {left}, and back: {right}"
-        if (rest := len(found.left) - explanations.LINES) > 0:
+        for index in range(min(count, explanations.LINES)):
+            x, y = (label(target.space, side[index]) for side in flows.about)
+            forth, back = (brief(side, is_rounded) for side in flows.sides(index))
+            yield f"({x}) → ({y}): {forth}, and back: {back}"
+        if (rest := count - explanations.LINES) > 0:
             yield f"The other {rest:,} pairs with a transition were computed in the same way."
 
-    if residual := finding.shown_residual:
-        reason = f"Flows differ by at most {typeset.decimal(residual, 2)}, which rounding explains."
-        return Verdict(CLAIM, "approximate", "enumeration", reason, None, residual, working=working)
-    reason = f"The flows balance between all {len(found.left):,} pairs of neighbouring states."
-    return Verdict(CLAIM, "proved", "enumeration", reason, working=working)
+    reason = f"The flows balance between all {count:,} pairs of neighbouring states."
+    if finding.residual:
+        miss = Shown(sympy_rational(finding.residual)).decimal(2)
+        reason = f"Flows differ by at most {miss}, which rounding explains."
+    return holding(CLAIM, "enumeration", reason, finding.residual, working)
 
 
-def _judge_flows(
-    flows: Equations, pairs: tuple[States, ...], question: Question, target: Target
-) -> Finding:
-    """The rounding in code explains a miss up to what the two flows gain under K⁺."""
+def _judge_flows(flows: Equations, question: Question, target: Target) -> Finding:
+    """Rounding in code explains a miss up to what the two flows gain under K⁺.
 
-    def is_code_rounding(place: int, miss: fmpq) -> bool:
-        x, y = (int(side.codes[place]) for side in pairs)
-        sides = flows.left[place], flows.right[place]
-        if miss <= RESOLUTION and not all(sides):  # a running sum may have absorbed that move
+    K⁺ is the kernel with each probability raised by its measured error.
+    """
+    kernel = question.kernel
+
+    def is_code_rounding(index: int, miss: fmpq) -> bool:
+        x, y = (int(side.codes[index]) for side in flows.about)
+        forth, back = flows.left[index], flows.right[index]
+        if miss <= RESOLUTION and not (forth and back):  # a running sum may have absorbed the move
             return True
-        of_tables = per_step(question.kernel, lambda code: code.table_rounding)
-        if miss <= of_tables * bounds(quotient(sides[0], flows.denominator), 20)[1]:
+        table_error = per_step(kernel, lambda code: code.table_rounding)
+        if miss <= table_error * bounds(quotient(forth, flows.denominator), 20)[1]:
             return True
-        gain = sum(
-            weight * (higher - probability)
-            for (weight, probability), (_, higher) in zip(
-                _flows(question.kernel, target, x, y), _flows(raised(question.kernel), target, x, y)
-            )
-        )
+        moves = zip(_both_ways(kernel, target, x, y), _both_ways(raised(kernel), target, x, y))
+        gain = sum(weight * (higher - probability) for (weight, probability), (_, higher) in moves)
         return bool(miss <= bounds(gain / target.weights.total(), 20)[1])
 
     flows = flows._replace(is_code_rounding=is_code_rounding)
@@ -152,71 +160,74 @@ def _judge_flows(
 
 
 def _locally(question: Question, target: Target) -> Verdict | None:
+    """The verdict from the single updates; None if they do not settle it.
+
+    A mixture of reversible kernels is reversible. So is a palindrome of them, as the adjoint of a
+    product is the product of the adjoints in reverse. Where an update fails, the others may make up
+    for it, so that only suggests a pair of states to try.
+    """
     kernel = question.kernel
-    if not all(local.is_palindrome(n) for n in kernel.nodes if isinstance(n, Composition)):
+    sweeps = (node for node in kernel.nodes if isinstance(node, Composition))
+    if not all(map(local.is_palindrome, sweeps)):
         return None
-    results = {}
+    residuals = {}
     for update in local.updates(kernel):
-        result = local.examine(update, target, equations, question)
-        if isinstance(result, local.Failure):
-            x, y = (kernel.space.pack(result.ranks(side)) for side in (0, 1))
-            return None if target.is_listable else _pair(question, target, x, y)
-        results[update] = result
-    residual = to_sympy(local.accumulated(kernel, results) if any(results.values()) else 0)
+        outcome = local.examine(update, target, equations_of, question)
+        if isinstance(outcome, local.Failure):
+            x, y = (kernel.space.pack(outcome.ranks(side)) for side in (0, 1))
+            return None if target.is_listable else _refuted_by_pair(question, target, x, y)
+        residuals[update] = outcome
+    residual = local.accumulated(kernel, residuals) if any(residuals.values()) else ZERO
+    qualifier = " up to rounding" if residual else ""
     rule = "A mixture of reversible kernels is reversible, and so is a palindrome of them."
-    return Verdict(
+    return holding(
         CLAIM,
-        "approximate" if residual else "proved",
         "local: each update on its Markov blanket, then the mixture and palindrome rules",
-        "Each update is reversible" + " up to rounding" * bool(residual) + ", and so is the whole.",
-        residual=residual or None,
-        working=lambda: local.working(kernel, "is reversible for", rule),
+        f"Each update is reversible{qualifier}, and so is the whole.",
+        residual,
+        lambda: local.working(kernel, "is reversible for", rule),
     )
 
 
-def _first_pairs(question: Question, target: Target) -> Verdict | None:
-    """Most sweeps fail at one of the first pairs, and one entry of a sweep is cheap."""
-    space = question.kernel.space
-    if not 1 < len(question.kernel.phases) <= _LONGEST_SWEEP:
-        return None
+def _first_pairs(kernel: Kernel, target: Target) -> list[tuple[int, int]]:
+    """For a sweep, the codes of a few pairs of states: the first state, and those next in order."""
+    space = kernel.space
+    if not 1 < len(kernel.phases) <= _LONGEST_SWEEP:
+        return []
     if target.is_listable:
         first, *others = target.support.codes[: _FIRST_PAIRS + 1].tolist()
     else:
         ranks = target.extend({}) or ()
         first = space.pack(ranks)
-        near = (
+        one_variable_raised = (
             first + stride
             for stride, rank, size in zip(space.strides[::-1], ranks[::-1], space.sizes[::-1])
             if rank + 1 < size
         )
-        others = list(islice(near, _FIRST_PAIRS))
-    return next(
-        filter(lambda v: v is not None, (_pair(question, target, first, y) for y in others)), None
-    )
+        others = list(islice(one_variable_raised, _FIRST_PAIRS))
+    return [(first, other) for other in others]
 
 
-def _pair(question: Question, target: Target, x: int, y: int) -> Verdict | None:
-    """The verdict if the flows between two states differ."""
-    (a, forth), (b, back) = _flows(question.kernel, target, x, y)
-    if not a + b:
+def _refuted_by_pair(question: Question, target: Target, x: int, y: int) -> Verdict | None:
+    """The refutation, if the flows between the states with these codes differ."""
+    (weight_x, forth), (weight_y, back) = _both_ways(question.kernel, target, x, y)
+    if not (mass := weight_x + weight_y):
         return None
-    finding = judge(
-        Equations(objects([a * forth]), objects([b * back]), a + b),
-        question,
-        allowance(question, target),
-    )
+    equation = Equations(objects([weight_x * forth]), objects([weight_y * back]), mass)
+    finding = judge(equation, question, allowance(question, target))
     if finding.failure is None:
         return None
     total = target.weights.total() if target.is_listable else None
     return _refuted(question, target, x, y, finding.values, total, "one pair of states")
 
 
-def _flows(kernel: Kernel, target: Target, x: int, y: int) -> list[tuple[Scalar, Scalar]]:
-    """The weight of each of two states, and its probability of moving to the other."""
-    if (x, y) not in (known := kernel.memo.setdefault("entries", {})):
-        known[x, y] = kernel.entry(x, y), kernel.entry(y, x)
-    ranks = kernel.space.listed([x, y]).ranks()
-    return list(zip(map(target.weight_at, ranks), known[x, y]))
+def _both_ways(kernel: Kernel, target: Target, x: int, y: int) -> list[tuple[Scalar, Scalar]]:
+    """For each of two states, its weight and its probability of moving to the other."""
+    entries = kernel.memo.setdefault("entries", {})
+    if (x, y) not in entries:
+        entries[x, y] = kernel.entry(x, y), kernel.entry(y, x)
+    weights = map(target.weight_at, kernel.space.listed([x, y]).ranks())
+    return list(zip(weights, entries[x, y]))
 
 
 def _refuted(
@@ -226,34 +237,37 @@ def _refuted(
     y: int,
     values: Point,
     total: Scalar | None,
-    how: str,
+    method: str,
 ) -> Verdict:
+    """The verdict for a pair that does not balance. `total` is the sum of all weights, if known."""
     kernel, space = question.kernel, target.space
-    flows = _flows(kernel, target, x, y)
-    notes = ("The model is too large to normalise, so π is scaled to 1 on that pair.",) * (
-        not total
-    )
-    scale = ONE / (total or flows[0][0] + flows[1][0])
-    left, right = (to_sympy(weight * scale * probability) for weight, probability in flows)
+    (weight_x, forth), (weight_y, back) = _both_ways(kernel, target, x, y)
+    scale = ONE / (total or weight_x + weight_y)
+    left, right = to_sympy(weight_x * scale * forth), to_sympy(weight_y * scale * back)
     states = space.state(x), space.state(y)
-    names = explanations.labels(space, *states)
-    rounded = bool(allowance(question, target))
+    start, end = explanations.labels(space, *states)
+    is_rounded = bool(allowance(question, target))
+
+    def written_out(weight: Scalar, probability: Scalar, flow: sp.Expr) -> str:
+        factors = map(to_sympy, (weight * scale, probability))
+        return f"{explanations.product(factors, is_rounded)} = {brief(flow, is_rounded)}"
 
     def working() -> Iterator[str]:
-        yield f"Let a = ({names[0]}) and b = ({names[1]})."
-        for (weight, probability), flow, (a, b) in zip(
-            flows, (left, right), (("a", "b"), ("b", "a"))
-        ):
-            product = "·".join(factor(to_sympy(v), rounded) for v in (weight * scale, probability))
-            yield f"π({a})·K({a} → {b}) = {product} = {short(flow, rounded)}"
+        yield f"Let a = ({start}) and b = ({end})."
+        yield f"π(a)·K(a → b) = {written_out(weight_x, forth, left)}"
+        yield f"π(b)·K(b → a) = {written_out(weight_y, back, right)}"
 
     reason = (
-        f"The flow from ({names[0]}) to ({names[1]}) is {short(left, rounded)}, but "
-        f"{short(right, rounded)} flows back{explanations.at(left, right, values, rounded)}."
+        f"The flow from ({start}) to ({end}) is {brief(left, is_rounded)}, but "
+        f"{brief(right, is_rounded)} flows back"
+        f"{explanations.sides_at(left, right, values, is_rounded)}."
     )
-    if rounded and not values and left != 0 != right:  # long decimals hide their ratio
+    if is_rounded and not values and 0 not in (left, right):  # long decimals hide their ratio
         ratio = max(sp.N(left / right, 20), sp.N(right / left, 20))
         if ratio > _VISIBLE_RATIO:
-            reason += f" The flows differ by a factor of {float(ratio):.4g}."
+            reason += f" The flows differ by a factor of {Shown(ratio).decimal(4)}."
     witness = Witness(states, left, right, values, explanations.choices(kernel, *states))
-    return Verdict(CLAIM, "refuted", how, reason, witness, notes=notes, working=working)
+    notes = (
+        () if total else ("The model is too large to normalise, so π is scaled to 1 on that pair.",)
+    )
+    return Verdict(CLAIM, "refuted", method, reason, witness, notes=notes, working=working)

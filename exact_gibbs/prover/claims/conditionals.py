@@ -1,10 +1,12 @@
-"""Whether an update draws its block from the full conditional."""
+"""Whether an update draws its block from the full conditional.
+
+It does if, from every state of the support, its row of probabilities is that of the Gibbs update.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.vectors import boxed, distinct
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.gibbs import gibbs
@@ -15,9 +17,9 @@ from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.equations import Equations, allowance, judge
-from exact_gibbs.prover.explanations import short
+from exact_gibbs.prover.explanations import brief
 from exact_gibbs.prover.locality import local
-from exact_gibbs.prover.verdict import Verdict, Witness
+from exact_gibbs.prover.verdict import Verdict, Witness, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
@@ -39,44 +41,52 @@ def full_conditional(update: Kernel, *names: Any) -> Verdict:
     if not names and update.children:
         raise KernelError(f"{update.name} is no single update; check each of its parts")
     block = read_block(update.base, names) if names else update.writes
-    own = [update.space.names[i] for i in block]
+    block_names, shown_block = (
+        [update.space.names[i] for i in block],
+        show_block(update.base, block),
+    )
 
-    def equations(chain: Chain[States], target: Target) -> tuple[Equations, tuple[States, ...]]:
-        operator, states = chain.operator, chain.states
-        size, sources = len(states), states.find(target.support.codes)
-        exact = gibbs(target, *own).chain.operator.entries()
-        mine = operator.entries(np.sort(sources))
-        cells = (
-            mine.rows * size + mine.columns,
-            sources[exact.rows] * size + sources[exact.columns],
+    def equations_of(chain: Chain[States], target: Target) -> Equations:
+        """One for each move x → y that either update makes."""
+        states, size = chain.states, len(chain)
+        support = states.find(target.support.codes)
+        given = chain.operator.entries(np.sort(support))
+        wanted = gibbs(target, *block_names).chain.operator.entries()
+        given_moves = given.rows * size + given.columns
+        wanted_moves = support[wanted.rows] * size + support[wanted.columns]
+        moves, place = distinct(np.concatenate((given_moves, wanted_moves)))
+        left, right = np.zeros((2, len(moves)), dtype=object)
+        left[place[: len(given_moves)]] = given.values.numerators * boxed(wanted.values.denominator)
+        right[place[len(given_moves) :]] = wanted.values.numerators * boxed(
+            given.values.denominator
         )
-        pairs, place = distinct(np.concatenate(cells))
-        left, right = np.zeros((2, len(pairs)), dtype=object)
-        left[place[: len(cells[0])]] = mine.values.numerators * boxed(exact.values.denominator)
-        right[place[len(cells[0]) :]] = exact.values.numerators * boxed(mine.values.denominator)
-        found = Equations(left, right, mine.values.denominator * exact.values.denominator)
-        return found, (states.take(pairs // size), states.take(pairs % size))
+        about = states.take(moves // size), states.take(moves % size)
+        return Equations(left, right, given.values.denominator * wanted.values.denominator, about)
 
     def check(question: Question) -> Verdict:
         kernel, target = question.kernel, question.kernel.base
-        space, shown = kernel.space, show_block(target, block)
+        space = kernel.space
         if isinstance(kernel, Update) and not names and local.applies(kernel, target):
-            method, result = "local", local.examine(kernel, target, equations, question)
-            if not isinstance(result, local.Failure):
-                return _holds(shown, method, result)
-            states = tuple(space.state(space.pack(result.ranks(side))) for side in (0, 1))
-            (left, right), values = result.equations.sides(result.place), result.values
+            method = "local"
+            outcome = local.examine(kernel, target, equations_of, question)
+            if not isinstance(outcome, local.Failure):
+                return _holds(shown_block, method, outcome)
+            states = tuple(space.state(space.pack(outcome.ranks(side))) for side in (0, 1))
+            equations, index, values = outcome.equations, outcome.failed, outcome.values
         else:
-            method, (found, about) = "enumeration", equations(kernel.chain, target)
-            finding = judge(found, question, allowance(question, target))
+            method = "enumeration"
+            equations = equations_of(kernel.chain, target)
+            finding = judge(equations, question, allowance(question, target))
             if finding.failure is None:
-                return _holds(shown, method, finding.residual)
-            states = tuple(side[finding.failure] for side in about)
-            (left, right), values = found.sides(finding.failure), finding.values
+                return _holds(shown_block, method, finding.residual)
+            states = tuple(side[finding.failure] for side in equations.about)
+            index, values = finding.failure, finding.values
+        left, right = equations.sides(index)
         start, end = explanations.labels(space, *states)
         reason = (
-            f"From ({start}) it moves to ({end}) with probability {short(left)}, but the "
-            f"conditional of {shown} gives {short(right)}{explanations.at(left, right, values)}."
+            f"From ({start}) it moves to ({end}) with probability {brief(left)}, but the "
+            f"conditional of {shown_block} gives {brief(right)}"
+            f"{explanations.sides_at(left, right, values)}."
         )
         return Verdict(CLAIM, "refuted", method, reason, Witness(states, left, right, values))
 
@@ -84,10 +94,9 @@ def full_conditional(update: Kernel, *names: Any) -> Verdict:
 
 
 def _holds(block: str, method: str, residual: Any) -> Verdict:
+    qualifier = ", up to rounding" if residual else ""
     reason = (
-        f"From every state of the support, it draws {block} from the conditional given the rest"
+        "From every state of the support, "
+        f"it draws {block} from the conditional given the rest{qualifier}."
     )
-    if residual:
-        shown = to_sympy(residual)
-        return Verdict(CLAIM, "approximate", method, f"{reason}, up to rounding.", residual=shown)
-    return Verdict(CLAIM, "proved", method, f"{reason}.")
+    return holding(CLAIM, method, reason, residual)

@@ -1,4 +1,8 @@
-"""Ergodicity: one closed class, which is the support, with period 1."""
+"""Ergodicity: one closed class, which is the support, with period 1.
+
+That depends only on which transitions are possible. A scan whose updates move freely within their
+blocks is judged by `locality.connectivity`, and any other kernel by the graph of its transitions.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,14 +19,15 @@ from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.boundaries import Question, decide
-from exact_gibbs.prover.explanations import label, labels, short
+from exact_gibbs.prover.explanations import brief, label, labels
 from exact_gibbs.prover.locality import connectivity, local
 from exact_gibbs.prover.rounding.allowance import UNDERFLOW
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.target import Target
 
 CLAIM = "ergodicity"
-_LISTED = 6
+_BY_GRAPH = "graph of transitions"
+_LISTED = 6  # classes that fit in a sentence
 _ROUNDED = "Some weights are so small beside others that a probability may be rounded to 0 or 1."
 
 
@@ -32,28 +37,30 @@ def ergodicity(kernel: Kernel, target: Target | None = None) -> Verdict:
     A matrix without a target may have transient states besides.
 
     >>> import exact_gibbs as eg
-    >>> edge = eg.models.two_spins(assume="0 <= r <= 1")
-    >>> ergodicity(eg.random_scan(edge)).witness.values
+    >>> spins = eg.models.two_spins(assume="0 <= r <= 1")
+    >>> ergodicity(eg.random_scan(spins)).witness.values
     {'r': 1}
     """
     return decide(_judge, Question(CLAIM, kernel, target, graph=True))
 
 
 def _judge(question: Question) -> Verdict:
+    """A local proof if there is one. A local refutation names no classes, so it comes last."""
     kernel = question.kernel
     target = question.target or kernel.target
-    ends = None
+    separated = None
     if target is not None and (_is_plain(kernel, target) or local.applies(kernel, target)):
         with suppress(TooLargeError):
-            free = connectivity.moves_freely(kernel, target)
-            if free and (ends := connectivity.separated(kernel, target)) is None:
-                return _connected(target)
+            if connectivity.moves_freely(kernel, target):
+                separated = connectivity.separated_states(kernel, target)
+                if separated is None:
+                    return _connected(target)
     try:
         return _on_chain(question, target)
     except TooLargeError:
-        if ends is None:
+        if separated is None:
             raise
-    states = tuple(kernel.space.state(kernel.space.pack(ranks)) for ranks in ends)
+    states = tuple(kernel.space.state(kernel.space.pack(ranks)) for ranks in separated)
     first, second = labels(kernel.space, *states)
     reason = f"No sequence of updates leads from ({first}) to ({second})."
     return _refuted(question, "local", reason, Witness(states))
@@ -61,8 +68,8 @@ def _judge(question: Question) -> Verdict:
 
 def _is_plain(kernel: Kernel, target: Target) -> bool:
     """A small positive target, on which the local argument is the one that a person would give."""
-    small = kernel.space.size <= local.SMALL and not target.has_zeros
-    return small and local.follows_rules(kernel, target)
+    is_small = kernel.space.size <= local.SMALL
+    return is_small and not target.has_zeros and local.follows_rules(kernel, target)
 
 
 def _connected(target: Target) -> Verdict:
@@ -79,71 +86,66 @@ def _connected(target: Target) -> Verdict:
 
 
 def _on_chain(question: Question, target: Target | None) -> Verdict:
+    """The verdict from the communicating classes of the whole chain."""
     kernel = question.kernel
-    space = kernel.space
-    states = chain_of(kernel, target or kernel.base).states
-    parts = chain_of(kernel, target).classes
-    inside = np.ones(len(states), dtype=bool)
-    if target is not None:
-        inside = target.support.find(states.codes) >= 0
-    recurrent = parts.closed[parts.labels]
-    closed = np.flatnonzero(parts.closed)
-    same = target is None or bool((recurrent == inside).all())
-    if len(closed) == 1 and same and parts.periods[closed[0]] == 1:
-        reason = f"One closed class of {int(recurrent.sum()):,} states, with period 1."
-        lines = ["Each of these states reaches every other, in any large enough number of steps."]
-        return Verdict(CLAIM, "proved", "graph of transitions", reason, working=lambda: lines)
+    chain = chain_of(kernel, target)
+    is_recurrent = chain.classes.closed[chain.classes.labels]
+    in_support = is_recurrent if target is None else target.support.find(chain.states.codes) >= 0
+    misplaced = np.flatnonzero(is_recurrent != in_support)
+    if not chain.never_forgets:
+        reason = f"One closed class of {int(is_recurrent.sum()):,} states, with period 1."
+        if not len(misplaced):
+            line = "Each of these states reaches every other, in any large enough number of steps."
+            return Verdict(CLAIM, "proved", _BY_GRAPH, reason, working=lambda: [line])
+        if _differs_by_rounding(question, target):
+            reason += " It is the support, but for states whose probability is below the rounding."
+            return Verdict(CLAIM, "approximate", _BY_GRAPH, reason)
 
-    is_one_class = len(closed) == 1 and parts.periods[closed[0]] == 1
-    if is_one_class and target is not None and _differs_by_rounding(question, target):
-        reason = (
-            f"One closed class of {int(recurrent.sum()):,} states, with period 1. It is the "
-            "support, but for states whose probability is below the rounding."
-        )
-        return Verdict(CLAIM, "approximate", "graph of transitions", reason)
-
-    found = classes_under(kernel, target)
-    traps = [own for own in found if own.closed]
-    if len(traps) > 1:
-        sizes = _listing([f"{len(own.states):,}" for own in traps])
-        reason = f"There are {len(traps):,} closed classes, of {sizes} states"
+    classes = classes_under(kernel, target)
+    closed = [members for members in classes if members.closed]
+    if len(closed) > 1:
+        sizes = _listing([f"{len(members.states):,}" for members in closed])
+        reason = f"There are {len(closed):,} closed classes, of {sizes} states"
         if target is not None:
-            reason += f", with masses {_listing([short(own.mass) for own in traps])}"
+            reason += f", with masses {_listing([brief(members.mass) for members in closed])}"
         reason += "; the chain never leaves the one that it starts in."
-        witness = Witness((traps[0].states[0], traps[1].states[0]), traps[0].mass, traps[1].mass)
-    elif not same:
-        place = int(np.argmax(recurrent != inside))
-        name = label(space, states[place])
-        reason = (
-            f"({name}) has positive weight, but the chain leaves it for good."
-            if inside[place]
-            else f"The chain leaves the support: it keeps visiting ({name}), which has weight 0."
-        )
-        witness = Witness((states[place],))
+        first, second = closed[:2]
+        witness = Witness((first.states[0], second.states[0]), first.mass, second.mass)
+    elif len(misplaced):
+        place = int(misplaced[0])
+        name = label(kernel.space, chain.states[place])
+        if in_support[place]:
+            reason = f"({name}) has positive weight, but the chain leaves it for good."
+        else:
+            reason = (
+                f"The chain leaves the support: it keeps visiting ({name}), which has weight 0."
+            )
+        witness = Witness((chain.states[place],))
     else:
-        period = traps[0].period
+        period = closed[0].period
         reason = (
             f"The chain has period {period}: it returns only after multiples of {period} steps."
         )
-        witness = Witness(traps[0].states[:1], sp.Integer(period), sp.S.One)
+        witness = Witness(closed[0].states[:1], sp.Integer(period), sp.S.One)
 
     def working() -> Iterator[str]:
-        for own in found[:_LISTED]:
-            yield _describe(own, kernel)
-        if len(found) > _LISTED:
-            yield f"… and {len(found) - _LISTED:,} more classes."
+        for members in classes[:_LISTED]:
+            yield _describe(members, kernel)
+        if len(classes) > _LISTED:
+            yield f"… and {len(classes) - _LISTED:,} more classes."
 
-    return replace(_refuted(question, "graph of transitions", reason, witness), working=working)
+    return replace(_refuted(question, _BY_GRAPH, reason, witness), working=working)
 
 
 def _refuted(question: Question, method: str, reason: str, witness: Witness) -> Verdict:
+    """The graph is the same at all values that are not special, so any of them is a witness."""
     if (point := question.example()) is None:
         return question.undecided(f"{reason} But no admissible values were found that show it.")
     notes = (_ROUNDED,) if _may_have_lost_a_move(question) else ()
     return Verdict(CLAIM, "refuted", method, reason, replace(witness, values=point), notes=notes)
 
 
-def _differs_by_rounding(question: Question, target: Target) -> bool:
+def _differs_by_rounding(question: Question, target: Target | None) -> bool:
     """Whether the one closed class differs from the support only where floats cannot tell.
 
     A state that the chain leaves for good must be too light for floats to reach. One of weight 0
@@ -175,13 +177,15 @@ def _may_have_lost_a_move(question: Question) -> bool:
 
 
 def _listing(items: list[str]) -> str:
+    """Two or more items, as in "a, b and c"."""
     if len(items) > _LISTED:
         return ", ".join(items[:_LISTED]) + ", …"
     return f"{', '.join(items[:-1])} and {items[-1]}"
 
 
-def _describe(own: CommunicatingClass, kernel: Kernel) -> str:
-    mass = "" if own.mass is None else f", mass {short(own.mass)}"
-    kind = f"closed, period {own.period}" if own.closed else "transient"
-    count = f"{len(own.states):,} state" + "s" * (len(own.states) > 1)
-    return f"{count} ({kind}{mass}), such as ({label(kernel.space, own.states[0])})"
+def _describe(members: CommunicatingClass, kernel: Kernel) -> str:
+    size = len(members.states)
+    count = "1 state" if size == 1 else f"{size:,} states"
+    kind = f"closed, period {members.period}" if members.closed else "transient"
+    mass = "" if members.mass is None else f", mass {brief(members.mass)}"
+    return f"{count} ({kind}{mass}), such as ({label(kernel.space, members.states[0])})"

@@ -1,4 +1,8 @@
-"""Invariance: πK = π."""
+"""Invariance: πK = π, which is one equation Σ π(x) K(x, y) = π(y) for each state y.
+
+A large scan is first judged one update at a time (see `locality.local`). Otherwise, or if an update
+fails, the equations of the whole chain are checked.
+"""
 
 from collections.abc import Iterator
 
@@ -15,17 +19,15 @@ from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
-from exact_gibbs.prover.explanations import label, short
+from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
 from exact_gibbs.prover.locality.refutation import refuted_by_parts
-from exact_gibbs.prover.rounding.allowance import (
-    code_of,
-)
+from exact_gibbs.prover.rounding.allowance import code_of
 from exact_gibbs.prover.rounding.invariance import _CodeRounding, _unexplained_bias
-from exact_gibbs.prover.verdict import Verdict, Witness
+from exact_gibbs.prover.verdict import Verdict, Witness, Working, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
-from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
 CLAIM = "invariance"
 
@@ -40,107 +42,109 @@ def invariance(kernel: Kernel, target: Target | None = None) -> Verdict:
     return decide(_judge, Question(CLAIM, kernel, target))
 
 
-def equations(chain: Chain[States], target: Target) -> tuple[Equations, tuple[States, ...]]:
-    operator, states = chain.operator, chain.states
-    pi, scale = target.law_on(states), operator.denominator
-    pushed = operator.act(pi.numerators, True)
-    return Equations(pushed, pi.numerators * boxed(scale), pi.denominator * scale), (states,)
+def equations_of(chain: Chain[States], target: Target) -> Equations:
+    """(πK)(y) = π(y) for each state y of the chain."""
+    pi, scale = target.law_on(chain.states), chain.operator.denominator
+    pushed = chain.operator.act(pi.numerators, True)
+    return Equations(pushed, pi.numerators * boxed(scale), pi.denominator * scale, (chain.states,))
 
 
 def _judge(question: Question) -> Verdict:
+    """A local proof if there is an exact one; else the whole chain, which gives sharper verdicts.
+
+    Only if that is too large do failures and rounding of single updates speak for the whole.
+    """
     kernel = question.kernel
     if (target := question.target or kernel.target) is None:
         return question.undecided("The matrix has no target; give the law that it should keep.")
     if not local.applies(kernel, target):
         return _on_chain(question, target)
     try:
-        results = {u: local.examine(u, target, equations, question) for u in local.updates(kernel)}
+        outcomes = {
+            update: local.examine(update, target, equations_of, question)
+            for update in local.updates(kernel)
+        }
     except TooLargeError:
         return _on_chain(question, target)
-    failures = [result for result in results.values() if isinstance(result, local.Failure)]
-    if not failures and not any(results.values()):
-        return _locally(kernel, ZERO)
+    failures = [outcome for outcome in outcomes.values() if isinstance(outcome, local.Failure)]
+    if not failures and not any(outcomes.values()):
+        return _holds_locally(kernel, ZERO)
     try:
         return _on_chain(question, target)
     except TooLargeError:
         if failures:
             return refuted_by_parts(question, target, failures)
-        return _locally(kernel, local.accumulated(kernel, results))
+        return _holds_locally(kernel, local.accumulated(kernel, outcomes))
 
 
-def _rounded(residual: fmpq) -> str:
-    shown = typeset.decimal(sympy_rational(residual), 2)
-    return f"πK misses π by at most {shown}, which the rounding of the input explains."
+def _holds(method: str, reason_if_exact: str, residual: fmpq, working: Working) -> Verdict:
+    reason = reason_if_exact
+    if residual:
+        miss = Shown(sympy_rational(residual)).decimal(2)
+        reason = f"πK misses π by at most {miss}, which the rounding of the input explains."
+    return holding(CLAIM, method, reason, residual, working)
 
 
-def _locally(kernel: Kernel, residual: fmpq) -> Verdict:
+def _holds_locally(kernel: Kernel, residual: fmpq) -> Verdict:
     rule = "Mixtures and compositions of kernels that keep π keep π."
-    return Verdict(
-        CLAIM,
-        "approximate" if residual else "proved",
+    return _holds(
         "local: each update on its Markov blanket, then the mixture and composition rules",
-        _rounded(residual) if residual else "Each update keeps π, and so does the whole.",
-        residual=sympy_rational(residual) if residual else None,
-        working=lambda: local.working(kernel, "keeps", rule),
+        "Each update keeps π, and so does the whole.",
+        residual,
+        lambda: local.working(kernel, "keeps", rule),
     )
 
 
 def _on_chain(question: Question, target: Target) -> Verdict:
+    """The verdict from the equations at all states."""
     kernel = question.kernel
     chain = chain_of(kernel, target)
-    states = chain.states
-    found = equations(chain, target)[0]
-    found = found._replace(is_code_rounding=_CodeRounding(kernel, chain, target, found))
+    equations = equations_of(chain, target)
+    equations = equations._replace(is_code_rounding=_CodeRounding(kernel, chain, target, equations))
     allowed = allowance(question, target)
-    finding, pi = judge(found, question, allowed), target.law_on(states)
-    excess = _unexplained_bias(question, target) if finding.residual else ""
-    if excess:
+    finding = judge(equations, question, allowed)
+    excess_bias = _unexplained_bias(question, target) if finding.residual else ""
+    if excess_bias:
         finding = Finding(finding.nearest_failure)
-    shown = (
-        range(min(len(states), explanations.LINES))
-        if finding.failure is None
-        else [finding.failure]
-    )
+    failure, is_rounded = finding.failure, bool(allowed)
+    pi = target.law_on(chain.states)
 
     def working() -> Iterator[str]:
         yield "What flows into a state y is (πK)(y) = Σ π(x)·K(x → y), over all states x."
-        pushed = Vector(found.left, found.denominator)
-        proved = finding.failure is None and not finding.residual
-        yield from explanations.inflows(chain, pi, pushed, shown, bool(allowed), proved)
-        if finding.failure is None and len(states) > len(shown):
-            yield f"The other {len(states) - len(shown):,} states were computed in the same way."
-        if allowed and finding.failure is not None and not excess:
+        pushed = Vector(equations.left, equations.denominator)
+        ends = range(min(len(chain), explanations.LINES)) if failure is None else [failure]
+        is_proved = failure is None and not finding.residual
+        yield from explanations.inflows(chain, pi, pushed, ends, is_rounded, is_proved)
+        if failure is None and len(chain) > len(ends):
+            yield f"The other {len(chain) - len(ends):,} states were computed in the same way."
+        if is_rounded and failure is not None and not excess_bias:
             yield "The input held rounded numbers, but their errors are too small to explain that."
 
-    if finding.failure is None:
-        reason = f"πK = π at all {len(states):,} states."
-        return Verdict(
-            CLAIM,
-            "approximate" if finding.residual else "proved",
-            "enumeration",
-            _rounded(finding.residual) if finding.residual else reason,
-            residual=finding.shown_residual,
-            working=working,
+    if failure is None:
+        return _holds(
+            "enumeration", f"πK = π at all {len(chain):,} states.", finding.residual, working
         )
-    state, (left, right) = states[finding.failure], found.sides(finding.failure)
-    name, rounded = label(states.space, state), bool(allowed)
+    state = chain.states[failure]
+    left, right = equations.sides(failure)
+    name = label(kernel.space, state)
     reason = (
-        f"(πK)({name}) = {short(left, rounded)}, but π({name}) = {short(right, rounded)}"
-        f"{explanations.at(left, right, finding.values, rounded)}.{excess}"
+        f"(πK)({name}) = {brief(left, is_rounded)}, but π({name}) = {brief(right, is_rounded)}"
+        f"{explanations.sides_at(left, right, finding.values, is_rounded)}.{excess_bias}"
     )
-    choices = _choices(kernel, chain, pi, finding.failure)
-    witness = Witness((state,), left, right, finding.values, choices)
+    witness = Witness((state,), left, right, finding.values, _choices(kernel, chain, pi, failure))
     return Verdict(CLAIM, "refuted", "enumeration", reason, witness, working=working)
 
 
 def _choices(kernel: Kernel, chain: Chain[States], pi: Vector, end: int) -> tuple[str, ...]:
-    """For code, the random choices of the first pair of flows at a state that do not balance."""
+    """For code, the random choices behind one pair of flows at a state that do not balance.
+
+    There is such a pair, since detailed balance at a state implies invariance there.
+    """
     if code_of(kernel) is None:
         return ()
-    operator, states = chain.operator, chain.states
-    inflow, outflow = explanations.flows_at(operator, pi, end)
+    inflow, outflow = explanations.flows_at(chain.operator, pi, end)
     other = int(np.argmax(inflow != outflow))
-    if kernel.rounding and not kernel.parameters:  # all pairs differ a little
-        net_flows = Vector(inflow - outflow, pi.denominator * operator.denominator)
+    if kernel.rounding and not kernel.parameters:  # all pairs differ a little, so take the worst
+        net_flows = Vector(inflow - outflow, pi.denominator * chain.operator.denominator)
         other = int(np.argmax(np.abs(to_floats(net_flows.scalars()))))
-    return explanations.choices(kernel, states[other], states[end])
+    return explanations.choices(kernel, chain.states[other], chain.states[end])

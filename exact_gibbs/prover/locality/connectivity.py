@@ -1,7 +1,13 @@
-"""Whether updates connect the support, without listing it, and which block would if they do not."""
+"""Whether updates connect the support, without listing it, and which block would if they do not.
 
-from collections.abc import Iterator, Sequence
+Call two states of the support neighbours if they differ within the block of one update. If a step
+of the kernel can go to any neighbour, its classes are the components of that graph. The support is
+a product over clusters of variables that zeros tie together, so each cluster is examined alone.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import combinations, islice
 from typing import NamedTuple, cast
 
@@ -17,7 +23,9 @@ from exact_gibbs.targets.factors import Factor
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
+# The search for the smallest connecting block is only for advice, so it must stay brief.
 _MOST_BLOCKS = 2000
+_MOST_VISITS = 2**22  # blocks times states
 
 
 class Moves(NamedTuple):
@@ -25,61 +33,65 @@ class Moves(NamedTuple):
 
     to_all_others: bool = False
     always_stays: bool = False
+    """Whether it can stay put at every state."""
     sometimes_stays: bool = False
+    """Whether it can at some state."""
 
 
-def moves(update: Update, target: Target) -> Moves:
-    mark = (moves, update.signature if target is update.base else update)
-    if mark not in target.memo:
-        _, small, near = local.neighbourhood(update, target)
-        found = Moves()
-        with suppress(ExactGibbsError):
-            operator, reached = small.step(near.support)
-            rows, columns, _ = operator.entries()
-            ends = near.support.find(reached.codes)[columns]
-            fibres = np.bincount(distinct(small.surroundings(near.support))[1])
-            stays = int((rows == ends).sum())
-            if ends.min() >= 0 and len(rows) - stays == int((fibres * (fibres - 1)).sum()):
-                found = Moves(True, stays == len(near.support), stays > 0)
-        target.memo[mark] = found
-    return cast(Moves, target.memo[mark])
+def _moves(update: Update, target: Target) -> Moves:
+    """Found on the update's neighbourhood, and once for all updates that look alike."""
+    memo_key = _moves, update.signature if target is update.base else update
+    if memo_key not in target.memo:
+        _, local_update, local_target = local.neighbourhood(update, target)
+        moves = Moves()
+        with suppress(ExactGibbsError):  # then nothing is known of its moves
+            support = local_target.support
+            operator, reached = local_update.step(support)
+            starts, columns, _ = operator.entries()
+            ends = support.find(reached.codes)[columns]
+            stays = int((starts == ends).sum())
+            # An update moves among the n states that agree outside its block. It can make all
+            # n(n − 1) such moves if it has so many, and none leaves the support.
+            sizes = np.bincount(distinct(local_update.surroundings(support))[1])
+            if ends.min() >= 0 and len(starts) - stays == int((sizes * (sizes - 1)).sum()):
+                moves = Moves(True, stays == len(support), stays > 0)
+        target.memo[memo_key] = moves
+    return cast(Moves, target.memo[memo_key])
 
 
 def moves_freely(kernel: Kernel, target: Target) -> bool:
-    """Whether any one update can be applied alone, to any effect, and the chain can stay put.
+    """Whether a step can go to any neighbour, and the chain is aperiodic where it is irreducible.
 
-    In a sweep that needs each other update to be able to stay; in a mixture, one state that can.
+    A sweep makes the move of one update alone if all others can stay put. A mixture always can, and
+    has period 1 if one state can stay. With zeros, that state might not be in the support.
     """
-    found = [moves(update, target) for update in local.updates(kernel)]
-    if not all(own.to_all_others for own in found):
+    moves = [_moves(update, target) for update in local.updates(kernel)]
+    if not all(update.to_all_others for update in moves):
         return False
+    if all(update.always_stays for update in moves):
+        return True
     is_mixture = not any(isinstance(node, Composition) for node in kernel.nodes)
-    return all(own.always_stays for own in found) or (
-        is_mixture and not target.has_zeros and any(own.sometimes_stays for own in found)
-    )
+    return is_mixture and not target.has_zeros and any(update.sometimes_stays for update in moves)
 
 
-def separated(kernel: Kernel, target: Target) -> tuple[tuple[int, ...], ...] | None:
-    """For a kernel that moves freely: None if it is irreducible, or two states it cannot connect.
-
-    Variables that share no factor with a zero move independently, so each cluster is checked alone.
-    """
+def separated_states(kernel: Kernel, target: Target) -> tuple[tuple[int, ...], ...] | None:
+    """For a kernel that moves freely: the ranks of two states that it cannot connect, or None."""
     blocks = [update.block for update in local.updates(kernel)]
-    first = target.extend({}) or ()
-    moved = set(kernel.writes)
-    if not target.has_zeros and len(moved) == len(first):
+    any_state = target.extend({}) or ()
+    updated = set(kernel.writes)
+    if not target.has_zeros and len(updated) == len(any_state):
         return None
     for variables, factors in _clusters(target):
-        if moved.issuperset(variables) and _has_safe_values(factors):
+        if updated.issuperset(variables) and _has_safe_values(factors):
             continue
         support = target.part(variables, factors).support
         place = {variable: k for k, variable in enumerate(variables)}
-        own = {tuple(place[i] for i in block if i in place) for block in blocks}
-        labels = _joined(np.arange(len(support)), support, [block for block in own if block])
+        blocks_within = {tuple(place[i] for i in block if i in place) for block in blocks} - {()}
+        labels = _merged(np.arange(len(support)), support, blocks_within)
         if labels.any():
             ends = support.take(np.array([0, np.argmax(labels != 0)])).ranks()
             return tuple(
-                tuple(end[place[i]] if i in place else rank for i, rank in enumerate(first))
+                tuple(end[place[i]] if i in place else rank for i, rank in enumerate(any_state))
                 for end in ends
             )
     return None
@@ -89,62 +101,76 @@ def _clusters(target: Target) -> Iterator[tuple[list[int], list[Factor]]]:
     """Groups of variables that factors with zeros tie together, and those factors."""
     seen: set[int] = set()
     for root in range(len(target.space.names)):
-        if root not in seen:
-            seen.add(root)
-            variables, factors = [root], dict[Factor, None]()
-            for variable in variables:  # the list grows
-                for factor in target.touching([variable]):
-                    if factor.potential.has_zeros:
-                        factors[factor] = None
-                        variables += set(factor.variables) - seen
-                        seen.update(factor.variables)
-            yield sorted(variables), list(factors)
+        if root in seen:
+            continue
+        seen.add(root)
+        variables = [root]
+        factors: dict[Factor, None] = {}
+        for variable in variables:  # a breadth-first search: the list grows
+            for factor in target.touching([variable]):
+                if factor.potential.has_zeros:
+                    factors[factor] = None
+                    variables += set(factor.variables) - seen
+                    seen.update(factor.variables)
+        yield sorted(variables), list(factors)
 
 
 def _has_safe_values(factors: Sequence[Factor]) -> bool:
-    """Whether each variable has a value that it can always take, as 0 in the hard-core model."""
+    """Whether each variable has a value that it can always take, as 0 in the hard-core model.
+
+    Then every state reaches the state of all safe values, one variable at a time.
+    """
+    safe_in = cache(_safe_ranks)  # a lattice repeats a few tables
     safe: dict[int, set[int]] = {}
-    known: dict[object, list[set[int]]] = {}
     for factor in factors:
-        cells = factor.potential.cells
-        if cells not in known:
-            known[cells] = []
-            for k, (size, stride) in enumerate(zip(cells.space.sizes, cells.space.strides)):
-                cleared = cells.codes - cells.place([k], [k], cells.space)
-                ranks = {r for r in range(size) if (cells.find(cleared + r * stride) >= 0).all()}
-                known[cells].append(ranks)
-        for variable, ranks in zip(factor.variables, known[cells]):
+        for variable, ranks in zip(factor.variables, safe_in(factor.potential.cells)):
             safe[variable] = safe.get(variable, ranks) & ranks
     return all(safe.values())
 
 
-def _joined(labels: Array, states: States, blocks: Sequence[Sequence[int]]) -> Array:
-    """The labels, merged where two states differ only within one of the blocks."""
+def _safe_ranks(cells: States) -> list[set[int]]:
+    """For each variable of a factor, the ranks that turn every cell of positive weight into one."""
+    safe = []
+    for k, (size, stride) in enumerate(zip(cells.space.sizes, cells.space.strides)):
+        at_zero = cells.codes - cells.place([k], [k], cells.space)
+        safe.append({r for r in range(size) if (cells.find(at_zero + r * stride) >= 0).all()})
+    return safe
+
+
+def _merged(labels: Array, states: States, blocks: Iterable[Sequence[int]]) -> Array:
+    """The labels of classes, merged where two states differ only within one of the blocks.
+
+    The class of the first state gets the label 0. The graph has a vertex for each label, and one
+    for each fibre (the states that agree outside a block); a state joins its label to its fibres.
+    """
     from scipy.sparse.csgraph import connected_components
 
-    count = int(labels.max()) + 1
+    vertices = int(labels.max()) + 1
     tails, heads = [labels], [labels]
     for block in blocks:
-        fibres, fibre = distinct(states.codes - states.place(block, block, states.space))
+        fibres, fibre_of = distinct(states.codes - states.place(block, block, states.space))
         tails.append(labels)
-        heads.append(count + fibre)
-        count += len(fibres)
-    graph = digraph(np.concatenate(tails), np.concatenate(heads), count)
+        heads.append(vertices + fibre_of)
+        vertices += len(fibres)
+    graph = digraph(np.concatenate(tails), np.concatenate(heads), vertices)
     merged = connected_components(graph, directed=False)[1][labels]
     return np.asarray(merged - merged[0])
 
 
 def connecting_block(target: Target, labels: Array) -> tuple[int, ...]:
-    """A small block whose Gibbs update would join the classes of the support, given by `labels`."""
+    """A small block whose Gibbs update would join the classes of the support, given by `labels`.
+
+    Blocks are tried from the smallest. Failing that, the block of all variables, which does join
+    them, is shrunk for as long as it still does.
+    """
     support = target.support
     varying = [i for i in range(len(target.space.names)) if np.ptp(support.column(i))]
-    budget = min(_MOST_BLOCKS, 2**22 // len(support))
-    candidates = (b for size in range(1, len(varying)) for b in combinations(varying, size))
-    for block in islice(candidates, budget):
-        if not _joined(labels, support, [block]).any():
+    blocks = (block for size in range(1, len(varying)) for block in combinations(varying, size))
+    for block in islice(blocks, min(_MOST_BLOCKS, _MOST_VISITS // len(support))):
+        if not _merged(labels, support, [block]).any():
             return block
-    for variable in list(varying):  # no small one was found: shrink the whole space instead
+    for variable in list(varying):
         smaller = [i for i in varying if i != variable]
-        if not _joined(labels, support, [smaller]).any():
+        if not _merged(labels, support, [smaller]).any():
             varying = smaller
     return tuple(varying)

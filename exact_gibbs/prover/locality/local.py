@@ -5,7 +5,7 @@ unchanged, so it keeps π, or is reversible for π, if the same holds for w on t
 Mixtures and compositions keep invariance, and mixtures keep reversibility.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -28,39 +28,48 @@ from exact_gibbs.targets.target import Target
 SMALL = 256
 """Up to this many states, the prover works on the whole chain, which makes the plainer proof."""
 
-Check: TypeAlias = Callable[[Chain[States], Target], tuple[Equations, tuple[States, ...]]]
-"""The equations of a claim on a chain, and the state or pair of states that each is about."""
+EquationsOf: TypeAlias = Callable[[Chain[States], Target], Equations]
+"""Gives the equations of a claim on a chain."""
 
 
 class Failure(NamedTuple):
-    """A local equation that fails, and the ranks of a state of positive weight around it."""
+    """An equation that fails in the neighbourhood of an update."""
 
     update: Update
     variables: tuple[int, ...]
+    """The neighbourhood."""
     equations: Equations
-    about: tuple[States, ...]
-    place: int
+    failed: int
+    """The index of the equation that fails."""
     values: Point
-    around: tuple[int, ...]
+    context: tuple[int, ...]
+    """The ranks of a whole state of positive weight that agrees with it outside the block."""
 
     def ranks(self, side: int = 0) -> tuple[int, ...]:
         """The whole state at one side of the equation."""
-        own = dict(zip(self.variables, self.about[side].take(np.array([self.place])).ranks()[0]))
-        return tuple(own.get(i, rank) for i, rank in enumerate(self.around))
+        near = dict(zip(self.variables, _ranks_at(self.equations.about[side], self.failed)))
+        return tuple(near.get(i, rank) for i, rank in enumerate(self.context))
+
+
+def _ranks_at(states: States, index: int) -> Sequence[int]:
+    return states.take(np.array([index])).ranks()[0]
 
 
 def applies(kernel: Kernel, target: Target) -> bool:
     """Whether the rules above hold, and save work: the kernel is large and its updates are not."""
-    everything = len(kernel.space.names)
     return (
         kernel.space.size > SMALL
         and follows_rules(kernel, target)
-        and all(len(update.scope) < everything for update in updates(kernel))
+        and all(len(update.scope) < len(kernel.space.names) for update in updates(kernel))
     )
 
 
 def follows_rules(kernel: Kernel, target: Target) -> bool:
-    """Whether the kernel is built from updates by mixtures and compositions."""
+    """Whether the kernel is built from updates by compositions, and mixtures with fixed weights.
+
+    An update for another target must have no zeros: outside its support an update may stand still,
+    and so depends on variables that are not in its scope.
+    """
     return not kernel.space.bare and all(
         isinstance(node, Composition)
         or (isinstance(node, Mixture) and sum(node.weights, ZERO) == 1)
@@ -74,88 +83,106 @@ def updates(kernel: Kernel) -> Iterator[Update]:
 
 
 def neighbourhood(update: Update, target: Target) -> tuple[tuple[int, ...], Update, Target]:
-    """The variables that matter to an update, and the update and target on those alone."""
+    """The block, its Markov blanket and what the update reads; and the update and w on those."""
     variables = tuple(sorted(target.blanket(update.block).union(update.scope)))
-    small = update.within(variables)
-    if target is update.base and update.rule is not None:
-        return variables, small, small.base
-    return variables, small, target.part(variables, target.touching(update.block))
+    local_update = update.within(variables)
+    if target is update.base and update.rule is not None:  # a built-in update already holds w
+        return variables, local_update, local_update.base
+    return variables, local_update, target.part(variables, target.touching(update.block))
 
 
-def examine(update: Update, target: Target, check: Check, question: Question) -> Failure | fmpq:
-    """A failure that extends to a state of positive weight; or the residual, 0 if there is none."""
+def examine(
+    update: Update, target: Target, equations_of: EquationsOf, question: Question
+) -> Failure | fmpq:
+    """Checks a claim on the neighbourhood of one update. Gives its residual, or a failure.
+
+    A fibre is a set of states that agree outside the block. The equations of a fibre on which g is
+    always zero say nothing about π, so a failure counts only if its fibre extends to a state of
+    positive weight. Updates that look alike, as on a lattice, are checked once.
+    """
     domain = question.domain if question.domain.symbols else None
-    mark = (check, domain, update.signature if target is update.base else update)
-    if mark in target.memo:
-        return target.memo[mark]
-    variables, small, near = neighbourhood(update, target)
+    memo_key = equations_of, domain, update.signature if target is update.base else update
+    if memo_key in target.memo:
+        return target.memo[memo_key]
+    variables, local_update, local_target = neighbourhood(update, target)
     try:
-        equations, about = check(small.closed_over(near.support, near), near)
+        chain = local_update.closed_over(local_target.support, local_target)
+        equations = equations_of(chain, local_target)
     except ExactGibbsError:  # a law need not be defined where other factors make the weight zero
         if not (target.has_zeros and target.is_listable):
             raise
-        variables = tuple(range(len(target.space.names)))
-        equations, about = check(update.closed_over(target.support, target), target)
-        small = update
-    if len(about) == 1:  # g rescales each fibre at will, so rounding must explain each alone
-        fibres, fibre = distinct(small.surroundings(about[0]))
-        masses = sum_by(fibre, equations.right, len(fibres))[fibre]
+        variables, local_update = tuple(range(len(target.space.names))), update
+        equations = equations_of(update.closed_over(target.support, target), target)
+    states = equations.about[0]
+    if (
+        len(equations.about) == 1
+    ):  # g rescales each fibre at will, so rounding must explain each alone
+        fibres, fibre_of = distinct(local_update.surroundings(states))
+        masses = sum_by(fibre_of, equations.right, len(fibres))[fibre_of]
         equations = equations._replace(mass=masses.__getitem__)
-    allowed, general = allowance(replace(question, kernel=update), target), True
+    allowed = allowance(replace(question, kernel=update), target)
+    is_reusable = local_update is not update  # only if no factor outside the neighbourhood mattered
     while (finding := judge(equations, question, allowed)).failure is not None:
-        ranks = about[0].take(np.array([finding.failure])).ranks()[0]
-        fixed = {i: rank for i, rank in zip(variables, ranks) if i not in update.block}
-        if (around := target.extend(fixed)) is not None:
-            return Failure(
-                update, variables, equations, about, finding.failure, finding.values, around
-            )
-        surroundings = small.surroundings(about[0])
-        irrelevant = surroundings == surroundings[finding.failure]
-        equations = equations._replace(left=np.where(irrelevant, equations.right, equations.left))
-        general = False
-    if general and small is not update:
-        target.memo[mark] = finding.residual
+        index = finding.failure
+        ranks = zip(variables, _ranks_at(states, index))
+        context = target.extend({i: rank for i, rank in ranks if i not in update.block})
+        if context is not None:
+            return Failure(update, variables, equations, index, finding.values, context)
+        surroundings = local_update.surroundings(states)
+        in_fibre = surroundings == surroundings[index]
+        equations = equations._replace(left=np.where(in_fibre, equations.right, equations.left))
+        is_reusable = False
+    if is_reusable:
+        target.memo[memo_key] = finding.residual
     return finding.residual
 
 
 def accumulated(kernel: Kernel, residuals: Mapping[Update, fmpq]) -> fmpq:
-    """A bound on the whole kernel's miss, from the relative miss of each update."""
+    """A bound on the whole kernel's miss, from each update's miss relative to the mass of a fibre.
+
+    Summing over the values of the block bounds ‖πK − π‖₁ for an update. A kernel contracts that
+    norm, so misses at most add along a composition; in a mixture they are averaged.
+    """
     if isinstance(kernel, Update):
         return residuals[kernel] * kernel.space.sub(kernel.block).size
-    parts = [accumulated(child, residuals) for child in kernel.children]
-    return max(parts) if isinstance(kernel, Mixture) else sum(parts, ZERO)
+    misses = [accumulated(child, residuals) for child in kernel.children]
+    return max(misses) if isinstance(kernel, Mixture) else sum(misses, ZERO)
 
 
 def is_palindrome(sweep: Composition) -> bool:
-    """Whether reversing the parts only swaps updates that cannot see each other, which commute."""
+    """Whether the sweep equals its reverse, up to swaps of updates that commute.
+
+    Two updates commute if neither writes a variable in the scope of the other. By the projection
+    lemma for traces, two words differ by such swaps alone exactly if they agree on each pair of
+    letters that do not commute. So each such pair must form a palindrome by itself.
+    """
     parts = sweep.parts
     if parts == parts[::-1]:
         return True
-    if not all(isinstance(part, Update) for part in parts):
-        return False
-    seen_by: dict[int, list[int]] = {}
-    for k, part in enumerate(parts):
-        for variable in part.scope:  # type: ignore[attr-defined]
-            seen_by.setdefault(variable, []).append(k)
-    places: dict[Kernel, list[int]] = {}
-    for k, part in enumerate(parts):
-        places.setdefault(part, []).append(k)
-    for part, own in places.items():
-        for other in {parts[k] for variable in part.writes for k in seen_by[variable]} - {part}:
-            word = [parts[k] for k in sorted(own + places[other])]
+    positions: dict[Kernel, list[int]] = {}
+    seen_by: dict[int, set[Kernel]] = {}
+    for position, part in enumerate(parts):
+        if not isinstance(part, Update):
+            return False
+        positions.setdefault(part, []).append(position)
+        for variable in part.scope:
+            seen_by.setdefault(variable, set()).add(part)
+    for part in positions:
+        for other in {other for variable in part.writes for other in seen_by[variable]} - {part}:
+            word = [parts[k] for k in sorted(positions[part] + positions[other])]
             if word != word[::-1]:
                 return False
     return True
 
 
-def working(kernel: Kernel, claim: str, rule: str) -> Iterator[str]:
-    own = list(updates(kernel))
-    widest = max((len(update.scope) for update in own), default=0)
+def working(kernel: Kernel, verb: str, rule: str) -> Iterator[str]:
+    """The lines of a local proof that each update `verb` π, such as "keeps", and then the rule."""
+    scopes = [len(update.scope) for update in updates(kernel)]
     yield "Write π = w·g, where w holds the factors that touch an update's block."
-    yield f"The update leaves g unchanged, so it is enough that it {claim} w."
+    yield f"The update leaves g unchanged, so it is enough that it {verb} w."
     yield (
-        f"That was computed for each of the {len(own):,} updates, on every configuration of its "
-        f"block and what it sees (at most {widest} variables)."
+        f"That was computed for each of the {len(scopes):,} updates, on every configuration of its "
+        f"block and what it sees (at most {max(scopes, default=0)} variables)."
     )
     if kernel.children:
         yield rule

@@ -1,4 +1,8 @@
-"""Refuting invariance on a model too large to list, from the updates that fail on their own."""
+"""Refuting invariance on a model too large to list, from the updates that fail on their own.
+
+A wrong update does not make a scan wrong: a later update may erase its error, and the errors of the
+updates in a mixture may cancel. So the scan is refuted only where the error provably remains.
+"""
 
 import numpy as np
 
@@ -12,20 +16,16 @@ from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.equations import allowance
-from exact_gibbs.prover.explanations import short
+from exact_gibbs.prover.explanations import brief
 from exact_gibbs.prover.locality import local
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.target import Target
 
 
 def refuted_by_parts(question: Question, target: Target, failures: list[local.Failure]) -> Verdict:
-    """On a model too large to list: whether the failures of parts show in the whole."""
+    """Refuted if the first failure shows in the whole kernel, and otherwise undecided."""
     kernel, first = question.kernel, failures[0]
     space = kernel.space
-    method = "local: each update on its Markov blanket"
-    state = space.state(space.pack(ranks := first.ranks()))
-    near = ", ".join(f"{space.names[i]}={state[i]}" for i in first.variables)
-    left, right = first.equations.sides(first.place)
     while isinstance(kernel, Composition) and len(kernel.parts) == 1:
         kernel = kernel.parts[0]
     values: Point | None = first.values
@@ -33,72 +33,86 @@ def refuted_by_parts(question: Question, target: Target, failures: list[local.Fa
         values = values if _survives(kernel, first, target) else None
         why = "No later update touches the variables whose law it changes."
     elif isinstance(kernel, Mixture):
-        values = _adds_up_at(kernel, failures, ranks, question)
+        values = _uncancelled_at(kernel, failures, question)
         why = "The other updates do not make up for it at that state."
     else:
         why = "That configuration occurs in a state of positive weight."
-    located = (
+
+    state = space.state(space.pack(first.ranks()))
+    configuration = ", ".join(f"{space.names[i]}={state[i]}" for i in first.variables)
+    after, before = first.equations.sides(first.failed)
+    fault = (
         f"{first.update.name} does not keep π: among the configurations of its neighbourhood, "
-        f"{near} has probability {short(right)} before it and {short(left)} after"
-        f"{explanations.at(left, right, values or first.values)}."
+        f"{configuration} has probability {brief(before)} before it and {brief(after)} after"
+        f"{explanations.sides_at(after, before, values or first.values)}."
     )
+    method = "local: each update on its Markov blanket"
     if values is None:
-        return question.undecided(
-            f"{located} Other updates may or may not mend that; check a smaller model.", method
-        )
+        doubt = "Other updates may or may not mend that; check a smaller model."
+        return question.undecided(f"{fault} {doubt}", method)
     note = "The model is too large to normalise, so the sides are relative to that neighbourhood."
-    witness = Witness((state,), left, right, values)
-    return Verdict(question.claim, "refuted", method, f"{located} {why}", witness, notes=(note,))
+    witness = Witness((state,), after, before, values)
+    return Verdict(question.claim, "refuted", method, f"{fault} {why}", witness, notes=(note,))
 
 
-def _adds_up_at(
-    mixture: Mixture, failures: list[local.Failure], ranks: tuple[int, ...], question: Question
+def _uncancelled_at(
+    mixture: Mixture, failures: list[local.Failure], question: Question
 ) -> Point | None:
-    """Values at which the first failure shows, and Σ w_j (πK_j − π) is not zero at its state.
+    """Values at which the mixture Σ w_j K_j misses π at the state y of the first failure.
 
-    Only the failing parts contribute to that sum. None if no such values are found.
+    Its relative miss is Σ w_j ((πK_j)(y)/π(y) − 1). Only the failing updates contribute, and each
+    ratio can be read off the neighbourhood, since g cancels. None if no such values are found.
     """
     if any(part.children for part in mixture.children):
         return None
     first = failures[0]
-    if allowance(question, question.target or mixture.base):
+    if allowance(
+        question, question.target or mixture.base
+    ):  # a sum of rounded misses proves nothing
         return first.values if len(failures) == 1 else None
 
     def weight(failure: local.Failure) -> Scalar:
         shares = zip(mixture.parts, mixture.weights)
         return sum((share for part, share in shares if part is failure.update), ZERO)
 
-    after, before = (side[first.place] for side in first.equations[:2])
-    shows = Constraint(weight(first) * quotient(after - before, 1), SIGNS["!="])
+    after, before = first.equations.left[first.failed], first.equations.right[first.failed]
+    first_shows = Constraint(weight(first) * quotient(after - before, 1), SIGNS["!="])
     if not before:  # at a state of weight 0, inflows cannot cancel
-        return question.example(shows)
-    change: Scalar = ZERO
+        return question.example(first_shows)
+    ranks = first.ranks()
+    relative_miss: Scalar = ZERO
     for failure in failures:
-        (states,), (left, right, *_) = failure.about, failure.equations
+        (states,) = failure.equations.about
         code = states.space.pack(ranks[i] for i in failure.variables)
-        place = states.find(states.space.listed([code]).codes)[0]
-        if place < 0 or not right[place]:
+        index = states.find(states.space.listed([code]).codes)[0]
+        if index < 0 or not failure.equations.right[index]:
             return None
-        change += weight(failure) * (quotient(left[place], right[place]) - ONE)
-    return question.example(shows, Constraint(change, SIGNS["!="]))
+        ratio = quotient(failure.equations.left[index], failure.equations.right[index])
+        relative_miss += weight(failure) * (ratio - ONE)
+    return question.example(first_shows, Constraint(relative_miss, SIGNS["!="]))
 
 
 def _survives(sweep: Composition, failure: local.Failure, target: Target) -> bool:
-    """Whether a sweep's first wrong step changes the law of variables that are then left alone.
+    """Whether a sweep's first wrong update changes the law of variables that are then left alone.
 
-    It does if, for some values of those variables, its errors all have one sign.
+    The updates before it keep π, and those after it keep the marginal law of these variables. That
+    marginal is wrong if, for some values of the variables, all errors have one sign, since the
+    unknown weights g are not negative. If π has zeros, g may vanish on all those errors, so the
+    failure that is known to have positive weight must be among them.
     """
-    rounded = sweep.rounding or target.rounding or sweep.base.rounding
-    if failure.update not in sweep.parts or rounded or any(p.children for p in sweep.parts):
+    is_rounded = sweep.rounding or target.rounding or sweep.base.rounding
+    is_nested = any(part.children for part in sweep.parts)
+    if is_rounded or is_nested or failure.update not in sweep.parts:
         return False
-    later = {
-        i for part in sweep.parts[sweep.parts.index(failure.update) + 1 :] for i in part.writes
-    }
-    (states,), (left, right, *_) = failure.about, failure.equations
-    groups = states.project([k for k, i in enumerate(failure.variables) if i not in later])
-    for group in np.unique(groups[left != right]):
-        wrong = np.flatnonzero((groups == group) & (left != right))
-        signs = {sign_at(quotient(left[k] - right[k], 1), failure.values) for k in wrong}
-        if signs in ({1}, {-1}) and (not target.has_zeros or failure.place in wrong):
+    later_updates = sweep.parts[sweep.parts.index(failure.update) + 1 :]
+    rewritten = {i for part in later_updates for i in part.writes}
+    (states,) = failure.equations.about
+    after, before = failure.equations.left, failure.equations.right
+    left_alone = states.project([k for k, i in enumerate(failure.variables) if i not in rewritten])
+    is_wrong = after != before
+    for configuration in np.unique(left_alone[is_wrong]):
+        errors = np.flatnonzero((left_alone == configuration) & is_wrong)
+        signs = {sign_at(quotient(after[k] - before[k], 1), failure.values) for k in errors}
+        if signs in ({1}, {-1}) and (not target.has_zeros or failure.failed in errors):
             return True
     return False
