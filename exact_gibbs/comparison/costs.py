@@ -15,7 +15,8 @@ from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.scans import Adaptive, Mixture
 
 
-def _prices(given: Any, option: str, domain: Domain) -> dict[Any, Scalar]:
+def _read_prices(given: Any, option: str, domain: Domain) -> dict[Any, Scalar]:
+    """The dict that a user gave for an option. Each price must be positive on the whole domain."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):
@@ -31,24 +32,35 @@ def _prices(given: Any, option: str, domain: Domain) -> dict[Any, Scalar]:
     return prices
 
 
-def _priced(kernel: Kernel, prices: Mapping[frozenset[str], Scalar]) -> Scalar | None:
+def _mean_cost(kernel: Kernel, prices: Mapping[frozenset[str], Scalar]) -> Scalar | None:
+    """The mean cost of a step, from the prices of blocks; None if that of some part is unknown.
+
+    A block without a price costs the sum of its variables, and a variable without one costs 1.
+    Where the choice of update depends on the state, the mean is taken under the target.
+    """
+
     @cache
     def cost(node: Kernel) -> Scalar | None:
         if isinstance(node, Composition):
-            shares = [ONE] * len(node.parts)
+            uses = [ONE] * len(node.parts)
         elif isinstance(node, Mixture):
-            shares = list(node.weights)
+            uses = list(node.weights)
         elif isinstance(node, Adaptive):
             columns = zip(*(node.known[state] for state in node.base.states))
-            shares = [node.base.law_vector.dot(Vector.of(column)) for column in columns]
+            uses = [node.base.law_vector.dot(Vector.of(column)) for column in columns]
         elif isinstance(node, Update) and not isinstance(node, Explicit):
             names = frozenset(node.space.names[i] for i in node.block)
             singles = (prices.get(frozenset({name}), ONE) for name in names)
             return prices.get(names) or sum(singles, ZERO)
         else:
             return node.work
-        used = [(cost(part), share) for part, share in zip(node.parts, shares) if share]
-        return None if any(c is None for c, _ in used) else sum((c * s for c, s in used), ZERO)
+        total = ZERO
+        for part, mean_uses in zip(node.parts, uses):
+            if mean_uses:
+                if (price := cost(part)) is None:
+                    return None
+                total += price * mean_uses
+        return total
 
     return cost(kernel)
 
@@ -57,23 +69,23 @@ def read_costs(
     kernels: Mapping[Any, Kernel], costs: Any, update_costs: Any, domain: Domain
 ) -> dict[Any, Scalar | None]:
     """The cost of a step of each kernel; None where it is unknown or may be 0."""
-    by_kernel = _prices(costs, "costs", domain)
+    by_kernel = _read_prices(costs, "costs", domain)
     if unknown := [name for name in by_kernel if name not in kernels]:
         raise KernelError(
             f"a cost is for {unknown[0]!r}, which is no kernel; {suggestion(unknown[0], kernels)}"
         )
-    known = dict.fromkeys(name for kernel in kernels.values() for name in kernel.space.names)
+    variables = dict.fromkeys(name for kernel in kernels.values() for name in kernel.space.names)
     by_block = {}
-    for block, price in _prices(update_costs, "update_costs", domain).items():
+    for block, price in _read_prices(update_costs, "update_costs", domain).items():
         names = list(map(str, block if isinstance(block, tuple) else [block]))
-        if stray := [name for name in names if name not in known]:
+        if stray := [name for name in names if name not in variables]:
             raise KernelError(
                 f"an update's cost is for {stray[0]!r}, which is no variable; "
-                + suggestion(stray[0], known)
+                + suggestion(stray[0], variables)
             )
         by_block[frozenset(names)] = price
-    found = {
-        name: by_kernel.get(name) or (_priced(kernel, by_block) if by_block else kernel.work)
-        for name, kernel in kernels.items()
-    }
-    return {name: c if c and domain.signs(c) == {1} else None for name, c in found.items()}
+    step_costs = {}
+    for name, kernel in kernels.items():
+        cost = by_kernel.get(name) or (_mean_cost(kernel, by_block) if by_block else kernel.work)
+        step_costs[name] = cost if cost and domain.signs(cost) == {1} else None
+    return step_costs

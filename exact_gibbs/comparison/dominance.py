@@ -1,4 +1,9 @@
-"""Orders under which one kernel is at least as good as another for every observable."""
+"""Orders under which one kernel is at least as good as another for every observable.
+
+Both kernels keep one law π. In Peskun's order, K₁(x, y) ≥ K₂(x, y) for all x ≠ y. In the efficiency
+order, no observable has a larger asymptotic variance under K₁. That variance is a quadratic form in
+the observable, so the order says that a difference of two forms is positive semidefinite.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -8,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from exact_gibbs import limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.definiteness import negative_directions
-from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.linalg.packing import solve_within_limits
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar, parameters, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
@@ -20,16 +24,20 @@ from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.comparison.standings import same_target, standing
 from exact_gibbs.comparison.ties import relative_error
-from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
-from exact_gibbs.kernels.reference import chain_of, critical_values, edges, reference
+from exact_gibbs.errors import AssumptionError, KernelError, UndecidedError
+from exact_gibbs.kernels.kernel import Kernel, check_same_space
+from exact_gibbs.kernels.reference import chain_of, followed, reference, require_kernel
 from exact_gibbs.markov.absorption import divided
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.gap_reversible import balanced_entries
 from exact_gibbs.markov.stationary import keeps
 from exact_gibbs.prover import invariance
-from exact_gibbs.targets.space import State
+from exact_gibbs.prover.boundaries import Question, all_located
+from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
-from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
+
+_WORK_PER_STEP = 3550  # of the n³ in an exact elimination, on its long numbers; 256 states a minute
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,154 +66,173 @@ class Dominance:
 
 
 class _Pair(NamedTuple):
+    """Two kernels that keep one target, and their chains on its support."""
+
     kernels: tuple[Kernel, Kernel]
-    operators: list[Operator]
+    chains: list[Chain[States]]
     target: Target
     domain: Domain
 
+    @staticmethod
+    def of(question: Question) -> "_Pair":
+        kernels = first, second = question.kernel, require_kernel(question.rival)
+        target, other = reference(first), reference(second)
+        check_same_space(first.space, second.space)
+        if not same_target(target, other):
+            raise KernelError(
+                "the kernels have different targets; an order compares two for one law"
+            )
+        chains = [chain_of(kernel, target) for kernel in kernels]
+        for kernel, chain in zip(kernels, chains):
+            is_kept = keeps(chain.operator, target.law_on(chain.states))
+            if not is_kept and invariance(kernel, target).status != "approximate":
+                raise KernelError(f"{kernel.name} does not keep its target; see prover.invariance")
+        return _Pair(kernels, chains, target, question.domain)
+
     @property
-    def slack(self) -> Scalar:
+    def slack(self) -> Array:
         """The factor by which rounding may have put the first kernel behind; 1 if there is none."""
-        return ONE + sum(map(relative_error, self.kernels))
+        return objects([ONE + sum(map(relative_error, self.kernels))])
+
+    @property
+    def matrices(self) -> list[Array]:
+        return [divided(*chain.operator.dense()) for chain in self.chains]
 
 
 _Check = Callable[[_Pair], Iterator[Dominance | Scalar]]
-"""Yields a refutation, or a scalar with parameters where the order fails if that is negative."""
+"""Yields refutations, and scalars of unknown sign: the order holds if none of those is negative."""
 
 
-def _pair(first: Kernel, second: Kernel, domain: Domain) -> _Pair:
-    target, other = reference(first), reference(second)
-    check_same_space(first.space, second.space)
-    if not same_target(target, other):
-        raise KernelError("the kernels have different targets; an order compares two for one law")
-    operators = []
-    for kernel in (first, second):
-        chain = chain_of(kernel, target)
-        operator, states = chain.operator, chain.states
-        kept = keeps(operator, target.law_on(states))
-        if not kept and invariance(kernel, target).status != "approximate":
-            raise KernelError(f"{kernel.name} does not keep its target; see prover.invariance")
-        operators.append(operator)
-    return _Pair((first, second), operators, target, domain)
-
-
-def _decide(first: Kernel, second: Kernel, domain: Domain, check: _Check, claim: str) -> Dominance:
-    def at(point: Point) -> Dominance:
-        fixing = Fixing(point)
-        try:
-            kernels = fixing.kernel(first), fixing.kernel(second)
-            found = _decide(*kernels, domain.at(point), check, claim)
-        except AssumptionError:  # a zero in several parameters may lie outside the domain
-            return result
-        except KernelError as error:
-            found = Dominance("undecided", str(error))
-        return result if found else replace(found, values={**point, **found.values})
-
-    result = Dominance("proved", claim)
-    for doubt in check(_pair(first, second, domain)):
+def _decide(question: Question, check: _Check) -> Dominance:
+    """The order on the formulas, and then on the kernels built afresh at each special value."""
+    domain, result = question.domain, Dominance("proved", question.claim)
+    for doubt in check(_Pair.of(question)):
         if isinstance(doubt, Dominance):
             return doubt
         point = domain.example(Constraint(doubt, SIGNS["<"])) if parameters(doubt) else None
-        if point and (found := at(point)).status == "refuted":
-            return found
+        if point and (there := _decide_at(question, check, point)).status == "refuted":
+            return there
         result = Dominance(
-            "undecided", f"cannot decide the sign of {typeset.figure(to_sympy(doubt))}"
+            "undecided", f"cannot decide the sign of {Shown(to_sympy(doubt)).text()}"
         )
     try:
-        points = edges([v for k in (first, second) for v in critical_values(k, graph=True)], domain)
+        points = list(all_located(question.special_values()))
     except UndecidedError as error:
         return Dominance("undecided", str(error))
-    # Signs are shown where the formulas are defined, and continuity reaches only points near those.
-    strict = (Constraint(v, signs - {0}) for v, signs in domain.region.constraints if 0 in signs)
+    # A sign that is shown where the formulas are defined extends by continuity to the limits of
+    # such values. An isolated value is no such limit, nor is any if the domain has no interior.
     if len(domain.symbols) == 1:
         (name,) = domain.symbols
         points += [{name: cell.low} for cell in domain.region.cells(name) if cell.is_point]
-    elif domain.example(*strict) is None:
+    elif not _has_interior(domain):
         result = Dominance("undecided", "the assumptions hold an equation; put it in with subs")
     for point in points:
-        if (result := at(point)).status == "refuted":
-            break
+        there = _decide_at(question, check, point)
+        if there.status == "refuted":
+            return there
+        if there.status == "undecided":
+            result = there
     return result
 
 
+def _decide_at(question: Question, check: _Check, point: Point) -> Dominance:
+    """The order after a substitution. Outside the domain there is nothing to prove."""
+    try:
+        there = _decide(question.at(point), check)
+    except AssumptionError:
+        return Dominance("proved", question.claim)
+    except KernelError as error:
+        there = Dominance("undecided", str(error))
+    return replace(there, values=followed(point, there.values))
+
+
+def _has_interior(domain: Domain) -> bool:
+    """Whether some values are found that meet every assumption strictly."""
+    constraints = domain.region.constraints
+    strict = (Constraint(value, signs - {0}) for value, signs in constraints if 0 in signs)
+    return domain.example(*strict) is not None
+
+
+def _under_each(left: sp.Expr, right: sp.Expr) -> str:
+    return f"{Shown(left).text()} under the first, {Shown(right).text()} under the second"
+
+
 def _peskun(pair: _Pair) -> Iterator[Dominance | Scalar]:
-    first, second = (divided(*operator.dense()) for operator in pair.operators)
-    differences = Table.of(
-        (first * objects([pair.slack]) - second)[off := ~np.eye(len(first), dtype=bool)]
-    )
-    for place, difference in enumerate(differences.values):
-        if (signs := pair.domain.signs(difference)) == {-1} and not pair.domain.symbols:
-            i, j = np.argwhere(off)[differences.first(place)]
+    """The sign of K₁(x, y) − K₂(x, y) for x ≠ y, found once for each distinct difference."""
+    first, second = pair.matrices
+    is_move = ~np.eye(len(first), dtype=bool)
+    differences = Table.of((first * pair.slack - second)[is_move])
+    for index, difference in enumerate(differences.values):
+        signs = pair.domain.signs(difference)
+        if signs == {-1} and not pair.domain.symbols:
+            i, j = np.argwhere(is_move)[differences.first(index)]
             x, y = pair.target.states[i], pair.target.states[j]
             left, right = to_sympy(first[i, j]), to_sympy(second[i, j])
-            shown = (
-                f"{typeset.figure(left)} under the first, {typeset.figure(right)} under the second"
-            )
-            yield Dominance(
-                "refuted", f"{x} -> {y} has probability {shown}", (x, y), None, left, right
-            )
+            reason = f"{x} -> {y} has probability {_under_each(left, right)}"
+            yield Dominance("refuted", reason, (x, y), None, left, right)
         elif -1 in signs:
             yield difference
 
 
-def _variance_form(operator: Operator, pi: Array) -> Array:
-    """V with f·V·f the asymptotic variance, from the fundamental matrix."""
+def _variance_form(matrix: Array, pi: Array) -> Array:
+    """The symmetric V for which f·V·f is the asymptotic variance of f, for an irreducible K.
+
+    With the fundamental matrix Z = (I − K + 1π)⁻¹ and D = diag(π), V = DZ + (DZ)ᵀ − D − ππᵀ.
+    """
     identity = np.eye(len(pi), dtype=object)
-    half = pi[:, None] * solve_within_limits(identity - divided(*operator.dense()) + pi, identity)
-    return np.asarray(half + half.T - np.diag(pi) - np.outer(pi, pi))
+    weighted = pi[:, None] * solve_within_limits(identity - matrix + pi, identity)
+    return np.asarray(weighted + weighted.T - np.diag(pi) - np.outer(pi, pi))
 
 
 def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
+    """Looks for an f with f·(c₂V₂ − c₁V₁)·f < 0, where c is the cost of a step, or 1.
+
+    Adding a constant to f changes no variance, so f is taken to be 0 at the last state.
+    """
     law, domain = pair.target.law_vector, pair.domain
-    pi, costs = objects(law.scalars()), [k.work if equal_cost else ONE for k in pair.kernels]
-    for kernel, cost in zip(pair.kernels, costs):
-        if len(chain_of(kernel, pair.target).classes.closed) > 1:
+    costs = [kernel.work if equal_cost else ONE for kernel in pair.kernels]
+    for kernel, chain, cost in zip(pair.kernels, pair.chains, costs):
+        if len(chain.classes.closed) > 1:
             raise KernelError(f"{kernel.name} is reducible, so some of its variances are infinite")
         if not cost:
             raise KernelError(f"{kernel.name} states no cost; give one, or leave out equal_cost")
-    if len(pi) > limits.EFFICIENCY_STATES:
-        raise TooLargeError(
-            f"the efficiency order on {len(pi):,} states is past the limit of "
-            f"{limits.EFFICIENCY_STATES}; try peskun_order, or compare by one observable's variance"
-        )
-    # Constants change no variance, so f is 0 at the last state.
-    if costs[0] == costs[1] and all(balanced_entries(own, law) for own in pair.operators):
-        first, second = (divided(*operator.dense()) for operator in pair.operators)
-        if not any(negative_directions((pi[:, None] * (second - first))[:-1, :-1], domain)):
+    budget.spend(
+        _WORK_PER_STEP * len(law) ** 3,
+        f"the efficiency order on {len(law):,} states",
+        "try peskun_order, compare by one observable's variance",
+    )
+    pi, (first, second) = objects(law.scalars()), pair.matrices
+    # For reversible kernels it is enough that K₂ − K₁ is positive semidefinite in L²(π) (Tierney's
+    # proof of Peskun's theorem), which needs no inverse.
+    if costs[0] == costs[1] and all(balanced_entries(chain.operator, law) for chain in pair.chains):
+        difference = pi[:, None] * (second - first)
+        if not any(negative_directions(difference[:-1, :-1], domain)):
             return
     forms = [
-        _variance_form(own, pi)[:-1, :-1] * objects([c]) for own, c in zip(pair.operators, costs)
+        _variance_form(matrix, pi)[:-1, :-1] * objects([cost])
+        for matrix, cost in zip((first, second), costs)
     ]
-    for f, excess in negative_directions(forms[1] * objects([pair.slack]) - forms[0], domain):
-        if domain.symbols or domain.signs(excess) != {-1}:
-            yield excess
+    for f, margin in negative_directions(forms[1] * pair.slack - forms[0], domain):
+        if domain.symbols or domain.signs(margin) != {-1}:
+            yield margin
             continue
         left, right = (to_sympy(f @ form @ f) for form in forms)
         observable = dict(zip(pair.target.states, map(to_sympy, [*f, 0])))
-        reason = (
-            f"an observable has asymptotic variance{' per update' * equal_cost} "
-            f"{typeset.figure(left)} under the first, {typeset.figure(right)} under the second"
-        )
+        reason = f"an observable has {_variance(equal_cost)} {_under_each(left, right)}"
         yield Dominance("refuted", reason, (), observable, left, right)
 
 
-def _joint(first: Kernel, second: Kernel) -> Domain:
-    return (
-        reference(first)
-        .domain.join(reference(second).domain)
-        .join(first.domain)
-        .join(second.domain)
-    )
+def _variance(equal_cost: bool) -> str:
+    return "asymptotic variance per update" if equal_cost else "asymptotic variance"
 
 
 def _order(first: Kernel, second: Kernel, check: _Check, claim: str) -> Dominance:
     """The orders hold between single updates too, so a proof says if the first is no sampler."""
-    domain = _joint(first, second)
-    if relative_error(first) or relative_error(second):
+    if any(relative_error(require_kernel(kernel)) for kernel in (first, second)):
         claim += ", to rounding"
-    result = _decide(first, second, domain, check, claim)
-    if result and not (judged := standing(first)).competes:
-        return replace(result, reason=f"{claim}; but by itself the first {judged.fault}")
+    result = _decide(Question(claim, first, graph=True, rival=second), check)
+    if result and not standing(first).competes:
+        return replace(result, reason=f"{claim}; but by itself the first {standing(first).fault}")
     return result
 
 
@@ -235,6 +262,5 @@ def efficiency_order(first: Kernel, second: Kernel, *, equal_cost: bool = False)
     >>> efficiency_order(eg.gibbs(target, "x"), eg.metropolis(target, "x")).observable
     {(0,): 1, (1,): 0}
     """
-    unit = " per update" * equal_cost
-    claim = f"no observable has a larger asymptotic variance{unit} under the first"
+    claim = f"no observable has a larger {_variance(equal_cost)} under the first"
     return _order(first, second, partial(_efficiency, equal_cost), claim)

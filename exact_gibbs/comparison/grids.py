@@ -6,17 +6,21 @@ from itertools import product
 from threading import Lock
 from typing import Any, TypeVar
 
+from exact_gibbs import budget
 from exact_gibbs.errors import ExactGibbsError, KernelError
 
 T = TypeVar("T")
 
 _ALONE = Lock()  # FLINT's working precision is shared by the threads of a worker
-_NESTED = ContextVar("nested", default=False)
+_NESTED = ContextVar("nested", default=False)  # inside a worker, which starts no workers itself
 
 
-def _attempt(function: Callable[[Any], Any], item: Any) -> Any:
-    """An error is returned, so that which one is raised does not depend on timing."""
-    with _ALONE:
+def _attempt(function: Callable[[Any], Any], item: Any, work: float) -> Any:
+    """One piece, in a worker, with the caller's budget.
+
+    An error is returned, so that which one is raised does not depend on timing.
+    """
+    with _ALONE, budget.Budget(work):
         token = _NESTED.set(True)
         try:
             return function(item)
@@ -34,11 +38,11 @@ def spread(function: Callable[[Any], T], items: Sequence[Any], jobs: int | None)
         return list(map(function, items))
     from joblib import Parallel, delayed
 
-    results = []
-    for result in Parallel(n_jobs=jobs)(delayed(_attempt)(function, item) for item in items):
+    pieces = [delayed(_attempt)(function, item, budget.limit()) for item in items]
+    results: list[T] = list(Parallel(n_jobs=jobs)(pieces))
+    for result in results:
         if isinstance(result, ExactGibbsError):
             raise result
-        results.append(result)
     return results
 
 
@@ -64,7 +68,7 @@ def parameter_grid(
     axes = {**(values or {}), **named}
     if not axes or any(isinstance(v, str) or not isinstance(v, Iterable) for v in axes.values()):
         raise KernelError('give a list of values for each parameter, as in r=["1/4", "1/2"]')
-    points = [subject.domain.point(dict(zip(axes, own))) for own in product(*axes.values())]
+    points = [subject.domain.point(dict(zip(axes, row))) for row in product(*axes.values())]
     for point in points:
         subject.domain.at(point)  # refuses a value outside the domain before any work is done
     results = spread(lambda point: function(subject.subs(point)), points, jobs)

@@ -1,44 +1,37 @@
-"""The measures by which kernels are ranked. For each, less is better."""
+"""The measures by which kernels are ranked. For each, less is better.
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+The rate is the factor by which a step shrinks the error in the long run: of the whole law, which
+gives 1 − gap, or of one mean from one start. The mixing time is in total variation. The variance is
+lim n·Var(average over n steps). As a function of the parameters, each is held as a `Profile`.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import is_rational
+from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.analysis.averages.variances import asymptotic_variance_bounds, general_variance
+from exact_gibbs.analysis.averages.variances import general_variance, variance_of
 from exact_gibbs.analysis.closed_forms.closed_form import closed_form
 from exact_gibbs.analysis.laws import pin
 from exact_gibbs.analysis.mixing.mixing_times import mixing_time, read_epsilon
 from exact_gibbs.analysis.phases import recorded
 from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, poles, spectral_rate
-from exact_gibbs.analysis.spectral.spectra import spectral_gap_bounds
-from exact_gibbs.comparison.grids import spread
-from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError, suggestion
+from exact_gibbs.analysis.spectral.spectra import gap_of
+from exact_gibbs.errors import KernelError, ModelError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
-from exact_gibbs.kernels.reference import critical_values, edges
+from exact_gibbs.kernels.reference import critical_values, special_values
+from exact_gibbs.prover.boundaries import all_located
 from exact_gibbs.targets.observables import read_observable
 from exact_gibbs.targets.target import Target
 
 MEASURES = ("rate", "mixing_time", "variance")
 _SPELLINGS = {"gap": "rate", "mixing": "mixing_time", "asymptotic_variance": "variance"}
-DIGITS = 10
-_SHORT = 32  # states, past which exact figures in exponentials or radicals are too long to read
-
-
-class _Ranking(Protocol):
-    @property
-    def regions(self) -> Mapping[Any, sp.Set]: ...
-
-
-T = TypeVar("T", bound=_Ranking)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +46,10 @@ class Measure:
 
     @staticmethod
     def read(by: Any, observable: Any, start: Any, epsilon: Any, record: str) -> "Measure":
-        plain = str(by).replace("-", "_").replace(" ", "_")
-        if (name := _SPELLINGS.get(plain, plain)) not in MEASURES:
+        """From a user's options, which must fit together."""
+        spelling = str(by).replace("-", "_").replace(" ", "_")
+        name = _SPELLINGS.get(spelling, spelling)
+        if name not in MEASURES:
             raise KernelError(f"cannot rank by {by!r}; {suggestion(by, MEASURES)}")
         if record != "step" and name != "variance":
             raise KernelError("record applies to a ranking by variance only")
@@ -71,7 +66,13 @@ class Measure:
 
     @property
     def is_spectral(self) -> bool:
+        """Whether it is the rate of the whole chain, 1 − gap."""
         return self.by == "rate" and self.observable is None
+
+    @property
+    def needs_no_start(self) -> bool:
+        """Whether it is a property of the stationary chain. Those measures have a `quantity`."""
+        return self.is_spectral or self.by == "variance"
 
     def check(self, kernel: Kernel) -> None:
         """Refuses a question that does not fit the kernel, even if that is never measured."""
@@ -87,7 +88,7 @@ class Measure:
     def at(self, fixing: Fixing, kernel: Kernel) -> "Measure":
         """The same question about a kernel, at values of the parameters."""
         observable = self.observable
-        if observable is not None:
+        if observable is not None:  # pinned, it can be read again after the substitution
             start = kernel.base if self.start is None else self.start
             observable = fixing.observable(pin(kernel, observable, start)[0])
         return replace(self, observable=observable, start=fixing.start(self.start))
@@ -98,99 +99,56 @@ class Measure:
         At the values `barred_at` the kernel is not correct, so its figure is the worst there is: a
         rate of 1, or an infinite time or variance. Every correct kernel has a better one.
         """
-        profile = self._profile(kernel, domain, barred_at)
+        if self.is_spectral:
+            profile = spectral_rate(kernel, domain)
+        elif self.by == "rate":
+            form = closed_form(kernel, self.observable, self.start)
+            profile = observed_rate(form, domain.join(form.domain))
+        elif self.by == "mixing_time":
+            profile = Profile.of(finite(mixing_time(kernel, self.epsilon, self.start)), domain)
+        else:
+            profile = self._variance(kernel, domain, barred_at)
         worst = ONE if self.by == "rate" else None
-        special = afresh(barred_at, profile.domain, lambda _, left: Profile.of(worst, left))
-        special += [case for case in profile.special if case[0] not in barred_at]
+        special = afresh(barred_at, profile.domain, lambda _, rest: Profile.of(worst, rest))
+        special += [(point, there) for point, there in profile.special if point not in barred_at]
         return replace(profile, special=special)
 
-    def _profile(self, kernel: Kernel, domain: Domain, barred_at: Sequence[Point]) -> Profile:
-        if self.is_spectral:
-            return spectral_rate(kernel, domain)
-        if self.by == "rate":
-            form = closed_form(kernel, self.observable, self.start)
-            return observed_rate(form, domain.join(form.domain))
-        if self.by == "mixing_time":
-            return Profile.of(finite(mixing_time(kernel, self.epsilon, self.start)), domain)
-        value = general_variance(kernel, self.observable, self.record)
-        if value is not None and self.record == "update":
-            value /= len(recorded(kernel, self.record))
-        own = [] if value is None else [value]
-        general = Profile.of(value, domain := domain.knowing(own))
-        if value is None and domain.symbols:
+    def _variance(self, kernel: Kernel, domain: Domain, barred_at: Sequence[Point]) -> Profile:
+        """The general formula, and the variance afresh at its poles and the special values."""
+        variance = general_variance(kernel, self.observable, self.record)
+        if variance is not None and self.record == "update":
+            variance /= len(recorded(kernel, self.record))
+        formulas = [] if variance is None else [variance]
+        domain = domain.knowing(formulas)
+        general = Profile.of(variance, domain)
+        if variance is None and domain.symbols:
             return replace(general, doubt="an infinite variance may be finite at some values")
+        critical = [*critical_values(kernel, graph=True), *poles(formulas)]
         try:
-            points = edges([*critical_values(kernel, graph=True), *poles(own)], domain)
+            points = [
+                p for p in all_located(special_values(critical, domain)) if p not in barred_at
+            ]
         except UndecidedError as error:
             return replace(general, doubt=str(error))
 
-        def derive(fixing: Fixing, left: Domain) -> Profile:
-            return self.at(fixing, kernel).profile(fixing.kernel(kernel), left)
+        def derive(fixing: Fixing, rest: Domain) -> Profile:
+            return self.at(fixing, kernel).profile(fixing.kernel(kernel), rest)
 
-        points = [point for point in points if point not in barred_at]
         return replace(general, special=afresh(points, domain, derive))
 
-    def profiles(
-        self,
-        kernels: Sequence[Kernel],
-        barred_at: Sequence[Sequence[Point]],
-        domain: Domain,
-        jobs: int | None,
-        *,
-        keep: bool = True,
-    ) -> list[Profile]:
-        """Over one domain, which all the kernels allow. Without `keep` they cache no matrices."""
-        if isinstance(self.start, Target):
-            domain = domain.join(self.start.domain)
-
-        def measured(item: tuple[Kernel, Sequence[Point]]) -> Profile:
-            kernel, barred = item
-            return self.profile(kernel if keep else replace(kernel), domain, barred)
-
-        found = spread(measured, list(zip(kernels, barred_at)), jobs)
-        if any(profile.domain.symbols.keys() != domain.symbols.keys() for profile in found):
-            domain = reduce(Domain.join, (profile.domain for profile in found))
-        return [replace(profile, domain=domain) for profile in found]
-
-    def bounds(self, kernel: Kernel, digits: int) -> tuple[sp.Expr, sp.Expr]:
-        """Below and above a spectral rate or a variance, to digits of the gap or the variance."""
-        if self.is_spectral:
-            low, high = spectral_gap_bounds(kernel, digits)
-            return max(1 - high, sp.S.Zero), 1 - low
-        low, high = asymptotic_variance_bounds(kernel, self.observable, self.record, digits)
+    def quantity(self, kernel: Kernel) -> Quantity:
+        """The spectral rate or the variance per step. The digits of a rate are those of its gap."""
+        if self.is_spectral:  # a bound on a gap of 1 may lie just above 1
+            return gap_of(kernel).through(lambda gap: sp.Max(1 - gap, 0), "the rate")
         records = len(recorded(kernel, self.record))
-        return low / records, high / records
-
-    def settle(
-        self, kernels: Sequence[Kernel], exactly: Callable[[], T], by_bounds: Callable[[], T]
-    ) -> T:
-        """The exact ranking, unless it is out of reach, or long and not needed to find the best."""
-        if not (self.is_spectral or self.by == "variance") or any(k.parameters for k in kernels):
-            return exactly()
-        by_bounds = cache(by_bounds)
-        if any(len(k.chain.states) > _SHORT and not is_rational(k.chain.operator) for k in kernels):
-            with suppress(TooLargeError, UndecidedError):
-                if by_bounds().regions:
-                    return by_bounds()
-        try:
-            return exactly()
-        except TooLargeError:
-            return by_bounds()
-
-    def shown(self, values: Mapping[Any, sp.Expr | None], ends: Sequence[Any]) -> dict[Any, Any]:
-        """Figures that come from these bounds, as floats that are long enough to hold a gap."""
-        gaps = [1 - high for _, high in ends if self.is_spectral]
-        digits = DIGITS + max((len(str(gap.q // max(gap.p, 1))) for gap in gaps), default=0)
-        return {name: None if v is None else sp.N(v, digits) for name, v in values.items()}
-
-    def note(self, *, separated: bool) -> str:
-        """What a ranking by bounds says of itself."""
-        what, of = ("rates", " of the gap") if self.is_spectral else ("variances", "")
-        text = f"The exact {what} are too long; these are proved to {DIGITS} digits{of}."
-        return text if separated else f"{text} They do not separate the best."
+        per_record = variance_of(kernel, self.observable, self.record)
+        return per_record.through(lambda variance: variance / records, per_record.name)
 
     def at_cost(self, profile: Profile, cost: Scalar) -> tuple[Profile, Scalar]:
-        """A profile and a c, such that the measure per unit of cost is the profile's c-th root."""
+        """A profile and a c, such that the measure per unit of cost is the profile's c-th root.
+
+        Rates multiply over steps, so they take a root. Times and variances are scaled by the cost.
+        """
         return (profile, cost) if self.by == "rate" else (profile.scaled(cost), ONE)
 
 

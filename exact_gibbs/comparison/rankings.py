@@ -1,9 +1,9 @@
 """Which correct kernel is best at equal cost, and for which values of a parameter."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import sympy as sp
@@ -12,13 +12,13 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.roots.piecewise_radius import Profile, as_set
 from exact_gibbs.algebra.scalars.conversion import Scalar, to_sympy
-from exact_gibbs.algebra.scalars.polynomials import Z
+from exact_gibbs.algebra.scalars.polynomials import Poly, Z
 from exact_gibbs.comparison.costs import read_costs
-from exact_gibbs.comparison.grids import spread
-from exact_gibbs.comparison.measures import DIGITS, Measure, finite
+from exact_gibbs.comparison.figures import Figures
+from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.standings import different_laws, standing
 from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error
-from exact_gibbs.comparison.winners import rounding_notes, tied_at, winners
+from exact_gibbs.comparison.winners import only_parameter, rounding_notes, tied_at, winners
 from exact_gibbs.comparison.wording import UNITS, heading, layout, show_set, show_value
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
@@ -26,6 +26,7 @@ from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.text import latex
 
 NOT_RANKED = "not ranked"
+_POWER_BITS = 6  # of a ratio of costs; formulas raised to more than the 64th power are too long
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +66,7 @@ class Comparison(latex.Typeset):
     def _cells(
         self, name: Any, show: Callable[[sp.Expr], str], words: Callable[[str], str]
     ) -> list[str]:
+        """The cost and the two figures of a kernel, as text or as LaTeX."""
         values = self.costs[name], self.per_step[name], self.per_update[name]
         cells = [words("unknown") if value is None else show(value) for value in values]
         if self.per_step[name] is None:
@@ -73,11 +75,8 @@ class Comparison(latex.Typeset):
 
     def verdict(self) -> list[str]:
         """Who wins and where, in sentences."""
-        nobody = (
-            "No kernel is proved correct"
-            if None in self.correct.values()
-            else "No kernel is correct"
-        )
+        is_unsure = None in self.correct.values()
+        nobody = "No kernel is proved correct" if is_unsure else "No kernel is correct"
         if all(value is None for value in self.per_step.values()):
             return [f"{nobody}, so none wins."]
         if self.ties is None:
@@ -105,41 +104,6 @@ class Comparison(latex.Typeset):
 
     def __repr__(self) -> str:
         return "\n".join([layout(*self.table()), *self.verdict(), *self.notes])
-
-
-def _always_below(first: Profile, second: Profile, power: Scalar) -> bool:
-    """Whether signs alone show first < second^power, which needs no single parameter."""
-    if first.special or second.special or first.doubt or second.doubt or first.polys is None:
-        return False
-    if second.polys is None:
-        return True
-    if not isinstance(power, fmpq) or power.height_bits() > 6:
-        return False
-    return any(
-        all(
-            p.degree() == q.degree() == 1
-            and first.domain.signs(q[0] ** (2 * int(power.p)) - p[0] ** (2 * int(power.q))) == {1}
-            for p in first.polys or [Z]
-        )
-        for q in second.polys
-    )
-
-
-def _winner_by_signs(entrants: Sequence[Entrant], measure: Measure) -> int | None:
-    """The entrant that signs alone show to be the best for all values of the parameters."""
-    priced = [measure.at_cost(entrant.profile, entrant.cost) for entrant in entrants]
-    for i, (profile, cost) in enumerate(priced):
-        rivals = priced[:i] + priced[i + 1 :]
-        if entrants[i].barred_at:
-            continue
-        if all(_always_below(profile, rival, cost / price) for rival, price in rivals):
-            if not any(relative_error(entrant.kernel) for entrant in entrants):
-                return i
-            point = profile.domain.example()
-            with suppress(UndecidedError, TooLargeError):
-                if point is not None and tied_at(point, i, entrants, measure) == {i}:
-                    return i
-    return None
 
 
 def compare(
@@ -176,17 +140,16 @@ def compare(
         raise KernelError('give the kernels by name, as in {"sweep": A, "random": B}')
     kernels = {name: require_kernel(kernel) for name, kernel in kernels_by_name.items()}
     measure = Measure.read(by, observable, start, epsilon, record)
-    joint = reduce(Domain.join, (kernel.domain for kernel in kernels.values()))
-    prices = read_costs(kernels, costs, update_costs, joint)
-    unit = "unit of cost" if costs or update_costs else "update"
+    domain = reduce(Domain.join, (kernel.domain for kernel in kernels.values()))
+    prices = read_costs(kernels, costs, update_costs, domain)
     for kernel in kernels.values():
         measure.check(kernel)
     standings = {name: standing(kernel) for name, kernel in kernels.items()}
-    running = {name: kernel for name, kernel in kernels.items() if standings[name].competes}
-    listed, barred_at = list(running.values()), [standings[name].barred_at for name in running]
+    competing = {name: kernel for name, kernel in kernels.items() if standings[name].competes}
     notes = list(dict.fromkeys(note for kernel in kernels.values() for note in kernel.notes))
     notes += [line for name in kernels for line in standings[name].sentences(name)]
-    obstacle = _obstacle(running, prices)
+    if obstacle := _obstacle(competing, prices):
+        notes.append(obstacle)
     unranked = Comparison(
         by=measure.by,
         per_step=dict.fromkeys(kernels),
@@ -195,52 +158,45 @@ def compare(
         fastest=None,
         regions={},
         ties=None,
-        parameter=_only_parameter(joint),
-        notes=(*notes, obstacle) if obstacle else tuple(notes),
-        unit=unit,
+        parameter=only_parameter(domain),
+        notes=tuple(notes),
+        unit="unit of cost" if costs or update_costs else "update",
         correct={name: standings[name].correct for name in kernels},
     )
 
-    def entered(profiles: Iterable[Profile]) -> dict[Any, Entrant]:
-        return {
-            name: Entrant(running[name], profile, prices[name], barred)
-            for name, profile, barred in zip(running, profiles, barred_at)
-        }
-
-    def ranked(entrants: Mapping[Any, Entrant]) -> Comparison:
+    def rank(entrants: Mapping[Any, Entrant]) -> Comparison:
+        if not entrants:
+            regions = dict.fromkeys(kernels, sp.S.EmptySet)
+            return replace(unranked, regions=regions, ties=sp.S.EmptySet, no_winner=sp.S.Reals)
         measured = _with_figures(unranked, entrants, measure)
         return measured if obstacle else _with_winners(measured, entrants, measure)
 
-    def exactly() -> Comparison:
-        profiles = measure.profiles(listed, barred_at, joint, jobs)
-        if profiles:
-            return ranked(entered(profiles))
-        nowhere, everywhere = sp.S.EmptySet, sp.S.Reals
-        regions = dict.fromkeys(kernels, nowhere)
-        return replace(unranked, regions=regions, ties=nowhere, no_winner=everywhere)
-
-    def by_bounds() -> Comparison:
-        """The likely winner at the worst that it may be, against the others at their best."""
-        ends = spread(lambda k: measure.bounds(k, DIGITS + 1), listed, jobs)
-        result = ranked(entered(Profile.of(finite(low), Domain()) for low, _ in ends))
-        likely = result.fastest
-        separated = result.ties is None or TO_ROUNDING in result.notes
-        if likely is not None:
-            figures = (high if name == likely else low for name, (low, high) in zip(running, ends))
-            result = ranked(entered(Profile.of(finite(value), Domain()) for value in figures))
-            separated = result.fastest == likely or TO_ROUNDING in result.notes
-        return replace(
-            result if separated else replace(result, fastest=None, regions={}, ties=None),
-            per_step=measure.shown(result.per_step, ends),
-            per_update=measure.shown(result.per_update, ends),
-            notes=(*result.notes, measure.note(separated=separated)),
-        )
-
-    return exactly() if joint.symbols else measure.settle(listed, exactly, by_bounds)
+    figures = Figures(measure, competing, standings, prices, domain, jobs)
+    return figures.ranked(rank, partial(_rank_bounds, figures, rank))
 
 
-def _only_parameter(domain: Domain) -> sp.Symbol | None:
-    return next(iter(domain.symbols.values())) if len(domain.symbols) == 1 else None
+def _rank_bounds(
+    figures: Figures, rank: Callable[[Mapping[Any, Entrant]], Comparison]
+) -> Comparison:
+    """A winner is proved if it wins at its upper bound against the others at their lower bounds.
+
+    A tie to rounding stands too, since the bounds are far closer together than rounding.
+    """
+    result = rank(figures.at_bounds())
+    if (likely := result.fastest) is None:
+        is_settled = result.ties is None  # no winner was sought, so the bounds are not to blame
+    else:
+        result = rank(figures.at_bounds(upper_for=[likely]))
+        is_settled = result.fastest == likely
+    is_settled = is_settled or TO_ROUNDING in result.notes
+    if not is_settled:
+        result = replace(result, fastest=None, regions={}, ties=None)
+    return replace(
+        result,
+        per_step=figures.as_floats(result.per_step),
+        per_update=figures.as_floats(result.per_update),
+        notes=(*result.notes, figures.note(separated=is_settled)),
+    )
 
 
 def _obstacle(kernels: Mapping[Any, Kernel], prices: Mapping[Any, Scalar | None]) -> str:
@@ -258,6 +214,7 @@ def _obstacle(kernels: Mapping[Any, Kernel], prices: Mapping[Any, Scalar | None]
 def _with_figures(
     result: Comparison, entrants: Mapping[Any, Entrant], measure: Measure
 ) -> Comparison:
+    """The result with the figures of the entrants, per step and per unit of cost."""
     per_step, per_update, notes = dict(result.per_step), dict(result.per_update), list(result.notes)
     for name, (_, profile, cost, _) in entrants.items():
         per_step[name] = profile.expr()
@@ -266,7 +223,7 @@ def _with_figures(
             per_update[name] = priced.expr(1 / root)
         if profile.doubt:
             notes.append(f"The figures of {name} may fail at exceptional values: {profile.doubt}.")
-    parameter = _only_parameter(next(iter(entrants.values())).profile.domain)
+    parameter = only_parameter(next(iter(entrants.values())).profile.domain)
     return replace(
         result, per_step=per_step, per_update=per_update, parameter=parameter, notes=tuple(notes)
     )
@@ -275,6 +232,7 @@ def _with_figures(
 def _with_winners(
     result: Comparison, entrants: Mapping[Any, Entrant], measure: Measure
 ) -> Comparison:
+    """The result with who wins where; failing that, with one that wins everywhere, if any does."""
     names, listed = list(entrants), list(entrants.values())
     try:
         cells = winners(listed, measure)
@@ -296,3 +254,46 @@ def _with_winners(
         no_winner=no_winner,
         notes=(*result.notes, *rounding_notes(cells, listed)),
     )
+
+
+def _winner_by_signs(entrants: Sequence[Entrant], measure: Measure) -> int | None:
+    """The entrant that signs alone show to be the best for all values of the parameters.
+
+    This serves for several parameters too. With rounded numbers, it must also be ahead by more than
+    rounding at one point.
+    """
+    priced = [measure.at_cost(entrant.profile, entrant.cost) for entrant in entrants]
+    for i, (profile, cost) in enumerate(priced):
+        rivals = priced[:i] + priced[i + 1 :]
+        if entrants[i].barred_at:
+            continue
+        if all(_always_below(profile, rival, cost / rival_cost) for rival, rival_cost in rivals):
+            if not any(relative_error(entrant.kernel) for entrant in entrants):
+                return i
+            point = profile.domain.example()
+            with suppress(UndecidedError, TooLargeError):
+                if point is not None and tied_at(point, i, entrants, measure) == {i}:
+                    return i
+    return None
+
+
+def _always_below(first: Profile, second: Profile, power: Scalar) -> bool:
+    """Whether signs alone show that first < second^power everywhere.
+
+    A profile is the largest modulus among the roots of its polynomials. So it is enough that one
+    root b of the second has |a| < |b|^(m/n) for every root a of the first, or a²ⁿ < b²ᵐ. Only roots
+    of linear polynomials are scalars, whose signs can be asked for.
+    """
+    if first.special or second.special or first.doubt or second.doubt or first.polys is None:
+        return False
+    if second.polys is None:  # it is infinite, and the first is not
+        return True
+    if not isinstance(power, fmpq) or power.height_bits() > _POWER_BITS:
+        return False
+    m, n = int(power.p), int(power.q)
+
+    def is_below(mine: Poly, other: Poly) -> bool:
+        are_linear = mine.degree() == other.degree() == 1
+        return are_linear and first.domain.signs(other[0] ** (2 * m) - mine[0] ** (2 * n)) == {1}
+
+    return any(all(is_below(mine, other) for mine in first.polys or [Z]) for other in second.polys)

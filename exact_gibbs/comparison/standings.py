@@ -3,20 +3,21 @@
 A wrong kernel is often the fastest, since one that ignores its target forgets its start at once.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point
+from exact_gibbs.algebra.scalars.conversion import Point, show_point
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.analysis.spectral.rates import afresh
 from exact_gibbs.errors import ExactGibbsError, TooLargeError
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import critical_values, edges
+from exact_gibbs.kernels.reference import followed, special_values
 from exact_gibbs.prover import Verdict, ergodicity, invariance, verify
+from exact_gibbs.prover.boundaries import Question, all_located
 from exact_gibbs.targets.target import Target
 
 
@@ -35,6 +36,7 @@ class Standing:
 
     @property
     def competes(self) -> bool:
+        """Whether it is correct, but perhaps for special values of its parameters."""
         return bool(self.correct or self.exceptions)
 
     @property
@@ -55,21 +57,24 @@ class Standing:
 def standing(kernel: Kernel) -> Standing:
     """The prover's verdict on a kernel, as every ranking, search and table of rates uses it."""
     if "standing" not in kernel.memo:
-        whole = _judged(kernel)
-        if not whole.correct and kernel.parameters:
-            whole = replace(whole, exceptions=_exceptions(kernel))
-        kernel.memo["standing"] = whole
+        overall = _on_whole_domain(kernel)
+        if not overall.correct and kernel.parameters:
+            with suppress(ExactGibbsError):  # some special case is not known, so the verdict stands
+                overall = replace(overall, exceptions=_exceptions(kernel))
+        kernel.memo["standing"] = overall
     remembered: Standing = kernel.memo["standing"]
     return remembered
 
 
-def _judged(kernel: Kernel) -> Standing:
+def _on_whole_domain(kernel: Kernel) -> Standing:
+    """The standing for all values of the parameters at once, with no exceptions."""
     # Two proofs leave `verify` nothing to weigh, and its search for unbalanced flows can be slow.
     if keeps_exactly(kernel, invariance(kernel)) and ergodicity(kernel):
         return Standing()
     result = verify(kernel)
     is_bare = result.target is None
-    if result.ergodicity if is_bare else result.correct:
+    is_correct = bool(result.ergodicity) if is_bare else result.correct
+    if is_correct:
         return Standing()
     if result.invariance.status == "refuted":
         return Standing(False, "does not keep its target", result.invariance.reason)
@@ -88,26 +93,23 @@ def _exceptions(kernel: Kernel) -> tuple[tuple[Point, Standing], ...]:
 
     Special values are those at which a weight or a probability vanishes, or a branch switches.
     """
-    domain, critical = kernel.domain, list(filter(parameters, critical_values(kernel, graph=True)))
-    try:
-        points = edges(critical, domain)
-        away = [Constraint(value, SIGNS["!="]) for value in critical if edges([value], domain)]
-        if not points or domain.example(*away) is None:
-            return ()
-        elsewhere = replace(domain, assumed=(*domain.assumed, *away))
-        if not _judged(replace(kernel, domain=elsewhere)).correct:
-            return ()
-        special = afresh(points, domain, lambda fixing, _: standing(fixing.kernel(kernel)))
-    except ExactGibbsError:  # the special values are not known, so the whole verdict stands
+    question = Question("correctness", kernel, graph=True)
+    domain, points = question.domain, list(all_located(question.special_values()))
+    vanishing = (value for value in question.critical() if any(special_values([value], domain)))
+    away = [Constraint(value, SIGNS["!="]) for value in vanishing]
+    if not points or domain.example(*away) is None:
         return ()
-
-    def failures() -> Iterator[tuple[Point, Standing]]:
-        for point, there in special:
-            if not there.competes:
-                yield point, there
-            yield from (({**point, **more}, deeper) for more, deeper in there.exceptions)
-
-    return tuple(failures())
+    elsewhere = replace(domain, assumed=(*domain.assumed, *away))
+    if not _on_whole_domain(replace(kernel, domain=elsewhere)).correct:
+        return ()
+    exceptions = []
+    for point in points:
+        there = standing(question.at(point).kernel)
+        if not there.competes:
+            exceptions.append((point, there))
+        exceptions += [(followed(point, further), fault) for further, fault in there.exceptions]
+    # Parameters can be fixed in several orders, which reach the same point.
+    return tuple({frozenset(case[0].items()): case for case in exceptions}.values())
 
 
 def keeps_exactly(kernel: Kernel, verdict: Verdict) -> bool:
@@ -126,18 +128,17 @@ def same_target(first: Target, second: Target) -> bool:
         return False
     if not (first.law_vector - second.law_vector).numerators.any():
         return True
-    return bool(first.rounding or second.rounding) and invariance(_redraw(first), second).holds
-
-
-def _redraw(target: Target) -> Kernel:
-    """An independent draw, which keeps no law but this one."""
-    return gibbs(target, *target.space.names)
+    if not (first.rounding or second.rounding):
+        return False
+    independent_draw = gibbs(first, *first.space.names)  # it keeps no law but the first
+    return invariance(independent_draw, second).holds
 
 
 def _share_a_law(smaller: Kernel, larger: Kernel) -> bool:
     """Whether two correct kernels sample one law on the variables of the first.
 
     An ergodic kernel keeps one law only, so it is enough that the first keeps that of the second.
+    A failure at special values alone does not count: a kernel may be barred there.
     """
     law = larger.base
     if smaller.base is law:

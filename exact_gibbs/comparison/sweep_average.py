@@ -1,5 +1,6 @@
 """A sweep is the product of its updates, and a random scan their average. They differ."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,15 +8,17 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, Scalar, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.errors import UndecidedError
+from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import critical_values, example_away
 from exact_gibbs.kernels.scans import random_scan, read_updates, systematic_scan
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import latex, typeset
+from exact_gibbs.text.shown import Shown
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +33,7 @@ class Difference(latex.Typeset):
 
     def _typeset(self) -> str:
         move = rf"{latex.values(self.start)} \to {latex.values(self.end)}"
-        cells = [latex.brief(self.sweep), latex.brief(self.average)]
+        cells = [Shown(self.sweep).latex(), Shown(self.average).latex()]
         return latex.table([[move, *cells]], "l|cc", ["", r"\text{sweep}", r"\text{average}"])
 
     def __repr__(self) -> str:
@@ -38,6 +41,23 @@ class Difference(latex.Typeset):
             f"{self.start} -> {self.end}: {typeset.text(self.sweep)} under the sweep, "
             f"{typeset.text(self.average)} under the average"
         )
+
+
+def _entries(
+    target: Target, sweep: Kernel, average: Kernel
+) -> Iterator[tuple[int, int, Scalar, Scalar]]:
+    """The codes of a start and an end, and that entry of each kernel; row by row, support first.
+
+    The very first entry comes by itself: it nearly always differs, and needs no list of states.
+    """
+    space = target.space
+    first = space.pack(target.extend({}) or ())
+    yield first, first, sweep.entry(first, first), average.entry(first, first)
+    for start in target.support.codes.tolist():
+        sweep_row, average_row = sweep.moves(space.state(start)), average.moves(space.state(start))
+        ends = space.listed(sorted(sweep_row.keys() | average_row.keys())).codes
+        for end in ends[np.argsort(target.support.find(ends) < 0, kind="stable")].tolist():
+            yield start, end, sweep_row.get(end, ZERO), average_row.get(end, ZERO)
 
 
 def sweep_vs_average(target: Target, updates: Any = None) -> Difference | None:
@@ -52,28 +72,15 @@ def sweep_vs_average(target: Target, updates: Any = None) -> Difference | None:
     if len(parts) == 1:
         return None
     space, unsettled = target.space, False
-
-    def difference(start: int, end: int, left: Any, right: Any) -> Difference | None:
-        critical = critical_values(sweep, graph=False)
-        point = example_away(critical, sweep.domain, Constraint(left - right, SIGNS["!="]))
-        if point is None:
-            return None
-        return Difference(
-            space.state(start), space.state(end), to_sympy(left), to_sympy(right), point
-        )
-
-    first = space.pack(target.extend({}) or ())  # the first entry needs no list of states
-    if found := difference(first, first, sweep.entry(first, first), average.entry(first, first)):
-        return found
-    support = target.support
-    for start in support.codes.tolist():
-        left, right = sweep.moves(space.state(start)), average.moves(space.state(start))
-        ends = space.listed(sorted(left.keys() | right.keys())).codes
-        for end in ends[np.argsort(support.find(ends) < 0, kind="stable")].tolist():
-            if (a := left.get(end, ZERO)) != (b := right.get(end, ZERO)):
-                if found := difference(start, end, a, b):
-                    return found
-                unsettled = True
+    for start, end, in_sweep, in_average in _entries(target, sweep, average):
+        if in_sweep == in_average:
+            continue
+        differ = Constraint(in_sweep - in_average, SIGNS["!="])
+        point = example_away(critical_values(sweep, graph=False), sweep.domain, differ)
+        if point is not None:
+            states = space.state(start), space.state(end)
+            return Difference(*states, to_sympy(in_sweep), to_sympy(in_average), point)
+        unsettled = True
     if unsettled:
         raise UndecidedError(
             "the entries differ in form, but no values were found at which they do"

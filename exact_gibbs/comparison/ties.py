@@ -57,11 +57,14 @@ def relative_error(kernel: Kernel) -> fmpq:
 def tied_with(
     leader: int, entrants: Sequence[Entrant], measure: Measure, side: int
 ) -> frozenset[int]:
-    """The entrants that rounding may have put behind the leader, which is the best (side 1) or the
-    worst (side −1). No kernel has a parameter."""
+    """The leader, and the entrants that rounding alone may have put behind it.
+
+    The leader is the best (side 1) or the worst (side −1). Its figure is moved towards the others
+    as far as rounding explains, and theirs towards it. No kernel has a parameter.
+    """
 
     @cache
-    def figure(i: int, direction: int) -> tuple[Profile, Scalar]:
+    def moved(i: int, direction: int) -> tuple[Profile, Scalar]:
         profile = entrants[i].profile
         if relative_error(entrants[i].kernel):
             profile = Profile.of(_furthest(entrants[i], measure, direction), Domain())
@@ -70,7 +73,7 @@ def tied_with(
     def ties(i: int) -> bool:
         if not (relative_error(entrants[i].kernel) or relative_error(entrants[leader].kernel)):
             return False
-        (rival, cost), (leading, leading_cost) = figure(i, -side), figure(leader, side)
+        (rival, cost), (leading, leading_cost) = moved(i, -side), moved(leader, side)
         order = compare_at(rival.pieces[0].poly, leading.pieces[0].poly, {}, cost / leading_cost)
         return side * order <= 0 or _same_kernel(entrants[i], entrants[leader], measure)
 
@@ -98,22 +101,24 @@ def _gap_without_traces(kernel: Kernel, measure: Measure) -> fmpq:
     """1 − the rate of a mean, without the terms that are as small as a rounding error.
 
     A slow term that cancels by symmetry leaves such a trace once probabilities are rounded. If the
-    mean has the generating function top/whole, a simple root r adds rⁿ·top(r)/whole′(r).
+    mean has the generating function N/D, a simple root r of D adds the term rⁿ·N(r)/D′(r).
     """
-    sequence = (form := closed_form(kernel, measure.observable, measure.start)).sequence
+    form = closed_form(kernel, measure.observable, measure.start)
+    sequence = form.sequence
     values = list(sequence.first)
     if kernel.space.size <= _LISTED:
         values += observed(measure.observable, kernel.chain.states, kernel.domain).values
     with ctx.workprec(_BITS):
-        size = max((abs(enclose(value)).upper() for value in values), default=0)
-        top, whole = (
-            acb_poly([enclose(c) for c in poly.coeffs()])
+        largest = max((abs(enclose(value)).upper() for value in values), default=0)
+        trace = largest * enclose(relative_error(kernel))
+        numerator, denominator = (
+            acb_poly(list(map(enclose, poly.coeffs())))
             for poly in (sequence.top, sequence.polynomial)
         )
-        slope, trace = whole.derivative(), size * enclose(relative_error(kernel))
+        slope = denominator.derivative()
         roots = (root for factor in form.factors for root in isolate(factor))
-        moduli = (abs(r).lower().fmpq() for r in roots if not abs(top(r) / slope(r)) < trace)
-        return 1 - max(moduli, default=ZERO)
+        kept = (root for root in roots if not abs(numerator(root) / slope(root)) < trace)
+        return 1 - max((abs(root).lower().fmpq() for root in kept), default=ZERO)
 
 
 def _same_kernel(first: Entrant, second: Entrant, measure: Measure) -> bool:

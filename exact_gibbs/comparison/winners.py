@@ -1,8 +1,15 @@
-"""Who wins where: the exact ranking, with the ties of rounding, among kernels that are correct."""
+"""Who wins where: the exact ranking, with the ties of rounding, among kernels that are correct.
+
+The line of the one parameter is cut into cells, open intervals and single points, on each of which
+the same kernels lead. Without a parameter there is one cell. Entrants go by their places in a list.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+import sympy as sp
+
+from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.sign_intervals import Cell
 from exact_gibbs.algebra.roots.crossings import Leaders
 from exact_gibbs.algebra.roots.piecewise_radius import ranking, split, touch
@@ -14,17 +21,23 @@ from exact_gibbs.kernels.kernel import Fixing
 _SAMPLES = 3  # values in an interval; one alone might lie just where two figures cross
 
 
+def only_parameter(domain: Domain) -> sp.Symbol | None:
+    """The parameter along which there are regions; None if there is none, or more than one."""
+    return next(iter(domain.symbols.values())) if len(domain.symbols) == 1 else None
+
+
 def winners(entrants: Sequence[Entrant], measure: Measure, side: int = 1) -> Leaders:
     """On each cell of the parameter, the best (side 1) or worst (side −1) entrants at equal cost.
 
     The set is empty where none is correct. Raises `UndecidedError` or `TooLargeError` if the cells
     are not found.
     """
-    profiles, costs = zip(*(measure.at_cost(e.profile, e.cost) for e in entrants))
+    profiles, costs = zip(*(measure.at_cost(entrant.profile, entrant.cost) for entrant in entrants))
     name = profiles[0].name
-    places = [point[name] for entrant in entrants for point in entrant.barred_at]
+    barred_values = [point[name] for entrant in entrants for point in entrant.barred_at]
 
     def barred(cell: Cell) -> set[int]:
+        """The entrants that are not correct there."""
         return {
             i
             for i, entrant in enumerate(entrants)
@@ -34,14 +47,14 @@ def winners(entrants: Sequence[Entrant], measure: Measure, side: int = 1) -> Lea
     cells = [
         (part, leading)
         for cell, leading in ranking(profiles, costs, side)
-        for part in split([cell], places)
+        for part in split([cell], barred_values)
     ]
     if len(entrants) > 1 and any(relative_error(entrant.kernel) for entrant in entrants):
         tied = [
             leading if barred(cell) else leading | _tied_on(cell, leading, entrants, measure, side)
             for cell, leading in cells
         ]
-        cells = list(_continued(cells, tied))
+        cells = list(_with_ends(cells, tied))
     return [(cell, leading - barred(cell)) for cell, leading in cells]
 
 
@@ -65,6 +78,7 @@ def tied_at(
 def _tied_on(
     cell: Cell, leading: frozenset[int], entrants: Sequence[Entrant], measure: Measure, side: int
 ) -> frozenset[int]:
+    """Those that tie with a leader, to rounding, at each of a few rational values in the cell."""
     name = entrants[0].profile.name
     values = [
         value for value in islice(dict.fromkeys(cell.samples()), _SAMPLES) if value.is_Rational
@@ -75,15 +89,18 @@ def _tied_on(
     return frozenset.intersection(*tied) if tied else frozenset()
 
 
-def _continued(
+def _with_ends(
     cells: Leaders, tied: Sequence[frozenset[int]]
 ) -> Iterator[tuple[Cell, frozenset[int]]]:
-    """A tie on an interval holds at its end too, if those who lead on it still lead there."""
+    """A tie on an interval holds at its end too, if those who lead on it still lead there.
+
+    That reaches ends which are irrational, and so were not sampled.
+    """
     for i, (cell, leading) in enumerate(cells):
-        shared = tied[i]
+        best = tied[i]
         if cell.is_point:
-            for k in (i - 1, i + 1):
-                if 0 <= k < len(cells) and cells[k][1] <= leading:
-                    meet = touch(cells[k][0], cell) if k < i else touch(cell, cells[k][0])
-                    shared |= tied[k] if meet else frozenset()
-        yield cell, shared
+            if i > 0 and cells[i - 1][1] <= leading and touch(cells[i - 1][0], cell):
+                best |= tied[i - 1]
+            if i + 1 < len(cells) and cells[i + 1][1] <= leading and touch(cell, cells[i + 1][0]):
+                best |= tied[i + 1]
+        yield cell, best

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sympy as sp
 
 from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
 _HEADINGS = {
     "rate": "rate per {one}",
@@ -12,8 +13,9 @@ _HEADINGS = {
     "variance": "variance × {many}",
 }
 UNITS = {"step": "steps", "update": "updates", "unit of cost": "units of cost"}
-_WIDTH = 100
+_WIDTH = 100  # characters of a line in a terminal
 _EXACT = 48  # characters, past which a number is shown by its decimal alone
+_EXACT_END = 24  # the same for an end of an interval, as a line holds two or more
 
 
 def heading(by: str, unit: str = "step") -> str:
@@ -21,44 +23,43 @@ def heading(by: str, unit: str = "step") -> str:
     return _HEADINGS[by].format(one=unit, many=UNITS[unit])
 
 
-def show_value(value: sp.Expr | None) -> str:
+def show_value(value: sp.Expr) -> str:
     """An exact value with its decimal, or its cases one after another."""
-    if value is None:
-        return "unknown"
-    if value.is_Float:
-        return f"≈ {typeset.decimal(value, 10)}"
     if not isinstance(value, sp.Piecewise):
-        return typeset.figure(value, _EXACT if value.is_number else typeset.LONGEST)
+        return Shown(value).text(_EXACT if value.is_number else typeset.LONGEST)
     cases = []
-    for own, where in value.args:
-        if isinstance(where, sp.core.relational.Relational):
-            where = f"{where.lhs} {where.rel_op.replace('==', '=')} {_number(where.rhs)}"
-        shown = show_value(own)
-        cases.append(f"otherwise {shown}" if where is sp.true else f"{shown} if {where}")
+    for formula, condition in value.args:
+        if isinstance(condition, sp.core.relational.Relational):
+            relation = condition.rel_op.replace("==", "=")
+            condition = f"{condition.lhs} {relation} {_show_end(condition.rhs)}"
+        shown = show_value(formula)
+        cases.append(f"otherwise {shown}" if condition is sp.true else f"{shown} if {condition}")
     return "; ".join(cases)
 
 
-def _number(value: sp.Expr, longest: int = 24) -> str:
+def _show_end(value: sp.Expr, longest: int = _EXACT_END) -> str:
+    """A value inside an inequality, where "a ≈ b" would read as part of the relation."""
     if value.is_Rational or not value.is_number:
         return typeset.text(value)
-    exact, _, decimal = typeset.figure(value, longest).partition("≈ ")
-    return f"{exact}(≈ {decimal})" if exact else f"about {decimal}"
+    shown = Shown(value)
+    formula = shown.exact(longest)
+    return f"{formula} (≈ {shown.decimal()})" if formula else f"about {shown.decimal(10)}"
 
 
 def show_set(region: sp.Set, parameter: sp.Symbol) -> str:
-    """A set of values as inequalities, such as `-1/3 < r < 1`."""
+    """A set of values as inequalities, such as `-1/3 < r < 1`, to follow the word "for"."""
     if isinstance(region, sp.Union):
         parts = sorted(region.args, key=lambda part: sp.N(part.args[0], 30))
         return " and for ".join(show_set(part, parameter) for part in parts)
     if isinstance(region, sp.FiniteSet):
-        return f"{parameter} = {', '.join(_number(v, _WIDTH) for v in region.args)}"
-    below, above = ("<" if is_open else "<=" for is_open in (region.left_open, region.right_open))
+        return f"{parameter} = {', '.join(_show_end(value, _WIDTH) for value in region.args)}"
+    left, right = ("<" if is_open else "<=" for is_open in (region.left_open, region.right_open))
     if region.end is not sp.oo:
-        start = "" if region.start is -sp.oo else f"{_number(region.start)} {below} "
-        return f"{start}{parameter} {above} {_number(region.end)}"
+        start = "" if region.start is -sp.oo else f"{_show_end(region.start)} {left} "
+        return f"{start}{parameter} {right} {_show_end(region.end)}"
     if region.start is -sp.oo:
         return f"every {parameter}"
-    return f"{parameter} {below.replace('<', '>')} {_number(region.start)}"
+    return f"{parameter} {left.replace('<', '>')} {_show_end(region.start)}"
 
 
 def layout(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -68,14 +69,10 @@ def layout(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         return whole
     blocks = []
     for name, *cells in rows:
-        cells = [
-            "the same" if k and cell == cells[k - 1] and len(cell) > _EXACT else cell
-            for k, cell in enumerate(cells)
-        ]
-        lines = [
-            ["", "" if k else title, case]
-            for title, cell in zip(header[1:], cells)
-            for k, case in enumerate(cell.split("; "))
-        ]
+        lines = []
+        for title, cell, previous in zip(header[1:], cells, ["", *cells]):
+            is_long_repeat = cell == previous and len(cell) > _EXACT
+            first, *others = ["the same"] if is_long_repeat else cell.split("; ")
+            lines += [["", title, first], *(["", "", case] for case in others)]
         blocks += [name, typeset.table(lines)]
     return "\n".join(blocks)

@@ -183,3 +183,10 @@ def test_an_order_between_kernels_says_if_the_better_is_no_sampler():
     coin = eg.Target({"x": [0, 1]})
     found = efficiency_order(eg.metropolis(coin, "x"), eg.gibbs(coin, "x"))
     assert found and found.reason.endswith("the first is not ergodic")
+
+
+def test_a_special_value_of_two_parameters_is_named_once():
+    bits = {"x": [0, 1], "y": [0, 1]}
+    target = eg.Target(bits, [1, "a", "b", 1], assume=["a >= 0", "b >= 0"])
+    notes = compare({"sweep": eg.systematic_scan(target)}).notes
+    assert sum("cannot win there" in note for note in notes) == 1

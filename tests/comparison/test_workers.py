@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 import exact_gibbs as eg
-from exact_gibbs import models
+from exact_gibbs import budget, models
 from exact_gibbs.comparison import best_order, compare, parameter_grid
 
 
@@ -42,6 +42,12 @@ def test_processes(alone):
         assert results(2) == alone
         pids = parameter_grid(lambda _: os.getpid(), models.two_spins(), r=[0, "1/2"], jobs=2)
     assert os.getpid() not in pids.values()
+
+
+def test_a_worker_has_the_budget_of_its_caller():
+    with joblib.parallel_config(backend="loky", idle_worker_timeout=1), budget.Budget(12345):
+        limits = parameter_grid(lambda _: budget.limit(), models.two_spins(), r=[0, "1/2"], jobs=2)
+    assert list(limits.values()) == [12345, 12345]
 
 
 def test_a_dask_cluster_on_loopback(alone):

@@ -1,8 +1,13 @@
 """The best mixture of reversible kernels, with a proved bound on how good any mixture can be.
 
-Minus the gap and the asymptotic variance are convex in the weights w: each function g of the state
-gives a linear bound a(g)·w from below. Floats find good weights and functions. An average of their
-bounds, recomputed exactly, then holds for all weights.
+For K = Σ wⱼKⱼ with each Kⱼ reversible, and inner products in L²(π) on functions of mean 0,
+
+    −gap = max over g and the sign ± of −⟨g, (I ∓ K)g⟩/⟨g, g⟩,
+    ⟨f, (I − K)⁻¹f⟩ = max over g of 2⟨f, g⟩ − ⟨g, (I − K)g⟩.
+
+So both are convex in the weights, and each function g gives a cut: a linear lower bound a(g)·w.
+Floats find good weights and good functions. An average of their cuts, recomputed exactly, holds for
+all weights, whatever the errors of the floats; so its least slope bounds every mixture.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,13 +25,20 @@ from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.markov.gap_reversible import Symmetric
 
-_ROUNDS = 400
-_LEAST = 1e-10  # a weight of 0 could make the chain reducible
+LEAST_WEIGHT = 1e-10
+"""In floats, a weight is at least this. One of 0 could make the chain reducible."""
+_ROUNDS = 400  # of cutting planes; stopping early only leaves the bounds further apart
+_EIGENVECTORS = 4  # the leading eigenvalue is usually multiple at the best weights
+_STEEPEST = 1e6  # times the objective; steeper cuts ruin the conditioning of the linear program
+_STEPS = 0.3, 0.01  # towards the least point of the cuts, which by itself jumps between corners
 _TOO_SLOW = "the chain is too nearly reducible for a search of its weights; compare chosen weights"
 
 
 class Cut(NamedTuple):
-    """slopes·w is at most the objective. `vector` is g·√π; `side` the sign of its eigenvalue."""
+    """slopes·w is at most the objective. `vector` is g·√π; `side` is the sign ±.
+
+    A side of 0 marks the cut that needs no function: no gap is more than 1.
+    """
 
     slopes: Array
     vector: Array
@@ -37,103 +49,125 @@ class Problem(NamedTuple):
     """Minimise minus the gap; or, for an observable f of mean 0, ⟨f, (I − K)⁻¹f⟩."""
 
     operators: Sequence[Operator]
-    floats: Sequence[Symmetric]
+    symmetric: Sequence[Symmetric]
+    """The same kernels, in floats and symmetrised."""
     law: Vector
     observable: Vector | None
 
     def cuts(self, weights: Array) -> list[Cut]:
-        """The first touches the objective at these weights."""
-        weights = np.maximum(weights, _LEAST)
-        constant = self.floats[0].constant
-        mixed: Any = sum(w * own.matrix for w, own in zip(weights / weights.sum(), self.floats))
-        matrix = mixed.toarray() - np.outer(constant, constant)
+        """Cuts from the best functions at these weights. The first touches the objective there.
 
-        def energies(vector: Array, side: int = 1) -> Array:
-            return np.array(
-                [vector @ (vector - side * (own.matrix @ vector)) for own in self.floats]
-            )
+        Multiplied by √π, functions have the plain inner product, and the kernels are symmetric.
+        """
+        weights = np.maximum(weights, LEAST_WEIGHT)
+        root = self.symmetric[0].constant  # √π, which is the constant function
+        shares = zip(weights / weights.sum(), self.symmetric)
+        mixture: Any = sum(weight * kernel.matrix for weight, kernel in shares)
+        matrix = mixture.toarray() - np.outer(root, root)
+
+        def energies(g: Array, side: int = 1) -> Array:
+            """⟨g, (I ∓ Kⱼ)g⟩ for each kernel."""
+            return np.array([g @ (g - side * (kernel.matrix @ g)) for kernel in self.symmetric])
 
         if self.observable is not None:
-            f = to_floats(self.observable.scalars()) * constant
+            f = to_floats(self.observable.scalars()) * root
             try:
                 g = np.linalg.solve(np.eye(len(f)) - matrix, f)
             except np.linalg.LinAlgError:
                 raise UndecidedError(_TOO_SLOW) from None
             return [Cut(2 * f @ g - energies(g), g)]
         values, vectors = np.linalg.eigh(matrix)
-        found = []
-        for i in np.argsort(-np.abs(values))[:4]:
-            g, side = (
-                vectors[:, i] - constant * (constant @ vectors[:, i]),
-                1 - 2 * int(values[i] < 0),
-            )
-            found += [Cut(-energies(g, side) / (g @ g), g, side)] if g @ g > 0.1 else []
-        return found or [Cut(-np.ones(len(weights)), constant, 0)]
+        cuts = []
+        for i in np.argsort(-np.abs(values))[:_EIGENVECTORS]:
+            g = vectors[:, i] - root * (root @ vectors[:, i])
+            side = -1 if values[i] < 0 else 1
+            if g @ g > 0.1:  # otherwise the eigenvector was nearly the constant function
+                cuts.append(Cut(-energies(g, side) / (g @ g), g, side))
+        return cuts or [Cut(-np.ones(len(weights)), root, 0)]
 
-    def exactly(self, cut: Cut) -> list[Scalar]:
-        """The slopes of the cut's function, whatever its accuracy."""
+    def exact_slopes(self, cut: Cut) -> list[Scalar]:
+        """The slopes of the cut's function, whose floats are taken for exact numbers."""
         if not cut.side:  # no gap is more than 1
             return [fmpq(-1)] * len(self.operators)
-        values = cut.vector / np.maximum(self.floats[0].constant, 1e-150)
+        values = cut.vector / np.maximum(self.symmetric[0].constant, 1e-150)  # √π may underflow
         g = Vector.of(fmpq(*value.as_integer_ratio()) for value in values.tolist())
         weighted = Vector(g.numerators * self.law.numerators, g.denominator * self.law.denominator)
-        offset = weighted.total() ** 2
-        variance = weighted.dot(g) - offset
-        forms = [weighted.dot(operator.pull(g)) - offset for operator in self.operators]
+        mean_squared = weighted.total() ** 2
+        variance = weighted.dot(g) - mean_squared
+        covariances = [weighted.dot(operator.pull(g)) - mean_squared for operator in self.operators]
         if self.observable is not None:
-            return [2 * weighted.dot(self.observable) - variance + form for form in forms]
-        return [cut.side * form / variance - 1 for form in forms]
+            with_f = weighted.dot(self.observable)
+            return [2 * with_f - variance + covariance for covariance in covariances]
+        return [cut.side * covariance / variance - 1 for covariance in covariances]
 
 
 def minimise(problem: Problem, tolerance: float) -> tuple[Array, fmpq]:
-    """Weights that are nearly the best, and a rational that the objective is never below."""
-    from scipy.optimize import linprog, minimize
+    """Weights that are nearly the best, and a rational that the objective is never below.
+
+    A smooth method comes close quickly, but stalls where eigenvalues cross. Kelley's cutting planes
+    then go on, until the cuts show that no weights are better by the relative `tolerance`.
+    """
+    from scipy.optimize import minimize
 
     size = len(problem.operators)
     best = np.full(size, 1 / size)
     cuts = problem.cuts(best)
-    if not 0 < (scale := abs(upper := float(cuts[0].slopes @ best))) < np.inf:
+    best_value = float(cuts[0].slopes @ best)
+    scale = abs(best_value)
+    if not 0 < scale < np.inf:
         raise UndecidedError(_TOO_SLOW)
 
     def visit(weights: Array) -> tuple[float, Array]:
-        nonlocal best, upper
-        weights = np.maximum(weights, _LEAST) / np.maximum(weights, _LEAST).sum()
-        own = problem.cuts(weights)
-        cuts.extend(cut for cut in own if np.abs(cut.slopes).max() < 1e6 * scale)
-        if (value := float(own[0].slopes @ weights)) < upper:
-            best, upper = weights, value
-        return value / scale, (own[0].slopes - value) / scale
+        """The scaled objective and its gradient. Keeps the cuts, and the best weights so far."""
+        nonlocal best, best_value
+        weights = np.maximum(weights, LEAST_WEIGHT)
+        weights /= weights.sum()
+        new_cuts = problem.cuts(weights)
+        cuts.extend(cut for cut in new_cuts if np.abs(cut.slopes).max() < _STEEPEST * scale)
+        if (value := float(new_cuts[0].slopes @ weights)) < best_value:
+            best, best_value = weights, value
+        return value / scale, (new_cuts[0].slopes - value) / scale
 
-    total = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
+    sum_is_one = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
     options = {"ftol": 1e-15, "maxiter": 100}
-    minimize(visit, best, jac=True, bounds=[(0, 1)] * size, constraints=total, options=options)
+    minimize(visit, best, jac=True, bounds=[(0, 1)] * size, constraints=sum_is_one, options=options)
     shares: Array = np.ones(1)
-    for _ in range(_ROUNDS):  # Kelley's cutting planes
-        table = np.array([cut.slopes for cut in cuts]) / abs(upper)
-        model = linprog(
-            [0] * size + [1],
-            np.column_stack((table, -np.ones(len(table)))),
-            np.zeros(len(table)),
-            [[1] * size + [0]],
-            [1],
-            [(0, 1)] * size + [(None, None)],
-            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
-        )
-        if not model.success:
+    for _ in range(_ROUNDS):
+        lowest = _lowest_point(np.array([cut.slopes for cut in cuts]) / abs(best_value))
+        if not lowest.success:
             break
-        shares = -model.ineqlin.marginals
-        if upper / abs(upper) - model.fun < tolerance:
+        shares = -lowest.ineqlin.marginals  # the dual solution: the best average of the cuts
+        if best_value / abs(best_value) - lowest.fun < tolerance:
             break
-        for step in (0.3, 0.01):
-            visit(best + step * (model.x[:size] - best))
+        for step in _STEPS:
+            visit(best + step * (lowest.x[:size] - best))
     used = [(fmpq(*s.as_integer_ratio()), cut) for s, cut in zip(shares.tolist(), cuts) if s > 0]
-    rows = [[share * slope for slope in problem.exactly(cut)] for share, cut in used]
-    whole = sum(share for share, _ in used)
-    return best, min(bounds(sum(column, ZERO) / whole)[0] for column in zip(*rows))
+    rows = [[share * slope for slope in problem.exact_slopes(cut)] for share, cut in used]
+    total = sum(share for share, _ in used)
+    return best, min(bounds(sum(column, ZERO) / total)[0] for column in zip(*rows))
+
+
+def _lowest_point(slopes: Array) -> Any:
+    """SciPy's solution of the linear program in (w, t): the least t with slopes·w ≤ t, Σw = 1."""
+    from scipy.optimize import linprog
+
+    count, size = slopes.shape
+    return linprog(
+        c=[0] * size + [1],
+        A_ub=np.column_stack((slopes, -np.ones(count))),
+        b_ub=np.zeros(count),
+        A_eq=[[1] * size + [0]],
+        b_eq=[1],
+        bounds=[(0, 1)] * size + [(None, None)],
+        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    )
 
 
 def roundings(weights: Array) -> Iterator[Array]:
-    """Whole numbers in about these proportions, simplest first."""
+    """Whole numbers whose proportions are within 0.01 of these, simplest first.
+
+    Each total is shared out by largest remainders: small totals one by one, then powers of ten.
+    """
     for total in (*range(1, 61), *(10**k for k in range(2, 13))):
         counts = np.floor(weights * total)
         counts[np.argsort(counts - weights * total)[: total - int(counts.sum())]] += 1

@@ -1,44 +1,37 @@
 """The best and the worst order of a sweep.
 
-Orders that are provably equal, in the measure and in their verdict, are evaluated once. Two updates
-commute if neither reads or writes what the other writes. AB and BA have one spectrum, and if A and
-B each keep the target, both do. A sweep of reversible updates, run backwards, is its own time
-reversal, with the same spectrum and variances.
+One order of each class of equivalent ones (see `equivalence`) is judged by the prover, and those
+that are correct are ranked. All orders cost the same.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cmp_to_key, partial
-from itertools import combinations, count
 from math import factorial
 from typing import Any
 
 import sympy as sp
 
-from exact_gibbs import limits
-from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.roots.crossings import compare_at
-from exact_gibbs.algebra.roots.piecewise_radius import Profile, as_set
+from exact_gibbs.algebra.roots.piecewise_radius import as_set
 from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.comparison.figures import Figures
 from exact_gibbs.comparison.grids import spread
-from exact_gibbs.comparison.measures import DIGITS, Measure, finite
+from exact_gibbs.comparison.measures import Measure
+from exact_gibbs.comparison.searches.equivalence import distinct_orders
 from exact_gibbs.comparison.standings import Standing, keeps_exactly, standing
 from exact_gibbs.comparison.ties import Entrant, relative_error
-from exact_gibbs.comparison.winners import rounding_notes, winners
+from exact_gibbs.comparison.winners import only_parameter, rounding_notes, winners
 from exact_gibbs.comparison.wording import heading, layout, show_set, show_value
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.local import Update
-from exact_gibbs.kernels.reference import chain_of, edges
-from exact_gibbs.kernels.scans import Adaptive, read_updates, systematic_scan
-from exact_gibbs.markov.gap_reversible import balanced_entries
+from exact_gibbs.kernels.scans import read_updates, systematic_scan
 from exact_gibbs.prover import Verdict, ergodicity, invariance
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
 
-_Word = tuple[int, ...]
-_SHOWN = 10
+_SHOWN = 10  # rows of a table, so that it fits on a screen
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +75,7 @@ class OrderSearch:
         return "\n".join([*lines, *self.notes])
 
     def _verdict(self) -> Iterator[str]:
+        """Which order is the best and where, and which is the worst, in sentences."""
         if self.best is not None:
             tied = sum(region == self.regions[self.best] for region in self.regions.values()) - 1
             if tied > 0 and tied == len(self.per_step) - 1:
@@ -97,144 +91,25 @@ class OrderSearch:
             yield f"Worst: {show_order(self.worst)}."
 
 
-def label(part: Kernel, target: Target) -> Any:
-    """The name or tuple of names that stands for a Gibbs update; any other kernel itself."""
-    if not isinstance(part, Gibbs) or part.collapsed or part.base is not target:
-        return part
-    if part.domain is not target.domain:
-        return part
-    names = tuple(part.space.names[i] for i in part.block)
+def as_given(update: Kernel, target: Target) -> Any:
+    """An update as a scan takes it: a plain Gibbs update by its name or names, any other itself."""
+    if not isinstance(update, Gibbs) or update.collapsed:
+        return update
+    if update.base is not target or update.domain is not target.domain:
+        return update
+    names = tuple(update.space.names[i] for i in update.block)
     return names if len(names) > 1 else names[0]
 
 
-def show_update(item: Any) -> str:
-    if isinstance(item, Kernel):
-        return item.name
-    return f"({', '.join(item)})" if isinstance(item, tuple) else str(item)
+def show_update(update: Any) -> str:
+    """A kernel, a name or a tuple of names, as text."""
+    if isinstance(update, Kernel):
+        return update.name
+    return f"({', '.join(update)})" if isinstance(update, tuple) else str(update)
 
 
 def show_order(order: Sequence[Any]) -> str:
     return ", ".join(map(show_update, order))
-
-
-def _touched(part: Kernel) -> set[int]:
-    if any(isinstance(node, Adaptive) for node in part.nodes):
-        return set(range(len(part.space.names)))
-    return {
-        i
-        for leaf in part.leaves
-        for i in (
-            (*leaf.reads, *leaf.block) if isinstance(leaf, Update) else range(len(part.space.names))
-        )
-    }
-
-
-def _may_vanish(target: Target) -> bool:
-    """Whether the support shrinks at some value of the parameters."""
-    try:
-        return bool(edges(target.symbolic_weights, target.domain))
-    except UndecidedError:
-        return True
-
-
-def _stays_in_support(target: Target, parts: Sequence[Kernel], start: Any) -> bool:
-    """Outside the support a Gibbs update may stand still, and so reads every variable."""
-    bases = {target, *(node.base for part in parts for node in part.nodes)}
-    if not any(base.has_zeros or _may_vanish(base) for base in bases):
-        return True
-    leaves = [leaf for part in parts for leaf in part.leaves]
-    if len(bases) > 1 or not all(isinstance(k, Gibbs) and not k.collapsed for k in leaves):
-        return False
-    if start is None:
-        return True
-    return not (isinstance(start, Target) or _may_vanish(target)) and bool(
-        target.weight_at(target.space.ranks(start))
-    )
-
-
-def _at_least(clashes: Sequence[set[int]]) -> int:
-    """A lower bound on the classes: an update has k + 1 places among k that all clash."""
-    total = 1
-    for i, own in enumerate(clashes):
-        clique: set[int] = set()
-        for j in sorted(own):
-            clique |= {j} if j < i and clique <= clashes[j] else set()
-        total *= len(clique) + 1
-    return total
-
-
-def _normal_forms(clashes: Sequence[set[int]]) -> Iterator[_Word]:
-    """The first word of each class of orders that differ by swaps of commuting neighbours."""
-    steps = count()
-    if len(clashes) > limits.NESTING or _at_least(clashes) > 20 * limits.SCAN_ORDERS:
-        raise _too_many(len(clashes))
-
-    def extend(word: _Word, left: set[int], waiting: set[int]) -> Iterator[_Word]:
-        """`waiting` were passed over, and may come only after an update that they clash with."""
-        if next(steps) > 100 * limits.SCAN_ORDERS:
-            raise _too_many(len(clashes))
-        if not left:
-            yield word
-        elif all(clashes[i] & left for i in waiting):
-            for i in sorted(left - waiting):
-                passed = waiting | {j for j in left if j < i}
-                yield from extend((*word, i), left - {i}, passed - clashes[i])
-
-    return extend((), set(range(len(clashes))), set())
-
-
-def _too_many(updates: int) -> TooLargeError:
-    return TooLargeError(
-        f"{updates:,} updates have too many orders that may differ (the limit is "
-        f"{limits.SCAN_ORDERS:,}); join some updates into blocks, or compare chosen orders"
-    )
-
-
-def _classes(clashes: Sequence[set[int]], *, turn: bool, mirror: bool) -> list[_Word]:
-    """One order of each class. An order is known by which of each clashing pair comes first."""
-    pairs = [(i, j) for i, j in combinations(range(len(clashes)), 2) if j in clashes[i]]
-    flips = [sum(1 << k for k, p in enumerate(pairs) if i in p) for i in range(len(clashes))]
-    words = {
-        sum(1 << k for k, (i, j) in enumerate(pairs) if word.index(i) > word.index(j)): word
-        for word in _normal_forms(clashes)
-    }
-    found = []
-    for first in list(words):
-        found += [words[first]] if first in words else []
-        pending = [first]
-        while pending:
-            if (word := words.pop(mark := pending.pop(), None)) is not None:
-                leading = (i for k, i in enumerate(word) if clashes[i].isdisjoint(word[:k]))
-                pending += [mark ^ flips[i] for i in leading if turn]
-                pending += [mark ^ (1 << len(pairs)) - 1] * mirror
-    if len(found) > limits.SCAN_ORDERS:
-        raise _too_many(len(clashes))
-    return found
-
-
-def _distinct_orders(
-    target: Target, parts: Sequence[Kernel], measure: Measure, *, invariant: bool
-) -> list[_Word]:
-    """One order of each class. Rotations and reversals count only if each update is `invariant`."""
-    inside = _stays_in_support(target, parts, measure.start)
-    phased = measure.record == "update"  # the states between commuting updates are recorded
-    touched = list(map(_touched, parts))
-    clashes: list[set[int]] = [set() for _ in parts]
-    for i, j in combinations(range(len(parts)), 2):
-        apart = touched[i].isdisjoint(parts[j].writes) and touched[j].isdisjoint(parts[i].writes)
-        if not inside or phased or not apart:
-            clashes[i].add(j)
-            clashes[j].add(i)
-    reversible = (
-        inside
-        and invariant
-        and (measure.is_spectral or measure.by == "variance")
-        and not any(node.switches() for part in parts for node in part.nodes)
-        and all(balanced_entries(chain_of(k, target).operator, target.law_vector) for k in parts)
-    )
-    turn = (inside and invariant and measure.is_spectral) or (reversible and phased)
-    mirror = reversible and not (phased and any(len(part.phases) > 1 for part in parts))
-    return _classes(clashes, turn=turn, mirror=mirror)
 
 
 def _standings(
@@ -249,7 +124,7 @@ def _standings(
     a Gibbs update can always stay put, so a sweep of them can make the move of any one alone: all
     their orders have the same classes, and period 1.
     """
-    if not any(isinstance(label(part, target), Kernel) for part in invariances):
+    if not any(isinstance(as_given(part, target), Kernel) for part in invariances):
         return [standing(sweeps[0])] * len(sweeps)
     unbiased = all(keeps_exactly(part, verdict) for part, verdict in invariances.items())
 
@@ -277,25 +152,27 @@ def best_order(
 
     >>> import exact_gibbs as eg
     >>> staircase = {(0, 0, 0): 1, (1, 0, 0): 100, (1, 1, 0): 100**2, (1, 1, 1): 100**3}
-    >>> found = best_order(eg.Target(dict.fromkeys("abc", [0, 1]), staircase), by="mixing_time")
-    >>> found.best, found.worst, found.per_step[found.worst]
+    >>> search = best_order(eg.Target(dict.fromkeys("abc", [0, 1]), staircase), by="mixing_time")
+    >>> search.best, search.worst, search.per_step[search.worst]
     (('a', 'b', 'c'), ('c', 'b', 'a'), 3)
     """
-    parts, measure = (
-        read_updates(target, updates),
-        Measure.read(by, observable, start, epsilon, record),
-    )
-    labels = [label(part, target) for part in parts]
+    parts = read_updates(target, updates)
+    measure = Measure.read(by, observable, start, epsilon, record)
+    labels = [as_given(part, target) for part in parts]
     invariances = {part: invariance(part, target) for part in parts}
-    invariant = all(verdict.holds for verdict in invariances.values())
+    all_invariant = all(verdict.holds for verdict in invariances.values())
     sweeps = {
-        tuple(labels[i] for i in word): systematic_scan(target, [parts[i] for i in word])
-        for word in _distinct_orders(target, parts, measure, invariant=invariant)
+        tuple(labels[i] for i in order): systematic_scan(target, [parts[i] for i in order])
+        for order in distinct_orders(target, parts, measure, all_invariant=all_invariant)
     }
-    measure.check(first := next(iter(sweeps.values())))
+    first_order, first = next(iter(sweeps.items()))
+    measure.check(first)
     standings = dict(zip(sweeps, _standings(target, list(sweeps.values()), invariances, jobs)))
-    running = {order: sweep for order, sweep in sweeps.items() if standings[order].competes}
-    listed, barred_at = list(running.values()), [standings[order].barred_at for order in running]
+    competing = {order: sweep for order, sweep in sweeps.items() if standings[order].competes}
+    if competing:
+        notes = _exceptions({order: standings[order] for order in competing})
+    else:
+        notes = standings[first_order].sentences(f"The order {show_order(first_order)}")
     unranked = OrderSearch(
         by=measure.by,
         best=None,
@@ -303,38 +180,24 @@ def best_order(
         per_step={},
         regions={},
         orders=factorial(len(parts)),
-        parameter=first.parameters[0] if len(first.parameters) == 1 else None,
-        notes=tuple(_exceptions({order: standings[order] for order in running})),
-        rejected={order: standings[order].fault for order in sweeps if order not in running},
+        parameter=only_parameter(first.domain),
+        notes=tuple(notes),
+        rejected={order: standings[order].fault for order in sweeps if order not in competing},
     )
-    if not running:
-        order, judged = next(iter(standings.items()))
-        return replace(unranked, notes=tuple(judged.sentences(f"The order {show_order(order)}")))
-
-    def searched(profiles: Sequence[Profile]) -> OrderSearch:
-        entrants = map(Entrant, listed, profiles, [ONE] * len(listed), barred_at)
-        return _search(unranked, dict(zip(running, entrants)), measure)
-
-    def exactly() -> OrderSearch:
-        return searched(measure.profiles(listed, barred_at, first.domain, jobs, keep=False))
-
-    def by_bounds() -> OrderSearch:
-        ends = spread(lambda k: measure.bounds(replace(k), DIGITS + 1), listed, jobs)
-        if not relative_error(first):
-            return _search_by_bounds(unranked, dict(zip(running, ends)), measure)
-        # The bounds are far closer together than rounding, so either end serves as the figure.
-        result = searched([Profile.of(finite(low), Domain()) for low, _ in ends])
-        notes = (*result.notes, measure.note(separated=True))
-        return replace(result, per_step=measure.shown(result.per_step, ends), notes=notes)
-
-    return measure.settle(listed[:1], exactly, by_bounds)
+    if not competing:
+        return unranked
+    costs = dict.fromkeys(competing, ONE)
+    figures = Figures(measure, competing, standings, costs, first.domain, jobs, are_orders=True)
+    return figures.ranked(
+        partial(_rank, unranked, measure), partial(_rank_bounds, unranked, figures)
+    )
 
 
 def _exceptions(standings: Mapping[Any, Standing]) -> list[str]:
     """The special values at which orders are not correct, said once if all share them."""
-    first, *others = list(standings.values()) or [Standing()]
-    if all(other.sentences("") == first.sentences("") for other in others):
-        return first.sentences("the sweep")
+    first, *others = (judged.sentences("the sweep") for judged in standings.values())
+    if all(other == first for other in others):
+        return first
     return [
         line
         for order, judged in standings.items()
@@ -342,38 +205,27 @@ def _exceptions(standings: Mapping[Any, Standing]) -> list[str]:
     ]
 
 
-def _search_by_bounds(unranked: OrderSearch, ends: dict[Any, Any], measure: Measure) -> OrderSearch:
-    orders = sorted(ends, key=ends.__getitem__)
-    lows, highs = zip(*map(ends.__getitem__, orders))
-    separated = all(highs[0] < low for low in lows[1:])
-    regions = dict.fromkeys(orders, sp.S.EmptySet) | {orders[0]: sp.S.Reals}
-    return replace(
-        unranked,
-        best=orders[0] if separated else None,
-        worst=orders[-1] if all(high <= lows[-1] for high in highs[:-1]) else None,
-        per_step=measure.shown(dict(zip(orders, lows)), list(ends.values())),
-        regions=regions if separated else {},
-        notes=(measure.note(separated=separated),),
-    )
-
-
-def _search(unranked: OrderSearch, entrants: dict[Any, Entrant], measure: Measure) -> OrderSearch:
-    symbols = list(next(iter(entrants.values())).profile.domain.symbols.values())
+def _rank(unranked: OrderSearch, measure: Measure, entrants: Mapping[Any, Entrant]) -> OrderSearch:
+    """The best order leads on every cell of the parameter, and the worst trails on every cell."""
+    domain = next(iter(entrants.values())).profile.domain
     orders = list(entrants)
-    if not symbols:
-        rank = cmp_to_key(partial(compare_at, point={}))
-        orders.sort(key=lambda order: rank(entrants[order].profile.pieces[0].poly))
+    if not domain.symbols:
+        by_size = cmp_to_key(partial(compare_at, point={}))
+        orders.sort(key=lambda order: by_size(entrants[order].profile.pieces[0].poly))
     listed = [entrants[order] for order in orders]
     best = worst = orders[0] if len(orders) == 1 and not listed[0].barred_at else None
     regions, notes = {}, list(unranked.notes)
     try:
-        low, high = (winners(listed, measure, side) for side in (1, -1))
-        least, most = (
-            frozenset.intersection(*(ahead for _, ahead in side)) for side in (low, high)
-        )
-        best, worst = orders[min(least)] if least else None, orders[max(most)] if most else None
-        regions = {o: as_set(c for c, ahead in low if i in ahead) for i, o in enumerate(orders)}
-        notes += rounding_notes(low, listed)
+        leading, trailing = winners(listed, measure, 1), winners(listed, measure, -1)
+        always_leading = frozenset.intersection(*(places for _, places in leading))
+        always_trailing = frozenset.intersection(*(places for _, places in trailing))
+        best = orders[min(always_leading)] if always_leading else None
+        worst = orders[max(always_trailing)] if always_trailing else None
+        regions = {
+            order: as_set(cell for cell, places in leading if i in places)
+            for i, order in enumerate(orders)
+        }
+        notes += rounding_notes(leading, listed)
     except (UndecidedError, TooLargeError) as error:
         notes.append(f"The regions are not decided: {error}.")
     return replace(
@@ -382,6 +234,30 @@ def _search(unranked: OrderSearch, entrants: dict[Any, Entrant], measure: Measur
         worst=worst,
         per_step={order: entrants[order].profile.expr() for order in orders},
         regions=regions,
-        parameter=symbols[0] if len(symbols) == 1 else None,
+        parameter=only_parameter(domain),
         notes=tuple(notes),
+    )
+
+
+def _rank_bounds(unranked: OrderSearch, figures: Figures) -> OrderSearch:
+    """An order is the best if its upper bound is below all other lower bounds; the worst likewise.
+
+    With rounded numbers, the bounds are far closer together than the rounding that makes a tie. So
+    either end serves as the figure.
+    """
+    if relative_error(next(iter(figures.kernels.values()))):
+        result = _rank(unranked, figures.measure, figures.at_bounds())
+        notes = (*result.notes, figures.note(separated=True))
+        return replace(result, per_step=figures.as_floats(result.per_step), notes=notes)
+    orders = sorted(figures.bounds, key=figures.bounds.__getitem__)
+    lows, highs = zip(*(figures.bounds[order] for order in orders))
+    separated = all(highs[0] < low for low in lows[1:])
+    regions = dict.fromkeys(orders, sp.S.EmptySet) | {orders[0]: sp.S.Reals}
+    return replace(
+        unranked,
+        best=orders[0] if separated else None,
+        worst=orders[-1] if all(high <= lows[-1] for high in highs[:-1]) else None,
+        per_step=figures.as_floats(dict(zip(orders, lows))),
+        regions=regions if separated else {},
+        notes=(figures.note(separated=separated),),
     )

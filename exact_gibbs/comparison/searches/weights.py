@@ -1,4 +1,8 @@
-"""The best weights of a random scan."""
+"""The best weights of a random scan, by its rate or by the asymptotic variance of an observable.
+
+With two updates the measure is a function of one weight, whose minimum is found exactly. With more,
+floats find good weights (see `convex`), and both their figure and the best possible are bounded.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,17 +12,17 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from flint import fmpq
 
-from exact_gibbs import limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.quantity import read_digits
 from exact_gibbs.algebra.roots.minima import least
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.numbers import sympy_rational
-from exact_gibbs.algebra.scalars.vectors import Vector
+from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
+from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.comparison.measures import Measure
-from exact_gibbs.comparison.searches.convex import Problem, minimise, roundings
-from exact_gibbs.comparison.searches.orders import label, show_order, show_update
+from exact_gibbs.comparison.searches.convex import LEAST_WEIGHT, Problem, minimise, roundings
+from exact_gibbs.comparison.searches.orders import as_given, show_order, show_update
 from exact_gibbs.comparison.standings import keeps_exactly, standing
 from exact_gibbs.comparison.wording import heading, show_value
 from exact_gibbs.errors import KernelError, TooLargeError
@@ -30,8 +34,13 @@ from exact_gibbs.prover import invariance
 from exact_gibbs.targets.observables import observed
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
-_DIGITS = 8
+_MOST_DIGITS = 8  # the linear programs of the search are solved to about ten
+_SPARE_DIGITS = 3  # of a bound, so that its own width takes nothing from the digits asked for
+_WORK_PER_CUBE = (
+    55.8  # some hundreds of dense eigenproblems; the default budget allows 1,024 states
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,91 +68,128 @@ class WeightSearch:
     @cached_property
     def value(self) -> sp.Expr:
         """The exact rate or variance per step with these weights."""
-        if self.exact:
-            return self.bounds[0]
-        return self._measure.profile(self.kernel, self.kernel.domain).expr()
+        return self.bounds[0] if self.exact else _figure(self.kernel, self._measure)
 
     def __repr__(self) -> str:
         rows = zip(map(show_update, self.updates), map(show_value, self.weights))
-        what, (low, high) = heading(self.by), self.bounds
-        lines = [typeset.table(rows, ["update", "weight"])]
+        what = heading(self.by)
         if self.exact:
-            lines.append(f"These weights are the best: {what} {show_value(low)}.")
+            verdict = f"These weights are the best: {what} {show_value(self.value)}."
         else:
-            low, high = (
-                sp.N(end, len(str(end.q)) + len(str(end.p // end.q)) + 16) for end in (low, high)
-            )
-            low, high = (str(end).rstrip("0").rstrip(".") for end in (low, high))
-            lines.append(f"With these weights, {what} is at most {high}; with any, at least {low}.")
-        return "\n".join([*lines, *self.notes])
+            low, high = map(_in_full, self.bounds)
+            verdict = f"With these weights, {what} is at most {high}; with any, at least {low}."
+        return "\n".join([typeset.table(rows, ["update", "weight"]), verdict, *self.notes])
 
 
-def _of_two(target: Target, parts: Sequence[Kernel], measure: Measure) -> tuple[sp.Expr, sp.Expr]:
-    """The best weight of the first update, and the value there."""
-    if measure.by == "rate" and not any(isinstance(label(k, target), Kernel) for k in parts):
-        # Two projections split into planes, on each of which the rate is least at 1/2 and at least
-        # max(w, 1 − w), and lines on which the eigenvalue is 0, 1, w or 1 − w.
-        ends = [w for w, k in zip((sp.S.One, sp.S.Zero), parts) if not chain_of(k).never_forgets]
-        best = ends[0] if ends else sp.S.Half
-        scan = random_scan(target, parts, weights=[best, 1 - best])
-        return best, measure.profile(scan, scan.domain).expr()
-    w = sp.Symbol("w" + "_" * max(map(len, target.space.names)))
+def _in_full(bound: sp.Rational) -> str:
+    """A decimal fraction, unrounded so that it stays a bound. It has fewer digits than bits."""
+    return Shown(bound).decimal(bound.p.bit_length() + bound.q.bit_length(), plain=True)
+
+
+def _figure(scan: Kernel, measure: Measure) -> sp.Expr:
+    """The exact rate or variance per step."""
+    return measure.profile(scan, scan.domain).expr()
+
+
+def _upper_bound(scan: Kernel, measure: Measure, digits: int) -> sp.Expr:
+    return measure.quantity(scan).bounds(digits + _SPARE_DIGITS)[1]
+
+
+def _best_of_two(
+    target: Target, parts: Sequence[Kernel], measure: Measure
+) -> tuple[sp.Expr, sp.Expr]:
+    """The best weight w of the first of two updates, and the figure there.
+
+    Gibbs updates are orthogonal projections in L²(π), and for two projections the space splits into
+    lines and planes that both preserve (Jordan's lemma). On a line the scan has the eigenvalue 0,
+    1, w or 1 − w. On a plane its rate is at least max(w, 1 − w), and is least at w = 1/2. So 1/2 is
+    best, unless one update is ergodic alone: that one is an independent draw, of rate 0.
+    """
+    are_gibbs = not any(isinstance(as_given(part, target), Kernel) for part in parts)
+    if measure.by == "rate" and are_gibbs:
+        if not chain_of(parts[0]).never_forgets:
+            best = sp.S.One
+        else:
+            best = sp.S.Half if chain_of(parts[1]).never_forgets else sp.S.Zero
+        return best, _figure(random_scan(target, parts, weights=[best, 1 - best]), measure)
+    w = sp.Symbol("w" + "_" * max(map(len, target.space.names)))  # longer than any variable's name
     scan = random_scan(target, parts, weights=[w, 1 - w], assume=[w >= 0, w <= 1])
     return least(measure.profile(scan, scan.domain))
 
 
-def _certified(
-    target: Target, parts: Sequence[Kernel], measure: Measure, digits: int
-) -> tuple[list[sp.Rational], tuple[sp.Rational, sp.Rational]]:
-    if (size := len(target.support)) > limits.SPECTRUM:
-        raise TooLargeError(
-            f"a search of weights on {size:,} states is past the limit of {limits.SPECTRUM:,}; "
-            "compare chosen weights with spectral_gap_bounds"
-        )
-    law, operators, floats = target.law_vector, [chain_of(k, target).operator for k in parts], []
+def _convex_problem(
+    target: Target, parts: Sequence[Kernel], measure: Measure
+) -> tuple[Problem, Scalar]:
+    """The problem for reversible updates; and the variance under π of the observable, if any."""
+    law, size = target.law_vector, len(target.support)
+    budget.spend(
+        _WORK_PER_CUBE * size**3,
+        f"a search of weights on {size:,} states",
+        "compare chosen weights with spectral_gap_bounds",
+    )
+    operators, symmetric = [chain_of(part, target).operator for part in parts], []
     for part, operator in zip(parts, operators):
-        if operator.shape[0] != size or (own := symmetrised(operator, law)) is None:
+        if operator.shape[0] != size or (matrix := symmetrised(operator, law)) is None:
             raise KernelError(
                 f"{part.name} is not reversible, and this search needs updates that are; "
                 "compare chosen weights instead"
             )
-        floats.append(own)
-    f, variance = None, fmpq(0)
-    if measure.by == "variance":
-        table = observed(measure.observable, target.support, target.domain)
-        mean = law.dot(table.vector())
-        f = table.map(lambda value: value - mean).vector()
-        if not (variance := law.dot(Vector(f.numerators**2, f.denominator**2))):
-            raise KernelError("the observable is constant; choose one that varies")
-    problem, tolerance = Problem(operators, floats, law, f), 10.0**-digits / 4
-    found, lower = minimise(problem, tolerance)
+        symmetric.append(matrix)
+    if measure.by == "rate":
+        return Problem(operators, symmetric, law, None), ZERO
+    values = observed(measure.observable, target.support, target.domain)
+    mean = law.dot(values.vector())
+    centred = values.map(lambda value: value - mean).vector()
+    if not (variance := law.dot(Vector(centred.numerators**2, centred.denominator**2))):
+        raise KernelError("the observable is constant; choose one that varies")
+    return Problem(operators, symmetric, law, centred), variance
 
-    def objective(weights: Any) -> float:
+
+def _simplest_weights(
+    target: Target, parts: Sequence[Kernel], problem: Problem, best: Array, tolerance: float
+) -> list[sp.Rational]:
+    """The simplest fractions that do as well as the floats `best`, and give a correct scan."""
+
+    def objective(weights: Array) -> float:
         return float(problem.cuts(weights)[0].slopes @ weights)
 
-    enough = objective(found) + tolerance * abs(objective(found))
-    for counts in roundings(found):
-        weights = [sp.Rational(int(k), int(counts.sum())) for k in counts]
-        if objective(np.maximum(counts / counts.sum(), 1e-10)) <= enough:
-            scan = random_scan(target, parts, weights=weights)
-            if counts.all() or standing(scan).correct:
-                break
-    else:
-        weights = [sp.Rational(int(k) + 1, int((counts + 1).sum())) for k in counts]
-        scan = random_scan(target, parts, weights=weights)
-    low = sympy_rational(1 + lower if f is None else bounds(2 * lower - variance)[0])
-    high, even = (measure.bounds(k, digits + 3)[1] for k in (scan, random_scan(target, parts)))
-    if even < high:  # floats are blind to a gap below their rounding
-        weights, high = [sp.Rational(1, len(parts))] * len(parts), even
-    return weights, _shortened(low, high, measure, digits)
+    good_enough = objective(best) + tolerance * abs(objective(best))
+    for counts in roundings(best):
+        weights = [sp.Rational(int(count), int(counts.sum())) for count in counts]
+        if objective(np.maximum(counts / counts.sum(), LEAST_WEIGHT)) > good_enough:
+            continue
+        if counts.all() or standing(random_scan(target, parts, weights=weights)).correct:
+            return weights
+    # The finest rounding, made positive: all positive weights give an ergodic scan.
+    return [sp.Rational(int(count) + 1, int((counts + 1).sum())) for count in counts]
 
 
-def _shortened(
+def _best_of_many(
+    target: Target, parts: Sequence[Kernel], measure: Measure, digits: int
+) -> tuple[list[sp.Rational], tuple[sp.Rational, sp.Rational]]:
+    """Good weights for reversible updates, and bounds on the best figure.
+
+    The rate is 1 + the objective of the problem, and the asymptotic variance twice it less Var f.
+    """
+    problem, variance = _convex_problem(target, parts, measure)
+    tolerance = 10.0**-digits / 4  # search and rounding each lose this; a variance doubles it
+    best, floor = minimise(problem, tolerance)
+    weights = _simplest_weights(target, parts, problem, best, tolerance)
+    low = sympy_rational(1 + floor if measure.by == "rate" else bounds(2 * floor - variance)[0])
+    high = _upper_bound(random_scan(target, parts, weights=weights), measure, digits)
+    high_if_equal = _upper_bound(random_scan(target, parts), measure, digits)
+    if high_if_equal < high:  # floats are blind to a gap below their rounding
+        weights, high = [sp.Rational(1, len(parts))] * len(parts), high_if_equal
+    return weights, _rounded_outwards(low, high, measure, digits)
+
+
+def _rounded_outwards(
     low: sp.Rational, high: sp.Rational, measure: Measure, digits: int
 ) -> tuple[sp.Rational, sp.Rational]:
-    """Bounds rounded outwards, two places past the digits asked of the gap or the variance."""
+    """Bounds as decimal fractions, two places past the digits asked of the gap or the variance."""
     size = high if measure.by == "variance" else 1 - high
-    unit = sp.Integer(10) ** (len(str(size.p)) - len(str(size.q)) - digits - 2)
+    exponent = len(str(size.p)) - len(str(size.q))  # log₁₀ of it, within 1
+    unit = sp.Integer(10) ** (exponent - digits - 2)
     return max(sp.floor(low / unit) * unit, sp.S.Zero), sp.ceiling(high / unit) * unit
 
 
@@ -152,28 +198,27 @@ def _optimum(
 ) -> tuple[list[sp.Expr], tuple[sp.Expr, sp.Expr], bool]:
     """For updates that keep the target: weights, bounds on the best figure, and if it is met."""
     if len(parts) == 1:
-        scan = random_scan(target, parts)
-        value = measure.profile(scan, scan.domain).expr()
+        value = _figure(random_scan(target, parts), measure)
         return [sp.S.One], (value, value), True
     if len(parts) == 2:
         with suppress(TooLargeError):
-            w, value = _of_two(target, parts, measure)
+            w, value = _best_of_two(target, parts, measure)
             if w not in (0, 1) or standing(random_scan(target, parts, weights=[w, 1 - w])).correct:
                 return [w, 1 - w], (value, value), True
             # The best figure is a limit that no correct scan meets, so stop just short of it.
             w = abs(w - sp.Rational(1, 10 ** (digits + 1)))
-            high = measure.bounds(random_scan(target, parts, weights=[w, 1 - w]), digits + 3)[1]
+            high = _upper_bound(random_scan(target, parts, weights=[w, 1 - w]), measure, digits)
             low = sympy_rational(bounds(value)[0])
-            return [w, 1 - w], _shortened(low, high, measure, digits), False
-    return *_certified(target, parts, measure, digits), False
+            return [w, 1 - w], _rounded_outwards(low, high, measure, digits), False
+    return *_best_of_many(target, parts, measure, digits), False
 
 
 def _needed_rarely(
     target: Target, parts: Sequence[Kernel], weights: Sequence[sp.Expr], digits: int
 ) -> list[Kernel]:
     """The updates that have a negligible weight, if the scan is not correct without them."""
-    rare = [k for k, w in zip(parts, weights) if w.is_Rational and 0 < w * 10**digits <= 1]
-    others = [k for k, w in zip(parts, weights) if w != 0 and k not in rare]
+    rare = [part for part, w in zip(parts, weights) if w.is_Rational and 0 < w * 10**digits <= 1]
+    others = [part for part, w in zip(parts, weights) if w != 0 and part not in rare]
     return rare if rare and others and not standing(random_scan(target, others)).correct else []
 
 
@@ -205,16 +250,18 @@ def best_weights(
     parts = read_updates(target, updates)
     if by == "rate" and observable is not None:
         raise KernelError('weights for an observable are found by its variance; give by="variance"')
-    if (measure := Measure.read(by, observable, None, "1/4", "step")).by == "mixing_time":
+    measure = Measure.read(by, observable, start=None, epsilon="1/4", record="step")
+    if measure.by == "mixing_time":
         raise KernelError('weights are found by "rate" or "variance", not by mixing time')
-    digits = read_digits(digits, _DIGITS)
-    if (even := random_scan(target, parts)).parameters:
-        names = ", ".join(even.domain.symbols)
+    digits = read_digits(digits, _MOST_DIGITS)
+    equal_weights = random_scan(target, parts)
+    if equal_weights.parameters:
+        names = ", ".join(equal_weights.domain.symbols)
         raise KernelError(f"a search of weights needs a value for {names}; give it with subs")
-    measure.check(even)
+    measure.check(equal_weights)
 
     def named(updates: Sequence[Kernel]) -> str:
-        return show_order([label(part, target) for part in updates])
+        return show_order([as_given(part, target) for part in updates])
 
     invariances = {part: invariance(part, target) for part in parts}
     usable = [part for part in parts if invariances[part].holds]
@@ -233,7 +280,7 @@ def best_weights(
     if faults:
         subject = f"{', and '.join(faults)}, and the scan of the other updates"
     _require_correct(random_scan(target, usable), subject, "add an update")
-    chosen, ends, is_exact = _optimum(target, usable, measure, digits)
+    chosen, best_figure, is_exact = _optimum(target, usable, measure, digits)
     if not all(keeps_exactly(part, invariances[part]) for part in usable):
         scan = random_scan(target, usable, weights=chosen)  # its bias depends on the weights
         _require_correct(scan, "with the best weights, the scan", "compare chosen weights")
@@ -245,5 +292,7 @@ def best_weights(
         )
     remaining = iter(chosen)
     weights = tuple(next(remaining) if part in usable else sp.S.Zero for part in parts)
-    labels = tuple(label(part, target) for part in parts)
-    return WeightSearch(measure.by, labels, weights, ends, is_exact, target, measure, tuple(notes))
+    labels = tuple(as_given(part, target) for part in parts)
+    return WeightSearch(
+        measure.by, labels, weights, best_figure, is_exact, target, measure, tuple(notes)
+    )
