@@ -176,4 +176,4 @@ def test_a_rounded_target():
 def test_a_long_law_in_exponentials_gives_way_to_bounds_on_the_bias(spins, shows_law):
     result = eg.verify(eg.synchronous_scan(models.ising(models.ring(spins), beta="2/5")))
     assert ("really samples" in str(result)) is shows_law
-    assert f"{float(result.bias):.6g}" in str(result)
+    assert float(str(result).split()[-1]) == pytest.approx(float(result.bias), rel=1e-5)
