@@ -8,6 +8,7 @@ built afresh and judged again. So it is at the values of every witness, before t
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import permutations
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
@@ -32,12 +33,11 @@ from exact_gibbs.kernels.reference import (
     require_kernel,
     special_values,
 )
+from exact_gibbs.prover.rounding.allowance import code_of
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.target import Target
 
-_WORK_PER_CASE = (
-    2e8  # building and judging a small kernel with parameters takes a fifth of a second
-)
+_WORK_PER_CASE = 2e8  # building and judging a small kernel with parameters: a fifth of a second
 _WITNESS_ATTEMPTS = 6  # each judges the kernel twice, and simple values run out after about so many
 
 
@@ -142,6 +142,14 @@ def _on_formulas(judge: Judge, question: Question) -> Verdict:
             values = question.example() or question.domain.example() or {}
             witness = Witness(node.witness, values=values)
             return Verdict(question.claim, "refuted", "running the code", node.reason, witness)
+    steps = filter(None, map(code_of, question.kernel.nodes))
+    for writer, reader in permutations(steps, 2):
+        if name := writer.disturbs(reader):
+            return question.undecided(
+                f"One step changes `{name}` and another reads it, so their scan is no product of "
+                "their kernels; verify them as one step.",
+                "running the code",
+            )
     try:
         verdict = judge(question)
     except (TooLargeError, UndecidedError) as error:

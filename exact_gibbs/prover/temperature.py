@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.algebra.linalg.numerical import float_operator
+from exact_gibbs.algebra.linalg.numerical import anchored_solver, float_operator
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Array, Table
@@ -22,7 +22,7 @@ from exact_gibbs.text.shown import Shown
 
 _POWERS = np.geomspace(1e-3, 1e3, 60)  # sizes of c, ten a decade, between which a root is sought
 _ACCURACY = 1e-9  # the relative miss that a step in floats may have, with room for long sweeps
-_IMPROVEMENT = 1e-6  # over the miss at c = 1, which a slow chain makes small for every c
+_NEAR_LAW = 1e-5  # in L¹; floats reach this on chains with hitting times of up to 10¹⁰
 _NEAR_ONE = 1e-4  # a power this close to 1 is a small error, and no other temperature
 _SIMPLE = 12  # the largest denominator of a power that is given as a fraction
 _UNDERFLOW = 1e-280  # a smaller weight has too few digits for a relative miss
@@ -63,10 +63,16 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
         in_range = before > _UNDERFLOW
         return float(np.abs((step.T @ before)[in_range] / before[in_range] - 1).max())
 
+    def is_stationary(power: float) -> bool:
+        """A slow chain hardly moves a wrong law either, so the way to its own law is solved for."""
+        guess = law(power) / law(power).sum()
+        solve = anchored_solver(chain.operator, int(np.argmax(guess)), True)
+        return miss(power) < _ACCURACY and np.abs(solve(step.T @ guess - guess)).sum() < _NEAR_LAW
+
     for low, high in pairwise([*-_POWERS[::-1], *_POWERS]):
         if mean_drift(low) * mean_drift(high) < 0:
             power = brentq(mean_drift, low, high, xtol=1e-15)
-            if miss(power) < min(_ACCURACY, _IMPROVEMENT * miss(1)):
+            if is_stationary(power):
                 return _in_words(power, len(levels))
     return None
 

@@ -159,7 +159,7 @@ class Verification(latex.Typeset):
         if self._fault is None or (target := self.diagnosed_target) is None:
             return None
         kernel, _ = self._fault
-        return exact_bias(kernel, target, kernel.domain.join(target.domain))
+        return exact_bias(chain_of(kernel, target), kernel.domain.join(target.domain))
 
     @cached_property
     def bias_bounds(self) -> tuple[sp.Rational, sp.Rational] | None:

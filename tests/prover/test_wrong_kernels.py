@@ -177,3 +177,13 @@ def test_a_long_law_in_exponentials_gives_way_to_bounds_on_the_bias(spins, shows
     result = eg.verify(eg.synchronous_scan(models.ising(models.ring(spins), beta="2/5")))
     assert ("really samples" in str(result)) is shows_law
     assert float(str(result).split()[-1]) == pytest.approx(float(result.bias), rel=1e-5)
+
+
+def test_a_temperature_inside_each_well_is_not_one_of_the_whole():
+    rare = sp.Rational(1, 10**10)
+    within = [[sp.Rational(1, 5), sp.Rational(4, 5)]] * 2
+    rows = [[p * (1 - rare) for p in row] + [p * rare for p in row] for row in within]
+    rows += [[p * 3 * rare for p in row] + [p * (1 - 3 * rare) for p in row] for row in within]
+    result = eg.verify(eg.from_matrix(rows, eg.Target({"x": range(4)}, [1, 2, 1, 2])))
+    assert result.correct is False
+    assert "log-weights" not in str(result)

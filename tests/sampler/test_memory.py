@@ -306,3 +306,20 @@ def test_parameters_are_run_as_the_numbers_that_a_program_would_pass():
     assert not eg.verify(kernel.subs(h=0.1)).correct
     with pytest.raises(eg.KernelError, match="negative integer powers"):
         eg.from_sampler(by_power, THREE, parameters=[sp.Symbol("w", integer=True, positive=True)])
+
+
+def test_steps_of_one_scan_that_share_a_variable():
+    model = argparse.Namespace(chance=0.5, calls=0)
+
+    def reading(s, rng):
+        return rng.random() < model.chance
+
+    def writing(s):
+        model.chance = 0.9
+
+    def counting(s):
+        model.calls += 1
+
+    reader, counter, writer = (eg.from_sampler(f, COIN) for f in (reading, counting, writing))
+    assert eg.verify(counter @ reader).correct
+    assert "changes `chance`" in eg.verify(writer @ reader).invariance.reason

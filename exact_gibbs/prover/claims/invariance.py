@@ -23,7 +23,7 @@ from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
 from exact_gibbs.prover.locality.refutation import refuted_by_parts
 from exact_gibbs.prover.rounding.allowance import code_of
-from exact_gibbs.prover.rounding.invariance import _CodeRounding, _unexplained_bias
+from exact_gibbs.prover.rounding.invariance import CodeRounding, unexplained_bias
 from exact_gibbs.prover.verdict import Verdict, Witness, Working, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -100,10 +100,10 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     kernel = question.kernel
     chain = chain_of(kernel, target)
     equations = equations_of(chain, target)
-    equations = equations._replace(is_code_rounding=_CodeRounding(kernel, chain, target, equations))
+    equations = equations._replace(is_code_rounding=CodeRounding(kernel, chain, equations))
     allowed = allowance(question, target)
     finding = judge(equations, question, allowed)
-    excess_bias = _unexplained_bias(question, target) if finding.residual else ""
+    excess_bias = unexplained_bias(question, target) if finding.residual else ""
     if excess_bias:
         finding = Finding(finding.nearest_failure)
     failure, is_rounded = finding.failure, bool(allowed)

@@ -123,12 +123,14 @@ def tree_bound(relative_errors: list[float]) -> float:
 
 
 def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
-    """The most that rounding can bias a kernel without parameters; infinite if that is unknown."""
+    """The most that rounding can bias a kernel without parameters; infinite if that is unknown.
+
+    This is `tree_bound` for the largest relative error of a move from each state.
+    """
     chain = chain_of(kernel, target)
-    operator, states = chain.operator, chain.states
-    size = len(states)
+    states, size = chain.states, len(chain)
     try:
-        entries = operator.entries()
+        entries = chain.operator.entries()
         upper = raised(kernel).step(states).into(states).entries()
     except TooLargeError:
         return inf

@@ -6,6 +6,7 @@ A small residual does not bound it, since a slow chain magnifies residuals by it
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -15,27 +16,29 @@ from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import as_sympy, half_norm, largest, total
 from exact_gibbs.algebra.linalg.numerical import anchored_solver, ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.balls import enclose
+from exact_gibbs.algebra.scalars.balls import enclose, refine
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import chain_of
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.stationary import restricted
 from exact_gibbs.targets.target import Target
 
-_BITS = 160
-_DENSE = 1100  # states, up to which ball arithmetic may solve the whole system
+_BITS = 160  # of the balls; far more than a float's, so that their radii hide no residual
+_SOLVED = 1100  # states, up to which ball arithmetic solves the whole system in seconds
+_SOLVED_FINELY = 300  # and up to which it can do so again with thousands of bits
+_SHARP = 1e-9  # an error that is this small needs no better guess at the law
 
 
-def exact_bias(kernel: Kernel, target: Target, domain: Domain) -> sp.Expr:
-    """The largest over the closed classes."""
-    pi = target.law_on(chain_of(kernel, target).states)
+def exact_bias(chain: Chain[Any], domain: Domain) -> sp.Expr:
+    """The largest total variation between π and the stationary law of a closed class."""
     distances = []
-    for own, law in chain_of(kernel, target).closed_laws:
-        inside = Vector(pi.numerators[own], pi.denominator)
-        distances.append(total([half_norm(law - inside, domain), (1 - inside.total()) / 2]))
+    for places, law in chain.closed_laws:
+        pi_inside = Vector(chain.law.numerators[places], chain.law.denominator)
+        distances.append(total([half_norm(law - pi_inside, domain), (1 - pi_inside.total()) / 2]))
     return as_sympy(largest(distances, domain))
 
 
@@ -47,11 +50,12 @@ def bias_bounds(kernel: Kernel, target: Target, goal: fmpq) -> tuple[fmpq, fmpq]
     """
     low, high = ZERO, ONE
     with suppress(TooLargeError, UndecidedError, KernelError):
-        if chain_of(kernel, target).classes.closed.sum() > 1:
+        chain = chain_of(kernel, target)
+        if len(chain.classes.closed_members) > 1:
             return low, high
         for method in (_by_hitting_times, _by_balance, _by_solving):
             if (method, target) not in kernel.memo:
-                kernel.memo[method, target] = _bounds_by(method, kernel, target)
+                kernel.memo[method, target] = _bounds_by(method, chain)
             below, above = kernel.memo[method, target]
             low, high = max(low, below), min(high, above)
             if high <= goal or (low > 2 * goal and high - low < low / 1000):
@@ -59,33 +63,30 @@ def bias_bounds(kernel: Kernel, target: Target, goal: fmpq) -> tuple[fmpq, fmpq]
     return low, high
 
 
-def longest_hitting_time(kernel: Kernel, target: Target) -> float:
+def longest_hitting_time(chain: Chain[Any]) -> float:
     """A T for the bound of `_by_hitting_times`; infinite if none is found."""
-    operator, pi = _closed_class(kernel, target)
+    if len(chain.classes.transient):
+        return inf
     with ctx.workprec(_BITS):
+        operator, pi = _closed_class(chain)
         longest = _hitting_time(operator, ball_copy(operator), _heaviest(pi))
-        is_whole = len(pi) == len(chain_of(kernel, target).states)
-        return float(longest.upper()) if longest is not None and is_whole else inf
+        return inf if longest is None else float(longest.upper())
 
 
-def _closed_class(kernel: Kernel, target: Target) -> tuple[Operator, Array]:
-    """The kernel on its one closed class, and balls around the target's probabilities there."""
-    chain = chain_of(kernel, target)
-    operator, states = chain.operator, chain.states
-    parts = chain_of(kernel, target).classes
-    places = parts.members[int(np.argmax(parts.closed))]
-    table = Table.of(target.law_on(states).numerators[places])
-    with ctx.workprec(_BITS):
-        scale = enclose(quotient(target.law_vector.denominator, 1))
-        balls = [enclose(value, None) / scale for value in table.values]
-    return restricted(operator, places), objects(balls)[table.which]
+def _closed_class(chain: Chain[Any]) -> tuple[Operator, Array]:
+    """The operator on the one closed class, and balls around the target's probabilities there."""
+    (places,) = chain.classes.closed_members
+    weights = Table.of(chain.law.numerators[places])
+    normaliser = enclose(quotient(chain.law.denominator, 1))
+    balls = objects(enclose(weight) / normaliser for weight in weights.values)
+    return restricted(chain.operator, places), balls[weights.which]
 
 
 def _bounds_by(
-    method: Callable[[Operator, Array], arb | None], kernel: Kernel, target: Target
+    method: Callable[[Operator, Array], arb | None], chain: Chain[Any]
 ) -> tuple[fmpq, fmpq]:
     with ctx.workprec(_BITS), suppress(TooLargeError):
-        bias = method(*_closed_class(kernel, target))
+        bias = method(*_closed_class(chain))
         if bias is not None and bias.is_finite():
             return bias.lower().fmpq(), bias.upper().fmpq()
     return ZERO, ONE
@@ -116,13 +117,16 @@ def _distance(law: Array, pi: Array) -> arb:
 
 
 def _by_hitting_times(operator: Operator, pi: Array) -> arb | None:
-    """TV(μ, ν) ≤ ‖νK − ν‖₁ · T for any law ν, if T bounds the mean times to hit one state."""
+    """TV(μ, ν) ≤ ‖νK − ν‖₁ · T for any law ν, if T bounds the mean times to hit one state.
+
+    ν is π at first. If that is not sharp, floats correct it towards μ.
+    """
     balls, anchor = ball_copy(operator), _heaviest(pi)
     if (longest := _hitting_time(operator, balls, anchor)) is None:
         return None
     guess = objects(ball.mid() for ball in pi)
     residual = balls.act(guess, True) - guess
-    if not np.abs(residual).sum() * longest < 1e-9:
+    if not np.abs(residual).sum() * longest < _SHARP:
         correct = anchored_solver(operator, anchor, True)
         for _ in range(2):
             step = np.nan_to_num(correct(np.array([float(ball) for ball in residual])))
@@ -149,17 +153,18 @@ def _by_balance(operator: Operator, pi: Array) -> arb | None:
 
 
 def _by_solving(operator: Operator, pi: Array) -> arb | None:
+    """From μ itself: μ(K − I) = 0, with the first equation replaced by Σ μ = 1."""
     size = len(pi)
-    if size > _DENSE:
+
+    def attempt() -> arb | None:
+        matrix = ball_copy(operator).dense()[0]
+        matrix[np.diag_indices(size)] -= 1
+        matrix[:, 0] = 1
+        right_side = arb_mat(size, 1, [1] + [0] * (size - 1))
+        law = arb_mat(matrix.T.tolist()).solve(right_side, nonstop=True)
+        bias = _distance(objects(law.entries()), pi)
+        return bias if bias.rad() < 1e-15 else None
+
+    if size > _SOLVED:
         return None
-    for bits in (256, 1024, 4096)[: 3 if size <= 300 else 1]:
-        with ctx.workprec(bits):
-            matrix = ball_copy(operator).dense()[0]
-            matrix[np.diag_indices(size)] -= 1
-            matrix[:, 0] = 1
-            first = arb_mat(size, 1, [1] + [0] * (size - 1))
-            law = arb_mat(matrix.T.tolist()).solve(first, nonstop=True)
-            found = _distance(objects(law.entries()), pi)
-        if found.rad() < 1e-15:
-            return found
-    return None
+    return refine(attempt, (256, 1024, 4096) if size <= _SOLVED_FINELY else (256,))

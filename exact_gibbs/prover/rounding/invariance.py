@@ -1,7 +1,6 @@
 """Whether rounding in code explains why πK misses π."""
 
 from functools import cached_property
-from itertools import chain as chained
 from math import inf
 
 import numpy as np
@@ -30,22 +29,24 @@ from exact_gibbs.prover.rounding.bias import bias_bounds
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
-_SAMPLED_ROWS = 8
-_IRREVERSIBLE = 1e-3
+_SAMPLED_ROWS = 8  # whose rounding stands for that of all rows, where a miss is gross
 _GROSS = 1000  # a miss of so many times the errors in those rows is not from the other rows' either
+_IRREVERSIBLE = 1e-3  # opposite flows that differ by this share are not meant to be equal
 
 
-class _CodeRounding:
-    """Says whether the rounding in code explains the miss at a state y: πK⁺ − πK bounds it."""
+class CodeRounding:
+    """Called with the place of a state y and the miss there, says whether code rounded so much.
 
-    def __init__(
-        self, kernel: Kernel, chain: Chain[States], target: Target, found: Equations
-    ) -> None:
-        self.kernel, self.chain, self.pi = kernel, chain, target.law_on(chain.states)
-        self.pushed = Vector(found.left, found.denominator)
+    πK⁺ − πK bounds the effect of the arithmetic that was watched. Floats that came from elsewhere
+    get a fixed relative allowance, if opposite flows bear that out.
+    """
+
+    def __init__(self, kernel: Kernel, chain: Chain[States], equations: Equations) -> None:
+        self.kernel, self.chain, self.pi = kernel, chain, chain.law
+        self.pushed = Vector(equations.left, equations.denominator)
 
     @cached_property
-    def _raised(self) -> Vector:
+    def _pushed_by_raised(self) -> Vector:
         states = self.chain.states
         return raised(self.kernel).step(states).into(states).push(self.pi)
 
@@ -54,8 +55,10 @@ class _CodeRounding:
             return True
         # This spares measuring every row of a kernel that is plainly wrong.
         is_gross = miss > RELATIVE and miss > _GROSS * self._largest_error_near(place)
-        if not is_gross and miss <= bounds(self._raised[place] - self.pushed[place], 20)[1]:
-            return True
+        if not is_gross:
+            measured = self._pushed_by_raised[place] - self.pushed[place]
+            if miss <= bounds(measured, 20)[1]:
+                return True
         of_tables = per_step(self.kernel, lambda code: code.table_rounding)
         return miss <= of_tables * bounds(self.pi[place], 20)[1] and self._is_nearly_reversible
 
@@ -78,27 +81,26 @@ class _CodeRounding:
             asymmetry = inf if mirror is None else np.nanmax(flows / flows[mirror]) - 1
         if asymmetry > _IRREVERSIBLE:
             raise UndecidedError(
-                "πK misses π by under a millionth, which may be a small error or the rounding of "
-                "a table that was computed before the step ran; compute it in the step"
+                "πK misses π by a tiny share, which may be a small error, or the rounding of "
+                "floats from a table or a library; compute them in the step, in float64"
             )
         return bool(asymmetry <= float(per_step(self.kernel, lambda code: code.table_rounding)))
 
     def _largest_error_near(self, place: int) -> fmpq:
         """In the row of a state, and in some of those that lead to it."""
-        chain = self.chain
-        operator, states = chain.operator, chain.states
-        inflow, _ = explanations.flows_at(operator, self.pi, place)
+        inflow, _ = explanations.flows_at(self.chain.operator, self.pi, place)
         sources = np.flatnonzero(inflow.astype(bool))
-        near = states.take(np.append(sources[:: len(sources) // _SAMPLED_ROWS + 1], place))
+        sample = sources[:: len(sources) // _SAMPLED_ROWS + 1]
+        near = self.chain.states.take(np.append(sample, place))
 
         def largest(code: Code) -> fmpq:
-            errors = (code.rounding_errors(state).values() for state in near.tuples())
-            return max(chained.from_iterable(errors), default=ZERO)
+            rows = (code.rounding_errors(state) for state in near.tuples())
+            return max((error for row in rows for error in row.values()), default=ZERO)
 
         return per_step(self.kernel, largest)
 
 
-def _unexplained_bias(question: Question, target: Target) -> str:
+def unexplained_bias(question: Question, target: Target) -> str:
     """A sentence if the bias is more than rounding can cause, though no single miss is.
 
     An error in a rare move between two likely regions hardly shows in πK, and yet decides the law.
@@ -106,7 +108,7 @@ def _unexplained_bias(question: Question, target: Target) -> str:
     if question.domain.symbols:
         return ""
     kernel = question.kernel
-    least_allowed = RELATIVE * 2 * len(chain_of(kernel, target).states)
+    least_allowed = RELATIVE * 2 * len(chain_of(kernel, target))
     bias = bias_bounds(kernel, target, least_allowed)[0]
     if bias <= least_allowed or float(bias) <= (most := largest_bias_from_rounding(kernel, target)):
         return ""

@@ -37,7 +37,8 @@ def real_run(kernel: Kernel, target: Target, tolerance: float) -> RealRun:
         if isinstance(node, Unknown):
             fault, doubt = (node.reason, "") if node.wrong else ("", node.reason)
             return RealRun(kernel, inf, fault, doubt)
-    classes = chain_of(real, target).classes
+    chain = chain_of(real, target)
+    classes = chain.classes
     if (closed := int(classes.closed.sum())) > 1:
         return RealRun(real, fault=f"With a real generator, it has {closed:,} closed classes.")
     if (period := int(classes.periods[classes.closed][0])) > 1:
@@ -45,7 +46,7 @@ def real_run(kernel: Kernel, target: Target, tolerance: float) -> RealRun:
     if (margin := _by_tree_theorem(real, target)) > tolerance * _NEGLIGIBLE:
         # If μ′K′ = μ′, then ‖μ′K − μ′‖₁ is at most the largest change in a row.
         row_change = per_step(real, lambda code: code.grid_error.absolute)
-        margin = min(margin, row_change * longest_hitting_time(real, target))
+        margin = min(margin, row_change * longest_hitting_time(chain))
     return RealRun(real, margin)
 
 
@@ -56,4 +57,4 @@ def _on_grid(update: Explicit) -> Kernel:
 
 def _by_tree_theorem(kernel: Kernel, target: Target) -> float:
     relative = per_step(kernel, lambda code: code.grid_error.relative)
-    return tree_bound([relative] * len(chain_of(kernel, target).states))
+    return tree_bound([relative] * len(chain_of(kernel, target)))
