@@ -4,22 +4,25 @@ import re
 import struct
 import unicodedata
 from collections.abc import Iterable, Sequence
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+from decimal import Decimal
 from typing import Any
 
 import sympy as sp
 from flint import fmpq, fmpz
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ROUNDING, ZERO, decimal_value
 from exact_gibbs.algebra.scalars.parser import parse
 from exact_gibbs.algebra.scalars.parser_limits import check_terms
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.source import check_limit
+from exact_gibbs.text.shown import Shown
 
 LARGEST_MISS = fmpq(1, 1000)
 """No row that misses 1 by more than this counts as rounded."""
 
+_DIGITS = 20
 _DECIMAL = re.compile(
     r"(?P<number>[-+]?(?P<digits>[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)\s*+(?P<part>%?)"
 )
@@ -106,8 +109,9 @@ def check_row(total: fmpq, texts: Iterable[str], normalize: bool) -> None:
     if not total:
         raise FileError("the row sums to 0; give at least one entry a positive value")
     if not normalize and not is_rounded(total, texts):
+        shown = Shown(to_sympy(total)).decimal(_DIGITS, plain=abs(total - 1) * 10**_DIGITS > 1)
         raise FileError(
-            f"the row sums to {show_number(total)}, not 1, and rounding does not explain that; "
+            f"the row sums to {shown}, not 1, and rounding does not explain that; "
             "mend it, or pass --normalize (normalize=True) if rows are counts"
         )
 
@@ -119,14 +123,8 @@ def rescaling_note(totals: Sequence[fmpq], normalize: bool) -> tuple[str, ...]:
     rows = "1 row was" if len(totals) == 1 else f"{len(totals):,} rows were"
     if normalize:
         return (f"{rows} read as counts and rescaled to sum to 1.",)
-    miss = show_number(max(abs(total - 1) for total in totals), 2)
+    miss = Shown(to_sympy(max(abs(total - 1) for total in totals))).decimal(2)
     return (f"{rows} rescaled to sum to 1; the rounded digits missed it by up to {miss}.",)
-
-
-def show_number(value: fmpq, digits: int = 20) -> str:
-    """A number of any size as a short decimal."""
-    context = Context(digits, Emin=MIN_EMIN, Emax=MAX_EMAX)
-    return f"{context.divide(Decimal(str(value.p)), Decimal(str(value.q))):g}"
 
 
 def checked_size(text: str) -> sp.Expr:
