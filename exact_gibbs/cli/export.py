@@ -1,4 +1,4 @@
-"""`exact-gibbs export`."""
+"""`exact-gibbs export`: write one kernel of a model for another program."""
 
 from argparse import Namespace
 

@@ -4,13 +4,13 @@ import random
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
-from dataclasses import replace
 
 import numpy as np
 
-from exact_gibbs.cli.options import open_model, read_model, show, show_json, with_values
+from exact_gibbs.cli.options import assignments, open_model, open_without_values, show, show_json
 from exact_gibbs.errors import KernelError
 from exact_gibbs.formats.load import Model
+from exact_gibbs.kernels.kernel import Fixing
 from exact_gibbs.prover.verification import verify
 from exact_gibbs.report.terminal import verdicts
 
@@ -42,23 +42,29 @@ def run(arguments: Namespace) -> int:
 
 
 def _with_sampler(arguments: Namespace) -> Model:
+    """The model's target, with the user's step as its one kernel.
+
+    A step that has arguments for parameters is run on symbols, and its kernel then gets the values.
+    Any other has its numbers built in, so it is run on the target at the values.
+    """
     from exact_gibbs.sampler import from_sampler, load_step, parameters_of, read_like
 
-    model = read_model(arguments)
-    if model.target is None:
+    parsed = open_without_values(arguments)
+    setting = parsed.setting(assignments(arguments.set, "--set"))
+    if setting.target is None:
         raise KernelError("--sampler needs a model with a target; add --target")
     step = load_step(arguments.sampler)
-    wanted = parameters_of(step, model.target)
-    if not wanted:  # the step has its numbers built in, so the target gets them first
-        model = with_values(replace(model, kernels={}), arguments)
-    assert model.target is not None
+    symbolic_target = parsed.setting({}).target
+    parameters = parameters_of(step, symbolic_target)
     kernel = from_sampler(
         step,
-        model.target,
-        like=arguments.like and read_like(arguments.like, len(model.target.space.names)),
+        symbolic_target if parameters else setting.target,
+        like=arguments.like and read_like(arguments.like, len(setting.target.space.names)),
         generator=_GENERATORS.get(arguments.generator),
-        parameters=wanted,
+        parameters=parameters,
         jobs=arguments.jobs,
     )
-    model = replace(model, kernels={arguments.sampler.rpartition(":")[2]: kernel})
-    return with_values(model, arguments) if wanted else model
+    if parameters:
+        kernel = Fixing(setting.point).kernel(kernel)
+    name = arguments.sampler.rpartition(":")[2]
+    return Model(setting.target, {name: kernel}, parsed.contents.notes)

@@ -1,14 +1,20 @@
-"""`load`: a file, or another library's model, as a target and its kernels."""
+"""`load`: a file, or another library's model, as a target and its kernels.
+
+It takes two steps. `parse_model` reads the file and the evidence, and leaves the parameters free.
+`ParsedModel.model` then gives them their values, before any kernel is built: a conditional law at
+r = 1 need not be the limit of those at r < 1.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.errors import FileError, KernelError, ModelError, suggestion
+from exact_gibbs.formats.networks.uai import read_evidence
 from exact_gibbs.formats.source import Contents, Options, Recipes, Setting, located
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import random_scan, systematic_scan
@@ -71,6 +77,36 @@ class Model:
     """What a report on this model must say, such as that rows were rescaled."""
 
 
+@dataclass(frozen=True)
+class ParsedModel:
+    """A model as it was read, before its parameters have values."""
+
+    origin: str
+    """What messages call it."""
+    contents: Contents
+    observed: Mapping[str, Any]
+
+    def setting(self, values: Mapping[Any, object]) -> Setting:
+        """Check the values against the file's assumptions, and put them into the target."""
+        target = self.contents.target
+        domain = self.contents.domain or (target.domain if target else Domain())
+        with located(self.origin):
+            point = domain.point(values)
+            domain.at(point)  # refuses a point outside the assumptions
+            if target is not None:
+                target = target.at(point)
+                if self.observed:
+                    target = target.given(self.observed)
+        return Setting(target, self.observed, point)
+
+    def model(self, values: Mapping[Any, object]) -> Model:
+        """The target and the kernels at these values of the parameters."""
+        setting = self.setting(values)
+        with located(self.origin):
+            recipes = (self.contents.kernels or _default_scans)(setting)
+        return Model(setting.target, Kernels(recipes, self.origin), self.contents.notes)
+
+
 def load(
     path: Any,
     *,
@@ -91,30 +127,28 @@ def load(
     >>> load("examples/models/two_spins.toml", evidence={"y": 1}).target.mean("x")
     r
     """
+    return parse_model(path, evidence, target, normalize).model(values or {})
+
+
+def parse_model(path: Any, evidence: Any, target: Any, normalize: bool) -> ParsedModel:
+    """The first step of `load`, whose arguments these are."""
     notes: tuple[str, ...] = ()
     if target is not None and not isinstance(target, Target):
-        stated = _load(target, Options(None, normalize, _read, is_target=True), None, None)
-        if stated.target is None:
-            raise FileError(f"{_origin(target)}: it holds a transition matrix, and no target")
-        target, notes = stated.target, stated.notes
-    model = _load(path, Options(target, normalize, _read), evidence, values)
-    return replace(model, notes=(*notes, *model.notes))
-
-
-def _load(path: Any, options: Options, evidence: Any, values: Mapping[Any, object] | None) -> Model:
+        with located(_origin(target)):
+            stated = _read(target, Options(None, normalize, _read, is_target=True))
+            if stated.target is None:
+                raise FileError("it holds a transition matrix, and no target")
+        observed = _read_evidence(stated, None, _origin(target))
+        target, notes = (
+            ParsedModel(_origin(target), stated, observed).model({}).target,
+            stated.notes,
+        )
     with located(origin := _origin(path)):
-        contents = _read(path, options)
-        if options.target is not None and contents.target is not options.target:
+        contents = _read(path, Options(target, normalize, _read))
+        if target is not None and contents.target is not target:
             raise FileError("it has its own target; --target is for a matrix or a file of kernels")
-    whole = contents.target
-    observed = _read_evidence(whole, contents.evidence, evidence, origin)
-    with located(origin):
-        point = (contents.domain or (whole.domain if whole else Domain())).point(values or {})
-        (contents.domain or Domain()).at(point)
-        given = whole and whole.at(point)
-        setting = Setting(given.given(observed) if given and observed else given, observed, point)
-        recipes = (contents.kernels or _scans)(setting)
-    return Model(setting.target, Kernels(recipes, origin), contents.notes)
+    contents = contents._replace(notes=(*notes, *contents.notes))
+    return ParsedModel(origin, contents, _read_evidence(contents, evidence, origin))
 
 
 def _is_path(source: object) -> bool:
@@ -126,6 +160,7 @@ def _origin(source: Any) -> str:
 
 
 def _read(source: Any, options: Options) -> Contents:
+    """Hand a path to the reader of its format, and any other object to the adapters."""
     reader = "adapters"
     if _is_path(source):
         source = Path(source)
@@ -140,27 +175,25 @@ def _read(source: Any, options: Options) -> Contents:
     return contents
 
 
-def _read_evidence(
-    target: Target | None, own: Mapping[str, Any], given: Any, origin: str
-) -> dict[str, Any]:
-    """The file's own evidence and the caller's, which wins, in the target's own values."""
-    if given is not None and not _is_path(given) and not isinstance(given, Mapping):
-        raise ModelError(f'evidence is a dict such as {{"x": 1}} or a path, not {given!r:.60}')
-    if not own and not given:
+def _read_evidence(contents: Contents, evidence: Any, origin: str) -> dict[str, Any]:
+    """The file's evidence, overridden by the caller's, with values as the target spells them."""
+    if evidence is not None and not isinstance(evidence, str | os.PathLike | Mapping):
+        raise ModelError(f'evidence is a dict such as {{"x": 1}} or a path, not {evidence!r:.60}')
+    if not contents.evidence and not evidence:
         return {}
-    if target is None:
+    if contents.target is None:
         raise FileError(f"{origin}: a transition matrix cannot take evidence; leave it out")
-    space, observed = target.space, {}
-    if _is_path(given):
-        with located(_origin(given)):
-            given = import_module(f"{__package__}.networks.uai").read_evidence(Path(given), space)
+    space, observed = contents.target.space, {}
+    if _is_path(evidence):
+        with located(_origin(evidence)):
+            evidence = read_evidence(Path(evidence), space)
     with located(f"{origin}: evidence"):
-        for name, value in (*own.items(), *(given or {}).items()):
+        for name, value in (*contents.evidence.items(), *(evidence or {}).items()):
             variable = space.variable(name)
             observed[str(name)] = space.values[variable][space.rank(variable, value)]
     return observed
 
 
-def _scans(setting: Setting) -> Recipes:
+def _default_scans(setting: Setting) -> Recipes:
     target = setting.target
     return {"systematic": lambda: systematic_scan(target), "random": lambda: random_scan(target)}

@@ -1,51 +1,95 @@
-"""States written as text, matched to those of a target."""
+"""States written as text: on the command line, as keys of a table, and as labels of a matrix."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from exact_gibbs.errors import FileError
+from exact_gibbs.errors import FileError, ModelError
 from exact_gibbs.formats.source import located
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.typeset import state_labels
 
+FEW_STATES = 2**12
+"""So many states can be listed, with the labels that reports give them, in a few milliseconds."""
 
-def _reader(space: Space) -> Callable[[str], int]:
-    """Reads the code of a state written as `x=1, y=-1`, as `(1, -1)` or as `1 -1`."""
-    spelled = {n: {str(v): v for v in own} for n, own in zip(space.names, space.values)}
+_COMMA = re.compile(", *")
+_SEPARATOR = re.compile("[,;|]")
+_BEFORE_A_NAME = re.compile("[,;|](?=[^,;|=]+=)")  # other commas belong to a value, as in [18,40]
+_BRACKETS = re.compile(r"^[(\[](.*)[)\]]$")
 
-    def read(text: str) -> int:
-        parts = [text]
-        if len(spelled) != 1 or text not in spelled[space.names[0]]:
-            inner = re.sub(r"^[(\[]|[)\]]$", "", text.strip())
-            parts = [part.strip(" '\"") for part in re.split("[,;|]", inner) if part.strip()]
-            if len(parts) != len(spelled):
-                parts = inner.split()
-            pairs = (part.partition("=") for part in parts)
-            named = {name.strip(): value.strip() for name, sign, value in pairs if sign}
-            if named.keys() == spelled.keys() and len(parts) == len(named):
-                parts = [named[name] for name in spelled]
-        if len(parts) == len(spelled):
-            parts = [values.get(part, part) for values, part in zip(spelled.values(), parts)]
-        return space.code(parts)
 
-    return read
+class StateReader:
+    """Reads a state written by name, as `x=1, y=-1`, or in order, as `(1, -1)` or `1 -1`.
+
+    The states in `printed` may also be written as reports print them, such as `+-` or `01`.
+
+    >>> space = Space.of({"x": [1, -1], "y": [1, -1]})
+    >>> reader = StateReader(space, space.everything())
+    >>> {space.state(reader.code(text)) for text in ("y=-1, x=1", "(1, -1)", "1 -1", "+-")}
+    {(1, -1)}
+    """
+
+    def __init__(self, space: Space, printed: States | None = None) -> None:
+        self.space = space
+        self._by_text = [{str(value): value for value in values} for values in space.values]
+        self._by_label: dict[str, set[int]] = defaultdict(set)
+        if printed is not None:
+            states = printed.tuples()
+            for labels in (state_labels(states), map(space.show, states)):
+                for label, code in zip(labels, printed.codes.tolist()):
+                    self._by_label[label].add(code)
+
+    def code(self, text: str) -> int:
+        """The code of the state.
+
+        A value may itself hold commas, spaces, brackets or `=`. So each way of cutting the text is
+        tried in turn, and the first whose pieces are exactly values of the variables is taken.
+        """
+        if len(codes := self._by_label.get(text, ())) == 1:
+            return min(codes)
+        inner = _BRACKETS.sub(r"\1", text.strip())
+        pieces = [piece.strip(" '\"") for piece in _SEPARATOR.split(inner) if piece.strip()]
+        for cut in ([text], pieces, inner.split(), _COMMA.split(text)):
+            if len(cut) == len(self._by_text) and all(map(dict.__contains__, self._by_text, cut)):
+                return self.space.code(tuple(map(dict.__getitem__, self._by_text, cut)))
+        if "=" in inner:
+            return self.space.code(_by_name(inner))
+        # The space knows other spellings of a value, such as 1/2 for 0.5, or says what is wrong.
+        is_spaced = len(pieces) == 1 < len(self._by_text)
+        return self.space.code(inner.split() if is_spaced else pieces)
+
+
+def _by_name(text: str) -> dict[str, str]:
+    """`x=1, y=-1` or `x=1 y=-1` as a dict."""
+    pieces = _BEFORE_A_NAME.split(text.strip(" ,"))
+    if len(pieces) == 1 and all("=" in word for word in text.split()):
+        pieces = text.split()
+    values: dict[str, str] = {}
+    for piece in pieces:
+        name, _, value = (part.strip(" '\"") for part in piece.partition("="))
+        if values.setdefault(name, value) != value:
+            raise ModelError(f"the state gives {name} two values; keep one")
+    return values
 
 
 def by_state(space: Space, table: Mapping[str, Any]) -> dict[State, Any]:
     """A table with its keys read as states."""
-    states = space.listed(list(map(_reader(space), table))).tuples()
-    read = dict(zip(states, table.values()))
-    if len(read) < len(table):
+    states = space.listed(list(map(StateReader(space).code, table))).tuples()
+    if len(set(states)) < len(table):
         raise FileError("two keys name the same state; keep one")
-    return read
+    return dict(zip(states, table.values()))
 
 
 def match_states(target: Target, labels: Sequence[str] | None, size: int) -> States:
-    """The states of the rows; with no labels, those of the target in order."""
+    """The state of each of the `size` rows of a matrix. Every state of the support needs a row.
+
+    Rows without labels are in the target's order. So are rows that are only numbered 0, 1, 2, …,
+    since one number cannot be a state of several variables.
+    """
     space, support = target.space, target.support
     if labels is None or (labels == list(map(str, range(size))) and len(space.names) > 1):
         if size not in (len(support), space.size):
@@ -53,21 +97,14 @@ def match_states(target: Target, labels: Sequence[str] | None, size: int) -> Sta
                 f"the matrix has {size:,} rows, but the target has {len(support):,} states"
             )
         return support if size == len(support) else space.everything()
-    listed = space.everything() if space.size <= max(2**12, size) else support
-    states = listed.take(np.arange(min(len(listed), 2**12 + size))).tuples()
-    spellings: dict[str, set[int]] = {}
-    for names in (state_labels(states), map(space.show, states)):
-        for name, code in zip(names, listed.codes.tolist()):
-            spellings.setdefault(name, set()).add(code)
-    codes: dict[int, str] = {}
-    read = _reader(space)
+    printed = space.everything() if space.size <= max(FEW_STATES, size) else support
+    reader = StateReader(space, printed.take(np.arange(min(len(printed), FEW_STATES + size))))
+    label_of: dict[int, str] = {}
     for label in labels:
         with located(f"the label {label!r:.60}"):
-            known = spellings.get(label, ())
-            code = min(known) if len(known) == 1 else read(label)
-            if codes.setdefault(code, label) != label:
-                raise FileError(f"it names the same state as {codes[code]!r:.60}; keep one")
-    sources = space.listed(list(codes))
-    if (absent := np.flatnonzero(sources.find(support.codes) < 0)).size:
+            if (earlier := label_of.setdefault(reader.code(label), label)) != label:
+                raise FileError(f"it names the same state as {earlier!r:.60}; keep one")
+    states = space.listed(list(label_of))
+    if (absent := np.flatnonzero(states.find(support.codes) < 0)).size:
         raise FileError(f"the target's state {space.show(support[absent[0]])} has no row; add one")
-    return sources
+    return states
