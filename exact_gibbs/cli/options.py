@@ -7,22 +7,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from exact_gibbs.errors import ModelError, printable
+from exact_gibbs.errors import printable
 from exact_gibbs.formats.load import Model, ParsedModel, parse_model
-from exact_gibbs.formats.states import FEW_STATES, StateReader
+from exact_gibbs.formats.states import FEW_STATES, StateReader, named_values
 
 
 def assignments(items: Iterable[str], option: str) -> dict[str, str]:
     """`["x=1,y=-1", "z=>=7.5"]` as a dict. A name may not be given two values."""
-    values: dict[str, str] = {}
-    for item in items:
-        for part in re.split(r",(?=[^,=]+=)", item):
-            name, _, value = (piece.strip() for piece in part.partition("="))
-            if not name or not value:
-                raise ModelError(f"{option} takes name=value, not {part!r}")
-            if values.setdefault(name, value) != value:
-                raise ModelError(f"{option} gives {name} two values; keep one")
-    return values
+    pairs = (pair for item in items for pair in re.split(r",(?=[^,=]+=)", item))
+    return named_values(pairs, option)
 
 
 def open_without_values(arguments: Namespace) -> ParsedModel:

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Callable
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -20,41 +21,44 @@ from exact_gibbs.errors import FileError, KernelError
 from exact_gibbs.formats.output import write_file
 from exact_gibbs.formats.sheets.matrix import ROUNDED
 from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.reference import chain_of, require_kernel
 from exact_gibbs.text import latex
 from exact_gibbs.text.typeset import state_labels
 
 
 def _entries(kernel: Kernel, convert: Callable[[Scalar], Any]) -> tuple[int, Array, Array, Array]:
-    """The size, and the non-zero entries by row and column. Each distinct one is converted once."""
-    if not isinstance(kernel, Kernel):
-        raise KernelError(f"expected a kernel such as random_scan(target), not {kernel!r:.60}")
-    chain = kernel.chain
-    operator, states = chain.operator, chain.states
-    rows, columns, values = operator.entries()
+    """The number of states, and the rows, columns and values of the non-zero entries, in order.
+
+    Each distinct value is converted once.
+    """
+    chain = chain_of(kernel)
+    rows, columns, values = chain.operator.entries()
     table = Table.of(values.numerators)
     converted = objects(convert(quotient(value, values.denominator)) for value in table.values)
     order = np.lexsort((columns, rows))
     order = order[table.nonzero[order]]
-    return len(states), rows[order], columns[order], converted[table.which[order]]
+    return len(chain), rows[order], columns[order], converted[table.which[order]]
 
 
 def _dense(kernel: Kernel, convert: Callable[[Scalar], Any], kind: type) -> Array:
-    if isinstance(kernel, Kernel):
-        check_entries(len(kernel.base.support) ** 2)
+    """The whole matrix, as an array of converted entries."""
+    check_entries(len(require_kernel(kernel).base.support) ** 2)  # before any work
     size, rows, columns, values = _entries(kernel, convert)
-    check_entries(size**2)
+    check_entries(size**2)  # a kernel that leaves the support has more states
     matrix: Array = np.full((size, size), convert(fmpq(0)), dtype=kind)
     matrix[rows, columns] = values
     return matrix
 
 
 def _float(value: Scalar) -> float:
+    """The nearest float. Python divides integers of any size with correct rounding."""
     if names := parameters(value):
         raise KernelError(
             f"an array needs numbers, but the kernel depends on {min(names)}; "
             f"give it a value first, as in kernel.subs({min(names)}=...) or --set"
         )
     if isinstance(value, Ratio):
+        # 30 digits decide the 17 of a float; `maxn` allows for cancellation between terms.
         return float(to_sympy(value).evalf(30, maxn=10_000))
     return int(value.p) / int(value.q)
 
@@ -112,9 +116,11 @@ def to_csv(kernel: Kernel, *, separator: str = ",") -> str:
     """
     matrix = _dense(kernel, _formula, object)
     shown = (" ".join(kernel.space.show(state).split()) for state in kernel.states)
+    # An apostrophe keeps a spreadsheet from running a label such as `=1+1`.
     labels = [re.sub(r"^(?!-[0-9.]+$)(?=[-+=@'#])", "'", label) for label in shown]
     rounding = kernel.rounding + kernel.base.rounding
-    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
     writer.writerow([f"{ROUNDED}{rounding}" if rounding else "state", *labels])
     writer.writerows([label, *row] for label, row in zip(labels, matrix.tolist()))
     return text.getvalue()
@@ -136,26 +142,25 @@ def to_latex(kernel: Kernel) -> str:
 
 
 def _rational_function(value: Scalar) -> str:
+    """An entry as Storm reads it: a fraction, or a quotient of expanded polynomials."""
     if not isinstance(value, Ratio):
         return str(value)
     expr = to_sympy(value)
     names = [symbol.name for symbol in expr.free_symbols]
     if not all(re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) for name in names):
         raise KernelError(f"DRN names parameters in ASCII letters; rename one of {names}")
-    if not all(
-        part.is_Add
-        or part.is_Mul
-        or part.is_Symbol
-        or part.is_Rational
-        or (part.is_Pow and part.exp.is_Integer)
-        for part in sp.preorder_traversal(expr)
-    ):
+    if not all(map(_is_rational_operation, sp.preorder_traversal(expr))):
         raise KernelError(
             f"DRN holds only rational functions, and {expr!s:.80} is none; "
             "make each exponential a parameter, as in ising(graph, agreement='x')"
         )
     top, bottom = (str(sp.expand(part)).replace("**", "^") for part in expr.as_numer_denom())
     return f"({top})/({bottom})"
+
+
+def _is_rational_operation(expr: sp.Expr) -> bool:
+    is_integer_power = expr.is_Pow and expr.exp.is_Integer
+    return bool(is_integer_power or isinstance(expr, sp.Add | sp.Mul | sp.Symbol | sp.Rational))
 
 
 def to_drn(kernel: Kernel, start: object = None) -> str:
@@ -176,32 +181,29 @@ def to_drn(kernel: Kernel, start: object = None) -> str:
     """
     size, rows, columns, values = _entries(kernel, _rational_function)
     states = kernel.chain.states
-    if (first := 0 if start is None else states.index(start)) < 0:
+    first = 0 if start is None else states.index(start)
+    if first < 0:
         raise KernelError(f"the start {start!r:.60} has weight 0; choose one of kernel.states")
-    used = set(re.findall(r"[A-Za-z]\w*", " ".join(set(values))))
-    lines = ["@type: DTMC", "@parameters", " ".join(sorted(used)), "@reward_models", ""]
+    names = set(re.findall(r"[A-Za-z]\w*", " ".join(set(values))))
+    lines = ["@type: DTMC", "@parameters", " ".join(sorted(names)), "@reward_models", ""]
     lines += ["@nr_states", str(size), "@nr_choices", str(size), "@model"]
     starts, labels = row_starts(rows, size).tolist(), _labels(kernel)
     transitions = [f"\t\t{end} : {value}" for end, value in zip(columns.tolist(), values)]
     for i, ranks in enumerate(states.ranks()):
-        own = ["init"] * (i == first) + [names[rank] for names, rank in zip(labels, ranks)]
-        lines += [
-            f"state {i} {' '.join(own)}",
-            "\taction 0",
-            *transitions[starts[i] : starts[i + 1]],
-        ]
+        init = " init" if i == first else ""
+        lines += [f"state {i}{init} {' '.join(map(getitem, labels, ranks))}", "\taction 0"]
+        lines += transitions[starts[i] : starts[i + 1]]
     return "\n".join(lines) + "\n"
 
 
 def _labels(kernel: Kernel) -> list[list[str]]:
-    """For each value of each variable, an identifier of its own."""
+    """For each value of each variable, an identifier in ASCII that no other has."""
     taken: set[str] = set()
 
     def label(name: str, value: object) -> str:
         text = re.sub(r"\W|^(?=\d)", "_", f"{name}_{re.sub('^-', 'm', str(value))}", flags=re.ASCII)
-        text += f"_{len(taken)}" * (text in taken)
         while text in taken:
-            text += "_"
+            text += f"_{len(taken)}"
         taken.add(text)
         return text
 

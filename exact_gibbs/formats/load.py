@@ -8,49 +8,45 @@ r = 1 need not be the limit of those at r < 1.
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib import import_module
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.errors import FileError, KernelError, ModelError, suggestion
 from exact_gibbs.formats.networks.uai import read_evidence
-from exact_gibbs.formats.source import Contents, Options, Recipes, Setting, located
+from exact_gibbs.formats.source import (
+    Contents,
+    Options,
+    Recipes,
+    Setting,
+    is_path,
+    located,
+    read_contents,
+)
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import random_scan, systematic_scan
 from exact_gibbs.targets.target import Target
-
-READERS = {
-    ".toml": "model_file.toml",
-    ".bif": "networks.bif",
-    ".uai": "networks.uai",
-    ".net": "networks.net",
-    **dict.fromkeys((".xmlbif", ".bifxml", ".xbif", ".xml"), "networks.xmlbif"),
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "sheets.table"),
-}
-"""By extension, the module that reads a file. It is imported only when it is needed."""
 
 
 class UnknownKernelError(KernelError, KeyError):
     """A model has no kernel of this name."""
 
-    __str__ = KernelError.__str__
+    __str__ = KernelError.__str__  # that of KeyError would put the message in quotes
 
 
 class Kernels(Mapping[str, Kernel]):
     """Kernels by name. Each is built when it is first asked for."""
 
     def __init__(self, recipes: Recipes, origin: object) -> None:
-        self._recipes, self._origin = recipes, origin
-        self._built: dict[str, Kernel] = {}
+        self._recipes = {name: cache(recipe) for name, recipe in recipes.items()}
+        self._origin = origin
 
     def __getitem__(self, name: str) -> Kernel:
         with located(self._origin):
             if name not in self:
                 raise UnknownKernelError(f"there is no kernel {name!r}; {suggestion(name, self)}")
-            if name not in self._built:
-                self._built[name] = self._recipes[name]()
-        return self._built[name]
+            return self._recipes[name]()
 
     def __contains__(self, name: object) -> bool:
         return name in self._recipes
@@ -134,45 +130,26 @@ def parse_model(path: Any, evidence: Any, target: Any, normalize: bool) -> Parse
     """The first step of `load`, whose arguments these are."""
     notes: tuple[str, ...] = ()
     if target is not None and not isinstance(target, Target):
-        with located(_origin(target)):
-            stated = _read(target, Options(None, normalize, _read, is_target=True))
-            if stated.target is None:
-                raise FileError("it holds a transition matrix, and no target")
-        observed = _read_evidence(stated, None, _origin(target))
-        target, notes = (
-            ParsedModel(_origin(target), stated, observed).model({}).target,
-            stated.notes,
-        )
+        stated = _parse(target, None, Options(None, normalize, is_target=True))
+        if stated.contents.target is None:
+            raise FileError(f"{stated.origin}: it holds a transition matrix, and no target")
+        target, notes = stated.model({}).target, stated.contents.notes
+    return _parse(path, evidence, Options(target, normalize), notes)
+
+
+def _parse(path: Any, evidence: Any, options: Options, notes: tuple[str, ...] = ()) -> ParsedModel:
+    """One file and its evidence. `notes` go before the file's own."""
     with located(origin := _origin(path)):
-        contents = _read(path, Options(target, normalize, _read))
-        if target is not None and contents.target is not target:
+        contents = read_contents(path, options)
+        if options.target is not None and contents.target is not options.target:
             raise FileError("it has its own target; --target is for a matrix or a file of kernels")
     contents = contents._replace(notes=(*notes, *contents.notes))
     return ParsedModel(origin, contents, _read_evidence(contents, evidence, origin))
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _origin(source: Any) -> str:
-    return os.fspath(source) if _is_path(source) else f"the {type(source).__name__}"
-
-
-def _read(source: Any, options: Options) -> Contents:
-    """Hand a path to the reader of its format, and any other object to the adapters."""
-    reader = "adapters"
-    if _is_path(source):
-        source = Path(source)
-        if (extension := Path(source.name.lower().removesuffix(".gz")).suffix) not in READERS:
-            raise FileError(
-                "it is a folder; name a file in it"
-                if os.path.isdir(source)
-                else f"the extension must tell the format; use one of {' '.join(READERS)}"
-            )
-        reader = READERS[extension]
-    contents: Contents = import_module(f"{__package__}.{reader}").read(source, options)
-    return contents
+    """What messages call a source: its path, or the class of the object."""
+    return os.fspath(source) if is_path(source) else f"the {type(source).__name__}"
 
 
 def _read_evidence(contents: Contents, evidence: Any, origin: str) -> dict[str, Any]:
@@ -184,7 +161,7 @@ def _read_evidence(contents: Contents, evidence: Any, origin: str) -> dict[str, 
     if contents.target is None:
         raise FileError(f"{origin}: a transition matrix cannot take evidence; leave it out")
     space, observed = contents.target.space, {}
-    if _is_path(evidence):
+    if is_path(evidence):
         with located(_origin(evidence)):
             evidence = read_evidence(Path(evidence), space)
     with located(f"{origin}: evidence"):

@@ -26,6 +26,7 @@ def write_file(path: str | os.PathLike[str], content: str | bytes) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
+    """Write a draft in the same folder and rename it, which the system does in one step."""
     draft = path.with_name(f".{token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:

@@ -2,9 +2,11 @@
 
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
@@ -15,6 +17,16 @@ from exact_gibbs.errors import ExactGibbsError, FileError, TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.targets.target import Target
 
+READERS = {
+    ".toml": "model_file.toml",
+    ".bif": "networks.bif",
+    ".uai": "networks.uai",
+    ".net": "networks.net",
+    **dict.fromkeys((".xmlbif", ".bifxml", ".xbif", ".xml"), "networks.xmlbif"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "sheets.layout"),
+}
+"""By extension, the module that reads a file. It is imported only when it is needed."""
+
 Recipes: TypeAlias = Mapping[str, Callable[[], Kernel]]
 """By name, the functions that build kernels."""
 
@@ -24,8 +36,7 @@ class Options(NamedTuple):
 
     target: Target | None
     normalize: bool
-    include: Callable[[Path, "Options"], "Contents"]
-    """Reads a file that this one names."""
+    """Whether rows of probabilities are counts."""
     is_target: bool = False
     """Whether the file was named as a target, so that rows of pairs and weights are no chain."""
 
@@ -37,6 +48,7 @@ class Setting(NamedTuple):
     """The target at `point`, given the evidence; None for a bare matrix."""
     observed: Mapping[str, Any]
     point: Point
+    """The values that parameters were given."""
 
 
 class Contents(NamedTuple):
@@ -45,14 +57,36 @@ class Contents(NamedTuple):
     target: Target | None
     notes: tuple[str, ...] = ()
     kernels: Callable[[Setting], Recipes] | None = None
+    """Gives the file's own kernels, if it has any, once evidence and values are known."""
     domain: Domain | None = None
     """The parameters of the target and of the file's own kernels."""
     evidence: Mapping[str, Any] = {}
 
 
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def read_contents(source: Any, options: Options) -> Contents:
+    """Hand a path to the reader of its format, and any other object to the adapters."""
+    reader = "adapters"
+    if is_path(source):
+        source = Path(source)
+        if os.path.isdir(source):
+            raise FileError("it is a folder; name a file in it")
+        if (extension := Path(source.name.lower().removesuffix(".gz")).suffix) not in READERS:
+            raise FileError(f"the extension must tell the format; use one of {' '.join(READERS)}")
+        reader = READERS[extension]
+    contents: Contents = import_module(f"{__package__}.{reader}").read(source, options)
+    return contents
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Put a file, line or key, or a function's name for it, before the message of any error."""
+    """Put a file, line or key before the message of any error inside `with`.
+
+    A place that takes work to describe is given as a function, which only an error calls.
+    """
     try:
         yield
     except ExactGibbsError as error:
@@ -66,7 +100,7 @@ def check_limit(count: int, limit: int, what: str, instead: str = "use a smaller
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """The contents of a file, unpacked if its name ends in .gz."""
+    """The contents of a file, unpacked if its name ends in .gz. At most `limit` bytes pass."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             data = file.read(limit + 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,22 +57,24 @@ class StateReader:
             if len(cut) == len(self._by_text) and all(map(dict.__contains__, self._by_text, cut)):
                 return self.space.code(tuple(map(dict.__getitem__, self._by_text, cut)))
         if "=" in inner:
-            return self.space.code(_by_name(inner))
+            pairs = _BEFORE_A_NAME.split(inner.strip(" ,"))
+            if len(pairs) == 1 and all("=" in word for word in inner.split()):
+                pairs = inner.split()
+            return self.space.code(named_values(pairs, "a state"))
         # The space knows other spellings of a value, such as 1/2 for 0.5, or says what is wrong.
         is_spaced = len(pieces) == 1 < len(self._by_text)
         return self.space.code(inner.split() if is_spaced else pieces)
 
 
-def _by_name(text: str) -> dict[str, str]:
-    """`x=1, y=-1` or `x=1 y=-1` as a dict."""
-    pieces = _BEFORE_A_NAME.split(text.strip(" ,"))
-    if len(pieces) == 1 and all("=" in word for word in text.split()):
-        pieces = text.split()
+def named_values(pairs: Iterable[str], what: str) -> dict[str, str]:
+    """Texts `name=value` as a dict. A name may not be given two values. `what` is for messages."""
     values: dict[str, str] = {}
-    for piece in pieces:
-        name, _, value = (part.strip(" '\"") for part in piece.partition("="))
+    for pair in pairs:
+        name, _, value = (piece.strip() for piece in pair.partition("="))
+        if not name or not value:
+            raise ModelError(f"{what} takes name=value, not {pair!r}")
         if values.setdefault(name, value) != value:
-            raise ModelError(f"the state gives {name} two values; keep one")
+            raise ModelError(f"{what} gives {name} two values; keep one")
     return values
 
 

@@ -15,6 +15,7 @@ Reference: TypeAlias = str | list[str] | dict[str, Any]
 _NAMES = 'a variable or a list of them, such as ["x", "y"]'
 _FORMULA = 'a number or a formula in quotes, such as "1 - p"'
 _REFERENCE = "a variable, a block, the name of a kernel, or a kernel in braces"
+_UPDATES = f"a list, each item {_REFERENCE}"
 _COUNT = "a whole number"
 
 Variables = Annotated[Names, Field(description=_NAMES)]
@@ -32,9 +33,9 @@ Count = Annotated[int | None, Field(description=_COUNT)]
 Sides = Annotated[
     list[int] | None, Field(min_length=2, max_length=2, description="rows and columns, as [3, 3]")
 ]
-One = Annotated[Reference, Field(description=_REFERENCE)]
-Several = Annotated[list[Reference], Field(description=f"a list, each item {_REFERENCE}")]
-Shares = Annotated[
+OneUpdate = Annotated[Reference, Field(description=_REFERENCE)]
+Updates = Annotated[list[Reference], Field(description=_UPDATES)]
+ScanWeights = Annotated[
     list[Formula] | dict[str, Formula] | None,
     Field(description="a list of numbers or formulas, or a table of them by update"),
 ]
@@ -42,7 +43,7 @@ Kernels = Annotated[dict[str, dict[str, Any]], Field(description="tables such as
 
 
 class Keys(BaseModel):
-    """A table of the file."""
+    """A table of the file. No value is converted to another type, and no other key is allowed."""
 
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
 
@@ -79,6 +80,8 @@ class TwoSpins(Keys):
 
 
 class OnGraph(Keys):
+    """A named model on a graph, which exactly one of these keys gives."""
+
     name: str
     ring: Count = None
     path: Count = None
@@ -124,6 +127,8 @@ class Update(Keys):
 
 
 class Acceptance(Keys):
+    """The options of a Metropolis update, which a scan may give for all its updates."""
+
     proposal: str | list[list[Formula]] | dict[str, Any] | None = Field(
         None, description='"uniform", "gibbs", a table by new value, a matrix, or a kernel'
     )
@@ -137,8 +142,8 @@ class Metropolis(Acceptance):
 
 class Scan(Acceptance):
     scan: str = Field(description='"systematic", "random" or "synchronous"')
-    updates: Several | None = Field(None, description=f"a list, each item {_REFERENCE}")
-    weights: Shares = None
+    updates: Updates | None = Field(None, description=_UPDATES)
+    weights: ScanWeights = None
     each: Literal["gibbs", "metropolis"] = Field("gibbs", description='"gibbs" or "metropolis"')
 
 
@@ -149,45 +154,44 @@ class Matrix(Keys):
 
 
 class Mixture(Keys):
-    mixture: Several
-    weights: Shares = None
+    mixture: Updates
+    weights: ScanWeights = None
 
 
 class Compose(Keys):
-    compose: Several
+    compose: Updates
 
 
 class Power(Keys):
     power: int = Field(ge=0, description="a whole number, at least 0")
-    of: One
+    of: OneUpdate
 
 
 class Reversal(Keys):
-    time_reversal: One
+    time_reversal: OneUpdate
 
 
 K = TypeVar("K", bound=Keys)
 
 
 def checked(keys: type[K], table: dict[str, Any], place: str = "") -> K:
-    """The table, or an error that names its first bad key."""
+    """A table read as `keys`, or an error that names its first bad key. `place` is its own key."""
     fields = {field.alias or name: field for name, field in keys.model_fields.items()}
     try:
         return keys.model_validate(table)
     except ValidationError as errors:
-        bad = [str(error["loc"][0]) for error in errors.errors()]
-    name = min(bad, key=fields.__contains__)  # a misspelt key explains a missing one
-    if name not in fields:
-        cause = f"this key is not known; {_misplaced(name, place) or suggestion(name, fields)}"
+        bad_keys = [str(error["loc"][0]) for error in errors.errors()]
+    unknown = [name for name in bad_keys if name not in fields]
+    name = (unknown or bad_keys)[0]  # a misspelt key explains a missing one
+    if unknown and place and name in File.model_fields:
+        cause = "this key is not known; move it above the first [heading]"
+    elif unknown:
+        cause = f"this key is not known; {suggestion(name, fields)}"
     elif name not in table:
         cause = f"this key is missing; give {fields[name].description}"
     else:
         cause = f"expected {fields[name].description}, not {show(table[name])}"
-    raise FileError(f"{place}{'.' * bool(place)}{name}: {cause}")
-
-
-def _misplaced(name: str, place: str) -> str:
-    return "move it above the first [heading]" if place and name in File.model_fields else ""
+    raise FileError(f"{place}.{name}: {cause}" if place else f"{name}: {cause}")
 
 
 def show(value: object) -> str:

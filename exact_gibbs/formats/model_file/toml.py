@@ -15,11 +15,10 @@ from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, allow_digits
 from exact_gibbs.errors import FileError, FormulaError, TooLargeError, suggestion
 from exact_gibbs.formats.model_file import schema
+from exact_gibbs.formats.model_file.declarations import FormulaReader, assumptions_on, declare
 from exact_gibbs.formats.model_file.schema import checked, show
 from exact_gibbs.formats.model_file.toml_kernels import Planner
-from exact_gibbs.formats.networks.declarations import Formulas, assumptions_on, declare
-from exact_gibbs.formats.networks.network import check_tables, check_variables
-from exact_gibbs.formats.sheets.cells import checked_size
+from exact_gibbs.formats.numbers import checked_formula
 from exact_gibbs.formats.source import (
     Contents,
     Options,
@@ -27,9 +26,11 @@ from exact_gibbs.formats.source import (
     Setting,
     check_limit,
     located,
+    read_contents,
     read_text,
 )
 from exact_gibbs.formats.states import by_state
+from exact_gibbs.formats.variables import check_tables, check_variables
 from exact_gibbs.targets import models
 from exact_gibbs.targets.functions import is_formula, scope
 from exact_gibbs.targets.space import Space
@@ -50,21 +51,29 @@ _GRAPHS: dict[str, Callable[..., Any]] = {
     "torus": partial(models.grid, torus=True),
     "edges": list,
 }
-_DOTTED = re.compile(r"""(?<![\w-])(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+') *+\.\s*+){32}""")
-_LONGEST_INTEGER = 100_000  # Python reads integers in quadratic time
+_DEEP_KEY = re.compile(
+    r"""(?<![\w-])(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+') *+\.\s*+){32}"""
+)
+"""A dotted key of over 32 parts. On a long one tomllib takes quadratic time and memory."""
+_LONGEST_INTEGER = 100_000
+"""In digits. Python reads integers in quadratic time, which is then still under a second."""
+_DEFAULT_PARAMETERS = {"two_spins": "r", "ising": "beta", "potts": "beta"}
+"""A named model has these, with no declaration, unless the file gives its strength."""
 
 
 def read(path: Path, options: Options) -> Contents:
     file = checked(schema.File, _parse(read_text(path, limits.MODEL_BYTES)))
+    # TOML puts each key under the heading before it. But a variable may be called "weight".
+    has_weights = file.weight or file.factors
     for key in ("assume", "parameters", "factors", "weight"):
-        if key in (file.variables or ()) and (key != "weight" or not (file.weight or file.factors)):
+        if key in (file.variables or ()) and not (key == "weight" and has_weights):
             raise FileError(f"variables.{key}: move this key above [variables]")
     names = [file.parameters] if isinstance(file.parameters, str) else file.parameters
     check_limit(len(names), limits.PARAMETERS, "parameters")
     with located("assume"):
         for text in [file.assume] if isinstance(file.assume, str) else file.assume:
             with suppress(FormulaError):  # the domain says better what is wrong with it
-                checked_size(re.sub("[,;]", " and ", text))
+                checked_formula(re.sub("[,;]", " and ", text))
         domain = declare(Domain().assuming(file.assume), names)
     contents = _read_target(file, domain, path, options)
     if target := contents.target:
@@ -81,42 +90,49 @@ def read(path: Path, options: Options) -> Contents:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    """The tables of a file, with decimals kept exact."""
+    # Python refuses integers of over 4,300 digits unless it is told that longer ones are expected.
     longest = max(map(len, re.findall(r"(?<!\w)\w{4000,}", text)), default=0)
     check_limit(longest, _LONGEST_INTEGER, "digits in a number", "round it")
-    allow_digits(5 * longest)
+    allow_digits(5 * longest)  # it counts bits, of which a hexadecimal digit has 4
     try:
-        if _DOTTED.search(text):  # tomllib takes quadratic time and memory on a long dotted key
+        if _DEEP_KEY.search(text):
             raise RecursionError
         return tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
-        found = re.search(r"line (\d+)", str(error))
-        line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
-        hint = '; put a formula or fraction in quotes, as in "1/2"' * bool(
-            re.search("=.*[*/+]", line)
-        )
-        if re.match(r"[^\"'=]*[^\x00-\x7f][^=]*=", line):
-            hint = '; put a name with accents in quotes, as in "é" = [0, 1]'
-        raise FileError(
-            f"it is not TOML: {error}{f' in {line!r:.80}' * bool(line)}{hint}"
-        ) from None
+        raise FileError(f"it is not TOML: {error}{_quote_and_mend(text, error)}") from None
     except ArithmeticError:
         raise TooLargeError("a number has an exponent past the limit; rescale it") from None
     except RecursionError:
         raise TooLargeError("its keys or lists are nested too deeply; flatten them") from None
 
 
+def _quote_and_mend(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The line of a syntax error, and the mend if it lacks quotes, which is the usual cause."""
+    if not (number := re.search(r"line (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(number[1]) - 1].strip()
+    if re.match(r"[^\"'=]*[^\x00-\x7f][^=]*=", line):
+        return f' in {line!r:.80}; put a name with accents in quotes, as in "é" = [0, 1]'
+    if re.search("=.*[*/+]", line):
+        return f' in {line!r:.80}; put a formula or fraction in quotes, as in "1/2"'
+    return f" in {line!r:.80}" if line else ""
+
+
 def _read_target(file: schema.File, domain: Domain, path: Path, options: Options) -> Contents:
+    """The target, which at most one of four ways gives. A file of matrices needs none."""
     ways = [key for key in ("variables", "model", "target") if getattr(file, key) is not None]
-    ways += ["--target"] * (options.target is not None)
+    if options.target is not None:
+        ways.append("--target")
     if len(ways) > 1:
         raise FileError(f"both {ways[0]} and {ways[1]} give the target; keep one")
     if file.variables is not None:
-        return Contents(_from_factors(file, file.variables, domain))
+        return Contents(_from_factors(file, domain))
     if file.weight is not None or file.factors or not (ways or file.kernels):
+        if ways:
+            raise FileError(f"weight and factors go with [variables], not with {ways[0]}")
         raise FileError(
             "variables: this key is missing; add [variables] with lines such as x = [1, -1]"
-            if not ways
-            else f"weight and factors go with [variables], not with {ways[0]}"
         )
     if file.model is not None:
         return Contents(_from_name(file.model, domain))
@@ -125,30 +141,29 @@ def _read_target(file: schema.File, domain: Domain, path: Path, options: Options
     with located(f"target: {file.target}"):
         if ".toml" in Path(file.target).name.lower():
             raise FileError("a model file cannot name another; pass that one as --target")
-        contents = options.include(path.parent / file.target, options._replace(is_target=True))
+        contents = read_contents(path.parent / file.target, options._replace(is_target=True))
         if contents.target is None:
             raise FileError("it is a transition matrix; name a network or a table")
     return contents
 
 
-def _values(name: str, given: Any) -> Any:
-    if isinstance(given, dict):
-        ends = checked(schema.Range, given, f"variables.{name}")
+def _values(name: str, written: Any) -> Any:
+    """The values of a variable, from a list or from a range with both its ends."""
+    if isinstance(written, dict):
+        ends = checked(schema.Range, written, f"variables.{name}")
         check_variables([ends.to - ends.start + 1])
         return range(ends.start, ends.to + 1)
     with located(f"variables.{name}"):
-        if not isinstance(given, list) or not all(
-            isinstance(v, int | str | Decimal) for v in given
-        ):
-            raise FileError(
-                "expected a list of numbers or labels, or a range such as {from = 0, to = 9}, "
-                f"not {show(given)}"
-            )
-        return [_short(value) if isinstance(value, Decimal) else value for value in given]
+        if isinstance(written, list) and all(isinstance(v, schema.Formula) for v in written):
+            return [_exact_float(v) if isinstance(v, Decimal) else v for v in written]
+        raise FileError(
+            "expected a list of numbers or labels, or a range such as {from = 0, to = 9}, "
+            f"not {show(written)}"
+        )
 
 
-def _short(value: Decimal) -> float:
-    """A float that stands for the decimal exactly."""
+def _exact_float(value: Decimal) -> float:
+    """A float that formulas read back as exactly this decimal, which must be short for that."""
     if not value.is_finite() or Decimal(f"{float(value):.{EXACT_DIGITS}g}") != value:
         raise FileError(
             f"{show(value)} is not a decimal of {EXACT_DIGITS} digits; put it in quotes"
@@ -156,30 +171,32 @@ def _short(value: Decimal) -> float:
     return float(value)
 
 
-def _from_factors(file: schema.File, given: dict[str, Any], domain: Domain) -> Target:
-    variables = {name: _values(name, values) for name, values in given.items()}
+def _from_factors(file: schema.File, domain: Domain) -> Target:
+    """The target of `[variables]`: the product of `weight` and the `[[factors]]`."""
+    variables = {name: _values(name, values) for name, values in (file.variables or {}).items()}
     check_variables([len(values) for values in variables.values()])
     with located("variables"):
         space = Space.of(variables)
-    formulas = Formulas(space, domain, set())
+    formulas = FormulaReader(domain, space)
     with located("weight"):
-        weight = _read_weight(space, formulas.read(file.weight))
+        whole_weight = _read_weight(space, formulas.read(file.weight))
     factors = []
     for i, table in enumerate(file.factors, 1):
         factor = checked(schema.Factor, table, f"factors[{i}]")
         with located(f"factors[{i}]"):
-            own, block = formulas.read(factor.weight), space.variables(factor.variables)
-            if not block and not is_formula(own):
+            weight, block = formulas.read(factor.weight), space.variables(factor.variables)
+            if not block and not is_formula(weight):
                 raise FileError('a list or table needs its variables, as in variables = ["x", "y"]')
-            block = block or (scope(space, own) if isinstance(factor.weight, str) else ())
-            factors.append((block, _read_weight(space.sub(block), own)))
-    check_tables(space, (block for block, own in factors if not isinstance(own, dict)))
-    named = [(space.sub(block).names, own) for block, own in factors]
-    with located(
-        " or ".join(key for key in ("weight", "factors") if getattr(file, key)) or "weight"
-    ):
+            if not block and isinstance(factor.weight, str):
+                block = scope(space, weight)
+            factors.append((block, _read_weight(space.sub(block), weight)))
+    # A table by state holds only the states that it lists. Any other weight is filled in.
+    check_tables(space, (block for block, weight in factors if not isinstance(weight, dict)))
+    by_names = [(space.sub(block).names, weight) for block, weight in factors]
+    keys = [key for key in ("weight", "factors") if getattr(file, key)]
+    with located(" or ".join(keys) or "weight"):
         assume = assumptions_on(domain, formulas.used)
-        return Target(variables, weight, factors=named, assume=assume)
+        return Target(variables, whole_weight, factors=by_names, assume=assume)
 
 
 def _read_weight(space: Space, weight: Any) -> Any:
@@ -187,26 +204,28 @@ def _read_weight(space: Space, weight: Any) -> Any:
 
 
 def _from_name(table: dict[str, Any], domain: Domain) -> Target:
+    """The target of `[model]`, whose keys are the arguments of a function of `eg.models`."""
     if (name := str(table.get("name", ""))) not in _MODELS:
         raise FileError(f"model.name: {name!r:.60} is not a model; {suggestion(name, _MODELS)}")
     keys, build = _MODELS[name]
-    given = checked(keys, table, "model").model_dump(exclude={"name"}, exclude_none=True)
-    graphs = {key: given.pop(key) for key in _GRAPHS if key in given}
-    default = {"two_spins": "r", "ising": "beta", "potts": "beta"}.get(name)
+    arguments = checked(keys, table, "model").model_dump(exclude={"name"}, exclude_none=True)
+    graphs = {key: arguments.pop(key) for key in _GRAPHS if key in arguments}
+    default = _DEFAULT_PARAMETERS.get(name)
     implied = [default] if default and not table.keys() & {default, "agreement", "up"} else []
-    formulas = Formulas(Space((), ()), declare(domain, implied), set(implied))
-    for key, value in given.items():
+    formulas = FormulaReader(declare(domain, implied), used=set(implied))
+    for key, value in arguments.items():
         with located(f"model.{key}"):
-            given[key] = formulas.read(value)
+            arguments[key] = formulas.read(value)
     with located("model"):
         if name != "two_spins":
-            given["graph"] = _graph(graphs, given.get("colours", 2))
+            arguments["graph"] = _graph(graphs, arguments.get("colours", 2))
         if name != "colourings":
-            given["assume"] = assumptions_on(domain, formulas.used)
-        return build(**given)
+            arguments["assume"] = assumptions_on(domain, formulas.used)
+        return build(**arguments)
 
 
 def _graph(graphs: dict[str, Any], colours: int) -> Any:
+    """The graph that one key such as `ring = 8` gives, if a model on it is within the limits."""
     if len(graphs) != 1:
         raise FileError(f"give the graph by exactly one of {', '.join(_GRAPHS)}, as in ring = 8")
     ((kind, size),) = graphs.items()
@@ -215,5 +234,6 @@ def _graph(graphs: dict[str, Any], colours: int) -> Any:
     check_limit(nodes, limits.FILE_VARIABLES, "variables")
     check_limit(colours**2, limits.FILE_VALUES, "pairs of colours")
     check_limit(nodes * colours, limits.FILE_VALUES, "values of variables")
-    check_limit(nodes**2 // 2 * (kind == "complete"), limits.FILE_VALUES, "edges")
+    if kind == "complete":
+        check_limit(nodes**2 // 2, limits.FILE_VALUES, "edges")
     return _GRAPHS[kind](*arguments)

@@ -2,6 +2,10 @@
 
 Loading checks every name and formula, and makes a plan. A kernel is built from its plan when it is
 first asked for. Observed variables drop out of blocks and scans, and formulas get their values.
+
+Throughout, `key` is the place in the file that messages name, such as `kernels.sweep.updates[2]`,
+and `keys` is the table at that place. A plan of None is a kernel whose variables are all observed:
+it does nothing, and drops out of whatever it is a part of.
 """
 
 import re
@@ -9,8 +13,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
@@ -18,12 +23,14 @@ from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.scalars.parser import put
 from exact_gibbs.errors import FileError, KernelError, suggestion
 from exact_gibbs.formats.model_file import schema
+from exact_gibbs.formats.model_file.declarations import NO_VARIABLES, FormulaReader, assumptions_on
 from exact_gibbs.formats.model_file.scan_weights import in_order, of_state, of_the_rest
-from exact_gibbs.formats.networks.declarations import Formulas, assumptions_on
-from exact_gibbs.formats.sheets.cells import is_number
-from exact_gibbs.formats.sheets.matrix import NO_EVIDENCE, checked_matrix
-from exact_gibbs.formats.sheets.sheet import Sheet, read_sheet
-from exact_gibbs.formats.sheets.table import chain_kernel
+from exact_gibbs.formats.numbers import is_number
+from exact_gibbs.formats.sheets.csv_text import read_sheet
+from exact_gibbs.formats.sheets.layout import chain_entries
+from exact_gibbs.formats.sheets.matrix import square_entries
+from exact_gibbs.formats.sheets.sheet import Sheet, index_texts
+from exact_gibbs.formats.sheets.transitions import NO_EVIDENCE, kernel_of
 from exact_gibbs.formats.source import Recipes, Setting, check_limit, located, read_text
 from exact_gibbs.formats.states import by_state
 from exact_gibbs.kernels.gibbs import gibbs
@@ -37,8 +44,8 @@ from exact_gibbs.targets.space import Space, State, as_expr
 from exact_gibbs.targets.target import Target
 
 _SCANS = ("systematic", "random", "synchronous")
-
-
+_DEEPEST = limits.NESTING // 2
+"""Levels of kernels inside kernels. Each takes more of Python's stack than a level of a formula."""
 _DROPPED = "Updates of observed variables were dropped, and the other scan weights rescaled."
 
 
@@ -57,12 +64,12 @@ class _UnfitError(KernelError):
 def _plan(
     key: str, build: Callable[..., Kernel], parts: Sequence[Plan] = (), times: int = 1
 ) -> Plan:
-    """The plan that calls `build` with the kernels of `parts`."""
+    """The plan that calls `build` with the kernels of `parts`, which it repeats so many times."""
     size = max(1, times * sum(part.size for part in parts))
     depth = 1 + max((part.depth for part in parts), default=0)
     with located(key):
         check_limit(size, limits.FILE_UPDATES, "updates", "repeat less, and use a closed form")
-        check_limit(depth, limits.NESTING // 2, "levels of kernels", "flatten them")
+        check_limit(depth, _DEEPEST, "levels of kernels", "flatten them")
 
     def built() -> Kernel:
         kernels = [part.build() for part in parts]
@@ -73,24 +80,28 @@ def _plan(
 
 
 def _refuse(error: KernelError) -> Kernel:
+    """The recipe of a kernel that does not fit the evidence."""
     raise error
 
 
 @dataclass(frozen=True)
 class Planner:
-    """Plans kernels. A plan of None is a kernel whose variables are all observed."""
+    """Plans the kernels of one file. Each kind of kernel has a method, listed in `_KINDS`."""
 
     file: schema.File
-    whole: Target | None
+    full_target: Target | None
     """The target before evidence and values."""
     declared: Domain
     folder: Path
+    """Where the files of matrices are looked for."""
     normalize: bool
     setting: Setting
     _named: dict[str, Plan | None] = field(default_factory=dict)
-    _open: list[str] = field(default_factory=list)
+    _in_progress: list[str] = field(default_factory=list)
+    """The keys of the tables that are being planned, outermost first."""
 
     def recipes(self) -> Recipes:
+        """Plan every part and kernel, so that a slip in one is reported even if it is not used."""
         if twice := self.file.kernels.keys() & self.file.parts.keys():
             raise FileError(f"{min(twice)} is both a kernel and a part; rename one")
         recipes = {}
@@ -105,21 +116,26 @@ class Planner:
 
     @property
     def _space(self) -> Space:
-        return self.whole.space if self.whole else Space((), ())
+        return self.full_target.space if self.full_target else NO_VARIABLES
 
     @cached_property
     def _tables(self) -> dict[str, dict[str, Any]]:
         return self.file.kernels | self.file.parts
 
     def _by_name(self, name: str, key: str) -> Plan | None:
+        """The plan of a named kernel or part. It is made once, so that all its uses share it."""
         if name not in self._named:
-            own = f"{'kernels' if name in self.file.kernels else 'parts'}.{name}"
-            if own in self._open:
+            table_key = f"kernels.{name}" if name in self.file.kernels else f"parts.{name}"
+            if table_key in self._in_progress:
                 raise FileError(f"{key}: {name} is made of itself; break the loop")
-            self._named[name] = self._table(self._tables[name], own)
+            self._named[name] = self._table(self._tables[name], table_key)
         return self._named[name]
 
-    def _reference(self, item: Any, key: str, each: schema.Scan | None = None) -> Plan | None:
+    def _reference(self, item: Any, key: str, scan: schema.Scan | None = None) -> Plan | None:
+        """The plan of an update: a table in braces, a name, or a variable or block.
+
+        The last two get a Gibbs update, unless the `scan` that lists them asks for Metropolis.
+        """
         if isinstance(item, dict):
             return self._table(item, key)
         if isinstance(item, str):
@@ -131,39 +147,46 @@ class Planner:
             if not is_variable:
                 hint = suggestion(item, [*self._space.names, *self._tables])
                 raise FileError(f"{key}: {item!r:.60} is no variable, kernel or part; {hint}")
-        if each and each.each == "metropolis":
-            return self._accepting(item, each, key)
+        if scan and scan.each == "metropolis":
+            return self._metropolis(scan, key, item)
         return self._gibbs(schema.Gibbs.model_construct(gibbs=item), key)
 
     def _table(self, table: dict[str, Any], key: str) -> Plan | None:
-        if len(kinds := [kind for kind in _KINDS if kind in table]) != 1:
-            near = [suggestion(name, _KINDS) for name in table if not kinds]
-            hint = next((f"; {text}" for text in near if text.startswith("did")), "")
-            hint = '; add scan = "systematic" or "random"' if "updates" in table else hint
+        """The plan of a kernel's table, which exactly one key of `_KINDS` must mark."""
+        kinds = [kind for kind in _KINDS if kind in table]
+        if len(kinds) != 1:
+            hints = [suggestion(name, _KINDS) for name in table if not kinds]
+            hint = next((f"; {text}" for text in hints if text.startswith("did you mean")), "")
+            if "updates" in table:
+                hint = '; add scan = "systematic" or "random"'
             raise FileError(f"{key}: give exactly one of the keys {', '.join(_KINDS)}{hint}")
         keys, plan = _KINDS[kinds[0]]
-        with located(self._open[0] if self._open else key):
-            check_limit(len(self._open), limits.NESTING // 2, "levels of kernels", "flatten them")
-        self._open.append(key)
+        with located(self._in_progress[0] if self._in_progress else key):
+            check_limit(len(self._in_progress), _DEEPEST, "levels of kernels", "flatten them")
+        self._in_progress.append(key)
         try:
             return plan(self, schema.checked(keys, table, key), key)
         finally:
-            self._open.pop()
+            self._in_progress.pop()
 
     def _target(self, key: str) -> Target:
-        if self.whole is None:
+        """The target given evidence and values, for a kernel that cannot do without one."""
+        if self.full_target is None:
             raise FileError(f"{key}: this needs a target; add [variables], or pass --target")
-        target: Target = self.setting.target
-        return target
+        return cast(Target, self.setting.target)
 
     def _free(self, names: Any, key: str) -> list[str]:
         """The variables of a block that are not observed."""
-        self._target(key)
+        self._target(key)  # without a target there are no variables to name
         with located(key):
             block = self._space.sub(self._space.variables(names)).names
         return [name for name in block if name not in self.setting.observed]
 
     def _block(self, names: Any, key: str, can_shrink: bool = True) -> list[str]:
+        """The variables that an update redraws, without the observed ones.
+
+        A written law is of the whole block, so its update cannot shrink to a part of that.
+        """
         if not names:
             raise FileError(f"{key}: name a variable to update")
         free = self._free(names, key)
@@ -176,21 +199,26 @@ class Planner:
 
     @cached_property
     def _values(self) -> dict[str, sp.Expr]:
+        """Of observed variables and of fixed parameters."""
         observed = {name: as_expr(value) for name, value in self.setting.observed.items()}
         return {**observed, **self.setting.point}
 
-    def _formulas(self, given: Any, key: str) -> tuple[Any, list[Any]]:
+    @property
+    def _target_domain(self) -> Domain:
+        return self.full_target.domain if self.full_target else Domain()
+
+    def _formulas(self, written: Any, key: str) -> tuple[Any, list[Any]]:
         """Formulas at the evidence and the values, and the assumptions that the target lacks."""
-        formulas = Formulas(self._space, self.declared, set())
+        formulas = FormulaReader(self.declared, self._space)
         with located(key):
-            exprs = formulas.read(given, partial(put, values=self._values))
-        own = formulas.used.difference(self.whole.domain.symbols if self.whole else ())
-        return exprs, assumptions_on(self.declared.at(self.setting.point), own) if own else []
+            exprs = formulas.read(written, partial(put, values=self._values))
+        new = formulas.used.difference(self._target_domain.symbols)
+        return exprs, assumptions_on(self.declared.at(self.setting.point), new) if new else []
 
     def _law(self, law: Mapping[str, Any], block: Sequence[str], key: str) -> dict[State, Any]:
-        own = self._space.sub(self._space.variables(block))
+        """A table by new value, with its keys read as states of the block."""
         with located(key):
-            return by_state(own, law)
+            return by_state(self._space.sub(self._space.variables(block)), law)
 
     def _gibbs(self, keys: schema.Gibbs, key: str) -> Plan | None:
         block = self._block(keys.gibbs, key)
@@ -204,59 +232,49 @@ class Planner:
         law = self._law(law, block, f"{key}.law")
         return _plan(key, partial(update, self._target(key), *block, law=law, assume=assume))
 
-    def _metropolis(self, keys: schema.Metropolis, key: str) -> Plan | None:
-        return self._accepting(keys.metropolis, keys, key)
+    def _metropolis(self, keys: schema.Acceptance, key: str, names: Any = None) -> Plan | None:
+        """A Metropolis update of the table's own block; or of `names`, with a scan's options.
 
-    def _accepting(self, names: Any, keys: schema.Acceptance, key: str) -> Plan | None:
+        The proposal is a standard one by name, a kernel, or written out as a law or a matrix.
+        """
         if keys.rule not in RULES:
             raise FileError(f"{key}.rule: {keys.rule!r} is no rule; {suggestion(keys.rule, RULES)}")
-        given, place = keys.proposal, f"{key}.proposal"
-        is_standard = given is None or given in PROPOSALS
-        is_kernel = not is_standard and (
-            isinstance(given, str) or (isinstance(given, dict) and bool(given.keys() & _KINDS))
-        )
-        if isinstance(given, str) and is_kernel and given not in self._tables:
-            hint = suggestion(given, [*PROPOSALS, *self._tables])
-            raise FileError(f"{place}: {given!r:.60} is no proposal or kernel; {hint}")
-        (tie, law), assume = self._formulas(
-            [keys.tie, None if is_standard or is_kernel else given], key
-        )
-        if not (block := self._block(names, key, can_shrink=is_standard or is_kernel)):
+        proposal, place = keys.proposal, f"{key}.proposal"
+        is_name = isinstance(proposal, str) and proposal not in PROPOSALS
+        if is_name and proposal not in self._tables:
+            hint = suggestion(proposal, [*PROPOSALS, *self._tables])
+            raise FileError(f"{place}: {proposal!r:.60} is no proposal or kernel; {hint}")
+        is_kernel = is_name or (isinstance(proposal, dict) and bool(proposal.keys() & _KINDS))
+        is_written = isinstance(proposal, list | dict) and not is_kernel
+        (tie, law), assume = self._formulas([keys.tie, proposal if is_written else None], key)
+        names = getattr(keys, "metropolis", names)
+        if not (block := self._block(names, key, can_shrink=not is_written)):
             return None
-        build = partial(
-            metropolis, self._target(key), *block, rule=keys.rule, tie=tie, assume=assume
-        )
+        target = self._target(key)
+        build = partial(metropolis, target, *block, rule=keys.rule, tie=tie, assume=assume)
         if is_kernel:
-            proposal = self._reference(given, place)
-            return proposal and _plan(key, lambda kernel: build(proposal=kernel), [proposal])
-        law = self._law(law, block, place) if isinstance(law, dict) else law
-        return _plan(key, partial(build, proposal=given if is_standard else law))
+            part = self._reference(proposal, place)
+            return part and _plan(key, lambda kernel: build(proposal=kernel), [part])
+        if isinstance(law, dict):
+            law = self._law(law, block, place)
+        return _plan(key, partial(build, proposal=law if is_written else proposal))
 
     def _parts(
-        self, items: Sequence[Any], key: str, each: schema.Scan | None = None
+        self, items: Sequence[Any], key: str, scan: schema.Scan | None = None
     ) -> list[Plan | None]:
+        """The plans of a list of updates. Those that are written alike share one kernel."""
         if not items:
             raise FileError(f"{key}: give at least one update")
         with located(key):
             check_limit(len(items), limits.FILE_UPDATES, "updates")
-        known: dict[str, Plan | None] = {}
+        plans: dict[str, Plan | None] = {}
         for i, item in enumerate(items, 1):
-            if repr(item) not in known:
-                known[repr(item)] = self._reference(item, f"{key}[{i}]", each)
-        return [known[repr(item)] for item in items]
+            if repr(item) not in plans:
+                plans[repr(item)] = self._reference(item, f"{key}[{i}]", scan)
+        return [plans[repr(item)] for item in items]
 
     def _scan(self, keys: schema.Scan, key: str) -> Plan | None:
-        if keys.scan not in _SCANS:
-            raise FileError(
-                f"{key}.scan: {keys.scan!r} is no scan; {suggestion(keys.scan, _SCANS)}"
-            )
-        allowed = {"scan"} | ({"updates", "each"} if keys.scan != "synchronous" else set())
-        allowed |= {"weights"} if keys.scan == "random" else set()
-        allowed |= set(schema.Acceptance.model_fields) if keys.each == "metropolis" else set()
-        if stray := min(keys.model_fields_set - allowed, default=None):
-            mend = 'use scan = "random"' if stray == "weights" else 'add each = "metropolis"'
-            mend = "remove it" if keys.scan == "synchronous" else f"remove it, or {mend}"
-            raise FileError(f"{key}.{stray}: this {keys.scan} scan takes no {stray}; {mend}")
+        _check_scan(keys, key)
         target = self._target(key)
         if keys.scan == "synchronous":
             return _plan(key, partial(synchronous_scan, target))
@@ -265,36 +283,42 @@ class Planner:
         if keys.scan == "random":
             return self._choice(partial(random_scan, target), items, parts, keys.weights, key)
         kept = list(filter(None, parts))
-        return _plan(key, lambda *own: systematic_scan(target, own), kept) if kept else None
+        return _plan(key, lambda *kernels: systematic_scan(target, kernels), kept) if kept else None
 
     def _mixture(self, keys: schema.Mixture, key: str) -> Plan | None:
         parts = self._parts(keys.mixture, f"{key}.mixture")
         return self._choice(mixture, keys.mixture, parts, keys.weights, key)
 
     def _choice(
-        self, mix: Any, items: Sequence[Any], parts: Sequence[Plan | None], given: Any, key: str
+        self, mix: Any, items: Sequence[Any], parts: Sequence[Plan | None], written: Any, key: str
     ) -> Plan | None:
+        """A random choice among `parts`, the plans of `items`, which the function `mix` builds.
+
+        If evidence drops some, the `written` weights of the others are rescaled. Weights that
+        depend on the state are refused then: dividing them by a sum that varies with the state
+        can change the law that the kernel keeps.
+        """
         place = f"{key}.weights"
         with located(place):
-            listed = in_order(given, items)
+            listed = in_order(written, items)
         weights, assume = self._formulas(listed, place)
         if not (kept := list(filter(None, parts))):
             return None
-        space = self.setting.target.space if self.whole else self._space
-        is_adaptive = any(isinstance(w, sp.Expr) and scope(space, w) for w in weights or ())
-        is_cut = weights is not None and len(kept) < len(parts)
-        if is_adaptive and is_cut:
+        space = self.setting.target.space if self.full_target else NO_VARIABLES
+        depends_on_state = any(isinstance(w, sp.Expr) and scope(space, w) for w in weights or ())
+        must_rescale = weights is not None and len(kept) < len(parts)
+        if depends_on_state and must_rescale:
             raise _UnfitError(
                 f"{place}: they depend on the state, so the update of an observed variable cannot "
                 "be dropped; write the scan for the variables that are not observed"
             )
 
-        def build(*kernels: Kernel) -> Kernel:
-            own = of_state(space, weights) if is_adaptive else weights
-            kernel: Kernel = mix(
-                kernels, weights=of_the_rest(weights, parts) if is_cut else own, assume=assume
-            )
-            return replace(kernel, notes=(*kernel.notes, _DROPPED)) if is_cut else kernel
+        def build(*kernels: Kernel) -> Any:
+            if must_rescale:
+                kernel = mix(kernels, weights=of_the_rest(weights, parts), assume=assume)
+                return replace(kernel, notes=(*kernel.notes, _DROPPED))
+            chances = of_state(space, weights) if depends_on_state else weights
+            return mix(kernels, weights=chances, assume=assume)
 
         return _plan(key, build, kept)
 
@@ -311,30 +335,31 @@ class Planner:
         return part and _plan(key, time_reversal, [part])
 
     def _matrix(self, keys: schema.Matrix, key: str) -> Plan:
+        """A matrix in the file, or in a CSV file. It is checked before parameters get values."""
         if self.setting.observed:
             raise _UnfitError(f"{key}: {NO_EVIDENCE}")
-        formulas = Formulas(Space((), ()), self.declared, set())
+        formulas = FormulaReader(self.declared)
         with located(f"{key}.matrix"):
             if isinstance(keys.matrix, str):
                 if keys.states:
                     raise FileError("a file labels its own rows; remove `states`")
                 with located(keys.matrix):
                     sheet = read_sheet(read_text(self.folder / keys.matrix, limits.FILE_BYTES))
+                # Which cells are labels is not known yet, so any word may be a parameter.
                 words = set(re.findall(r"\w+", " ".join(sheet.texts)))
                 formulas.used.update(words.intersection(self.declared.symbols))
-                make = partial(chain_kernel, sheet, self.whole)
+                entries = partial(chain_entries, sheet, self.normalize)
             else:
                 sheet, labels = _inline(keys)
                 formulas.read([text for text in sheet.texts if text and not is_number(text)])
-                make = partial(checked_matrix, sheet, self.whole, labels)
+                entries = partial(square_entries, sheet, labels)
             cost = formulas.read(keys.cost)
-        domain = self.whole.domain if self.whole else Domain()
-        own = formulas.used.difference(domain.symbols)
 
         def build() -> Kernel:
-            wider = domain.assuming(assumptions_on(self.declared, own))
-            kernel, notes = make(self.normalize, wider, cost)
-            formulas.read(list(map("`{}`".format, kernel.domain.symbols)))
+            new = formulas.used.difference(self._target_domain.symbols)
+            domain = self._target_domain.assuming(assumptions_on(self.declared, new))
+            kernel, notes = kernel_of(entries(), self.full_target, self.normalize, domain, cost)
+            formulas.read([f"`{name}`" for name in kernel.domain.symbols])  # all must be declared
             return Fixing(self.setting.point).kernel(replace(kernel, notes=notes))
 
         return _plan(key, build)
@@ -351,6 +376,23 @@ _KINDS: dict[str, tuple[type[schema.Keys], Callable[[Planner, Any, str], Plan | 
     "power": (schema.Power, Planner._power),
     "time_reversal": (schema.Reversal, Planner._reversal),
 }
+"""By the key that marks a kind of kernel, the keys that it allows and the method that plans it."""
+
+
+def _check_scan(keys: schema.Scan, key: str) -> None:
+    """Refuse an unknown scan, and options that this scan would ignore."""
+    if keys.scan not in _SCANS:
+        raise FileError(f"{key}.scan: {keys.scan!r} is no scan; {suggestion(keys.scan, _SCANS)}")
+    for option in sorted(keys.model_fields_set - {"scan"}):
+        if keys.scan == "synchronous":
+            mend = "remove it"
+        elif option == "weights" and keys.scan != "random":
+            mend = 'remove it, or use scan = "random"'
+        elif option in schema.Acceptance.model_fields and keys.each != "metropolis":
+            mend = 'remove it, or add each = "metropolis"'
+        else:
+            continue
+        raise FileError(f"{key}.{option}: this {keys.scan} scan takes no {option}; {mend}")
 
 
 def _inline(keys: schema.Matrix) -> tuple[Sheet, list[str] | None]:
@@ -358,6 +400,9 @@ def _inline(keys: schema.Matrix) -> tuple[Sheet, list[str] | None]:
     size = len(keys.matrix)
     if not size or any(len(row) != size for row in (*keys.matrix, keys.states or keys.matrix)):
         raise FileError("give as many rows, and `states`, as there are entries in each row")
-    states = ([own] if not isinstance(own, list) else own for own in keys.states or ())
-    labels = [", ".join(map(str, state)) for state in states]
-    return Sheet.of([list(map(str, row)) for row in keys.matrix]), labels or None
+    labels = [
+        ", ".join(map(str, state)) if isinstance(state, list) else str(state)
+        for state in keys.states or ()
+    ]
+    texts, cells = index_texts((list(map(str, row)) for row in keys.matrix), size)
+    return Sheet(texts, cells, np.arange(size) + 1, "row"), labels or None

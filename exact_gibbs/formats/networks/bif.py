@@ -1,8 +1,13 @@
-"""BIF, as JavaBayes defines it and as bnlearn, pgmpy and aGrUM write it."""
+"""BIF, as JavaBayes defines it and as bnlearn, pgmpy and aGrUM write it.
+
+The grammar takes a whole run of labels or numbers as one token, and the code splits it: a token
+for each number would make large tables slow. Quantifiers are possessive, so no text backtracks.
+"""
 
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +15,12 @@ from exact_gibbs import limits
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.networks.grammar import parse
 from exact_gibbs.formats.networks.network import (
-    Printed,
+    PrintedTable,
     bayesian_network,
     check_count,
-    check_tables,
-    labelled_space,
 )
 from exact_gibbs.formats.source import Contents, Options, check_limit, located, read_text
+from exact_gibbs.formats.variables import check_tables, labelled_space
 from exact_gibbs.targets.space import Space
 
 _GRAMMAR = r"""
@@ -49,24 +53,21 @@ def read(path: Path, options: Options) -> Contents:
         for kind in ("variable", "probability")
     )
     space = labelled_space([_variable(*block) for block in variables])
-    scopes = []
-    for family, *_ in tables:
-        with located(place := f"line {family.children[0].line}"):
-            child, *given = space.variables([name.strip('"') for name in family.children])
-        scopes.append((place, (*given, child)))
-    check_tables(space, (scope for _, scope in scopes))
-    printed = [_table(space, *scope, entries) for scope, (_, *entries) in zip(scopes, tables)]
+    scopes = [_scope(space, family) for family, *_ in tables]
+    check_tables(space, scopes)
+    printed = [_table(space, scope, *block) for scope, block in zip(scopes, tables)]
     return bayesian_network(space, printed, options.normalize)
 
 
 def _variable(name: Any, values: Any) -> tuple[str, list[str]]:
+    """The name and the labels of a `variable` block."""
     count, labels = values.children
     with located(f"line {count.line}"):
         return name.strip('"'), _labels(labels.children, int(count))
 
 
 def _labels(tokens: Sequence[str], count: int) -> list[str]:
-    """Commas are optional; where they are used, a label may hold spaces."""
+    """A list of `count` labels. Commas are optional; between them a label may hold spaces."""
     text = " ".join(tokens)
     check_limit(text.count(",") + text.count(" "), 2 * limits.FILE_VALUES, "values in a list")
     runs = groupby(_WORD.findall(text), lambda token: token == ",")
@@ -78,34 +79,46 @@ def _labels(tokens: Sequence[str], count: int) -> list[str]:
     raise FileError(f"expected {count} values, but found {', '.join(words) or 'none':.80}")
 
 
-def _table(space: Space, place: str, variables: tuple[int, ...], entries: Sequence[Any]) -> Printed:
-    parents, child = space.sub(variables[:-1]), space.names[variables[-1]]
-    codes = [
-        {str(v): r * s for r, v in enumerate(own)}
-        for own, s in zip(parents.values, parents.strides)
+def _scope(space: Space, family: Any) -> tuple[int, ...]:
+    """The variables of `(child | parents)`, with the child last."""
+    with located(f"line {family.children[0].line}"):
+        child, *parents = space.variables([name.strip('"') for name in family.children])
+    return (*parents, child)
+
+
+def _table(space: Space, scope: tuple[int, ...], family: Any, *statements: Any) -> PrintedTable:
+    """A `probability` block, which may mix rows by label, a `default` row and a whole `table`."""
+    place = f"line {family.children[0].line}"
+    parents, child = space.sub(scope[:-1]), space.names[scope[-1]]
+    # A row's number is the sum of its labels' offsets. That is much faster than `parents.code`.
+    offsets = [
+        {str(value): rank * stride for rank, value in enumerate(values)}
+        for values, stride in zip(parents.values, parents.strides)
     ]
     rows: dict[int | None, list[str]] = {}  # the default row is under None
-    places = {}
-    for entry in entries:
-        tokens = entry.children[-1].children
+    row_places = {}
+    for statement in statements:
+        kind, tokens = statement.data, statement.children[-1].children
         numbers = " ".join(tokens).replace(",", " ").split()
         with located(line := f"line {tokens[0].line}"):
-            check_count(space, variables if entry.data == "table" else variables[-1:], len(numbers))
-            new: dict[int | None, list[str]] = {None: numbers}
-            if entry.data == "table":  # the child changes slowest
-                new = {row: numbers[row :: parents.size] for row in range(parents.size)}
-            elif entry.data == "row":
-                labels = _labels(entry.children[0].children, len(codes))
-                known = all(map(dict.__contains__, codes, labels))
-                row = sum(map(dict.__getitem__, codes, labels)) if known else parents.code(labels)
-                new, places[row] = {row: numbers}, line
-            if any(row in rows for row in new):
+            check_count(space, scope if kind == "table" else scope[-1:], len(numbers))
+            new_rows: dict[int | None, list[str]] = {None: numbers}
+            if kind == "table":  # the child changes slowest
+                new_rows = {row: numbers[row :: parents.size] for row in range(parents.size)}
+            elif kind == "row":
+                labels = _labels(statement.children[0].children, len(offsets))
+                try:
+                    row = sum(map(getitem, offsets, labels))
+                except KeyError:  # another spelling of a value, or an error
+                    row = parents.code(labels)
+                new_rows, row_places[row] = {row: numbers}, line
+            if not rows.keys().isdisjoint(new_rows):
                 raise FileError(f"a row of {child} is given twice; keep one")
-        rows |= new
-    flat = []
+        rows |= new_rows
+    entries = []
     for row in range(parents.size):
-        if (own := rows.get(row) or rows.get(None)) is None:
+        if row not in rows and None not in rows:
             state = parents.show(parents.state(row)) or "its probabilities"
             raise FileError(f"{place}: {child} has no row for {state}; add one")
-        flat += own
-    return Printed(place, variables, flat, places)
+        entries += rows.get(row) or rows[None]
+    return PrintedTable(place, scope, entries, row_places)

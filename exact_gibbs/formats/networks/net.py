@@ -9,13 +9,11 @@ from exact_gibbs import limits
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.networks.grammar import parse
 from exact_gibbs.formats.networks.network import (
-    Printed,
+    PrintedTable,
     bayesian_network,
-    check_tables,
-    labelled_space,
-    table_size,
 )
 from exact_gibbs.formats.source import Contents, Options, located, read_text
+from exact_gibbs.formats.variables import check_tables, labelled_space, table_size
 
 # Parentheses in a value only group it, so a value is read as a flat run of strings and words.
 _GRAMMAR = r"""
@@ -58,12 +56,13 @@ def read(path: Path, options: Options) -> Contents:
                 f"line {child.line}: the table of {child} has no `data`; "
                 "if it is given by expressions, have Hugin generate it, and save again"
             )
-        tables.append(Printed(f"line {child.line}", scope, attributes["data"]))
+        tables.append(PrintedTable(f"line {child.line}", scope, attributes["data"]))
     contents = bayesian_network(space, tables, normalize=True)
     return contents._replace(notes=(*contents.notes, *notes))
 
 
 def _attributes(body: Any) -> dict[str, list[str]]:
+    """The statements `name = value;` of a block, each value as a flat list of words."""
     attributes: dict[str, list[str]] = {}
     for name, *tokens in (attribute.children for attribute in body.children):
         if name in attributes and name in ("data", "states"):
@@ -78,6 +77,7 @@ def _attributes(body: Any) -> dict[str, list[str]]:
 
 
 def _node(kinds: Sequence[str], name: Any, body: Any) -> tuple[str, Sequence[str]]:
+    """The name and the labels of a node, whose `kinds` are words such as `discrete`."""
     attributes = _attributes(body)
     with located(f"line {name.line}"):
         if other := [kind for kind in kinds if kind != "discrete"]:
@@ -88,7 +88,11 @@ def _node(kinds: Sequence[str], name: Any, body: Any) -> tuple[str, Sequence[str
 
 
 def _labels(attributes: Mapping[str, Sequence[str]]) -> Sequence[str]:
-    """Numbered and interval nodes leave their labels empty."""
+    """The labels of a node's states.
+
+    Numbered and interval nodes leave them empty. Their `state_values` have one number for each state,
+    or the ends of the intervals, which are one more. With neither, states are numbered from 0.
+    """
     labels, values = attributes["states"], attributes.get("state_values", ())
     if len(values) == len(labels) + 1:
         values = [f"{low}-{high}" for low, high in pairwise(values)]

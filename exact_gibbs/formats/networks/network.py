@@ -1,63 +1,39 @@
-"""Bayesian networks and Markov random fields, from the tables that their files print."""
+"""Bayesian networks and Markov random fields, from the tables that their files print.
 
-from collections.abc import Iterable, Mapping, Sequence
+Both are products of factors. In a Markov field π(x) ∝ ∏ ψ(x_C), for any tables ψ ≥ 0. In a Bayesian
+network π(x) = ∏ P(xᵢ | parents of i), which sums to 1 provided that each variable has one table,
+each row of a table sums to 1, and the graph has no cycle. Those three are checked here.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.errors import FileError, ModelError
-from exact_gibbs.formats.sheets.cells import Weights, check_row, read_labels, rescaling_note
-from exact_gibbs.formats.source import Contents, check_limit, located
+from exact_gibbs.formats.numbers import WeightReader
+from exact_gibbs.formats.row_sums import rescaling_note, row_fault
+from exact_gibbs.formats.source import Contents, located
+from exact_gibbs.formats.variables import check_tables, table_size
 from exact_gibbs.targets.factors import Factor, Potential
 from exact_gibbs.targets.space import Space
 from exact_gibbs.targets.target import Target
 
 
-class Printed(NamedTuple):
-    """A table, last variable fastest. In a Bayesian network that variable is the child."""
+class PrintedTable(NamedTuple):
+    """A table as text, last variable fastest. In a Bayesian network that variable is the child."""
 
     place: str
+    """Where it is in the file, for messages."""
     variables: tuple[int, ...]
     entries: Sequence[str]
     row_places: Mapping[int, str] = {}
-
-
-def check_variables(sizes: Sequence[int]) -> None:
-    """Refuse a file that declares too many variables or values, before they are listed."""
-    check_limit(len(sizes), limits.FILE_VARIABLES, "variables")
-    check_limit(sum(sizes), limits.FILE_VALUES, "values of variables")
-
-
-def labelled_space(variables: Sequence[tuple[str, Sequence[str]]]) -> Space:
-    """The space of variables with these names and labels."""
-    check_variables([len(own) for _, own in variables])
-    labels: dict[str, Sequence[str]] = {}
-    for name, own in variables:
-        if name in labels:
-            raise FileError(f"the variable {name} is declared twice; keep one")
-        labels[name] = own
-    if not labels:
-        raise FileError("it declares no variables")
-    return Space.of({name: read_labels(own) for name, own in labels.items()})
-
-
-def table_size(space: Space, variables: Sequence[int]) -> int:
-    """The number of cells of a table."""
-    size = prod([space.sizes[i] for i in variables if space.sizes[i] > 1][:64])
-    check_limit(size, limits.STATES, "cells in a table")
-    return size
-
-
-def check_tables(space: Space, scopes: Iterable[Sequence[int]]) -> None:
-    """Refuse tables that are too large together, before they are filled in."""
-    check_limit(sum(table_size(space, own) for own in scopes), limits.STATES, "cells in its tables")
+    """The same for single rows, where the file has them on lines of their own."""
 
 
 def check_count(space: Space, variables: Sequence[int], count: int) -> None:
@@ -67,80 +43,90 @@ def check_count(space: Space, variables: Sequence[int], count: int) -> None:
         raise FileError(f"there are {count:,} numbers, but a table of {names:.200} needs {size:,}")
 
 
-def bayesian_network(space: Space, tables: Sequence[Printed], normalize: bool) -> Contents:
-    """The product of one conditional table for each variable."""
+def bayesian_network(space: Space, tables: Sequence[PrintedTable], normalize: bool) -> Contents:
+    """The product of one conditional table for each variable.
+
+    Large tables repeat a few rows many times, so each distinct row is read and summed once.
+    Relative errors add up in a product, so the target's rounding is the sum of its tables'.
+    """
     _check_graph(space, tables)
     check_tables(space, (table.variables for table in tables))
-    factors, rounding, misses = [], ZERO, []
-    weights = Weights()
+    factors, rounding, rescaled_totals, reader = [], ZERO, [], WeightReader()
     for table in tables:
         with located(table.place):
             check_count(space, table.variables, len(table.entries))
         width = space.sizes[table.variables[-1]]
-        places: dict[tuple[str, ...], int] = {}
-        rows = zip(*[iter(table.entries)] * width)
-        which = np.fromiter((places.setdefault(row, len(places)) for row in rows), dtype=np.intp)
+        rows = zip(*[iter(table.entries)] * width)  # tuples of `width` consecutive entries
+        distinct: dict[tuple[str, ...], int] = {}
+        which = np.fromiter((distinct.setdefault(row, len(distinct)) for row in rows), np.intp)
         values: list[fmpq] = []
-        for (place, texts), count in zip(enumerate(places), np.bincount(which).tolist()):
-            with located(partial(_describe_row, space, table, which, place)):
-                row = list(map(weights.read, texts))
+        for (texts, index), repeats in zip(distinct.items(), np.bincount(which).tolist()):
+            with located(partial(_describe_row, space, table, which, index)):
+                row = list(map(reader.read, texts))
                 if (total := sum(row, ZERO)) != 1:
-                    check_row(total, texts, normalize)
+                    if fault := row_fault(total, texts, normalize):
+                        raise FileError("; ".join(fault))
                     row = [value / total for value in row]
-                    misses += [total] * count
+                    rescaled_totals += [total] * repeats
             values += row
         cells = (which[:, None] * width + np.arange(width)).ravel()
         factors.append(_factor(space, table, Table.of(values).take(cells)))
-        rounding, weights.rounding = rounding + weights.rounding, ZERO
-    return Contents(Target.of(space, factors, None, rounding), rescaling_note(misses, normalize))
+        rounding, reader.rounding = rounding + reader.rounding, ZERO
+    notes = rescaling_note(rescaled_totals, normalize)
+    return Contents(Target.of(space, factors, None, rounding), notes)
 
 
-def markov_network(space: Space, tables: Sequence[Printed]) -> Contents:
-    """The product of tables of weights."""
+def markov_network(space: Space, tables: Sequence[PrintedTable]) -> Contents:
+    """The product of tables of weights. Their roundings add up, as in `bayesian_network`."""
     check_tables(space, (table.variables for table in tables))
-    factors, rounding, weights = [], ZERO, Weights()
+    factors, rounding, reader = [], ZERO, WeightReader()
     for table in tables:
         with located(table.place):
             check_count(space, table.variables, len(table.entries))
-            values = {text: weights.read(text) for text in dict.fromkeys(table.entries)}
+            values = {text: reader.read(text) for text in dict.fromkeys(table.entries)}
         factors.append(_factor(space, table, Table.of(map(values.__getitem__, table.entries))))
-        rounding, weights.rounding = rounding + weights.rounding, ZERO
+        rounding, reader.rounding = rounding + reader.rounding, ZERO
     return Contents(weighted_target(space, factors, rounding))
 
 
 def weighted_target(space: Space, factors: Sequence[Factor], rounding: fmpq) -> Target:
-    """The target of factors whose weights are numbers, none negative."""
+    """The target of factors whose weights are numbers ≥ 0. Some state must have positive weight.
+
+    With one factor, any positive cell gives such a state. With several it must be searched for.
+    """
     target = Target.of(space, factors, None, rounding)
-    cells = [len(factor.potential.cells) for factor in factors]
-    if 0 in cells or (len(factors) > 1 and target.extend({}) is None):
+    has_empty_factor = any(len(factor.potential.cells) == 0 for factor in factors)
+    if has_empty_factor or (len(factors) > 1 and target.extend({}) is None):
         raise ModelError("every state has weight 0; give at least one a positive weight")
     return target
 
 
-def _check_graph(space: Space, tables: Sequence[Printed]) -> None:
-    parents: dict[str, list[str]] = {}
+def _check_graph(space: Space, tables: Sequence[PrintedTable]) -> None:
+    """Each variable must be the child of exactly one table, and not its own ancestor."""
+    parents_of: dict[str, list[str]] = {}
     for table in tables:
         if not table.variables:
             raise FileError(f"{table.place}: a conditional table needs a variable")
-        *given, child = space.sub(table.variables).names
-        if child in parents:
+        *parents, child = space.sub(table.variables).names
+        if child in parents_of:
             raise FileError(f"{table.place}: {child} has a second table; keep one")
-        parents[child] = given
-    if missing := [name for name in space.names if name not in parents]:
+        parents_of[child] = parents
+    if missing := [name for name in space.names if name not in parents_of]:
         raise FileError(f"{missing[0]} has no table of probabilities; add one")
     try:
-        TopologicalSorter(parents).prepare()
+        TopologicalSorter(parents_of).prepare()
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
         raise FileError(f"the network has the cycle {cycle:.200}; remove an arc") from None
 
 
-def _factor(space: Space, table: Printed, values: Table) -> Factor:
+def _factor(space: Space, table: PrintedTable, values: Table) -> Factor:
     return Factor(table.variables, Potential.of(space.sub(table.variables).everything(), values))
 
 
-def _describe_row(space: Space, table: Printed, kinds: Array, kind: int) -> str:
-    row = int(np.argmax(kinds == kind))
+def _describe_row(space: Space, table: PrintedTable, which: Array, index: int) -> str:
+    """`line 7: P(lawn | rain=no)`, for the first row whose entry in `which` is `index`."""
+    row = int(np.argmax(which == index))
     parents, child = space.sub(table.variables[:-1]), space.names[table.variables[-1]]
-    given = f" | {parents.show(parents.state(row))}" if parents.names else ""
-    return f"{table.row_places.get(row, table.place)}: P({child}{given})"
+    condition = f" | {parents.show(parents.state(row))}" if parents.names else ""
+    return f"{table.row_places.get(row, table.place)}: P({child}{condition})"

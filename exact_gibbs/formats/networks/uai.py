@@ -1,6 +1,11 @@
-"""The UAI competition's model and evidence files: counts, each followed by that many words."""
+"""The UAI competition's model and evidence files: counts, each followed by that many words.
+
+A model gives its kind, the sizes of its variables, the variables of each table (its scope), and
+then the numbers of each table, last variable fastest.
+"""
 
 from collections.abc import Iterator
+from math import inf
 from pathlib import Path
 from re import finditer
 from typing import Any
@@ -8,15 +13,17 @@ from typing import Any
 from exact_gibbs import limits
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.networks.network import (
-    Printed,
+    PrintedTable,
     bayesian_network,
     check_count,
-    check_tables,
-    check_variables,
     markov_network,
 )
 from exact_gibbs.formats.source import Contents, Options, check_limit, located, read_text
+from exact_gibbs.formats.variables import check_tables, check_variables
 from exact_gibbs.targets.space import Space
+
+_MOST_DIGITS = 18
+"""A longer count is past every limit, and Python reads long integers slowly."""
 
 
 class _Words:
@@ -34,16 +41,18 @@ class _Words:
                 self.line += match[1].count("\n")
 
     def word(self, what: str) -> str:
+        """The next word. `what` names it in a message."""
         if (word := next(self.rest, None)) is None:
             raise FileError(f"line {self.line}: expected {what}, but the file ends")
         return word
 
-    def count(self, what: str, below: int = 10**18) -> int:
+    def count(self, what: str, below: float = inf) -> int:
+        """The next word as a whole number."""
         word = self.word(what)
-        if not (word.isascii() and word.isdigit() and len(word) < 19 and int(word) < below):
-            bound = f" from 0 to {below - 1}" * (below < 10**18)
-            raise FileError(f"line {self.line}: expected {what}{bound}, but found {word!r:.40}")
-        return int(word)
+        if word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS and int(word) < below:
+            return int(word)
+        bound = f" from 0 to {below - 1}" if below < inf else ""
+        raise FileError(f"line {self.line}: expected {what}{bound}, but found {word!r:.40}")
 
     def finish(self) -> None:
         if word := next(self.rest, None):
@@ -54,14 +63,17 @@ def read(path: Path, options: Options) -> Contents:
     words = _Words(read_text(path, limits.NETWORK_BYTES))
     if (kind := words.word("MARKOV or BAYES").upper()) not in ("MARKOV", "BAYES"):
         raise FileError(f"line {words.line}: expected MARKOV or BAYES, but found {kind!r:.40}")
-    check_limit(count := words.count("the number of variables"), limits.FILE_VARIABLES, "variables")
-    check_variables(sizes := [words.count("a number of values") for _ in range(count)])
+    count = words.count("the number of variables")
+    check_limit(count, limits.FILE_VARIABLES, "variables")
+    sizes = [words.count("a number of values") for _ in range(count)]
+    check_variables(sizes)
     if not sizes:
         raise FileError("it declares no variables")
     space = Space.of({f"x{i}": range(size) for i, size in enumerate(sizes)})
-    check_limit(functions := words.count("the number of tables"), limits.FILE_VALUES, "tables")
+    table_count = words.count("the number of tables")
+    check_limit(table_count, limits.FILE_VALUES, "tables")
     scopes = []
-    for _ in range(functions):
+    for _ in range(table_count):
         length = words.count("the size of a scope", count + 1)
         names = [space.names[words.count("a variable", count)] for _ in range(length)]
         with located(f"line {words.line}"):
@@ -72,7 +84,7 @@ def read(path: Path, options: Options) -> Contents:
         size = words.count("the size of a table")
         with located(place := f"line {words.line}"):
             check_count(space, scope, size)
-        tables.append(Printed(place, scope, [words.word("a number") for _ in range(size)]))
+        tables.append(PrintedTable(place, scope, [words.word("a number") for _ in range(size)]))
     words.finish()
     if kind == "MARKOV":
         return markov_network(space, tables)
@@ -80,11 +92,14 @@ def read(path: Path, options: Options) -> Contents:
 
 
 def read_evidence(path: Path, space: Space) -> dict[str, Any]:
-    """A count, then that many positions of a variable and of its value."""
+    """A count, then that many positions of a variable and of its value.
+
+    That is an odd number of words. Older files count their samples first, and have an even number.
+    """
     text = read_text(path, limits.MODEL_BYTES)
     words, evidence = _Words(text), {}
-    total = sum(1 for _ in _Words(text).rest)  # even if, as until 2014, it counts samples first
-    if total and total % 2 == 0 and words.count("a count") != 1:
+    length = sum(1 for _ in _Words(text).rest)
+    if length and length % 2 == 0 and words.count("a count") != 1:
         raise FileError("expected a count, then that many pairs of a variable and its value")
     for _ in range(words.count("the number of observed variables")):
         variable = words.count("a variable", len(space.names))

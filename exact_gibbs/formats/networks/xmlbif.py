@@ -1,4 +1,4 @@
-"""XMLBIF 0.3 and 0.2. Entities are refused.
+"""XMLBIF 0.3 and 0.2. Entities are refused, since a few can expand to gigabytes.
 
 The versions order a table differently. In a <DEFINITION> of 0.3 the child changes fastest. In a
 <PROBABILITY> of 0.2 it changes slowest, as in BIF. JavaBayes, which defined both, writes them so.
@@ -13,12 +13,12 @@ from defusedxml.ElementTree import ParseError, fromstring
 from exact_gibbs import limits
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.networks.network import (
-    Printed,
+    PrintedTable,
     bayesian_network,
     check_count,
-    labelled_space,
 )
 from exact_gibbs.formats.source import Contents, Options, check_limit, located, read_bytes
+from exact_gibbs.formats.variables import labelled_space
 
 
 def read(path: Path, options: Options) -> Contents:
@@ -32,7 +32,7 @@ def read(path: Path, options: Options) -> Contents:
         raise FileError(f"it is not well-formed XML: {error}") from None
     if len(networks := _children(root, "NETWORK")) != 1:
         raise FileError(f"expected one <NETWORK> inside <BIF>, but found {len(networks)}")
-    space = labelled_space([_variable(own) for own in _children(networks[0], "VARIABLE")])
+    space = labelled_space(list(map(_variable, _children(networks[0], "VARIABLE"))))
     tables = []
     for definition in _children(networks[0], "DEFINITION", "PROBABILITY"):
         child = _only(definition, "FOR")
@@ -43,11 +43,12 @@ def read(path: Path, options: Options) -> Contents:
                 check_count(space, variables, len(entries))
                 rows = len(entries) // space.sizes[variables[-1]]
                 entries = [entry for row in range(rows) for entry in entries[row::rows]]
-        tables.append(Printed(place, variables, entries))
+        tables.append(PrintedTable(place, variables, entries))
     return bayesian_network(space, tables, options.normalize)
 
 
 def _variable(element: Any) -> tuple[str, list[str]]:
+    """The name and the labels of a <VARIABLE>."""
     name, kind = _only(element, "NAME"), element.get("TYPE", "nature")
     kind = next(iter(_texts(element, "TYPE")), kind)  # version 0.2 has an element for it
     if kind.lower() not in ("nature", "discrete", "chance"):
@@ -69,6 +70,7 @@ def _texts(element: Any, *tags: str) -> list[str]:
 
 
 def _only(element: Any, tag: str) -> str:
+    """The text of a child that must occur exactly once."""
     if len(texts := _texts(element, tag)) != 1:
         raise FileError(f"expected one <{tag}> in <{element.tag}>, but found {len(texts)}")
     return texts[0]

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.sheets.edges import EdgeList
 from exact_gibbs.formats.sheets.headers import (
@@ -19,8 +20,8 @@ from exact_gibbs.formats.sheets.headers import (
     named_ends,
     words,
 )
-from exact_gibbs.formats.sheets.matrix import is_bare, unquoted
-from exact_gibbs.formats.sheets.sheet import Sheet, is_numeric
+from exact_gibbs.formats.sheets.matrix import is_bare
+from exact_gibbs.formats.sheets.sheet import Sheet, looks_numeric, unquoted
 from exact_gibbs.formats.source import Options
 
 _MOST_COLUMNS = 64
@@ -30,9 +31,12 @@ _NEARLY = 0.02
 
 
 def chain_or_table(sheet: Sheet, options: Options) -> EdgeList | tuple[str, ...]:
-    """The edge list in a sheet; or else, should it be a table, the notes on why it is no chain."""
+    """The edge list in a sheet; or else, should it be a table, the notes on why it is no chain.
+
+    The rules, and their order, are those under "Chain or table?" in the manual's page on files.
+    """
     sheet, pairs = _candidates(sheet)
-    header = sheet.spelled(sheet.cells[0])
+    header = sheet.header
     if not pairs or any(words(name)[:1] == ["joint"] for name in header):
         return ()
     ends = pairs[0]
@@ -40,16 +44,17 @@ def chain_or_table(sheet: Sheet, options: Options) -> EdgeList | tuple[str, ...]
     if options.is_target:
         note = f"As a target, this was read as a law of pairs ({start}, {end}), and not as a chain."
         return (note,) if ends.is_certain else ()
-    is_explicit = (words(start), words(end)) == (["from"], ["to"])
-    if not is_explicit and not _share_labels(EdgeList.of(sheet, ends.start, ends.end, None)):
+    says_from_and_to = (words(start), words(end)) == (["from"], ["to"])
+    if not says_from_and_to and not _share_labels(EdgeList.of(sheet, ends.start, ends.end, None)):
         if ends.is_certain and len(header) == 3:
-            raise _question(start, end, f"no value of {start!r} is a value of {end!r}")
+            raise _ambiguous(start, end, f"no value of {start!r} is a value of {end!r}")
         return ()
     if ends.is_certain:
-        return _edges(sheet, pairs, options.normalize)
+        return _edge_list(sheet, pairs, options.normalize)
     if len(header) > 3 and sum(map(is_weight, header)) < len(header) - 2:
         return ()  # a table of more than two variables
-    return _by_numbers(_edges(sheet, pairs, options.normalize), bool(named_ends(header)), options)
+    edges = _edge_list(sheet, pairs, options.normalize)
+    return _by_numbers(edges, bool(named_ends(header)), options)
 
 
 def find_edges(sheet: Sheet, normalize: bool) -> EdgeList | None:
@@ -57,24 +62,29 @@ def find_edges(sheet: Sheet, normalize: bool) -> EdgeList | None:
     sheet, pairs = _candidates(sheet)
     if not pairs or not (pairs[0].is_certain or sheet.cells.shape[1] == 3):
         return None
-    edges = _edges(sheet, pairs, normalize)
+    edges = _edge_list(sheet, pairs, normalize)
     return edges if pairs[0].is_certain or _share_labels(edges) else None
 
 
 def _by_numbers(edges: EdgeList, is_hinted: bool, options: Options) -> EdgeList | tuple[str, ...]:
-    """Decide for two columns over the same labels, whose names at most hint at a move."""
+    """Decide for two columns over the same labels, whose names at most hint at a move.
+
+    It is a chain if two things say so: the names or a target on one hand, and the numbers or
+    `normalize` on the other. One of them alone is mostly too little for either reading.
+    """
     start, end, weight = edges.names
     labels, starts, ends = edges.states
+    is_meant_as_chain = is_hinted or options.target is not None
     if (weights := edges.body.column(2).floats()) is None:  # formulas, which no table holds
-        return edges if is_hinted or options.target is not None else ()
+        return edges if is_meant_as_chain else ()
 
-    def sums_to_one(side: int) -> bool:
-        states = (starts, ends)[side]
+    def sums_to_one(states: Array) -> bool:
+        """Whether, for each label of one column, the weights of its rows do."""
         sums = np.bincount(states, weights.ravel())[np.unique(states)]
         is_percent = "percent" in weight.casefold() or "%" in weight
         return len(sums) > 1 and np.allclose(sums / (100 if is_percent else 1), 1, atol=_NEARLY)
 
-    if (sums_to_one(0) or options.normalize) and (is_hinted or options.target is not None):
+    if is_meant_as_chain and (sums_to_one(starts) or options.normalize):
         return edges
     if options.target is not None and is_count(weight):  # a table takes no target
         return edges
@@ -84,17 +94,17 @@ def _by_numbers(edges: EdgeList, is_hinted: bool, options: Options) -> EdgeList 
         f"This was read as the weights of pairs ({start}, {end}). "
         "If its rows are the moves of a chain, call those columns 'from' and 'to'."
     )
-    for side, name in enumerate((start, end)):
-        if sums_to_one(side):
+    for name, states in ((start, starts), (end, ends)):
+        if sums_to_one(states):
             if is_binary and is_called_weight and (start, end) == ("x", "y"):
                 return (note,)  # the usual spelling of a law of two bits or spins
-            raise _question(start, end, f"the weights sum to 1 for each value of {name!r}")
+            raise _ambiguous(start, end, f"the weights sum to 1 for each value of {name!r}")
     if (is_hinted and not is_called_weight) or (options.normalize and not is_binary):
-        raise _question(start, end, f"{start!r} and {end!r} take the same values")
+        raise _ambiguous(start, end, f"{start!r} and {end!r} take the same values")
     return () if is_binary and not is_hinted else (note,)
 
 
-def _question(start: str, end: str, reason: str) -> FileError:
+def _ambiguous(start: str, end: str, reason: str) -> FileError:
     return FileError(
         f"it could be a chain or a table of weights: {reason}. For a chain, rename {start!r} and "
         f"{end!r} so that the state before a move is 'from' and the one after it 'to'. For a "
@@ -108,24 +118,24 @@ def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
     if height < 2 or not 2 <= width <= _MOST_COLUMNS or _is_labelled_matrix(sheet):
         return sheet, []
     sheet = sheet.without_row_numbers()
-    header = sheet.spelled(sheet.cells[0])
-    if any(map(is_numeric, header)):
-        return sheet, []
+    header = sheet.header
+    if any(map(looks_numeric, header)):
+        return sheet, []  # it has no header
     pairs = named_ends(header)
     if len(pairs) > 1 and not pairs[0].is_certain and not any(map(is_weight, header)):
         return sheet, []  # the header of a matrix, such as `from,to_sun,to_rain`
     if len(header) == 2:  # observed moves, unless it is a matrix of two states
-        cells = sheet.spelled(sheet.cells[1:3].ravel())
-        is_matrix = height == 3 and any(is_numeric(c) and not c.isdigit() for c in cells)
+        numbers = filter(looks_numeric, sheet.spelled(sheet.cells[1:3].ravel()))
+        is_matrix = height == 3 and not all(map(str.isdigit, numbers))
         return sheet, [pair for pair in pairs if pair.is_certain and not is_matrix]
     if pairs or len(header) != 3:
         return sheet, pairs
+    # Three columns whose names suggest no move: the two beside the weights, unless it is a matrix.
     weight = next((j for j in (2, 1, 0) if is_weight(header[j])), 2)
     start, end = (j for j in range(3) if j != weight)
-    first = sheet.spelled(sheet.cells[1:4, 0])
-    is_matrix = height == 3 and is_bare(header, first)
+    is_matrix = height == 3 and is_bare(header, sheet.spelled(sheet.cells[1:, 0]))
     if height == 4 and not is_weight(header[weight]):  # only the columns may be labelled
-        is_matrix = sheet.part(slice(1, None)).floats() is not None
+        is_matrix = sheet.body.floats() is not None
     if is_matrix or not (header[start] and header[end]):
         return sheet, []
     return sheet, [Ends(start, end, is_certain=False)]
@@ -133,7 +143,7 @@ def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
 
 def _is_labelled_matrix(sheet: Sheet) -> bool:
     """Whether the header repeats the first column, even if the states have names like `next`."""
-    columns = {unquoted(label).casefold() for label in sheet.spelled(sheet.cells[0, 1:])}
+    columns = {unquoted(label).casefold() for label in sheet.header[1:]}
     rows = [unquoted(label).casefold() for label in sheet.spelled(sheet.cells[1:_MOST_COLUMNS, 0])]
     return len(rows) == len(columns) and columns == set(rows)
 
@@ -145,16 +155,21 @@ def _share_labels(edges: EdgeList) -> bool:
     return bool(left & entered)
 
 
-def _edges(sheet: Sheet, pairs: Sequence[Ends], normalize: bool) -> EdgeList:
-    """Choose the column of weights. Further columns may describe a move, but not split it."""
-    header = sheet.spelled(sheet.cells[0])
+def _edge_list(sheet: Sheet, pairs: Sequence[Ends], normalize: bool) -> EdgeList:
+    """The edge list with the first pair as its ends, and the column that holds its weights.
+
+    Further columns may describe a move. If they split it over several rows, they may be variables
+    of a table, and the sheet is refused.
+    """
+    header = sheet.header
     start, end, _ = pairs[0]
     others = [j for j in range(len(header)) if j not in (start, end)]
     if len(others) <= 1:
         return EdgeList.of(sheet, start, end, others[0] if others else None)
     kinds = (is_count, is_probability) if normalize else (is_probability, is_count)
-    by_kind = ([j for j in others if fits(header[j])] for fits in (*kinds, is_weight))
-    weights = next(filter(None, by_kind), [])
+    for is_of_kind in (*kinds, is_weight):
+        if weights := [j for j in others if is_of_kind(header[j])]:
+            break
     if len(weights) == 1 and len(pairs) == 1:
         edges = EdgeList.of(sheet, start, end, weights[0])
         if not edges.repeats:

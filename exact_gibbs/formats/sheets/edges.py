@@ -1,4 +1,8 @@
-"""A chain as an edge list: each row has a state, the next state, and a probability or a count."""
+"""A chain as an edge list: each row has a state, the next state, and a probability or a count.
+
+An absent move has probability 0. Counts n(x, y) give the chain K(x, y) = n(x, y) / Σ_z n(x, z).
+Rescaling would hide a misspelt label, so states that are never left or never entered are examined.
+"""
 
 import re
 import unicodedata
@@ -6,19 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import FileError, suggestion
-from exact_gibbs.formats.sheets.cells import near_labels, read_labels
 from exact_gibbs.formats.sheets.headers import is_count
 from exact_gibbs.formats.sheets.margins import without_totals
-from exact_gibbs.formats.sheets.matrix import Entries, checked_entries, unquoted
-from exact_gibbs.formats.sheets.sheet import Sheet
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.targets.target import Target
+from exact_gibbs.formats.sheets.sheet import Sheet, unquoted
+from exact_gibbs.formats.sheets.transitions import Entries
+from exact_gibbs.formats.variables import near_labels, read_labels
 
 _WHOLE = re.compile(r"(-?[0-9]+)(?:[.,](?:00?|0{4,}))?")  # 1.000 may be a thousand
 _SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]*)?[eE]\+[0-9]{1,2}")
@@ -33,25 +34,24 @@ class EdgeList:
 
     body: Sheet
     names: Sequence[str]
+    """Of the three columns."""
     notes: Sequence[str] = ()
 
     @staticmethod
     def of(sheet: Sheet, start: int, end: int, weight: int | None) -> "EdgeList":
         """From these columns of a sheet with a header. Without weights, each row counts once."""
-        if weight is None:
-            texts = [*sheet.texts, "count", "1"]
-            weights = np.full(len(sheet.cells), len(texts) - 1)
-            weights[0] = len(texts) - 2
-        else:
-            texts, weights = list(sheet.texts), sheet.cells[:, weight]
-        cells = np.column_stack((sheet.cells[:, start], sheet.cells[:, end], weights))
-        chosen = replace(sheet, texts=texts, cells=cells)
-        body, notes = without_totals(chosen.part(slice(1, None)))
-        return EdgeList(body, chosen.spelled(cells[0]), notes)
+        if weight is None:  # add a last column of ones, headed "count"
+            ones = np.full(len(sheet.cells), len(sheet.texts))
+            ones[0] += 1
+            texts, cells = [*sheet.texts, "1", "count"], np.column_stack((sheet.cells, ones))
+            return EdgeList.of(replace(sheet, texts=texts, cells=cells), start, end, -1)
+        chosen = replace(sheet, cells=sheet.cells[:, [start, end, weight]])
+        body, notes = without_totals(chosen.body)
+        return EdgeList(body, chosen.header, notes)
 
     @cached_property
     def states(self) -> tuple[list[str], Array, Array]:
-        """The labels, and for each row the places of its start and its end among them.
+        """The labels, and for each row the indices of its start and its end among them.
 
         Integers are sorted, and other labels are in order of first use, starts before ends.
         """
@@ -63,10 +63,10 @@ class EdgeList:
         labels = list(dict.fromkeys(spellings.values()))
         if isinstance(read_labels(labels)[0], int):
             labels.sort(key=int)
-        places = {label: place for place, label in enumerate(labels)}
-        by_cell = np.zeros(len(self.body.texts), dtype=np.intp)
-        by_cell[list(spellings)] = [places[label] for label in spellings.values()]
-        return labels, by_cell[self.body.cells[:, 0]], by_cell[self.body.cells[:, 1]]
+        index_of = {label: i for i, label in enumerate(labels)}
+        state_of_cell = np.zeros(len(self.body.texts), dtype=np.intp)
+        state_of_cell[list(spellings)] = [index_of[label] for label in spellings.values()]
+        return labels, state_of_cell[self.body.cells[:, 0]], state_of_cell[self.body.cells[:, 1]]
 
     @property
     def repeats(self) -> int:
@@ -83,21 +83,14 @@ def _integer(label: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(label)) else ""
 
 
-def edge_kernel(
-    edges: EdgeList, target: Target | None, normalize: bool, *more: Any
-) -> tuple[Kernel, tuple[str, ...]]:
-    """The kernel of an edge list, and notes on it. `more` is as for `checked_entries`."""
+def edge_entries(edges: EdgeList, normalize: bool) -> Entries:
+    """The entries of the chain. In counts, a state that is never left gets a move to itself."""
     body, (start_name, end_name, weight_name) = edges.body, edges.names
-    if (blank := np.argwhere(body.cells == 0)).size:
-        row, column = blank[0]
-        raise FileError(
-            f"{body.place(row)}: {edges.names[column]} has no value; fill it in or remove the row"
-        )
+    body.check_filled(edges.names)
     labels, starts, ends = edges.states
     texts, which = body.column(2).numbers()
     which = which.ravel()
-    is_whole = all(map(_integer, texts))
-    normalize = normalize or (is_count(weight_name) and is_whole)
+    are_counts = normalize or (is_count(weight_name) and all(map(_integer, texts)))
     reading = f"This was read as a chain: each row is a move, {start_name!r} -> {end_name!r}."
     notes = [reading, *edges.notes]
     notes += filter(None, [near_labels("the state", labels)])
@@ -107,38 +100,41 @@ def edge_kernel(
     is_move = np.array([not _ZERO.fullmatch(text) for text in texts])[which]
     never_left = np.setdiff1d(np.arange(len(labels)), starts[is_move])
     if never_left.size:
-        notes.append(_absorbing_note(edges, never_left, normalize))
+        notes.append(_absorbing_note(edges, never_left, are_counts))
     if (never_entered := np.setdiff1d(starts, ends)).size:
         notes.append(_unentered_note(edges, never_entered))
+
+    # The added moves all have the text "1", which goes after the others.
     rows, columns = np.append(starts, never_left), np.append(ends, never_left)
     which = np.append(which, np.full(len(never_left), len(texts)))
     order = np.lexsort((columns, rows))
-    first_rows = dict(zip(starts[::-1].tolist(), range(len(starts))[::-1]))
+    first_row_of = dict(zip(starts[::-1].tolist(), reversed(range(len(starts)))))
     repeated = " (rows with the same move add up)" if edges.repeats else ""
-    entries = Entries(
+    return Entries(
         size=len(labels),
+        labels=labels,
         texts=[*texts, "1"] if never_left.size else texts,
         which=which[order],
         rows=rows[order],
         columns=columns[order],
         entry_place=lambda k: f"{body.place(order[k])}, column {weight_name}",
-        row_place=lambda i: f"{body.place(first_rows[i])}, the moves from {labels[i]}{repeated}",
+        row_place=lambda i: f"{body.place(first_row_of[i])}, the moves from {labels[i]}{repeated}",
         transposed_hint=f"the moves into each state do, so swap {start_name} and {end_name}",
+        notes=notes,
+        are_counts=are_counts,
     )
-    kernel, matrix_notes = checked_entries(entries, target, labels, normalize, *more)
-    return kernel, (*notes, *matrix_notes)
 
 
-def _absorbing_note(edges: EdgeList, never_left: Array, is_counted: bool) -> str:
+def _absorbing_note(edges: EdgeList, never_left: Array, are_counts: bool) -> str:
     """In counts, a state that is never left absorbs, unless its label looks like a slip."""
     labels, starts, ends = edges.states
     left = [labels[i] for i in np.setdiff1d(starts, never_left).tolist()]
-    spellings = set(map(str.casefold, left))
+    left_in_any_case = set(map(str.casefold, left))
     for state in never_left.tolist():
         label = labels[state]
-        if not is_counted or label.casefold() in spellings or _MISSING.fullmatch(label):
+        if not are_counts or label.casefold() in left_in_any_case or _MISSING.fullmatch(label):
             place = edges.body.place(int(np.argmax((starts == state) | (ends == state))))
-            option = "" if is_counted else " or pass --normalize (normalize=True)"
+            option = "" if are_counts else " or pass --normalize (normalize=True)"
             raise FileError(
                 f"{place}: no move leaves {label!r:.60}; if it absorbs, add a move to itself of "
                 f"weight 1{option}; if it is a slip, {suggestion(label, left)}"
@@ -159,5 +155,6 @@ def _unentered_note(edges: EdgeList, never_entered: Array) -> str:
 
 
 def _listed(labels: Sequence[str], states: Array) -> str:
+    """The labels of the first few states, for a note."""
     shown = ", ".join(repr(labels[i]) for i in states[:5].tolist())
     return f"{shown} and {len(states) - 5:,} more" if len(states) > 5 else shown

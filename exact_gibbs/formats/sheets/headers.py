@@ -17,6 +17,7 @@ _DESTINATION = frozenset({"target", "tgt", "destination", "dest", "dst"})
 _WEAKLY_EARLIER = frozenset({"before", "old", "start", "initial", "last"})
 _WEAKLY_LATER = frozenset({"after", "new", "end", "final"})
 _BEFORE, _AFTER = _EARLIER | _SOURCE | _WEAKLY_EARLIER, _LATER | _DESTINATION | _WEAKLY_LATER
+# Words that say nothing of which variable a column holds.
 _NEUTRAL = frozenset({"state", "current", "curr", "cur", "today", "now", "node", "id", "t"})
 _INDEX_PAIRS = (("i", "j"), ("row", "col"), ("row", "column"), ("u", "v"))
 
@@ -39,10 +40,11 @@ def words(name: str) -> list[str]:
     >>> words("NextState"), words("x_t+1")
     (['next', 'state'], ['x', 'next'])
     """
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()  # NextState
     spaced = re.sub(r"(?<![a-z])t ?(\+ ?1|_?plus_?1)|['′]$", " next ", spaced)
     spaced = re.sub(r"(?<![a-z])t ?(- ?1|_?minus_?1)", " prev ", spaced)
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])state\b", " state", spaced))
+    spaced = re.sub(r"(?<=[a-z])state\b", " state", spaced)  # nextstate
+    return re.findall(r"[^\W_]+", spaced)
 
 
 def named_ends(header: Sequence[str]) -> list[Ends]:
@@ -59,15 +61,21 @@ def named_ends(header: Sequence[str]) -> list[Ends]:
 
 
 def _names_a_move(start: frozenset[str], end: frozenset[str]) -> bool | None:
-    """True if two names say that they are the ends of a move, False if they hint at it."""
+    """True if two names say that they are a move's ends, False if they hint at it, else None.
+
+    Each is given as its set of words. They say so if they agree but for words of time, and those are
+    strong: `page` and `next_page`, or `source` and `target`. It is a hint if only one of the two
+    conditions holds, as in `before` and `after`, or `from_city` and `to_town`.
+    """
     if any(start == {first} and end == {second} for first, second in _INDEX_PAIRS):
         return False
-    marks = (start & _BEFORE) | (end & _AFTER)
-    if not (start and end and marks) or start & _AFTER or end & _BEFORE:
+    time_words = (start & _BEFORE) | (end & _AFTER)
+    if not (start and end and time_words) or start & _AFTER or end & _BEFORE:
         return None
-    if start - marks - _NEUTRAL == end - marks - _NEUTRAL:  # such as `page` and `next_page`
-        return bool(marks & (_EARLIER | _LATER) or (marks & _SOURCE and marks & _DESTINATION))
-    return False if marks & (_EARLIER | _LATER) or len(marks) > 1 else None
+    is_strong = bool(time_words & (_EARLIER | _LATER))
+    if start - time_words - _NEUTRAL == end - time_words - _NEUTRAL:
+        return is_strong or bool(time_words & _SOURCE and time_words & _DESTINATION)
+    return False if is_strong or len(time_words) > 1 else None
 
 
 def is_probability(name: str) -> bool:

@@ -11,13 +11,15 @@ import numpy as np
 
 from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import FileError
-from exact_gibbs.formats.sheets.sheet import Sheet, is_numeric
+from exact_gibbs.formats.row_sums import LARGEST_MISS
+from exact_gibbs.formats.sheets.sheet import Sheet, looks_numeric
 
 _TOTAL = re.compile(
     r"\(?((grand|row|column|col)[ _])?(totals?|sums?|all|overall|margins?|marginal|Σ|∑)\)?:?",
     re.IGNORECASE,
 )
 _START = re.compile(r"start|begin|init|entr", re.IGNORECASE)
+"""The usual names of a state that is never entered, and so has a row and no column."""
 _FLOAT_ERROR = 1e-6
 """The relative error allowed in a sum. It covers 32-bit floats, whose unit is 6e-8."""
 _MOST_PLACES = 6
@@ -27,12 +29,12 @@ _MOST_PLACES = 6
 def without_margins(sheet: Sheet, normalize: bool) -> tuple[Sheet, tuple[str, ...]]:
     """A labelled matrix without a last row or column of margins, and a note if it had one."""
     height, width = sheet.cells.shape
-    if min(height, width) < 3 or height > 2 * width + 2:
+    if min(height, width) < 3 or height > 2 * width + 2:  # too small, or a long table
         return sheet, ()
-    rows, columns = sheet.spelled(sheet.cells[1:, 0]), sheet.spelled(sheet.cells[0, 1:])
+    rows, columns = sheet.spelled(sheet.cells[1:, 0]), sheet.header[1:]
     if not {*map(str.casefold, rows)} & {*map(str.casefold, columns)}:
         return sheet, ()
-    if is_numeric(rows[-1]) and is_numeric(columns[-1]):
+    if looks_numeric(rows[-1]) and looks_numeric(columns[-1]):
         return sheet, ()
     if (values := sheet.part(slice(1, None), slice(1, None)).floats()) is None:
         return sheet, ()
@@ -55,14 +57,16 @@ def without_margins(sheet: Sheet, normalize: bool) -> tuple[Sheet, tuple[str, ..
 def _has_both_margins(values: Array, label: str, normalize: bool) -> bool:
     """Whether the last row and column, which have one label, are margins and not a state."""
     is_named = bool(_TOTAL.fullmatch(label))
-    if np.allclose(np.nansum(values, axis=1), 1, atol=1e-3) and len(values) > 2:
+    row_sums = np.nansum(values, axis=1)
+    if np.allclose(row_sums, 1, atol=float(LARGEST_MISS)) and len(values) > 2:
         return False  # a transition matrix as it stands
     if min(values.shape) < 3 and not is_named:
         return False  # one row is its own sum, so equal rows prove nothing
     if _ends_in_sums(values) and _ends_in_sums(values.T):
-        return bool(normalize or not np.allclose(np.nansum(values, axis=1), 1))
+        return normalize or not np.allclose(row_sums, 1)
+    # `pivot_table` adds means. Its corner is the mean of the raw data, and so is not compared.
     sides = (values[:, :-1], values.T[:, :-1])
-    is_constant = len(np.unique(values[values > 0])) < 2
+    is_constant = len(np.unique(values[values > 0])) < 2  # any row of it is a mean
     if all(map(_ends_in_means, sides)) and (is_named or not is_constant):
         return True
     if is_named and normalize and all(map(_ends_within_range, sides)):
@@ -76,7 +80,7 @@ def _has_both_margins(values: Array, label: str, normalize: bool) -> bool:
 def _has_lone_margin(values: Array, rows: Sequence[str], columns: Sequence[str]) -> bool:
     """Whether the last row is a margin, where the last column has another label."""
     label = rows[-1]
-    if label.casefold() in map(str.casefold, columns) or is_numeric(label):
+    if label.casefold() in map(str.casefold, columns) or looks_numeric(label):
         return False
     is_named = bool(_TOTAL.fullmatch(label))
     if len(rows) < 3 and not is_named:
@@ -90,11 +94,9 @@ def _has_lone_margin(values: Array, rows: Sequence[str], columns: Sequence[str])
 
 
 def _is_appended(labels: Sequence[str]) -> bool:
-    """Whether all labels but the last are sorted, which is how pandas places a margin."""
+    """Whether the last label, a word, follows numbers or breaks a sorted order, as margins do."""
     *states, last = labels
-    if all(map(is_numeric, states)):
-        return not is_numeric(last)
-    return states == sorted(states) and last < states[-1]
+    return all(map(looks_numeric, states)) or (states == sorted(states) and last < states[-1])
 
 
 def _ends_in_sums(values: Array) -> bool:
@@ -118,7 +120,11 @@ def _ends_within_range(values: Array) -> bool:
 
 
 def _agree(expected: Array, values: Array, terms: int) -> bool:
-    """Whether the last row is as expected, but for the rounding of so many printed numbers."""
+    """Whether the last row is as expected, but for the rounding of `terms` printed numbers.
+
+    If all values have at most d decimal places, each may be off by half of 10⁻ᵈ. A row of zeros
+    never agrees, since it is no evidence.
+    """
     filled = np.nan_to_num(values)
     last = filled[-1]
     allowed = _FLOAT_ERROR * np.abs(last)
@@ -131,31 +137,37 @@ def _agree(expected: Array, values: Array, terms: int) -> bool:
 
 
 def without_totals(body: Sheet) -> tuple[Sheet, list[str]]:
-    """The rows of a table, whose last column holds weights, without those that are totals."""
+    """The rows of a table, whose last column holds weights, without totals; and a note on those.
+
+    The last row is a total if its labels set it apart and its weight is the sum of the others. If
+    only its position sets it apart, it is kept, with a note.
+    """
     labels = body.cells[:, :-1]
-    first, *rest = body.spelled(labels[-1])
-    if len(labels) < 2 or not first or is_numeric(first):
+    label, *other_labels = body.spelled(labels[-1])
+    if len(labels) < 2 or not label or looks_numeric(label):
         return body, []
-    is_named = bool(_TOTAL.fullmatch(first))
-    is_alone = labels[-1, 0] not in labels[:-1, 0]
-    is_stacked = is_named and bool(rest) and {*rest} == {first} and not is_alone
-    has_blanks = bool(rest) and not any(rest) and labels[-1, 0] not in labels[:-1]
-    is_total = is_alone and (is_named or (has_blanks and len(labels) > 2))
-    may_be_total = is_alone and not rest and _is_appended(body.spelled(labels[:, 0]))
-    if not (is_stacked or is_total or may_be_total):
+    is_named = bool(_TOTAL.fullmatch(label))
+    is_new = labels[-1, 0] not in labels[:-1, 0]
+    # `All,All,8` after rows such as `All,a,3`: a matrix with margins, after `stack` or `melt`.
+    is_stacked = is_named and not is_new and {*other_labels} == {label}
+    # `Total,8`, or `Everyone,,8`.
+    has_blanks = {*other_labels} == {""} and labels[-1, 0] not in labels[:-1] and len(labels) > 2
+    is_set_apart = is_new and (is_named or has_blanks)
+    is_out_of_order = is_new and not other_labels and _is_appended(body.spelled(labels[:, 0]))
+    if not (is_stacked or is_set_apart or is_out_of_order):
         return body, []
     if (weights := body.column(labels.shape[1]).floats()) is None:
         return body, []
-    if is_stacked:  # a matrix with margins, after `stack` or `melt`
+    if is_stacked:
         is_state = (labels != labels[-1, 0]).all(axis=1)
         if _ends_in_sums(np.vstack((weights[is_state], weights[-1:]))):
-            return body.part(is_state), [f"The rows of {first!r} are totals, and were left out."]
-    elif is_total:
-        is_mean = first == "All" and _ends_in_means(weights)  # `pivot_table`
+            return body.part(is_state), [f"The rows of {label!r} are totals, and were left out."]
+    elif is_set_apart:
+        is_mean = label == "All" and _ends_in_means(weights)  # `pivot_table`
         if is_mean or _ends_in_sums(weights):
             note = f"The total on {body.place(-1)} is not a state, and was left out."
             return body.part(slice(-1)), [note]
     elif len(labels) > 2 and _ends_in_sums(weights):
-        note = f"{first!r} weighs as much as all other states. If it is their sum, call it 'Total'."
+        note = f"{label!r} weighs as much as all other states. If it is their sum, call it 'Total'."
         return body, [note]
     return body, []

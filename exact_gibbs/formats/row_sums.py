@@ -1,0 +1,48 @@
+"""Rows of probabilities that do not sum to 1.
+
+Such a row is rescaled if it holds counts, or if its printed digits explain the miss, as they do in
+0.333, 0.333, 0.333. Any other is an error: rescaling it would hide a slip in the model.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from flint import fmpq
+
+from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.formats.numbers import printing_errors
+from exact_gibbs.text.shown import Shown
+
+LARGEST_MISS = fmpq(1, 1000)
+"""No row that misses 1 by more counts as rounded: one or two digits would excuse most slips."""
+
+_DIGITS = 20
+"""Digits of a sum in a message: more than a float has, so that the miss shows."""
+
+
+def is_rounded(total: fmpq, texts: Iterable[str]) -> bool:
+    """Whether the printed digits of a row explain that it has this sum and not 1."""
+    miss = abs(total - 1)
+    return bool(miss <= LARGEST_MISS and miss <= sum(printing_errors(texts), ZERO))
+
+
+def row_fault(total: fmpq, texts: Iterable[str], normalize: bool) -> tuple[str, str] | None:
+    """Why a row with this sum is refused, and the mend; None if it holds counts or is rounded."""
+    if not total:
+        return "the row sums to 0", "give at least one entry a positive value"
+    if normalize or is_rounded(total, texts):
+        return None
+    shown = Shown(to_sympy(total)).decimal(_DIGITS, plain=abs(total - 1) * 10**_DIGITS > 1)
+    cause = f"the row sums to {shown}, not 1, and rounding does not explain that"
+    return cause, "mend it, or pass --normalize (normalize=True) if rows are counts"
+
+
+def rescaling_note(totals: Sequence[fmpq], normalize: bool) -> tuple[str, ...]:
+    """What a report says about the rows that had these sums, and were rescaled."""
+    if not totals:
+        return ()
+    rows = "1 row was" if len(totals) == 1 else f"{len(totals):,} rows were"
+    if normalize:
+        return (f"{rows} read as counts and rescaled to sum to 1.",)
+    miss = Shown(to_sympy(max(abs(total - 1) for total in totals))).decimal(2).replace(".0e", "e")
+    return (f"{rows} rescaled to sum to 1; the rounded digits missed it by up to {miss}.",)

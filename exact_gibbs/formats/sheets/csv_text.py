@@ -1,0 +1,178 @@
+"""CSV and TSV text cut into a `Sheet`, whatever its separator, title and comments.
+
+The first lines decide the separator, and which line is the header. The rest is then read in one
+pass by the `csv` module.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from exact_gibbs import limits
+from exact_gibbs.algebra.scalars.vectors import Array
+from exact_gibbs.errors import FileError
+from exact_gibbs.formats.sheets.sheet import Sheet, index_texts, looks_numeric
+from exact_gibbs.formats.source import check_limit
+
+_SEPARATORS = "\t;,|"
+"""In order of preference: a file with tabs or semicolons may have decimal commas as well."""
+_SAMPLE_LINES = 60
+"""The lines that decide the layout: enough for rows to outnumber the lines of a title."""
+_COMMENT = re.compile(r'\s*"?(#|sep=.\s*$)')
+"""`sep=;` is a line that Excel reads."""
+
+
+def read_sheet(text: str, unit: str = "line") -> Sheet:
+    """The cells from the header on, without blank rows and columns."""
+    check_limit(text.count("\n"), limits.STATES + _SAMPLE_LINES, "lines")
+    check_limit(max(map(text.count, _SEPARATORS)), limits.FILE_CELLS, "cells")
+    lines = text.split("\n")
+    check_limit(max(map(len, lines)), limits.MODEL_BYTES * 4, "characters in a line")
+
+    # `sample` holds the indices of the first lines that are neither blank nor leading comments.
+    filled = (i for i, line in enumerate(lines) if line.strip(_SEPARATORS + ' "'))
+    sample, comment = list(islice(filled, _SAMPLE_LINES)), None
+    while sample and _COMMENT.match(lines[sample[0]]):
+        comment = sample.pop(0)
+    if not sample:
+        raise FileError("it holds no rows; expected a table of weights or a transition matrix")
+    for i in sample:
+        check_limit(max(map(lines[i].count, _SEPARATORS)), limits.FILE_VARIABLES, "columns")
+    separator = _separator([lines[i] for i in sample])
+    if separator == " ":
+        check_limit(text.count(" "), limits.FILE_CELLS, "spaces")
+    rows = [_split(lines[i], separator) for i in sample]
+    if comment is not None:
+        lines[comment] = lines[comment].lstrip("# ")
+        if _names_the_columns(names := _split(lines[comment], separator), rows):
+            sample, rows = [comment, *sample], [names, *rows]
+
+    header, width = _find_header(rows)
+    check_limit(width * (len(lines) - lines.count("")), limits.FILE_CELLS, "cells")
+    line_numbers: list[int] = []
+    texts, cells = index_texts(_rows(lines, sample[header], separator, width, line_numbers), width)
+    sheet = _tidied(texts, cells, np.array(line_numbers), unit)
+    above = _trimmed(rows[header - 1]) if header else []
+    if len(above) > 1 and all(map(looks_numeric, _trimmed(rows[header])[-2:])):
+        return _with_short_header(sheet, above, sample[header - 1] + 1)
+    return sheet
+
+
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """The cells of a line of the sample. Its faults are reported later, by `_rows`."""
+    try:
+        return [cell.strip() for cell in next(_reader([line], separator), [])]
+    except csv.Error:
+        return [line]
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    """Without the blank cells at its end, with which spreadsheets pad short rows."""
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return row[:end]
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The separator that leaves a number at the end of most rows, as every layout has.
+
+    If none does, it is the one that splits most rows, provided that is over half of them; and
+    otherwise the space. One that fits half as many rows as the best wins if it is preferred, since
+    a decimal comma also leaves a number at the end of a row.
+    """
+    split, ending_in_number = Counter[str](), Counter[str]()
+    for separator in _SEPARATORS:
+        for row in (_split(line, separator) for line in lines):
+            if len(row) > 1:
+                split[separator] += 1
+                ending_in_number[separator] += any(map(looks_numeric, _trimmed(row)[-1:]))
+    for counts, least in ((ending_in_number, 0), (split, len(lines) / 2)):
+        if (most := max(counts.values(), default=0)) > least:
+            return next(separator for separator in _SEPARATORS if 2 * counts[separator] >= most)
+    return " "
+
+
+def _names_the_columns(comment: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the words of the last comment are a header, as NumPy writes one above numbers.
+
+    A square of numbers needs no header. Only with short rows does the sample show it to be none.
+    """
+    width = len(rows[0])
+    is_named = len(comment) == width and all(map(str.isidentifier, comment))
+    may_be_square = width == len(rows) or width >= _SAMPLE_LINES // 2
+    return is_named and not may_be_square and all(map(looks_numeric, rows[0]))
+
+
+def _find_header(rows: Sequence[list[str]]) -> tuple[int, int]:
+    """The first row that is as wide as most, and that width. Narrower rows above are a title."""
+    counts = Counter(map(len, rows))
+    usual = max(counts, key=lambda length: (length > 1, counts[length], length))
+    width = max(len(_trimmed(row)) for row in rows if len(row) == usual)
+    return next(i for i, row in enumerate(rows) if len(_trimmed(row)) >= width), max(width, 1)
+
+
+def _rows(
+    lines: Sequence[str], start: int, separator: str, width: int, line_numbers: list[int]
+) -> Iterator[list[str]]:
+    """The rows from line `start` on, padded to `width`. The line of each joins `line_numbers`."""
+    reader = _reader((line + "\n" for line in islice(lines, start, None)), separator)
+    try:
+        for row in filter(None, reader):
+            line_numbers.append(start + reader.line_num)  # type: ignore[attr-defined]
+            if len(row) != width:
+                row = _trimmed(row)
+                if len(row) > width:
+                    raise FileError(
+                        f"line {line_numbers[-1]}: it has {len(row)} cells, but most rows have "
+                        f"{width}; put a cell that holds {separator!r} in double quotes"
+                    )
+                row += [""] * (width - len(row))
+            yield row
+    except csv.Error as error:
+        last_good = line_numbers[-1] if line_numbers else start
+        raise FileError(f"line {last_good + 1}: {error}; check its quotes") from None
+
+
+def _tidied(texts: Sequence[str], cells: Array, lines: Array, unit: str) -> Sheet:
+    """With texts that differ only in white space made one, and no blank rows or columns."""
+    index_of: dict[str, int] = {}
+    new_indices = [index_of.setdefault(" ".join(text.split()), len(index_of)) for text in texts]
+    if len(index_of) < len(texts):
+        cells = np.array(new_indices, dtype=np.int32)[cells]
+    filled_rows, filled_columns = cells.any(axis=1), cells.any(axis=0)
+    if not filled_rows.any():
+        raise FileError("all its cells are empty")
+    if not (filled_rows.all() and filled_columns.all()):
+        cells, lines = cells[filled_rows][:, filled_columns], lines[filled_rows]
+    return Sheet(list(index_of), cells, lines, unit)
+
+
+def _with_short_header(sheet: Sheet, above: Sequence[str], line: int) -> Sheet:
+    """For a sheet that starts with numbers: the narrower row `above` may be its header.
+
+    R leaves out the corner of a matrix, so that the labels are one cell short, as a title would
+    be. Other names above a sheet that is not square show that its rows were cut in too many cells.
+    """
+    first_column, width = sheet.spelled(sheet.cells[:, 0]), sheet.cells.shape[1]
+    if len(above) + 1 == width and set(above) == set(first_column):
+        header = [0, *(sheet.cells[first_column.index(label), 0] for label in above)]
+        cells = np.vstack((header, sheet.cells))
+        return replace(sheet, cells=cells, lines=np.append(line, sheet.lines))
+    if len(sheet.cells) != width and not any(map(looks_numeric, above)):
+        raise FileError(
+            f"line {line}: the header has {len(above)} cells, but the rows have {width}; "
+            "name every column, and put a number with a decimal comma in double quotes"
+        )
+    return sheet
