@@ -1,8 +1,8 @@
 """`load`: a file, or another library's model, as a target and its kernels.
 
 It takes two steps. `parse_model` reads the file and the evidence, and leaves the parameters free.
-`ParsedModel.model` then gives them their values, before any kernel is built: a conditional law at
-r = 1 need not be the limit of those at r < 1.
+`ParsedModel.model` then gives them their values, before any kernel is built: where a weight
+vanishes, a kernel need not be what its general formula gives.
 """
 
 import os
@@ -161,7 +161,7 @@ def _read_evidence(contents: Contents, evidence: Any, origin: str) -> dict[str, 
     if contents.target is None:
         raise FileError(f"{origin}: a transition matrix cannot take evidence; leave it out")
     space, observed = contents.target.space, {}
-    if is_path(evidence):
+    if isinstance(evidence, str | os.PathLike):
         with located(_origin(evidence)):
             evidence = read_evidence(Path(evidence), space)
     with located(f"{origin}: evidence"):

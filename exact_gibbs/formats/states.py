@@ -19,6 +19,7 @@ FEW_STATES = 2**12
 _COMMA = re.compile(", *")
 _SEPARATOR = re.compile("[,;|]")
 _BEFORE_A_NAME = re.compile("[,;|](?=[^,;|=]+=)")  # other commas belong to a value, as in [18,40]
+_STARTS_WITH_A_NAME = re.compile("[^,;|<>=]+=")  # as x=1 does, and the value >=7.5 does not
 _BRACKETS = re.compile(r"^[(\[](.*)[)\]]$")
 
 
@@ -56,14 +57,15 @@ class StateReader:
         for cut in ([text], pieces, inner.split(), _COMMA.split(text)):
             if len(cut) == len(self._by_text) and all(map(dict.__contains__, self._by_text, cut)):
                 return self.space.code(tuple(map(dict.__getitem__, self._by_text, cut)))
-        if "=" in inner:
+        if _STARTS_WITH_A_NAME.match(inner):
             pairs = _BEFORE_A_NAME.split(inner.strip(" ,"))
             if len(pairs) == 1 and all("=" in word for word in inner.split()):
                 pairs = inner.split()
             return self.space.code(named_values(pairs, "a state"))
         # The space knows other spellings of a value, such as 1/2 for 0.5, or says what is wrong.
-        is_spaced = len(pieces) == 1 < len(self._by_text)
-        return self.space.code(inner.split() if is_spaced else pieces)
+        if len(self._by_text) == 1:
+            return self.space.code([inner.strip(" ,'\"")])
+        return self.space.code(pieces if len(pieces) > 1 else inner.split())
 
 
 def named_values(pairs: Iterable[str], what: str) -> dict[str, str]:

@@ -35,6 +35,7 @@ def model_on(variables):
         ({"sky": ["light rain", "sun"]}, "light rain", ["light rain"]),
         ({"sky": ["light rain", "sun"]}, "sky=light rain", ["light rain"]),
         ({"x": [0.5, 2], "y": ["a", "b"]}, "('1/2', 'b')", [0.5, "b"]),
+        ({"pH": [">=7.5", "low"], "x": [0.5, 2]}, ">=7.5, 1/2", [">=7.5", 0.5]),
     ],
 )
 def test_a_start_and_a_key_are_read_alike(opened, variables, text, state):
@@ -64,6 +65,11 @@ def test_a_start_as_reports_print_it():
 def test_bad_states(text, message):
     with pytest.raises(eg.ModelError, match=message):
         read_state(text, model_on(SPINS))
+
+
+def test_a_bad_label_of_one_variable_is_not_cut():
+    with pytest.raises(eg.ModelError, match="'ligt rain' is not a value of sky"):
+        read_state("ligt rain", model_on({"sky": ["light rain", "sun"]}))
 
 
 def test_a_start_in_brackets_on_the_command_line(write, capsys):

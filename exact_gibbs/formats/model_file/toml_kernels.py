@@ -247,7 +247,7 @@ class Planner:
         is_kernel = is_name or (isinstance(proposal, dict) and bool(proposal.keys() & _KINDS))
         is_written = isinstance(proposal, list | dict) and not is_kernel
         (tie, law), assume = self._formulas([keys.tie, proposal if is_written else None], key)
-        names = getattr(keys, "metropolis", names)
+        names = keys.metropolis if isinstance(keys, schema.Metropolis) else names
         if not (block := self._block(names, key, can_shrink=not is_written)):
             return None
         target = self._target(key)

@@ -90,7 +90,7 @@ def _node(kinds: Sequence[str], name: Any, body: Any) -> tuple[str, Sequence[str
 def _labels(attributes: Mapping[str, Sequence[str]]) -> Sequence[str]:
     """The labels of a node's states.
 
-    Numbered and interval nodes leave them empty. Their `state_values` have one number for each state,
+    Numbered and interval nodes leave them empty. Their `state_values` have a number for each state,
     or the ends of the intervals, which are one more. With neither, states are numbered from 0.
     """
     labels, values = attributes["states"], attributes.get("state_values", ())

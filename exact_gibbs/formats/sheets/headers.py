@@ -63,9 +63,9 @@ def named_ends(header: Sequence[str]) -> list[Ends]:
 def _names_a_move(start: frozenset[str], end: frozenset[str]) -> bool | None:
     """True if two names say that they are a move's ends, False if they hint at it, else None.
 
-    Each is given as its set of words. They say so if they agree but for words of time, and those are
-    strong: `page` and `next_page`, or `source` and `target`. It is a hint if only one of the two
-    conditions holds, as in `before` and `after`, or `from_city` and `to_town`.
+    Each is given as its set of words. They say so if they agree but for strong words of time:
+    `page` and `next_page`, or `source` and `target`. It is a hint if the words are weak, as
+    `before` and `after` are, or if the rest differs, as in `from_city` and `to_town`.
     """
     if any(start == {first} and end == {second} for first, second in _INDEX_PAIRS):
         return False
