@@ -21,7 +21,7 @@ _QUESTIONS = {
 
 def run(arguments: Namespace) -> int:
     model = open_model(arguments)
-    observable, start = arguments.observable, read_state(arguments.start)
+    observable, start = arguments.observable, read_state(arguments.start, model)
     by = arguments.by or (
         "rate"
         if (observable is None) == (start is None)

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> int:
     model, limit = open_model(arguments), partial(_time_limit, arguments.seconds)
     most = int(min(_STATES_A_SECOND * max(arguments.seconds, 1), limits.STATES))
     surveys = {
-        name: Survey(kernel, arguments.observable, read_state(arguments.start), limit, most)
+        name: Survey(kernel, arguments.observable, read_state(arguments.start, model), limit, most)
         for name, kernel in model.kernels.items()
     }
     if arguments.json:

@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> int:
             raise FileError(f"the page would replace its input {source}; choose another -o")
     model = open_model(arguments)
     study = Study(
-        model.kernels, arguments.observable, read_state(arguments.start), arguments.slider
+        model.kernels, arguments.observable, read_state(arguments.start, model), arguments.slider
     )
     write(study, output, arguments.title or Path(arguments.model).name, model.notes)
     return 0
