@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from exact_gibbs import limits
+from exact_gibbs import budget, limits
 from exact_gibbs.algebra.linalg.operators import Operator, scalars_of
 from exact_gibbs.algebra.quantity import needs_values, read_digits, to_digits
 from exact_gibbs.algebra.scalars.conversion import names_of, to_sympy
@@ -35,6 +35,8 @@ from exact_gibbs.markov.absorption import divided, enclosed_until_exit, exit_cha
 from exact_gibbs.markov.classes import digraph
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.space import State
+
+_INVERSE_WORK = 445  # times states³; the default budget then reaches 512 states
 
 
 @dataclass(frozen=True, repr=False)
@@ -246,11 +248,12 @@ class _Visits:
 
     def __init__(self, kernel: Kernel) -> None:
         self.operator = require_kernel(kernel).chain.operator
-        if (size := self.operator.shape[0]) > limits.INVERSE_STATES:
-            raise TooLargeError(
-                f"an exact inverse on {size:,} states is past the limit of "
-                f"{limits.INVERSE_STATES:,}; use hitting_times for one event"
-            )
+        size = self.operator.shape[0]
+        budget.spend(
+            _INVERSE_WORK * size**3,
+            f"an exact inverse on {size:,} states",
+            "use hitting_times for one event",
+        )
         self.size, self.passing = size, chain_of(kernel).classes.transient
         self.laws = [(own, objects(law.scalars())) for own, law in chain_of(kernel).closed_laws]
 

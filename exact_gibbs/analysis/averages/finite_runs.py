@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 from flint import fmpz
 
-from exact_gibbs import limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator, is_rational
 from exact_gibbs.algebra.scalars.conversion import Scalar, quotient, to_sympy
 from exact_gibbs.algebra.scalars.vectors import Array, boxed
@@ -120,12 +120,12 @@ def _general_error(
     moments: list[Scalar]
     if rank <= _SMALL and steps > 16 * rank and is_rational(operator):
         moments = [term(sequence(k), steps) for k in (0, 1)]
-    elif 3 * steps * ExactWalk(operator, law).step_cost(steps) > limits.WALK_WORK:
-        raise TooLargeError(
-            f"the exact error of {steps:,} steps is past the limit of work; for so long a run it "
-            "is close to asymptotic_variance/steps, if the chain mixes within it"
-        )
     else:
+        budget.spend(
+            3 * steps * ExactWalk(operator, law).step_cost(steps),
+            f"the exact error of {steps:,} steps",
+            "use asymptotic_variance/steps, which is close to it if the chain mixes within the run",
+        )
         pair = next(islice(sums(), steps, None))
         moments = [quotient(own, scale * growth**steps) for own, scale in zip(pair, scales)]
     bias, mse = (own / (steps * len(parts)) ** power for power, own in enumerate(moments, 1))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from exact_gibbs import limits
+from exact_gibbs import budget, limits
 from exact_gibbs.algebra.linalg.operators import Operator, Sparse
 from exact_gibbs.algebra.scalars.conversion import Ratio, Scalar
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
@@ -31,6 +31,7 @@ Terms: TypeAlias = dict[Term, Scalar]
 
 _LISTED = 64  # up to this many states, listing them is as fast; 8 times more for rationals
 _WIDEST = 2**12  # configurations of one term's or one update's variables
+_PRODUCT_WORK = 5000  # operations to multiply two terms, which are Python sets
 
 
 class _Open(Exception):
@@ -50,23 +51,24 @@ def local_system(
     expr = read_observable(observable, space, kernel.domain)
     if not is_formula(expr) or not _is_local(kernel, ranks):
         return None
-    puller = _Puller(*_budgets(space))
+    puller = _Puller(kernel)
     try:
-        function: Terms = {}
-        for summand in summands(space, expr):
-            own = _narrow(space, variables := scope(space, summand))
-            table = tabulate(summand, own.everything(), "the observable")[0]
-            _add(function, _to_terms(objects(table.values)[table.which], own, variables), ONE)
-        terms = list(function) or [Term()]
-        places = {term: i for i, term in enumerate(terms)}
-        cells = []
-        for i, term in enumerate(terms):  # the list grows as new terms appear
-            for new, coefficient in puller.pull(kernel, {term: ONE}).items():
-                if places.setdefault(new, len(terms)) == len(terms):
-                    terms.append(new)
-                cells.append((places[new], i, coefficient))
-            if len(terms) > puller.most:
-                raise _Open
+        with budget.Meter():
+            function: Terms = {}
+            for summand in summands(space, expr):
+                own = _narrow(space, variables := scope(space, summand))
+                table = tabulate(summand, own.everything(), "the observable")[0]
+                _add(function, _to_terms(objects(table.values)[table.which], own, variables), ONE)
+            terms = list(function) or [Term()]
+            places = {term: i for i, term in enumerate(terms)}
+            cells = []
+            for i, term in enumerate(terms):  # the list grows as new terms appear
+                for new, coefficient in puller.pull(kernel, {term: ONE}).items():
+                    if places.setdefault(new, len(terms)) == len(terms):
+                        terms.append(new)
+                    cells.append((places[new], i, coefficient))
+                if len(terms) > puller.most:
+                    raise _Open
     except _Open:
         if kernel.base.is_listable:
             return None
@@ -80,12 +82,6 @@ def local_system(
     matrix = Sparse((len(terms),) * 2, np.array(rows), np.array(columns), Table.of(values))
     at_start = objects(int(all(ranks[i] == rank for i, rank in term)) for term in terms)
     return Vector(at_start), matrix, Vector.of(function.get(term, ZERO) for term in terms)
-
-
-def _budgets(space: Space) -> tuple[int, int]:
-    """The most terms, and the most work, before listing the states would be as cheap."""
-    terms = min(limits.LOCAL_TERMS + 4 * len(space.names), space.size // 4)
-    return terms, min(2000 * terms, 4 * space.size)
 
 
 def _is_local(kernel: Kernel, start: tuple[int, ...]) -> bool:
@@ -133,8 +129,11 @@ def _add(total: Terms, terms: Terms, multiple: Scalar) -> None:
 class _Puller:
     """f ↦ Kf on sums of terms, within a budget of work."""
 
-    def __init__(self, most: int, budget: int) -> None:
-        self.most, self.budget = most, budget
+    def __init__(self, kernel: Kernel) -> None:
+        space = kernel.space
+        self.most = min(limits.LOCAL_TERMS + 4 * len(space.names), space.size // 4)
+        self._target, self._products = kernel.base, 0
+        self._break_even = min(2000 * self.most, 4 * space.size)
         self._means: dict[tuple[Hashable, Term], Terms] = {}
         self._writers: dict[Kernel, dict[int, list[int]]] = {}
 
@@ -166,6 +165,7 @@ class _Puller:
 
     def _update(self, update: Update, function: Terms) -> Terms:
         result: Terms = {}
+        products = 0
         for term, coefficient in function.items():
             redrawn = Term(pair for pair in term if pair[0] in update.block)
             images = {term: ONE} if not redrawn else {}
@@ -174,10 +174,18 @@ class _Puller:
                 if len({i for i, _ in joined}) == len(joined):  # no variable has two values
                     _add(images, {joined: value}, ONE)
             _add(result, images, coefficient)
-            self.budget -= len(images)
-            if self.budget < 0 or len(result) > self.most:
+            products += len(images)
+            if len(result) > self.most:
                 raise _Open
+        self._count(products)
         return result
+
+    def _count(self, products: int) -> None:
+        """Charge for some products of terms, and give up once listing the states is cheaper."""
+        budget.spend(_PRODUCT_WORK * products, "following the observable through its local terms")
+        self._products += products
+        if self._products > self._break_even and self._target.is_listable:
+            raise _Open
 
     def _mean(self, update: Update, term: Term) -> Terms:
         """The mean of a term of the block after the update, in positions within its scope."""
@@ -188,5 +196,5 @@ class _Puller:
             holds = np.all([reached.column(i) == rank for i, rank in local], axis=0)
             means = operator.pull(Vector(holds.astype(int).astype(object))).scalars()
             self._means[key] = _to_terms(objects(means), own, range(len(own.names)))
-            self.budget -= own.size
+            self._count(own.size)
         return self._means[key]

@@ -12,7 +12,7 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs import limits
+from exact_gibbs import budget, limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, largest, leaders, smallest
 from exact_gibbs.algebra.linalg.numerical import to_floats
@@ -43,6 +43,8 @@ _SYMBOLIC = 8  # states, up to which every set is compared with parameters
 _EXACT = 12  # and exactly, where floats underflow
 _TIES = 20_000  # sets that are compared in long integers
 _CHUNK = 2**16
+_CUT_WORK = 55.8  # times states³; the default budget then reaches 1,024 states
+_SET_WORK = 10  # operations for one set, in floats
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,6 +164,7 @@ def _search(flows: _Flows, states: States) -> tuple[sp.Expr | None, Value, Array
     if not faithful and size <= _EXACT:
         return None, *flows.among_codes(np.arange(1, 2 ** (size - 1)))
     if faithful and size <= limits.CONDUCTANCE_STATES:
+        budget.spend(_SET_WORK * 2**size, f"trying every set of {size} states")
         least, codes = cuts.nearly_best(near, masses)
         if len(codes) <= _TIES or flows.is_short:
             return None, *flows.among_codes(codes)
@@ -206,10 +209,7 @@ def _conductance(kernel: Kernel) -> Conductance:
     states, law, classes = chain.states, chain.law, chain.classes.closed_members
     if len(states) == 1:
         raise KernelError("the stationary chain has one state, so there is no set to leave")
-    if len(states) > limits.CUT_STATES:
-        raise TooLargeError(
-            f"conductance is limited to {limits.CUT_STATES:,} states, and this has {len(states):,}"
-        )
+    budget.spend(_CUT_WORK * len(states) ** 3, f"the conductance of {len(states):,} states")
     flows = _Flows(*kernel.step(states).into(states).dense(), law, kernel.domain)
     if len(classes) > 1:
         lower, (ratio, side) = None, flows.best([np.isin(np.arange(len(law)), classes[0])[None]])

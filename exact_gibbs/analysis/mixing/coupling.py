@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import sympy as sp
 
-from exact_gibbs import limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import (
     Value,
@@ -48,6 +48,7 @@ from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
 
 _CELLS = 2**16  # of one variable's conditional table
+_TAIL_WORK = 223  # times terms²; the default budget then reaches 2¹⁴ terms
 
 
 @dataclass(frozen=True, repr=False)
@@ -259,8 +260,10 @@ def _missed(weights: Sequence[Scalar]) -> list[tuple[int, Scalar]]:
     table = Table.of(weights)
     terms = [(-1, ZERO)]
     for weight, copies in zip(table.values, np.bincount(table.which).tolist()):
-        if len(terms) * (copies + 1) > limits.COUPON_TERMS:
-            raise TooLargeError(f"the tail would have more than {limits.COUPON_TERMS:,} terms")
+        count = len(terms) * (copies + 1)
+        budget.spend(
+            _TAIL_WORK * count**2, f"a tail of {count:,} terms", "use fewer distinct weights"
+        )
         signed = [(-1) ** k * int(sp.binomial(copies, k)) for k in range(copies + 1)]
         pairs = [(c * b, own + k * weight) for c, own in terms for k, b in enumerate(signed)]
         counts: Counter[Any] = Counter()

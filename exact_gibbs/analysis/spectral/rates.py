@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from exact_gibbs import limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.charpoly import characteristic
 from exact_gibbs.algebra.roots.crossings import resultant
@@ -19,6 +19,8 @@ from exact_gibbs.kernels.reference import chain_of, critical_values, edges, requ
 
 T = TypeVar("T")
 
+_FACTORING_WORK = 6600  # times terms²; the default budget then reaches 3,000 terms
+
 
 def polynomial_of(kernel: Kernel) -> Poly:
     """det(z − K)."""
@@ -32,12 +34,11 @@ def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
     poly = polynomial_of(kernel)
     if "factors" not in kernel.memo:
         terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
-        if terms > limits.SPECTRUM_TERMS:
-            raise TooLargeError(
-                f"the characteristic polynomial has {terms:,} terms, past the limit of "
-                f"{limits.SPECTRUM_TERMS:,} for finding its roots; use rational weights, or "
-                "spectral_gap_bounds"
-            )
+        budget.spend(
+            _FACTORING_WORK * terms**2,
+            f"finding the roots of a characteristic polynomial of {terms:,} terms",
+            "use rational weights or spectral_gap_bounds",
+        )
         kernel.memo["factors"] = factorise(poly)
     return list(kernel.memo["factors"])
 
