@@ -1,8 +1,6 @@
 """A chain seen after every single update: a sweep is then the chain P_1, …, P_m, P_1, …"""
 
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +15,13 @@ from exact_gibbs.analysis.laws import read_start, read_steps
 from exact_gibbs.analysis.phases import stages
 from exact_gibbs.errors import KernelError, suggestion
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import reference, require_kernel
+from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.targets.observables import observe
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
 CLOCKS = ("step", "update")
+_SAMPLED = 8  # entries of a law that are measured; they are all of about one length
 
 
 class Moment(NamedTuple):
@@ -37,39 +36,46 @@ class History:
     """The exact laws from one start, over `states`. Each is computed when first asked for."""
 
     def __init__(self, kernel: Kernel, start: Any) -> None:
-        chain, first = read_start(kernel, start)
-        self.kernel, self.states = kernel, chain.states
-        self._steps = stages(kernel, chain.states, "update")
-        for step in self._steps:  # within a sweep, the chain may pass through other states
-            self.states = self.states.plus(step.states.codes)
-        self._laws = [first]
+        self._chain, initial = read_start(kernel, start)
+        self.kernel, self.states = kernel, self._chain.states
+        self._stages = stages(kernel, self.states, "update")
+        for stage in self._stages:  # within a sweep, the chain may pass through other states
+            self.states = self.states.plus(stage.states.codes)
+        self._laws = [initial]
         self._distances: dict[int, Value] = {}
 
     def law(self, phases: int) -> Vector:
         """The law after so many phases."""
-        period = len(self._steps)
+        period = len(self._stages)
         while len(self._laws) <= phases:
-            operator = self._steps[(len(self._laws) - 1) % period].operator
+            operator = self._stages[(len(self._laws) - 1) % period].operator
             self._laws.append(operator.push(self._laws[-1]))
-        own, states = self._laws[phases], self._steps[(phases - 1) % period].states
+        return self._padded(self._laws[phases], self._stages[(phases - 1) % period].states)
+
+    def _padded(self, law: Vector, states: States) -> Vector:
+        """A law on some of the states, as one on all of them."""
         if states is self.states:
-            return own
+            return law
         numerators = np.zeros(len(self.states), dtype=object)
-        numerators[self.states.find(states.codes)] = own.numerators
-        return Vector(numerators, own.denominator)
+        numerators[self.states.find(states.codes)] = law.numerators
+        return Vector(numerators, law.denominator)
 
     def work(self, phases: int) -> int:
-        """Rough nanoseconds to take the law one phase on, from the length of its numbers."""
+        """The operations needed to take the law one phase on, from the length of its numbers."""
         numerators = self.law(phases).numerators
-        sample = numerators[np.flatnonzero(numerators)]
-        entry = max(_entry_cost(value, phases) for value in sample[:: 1 + len(sample) // 8])
-        phase = self.kernel.phases[phases % len(self._steps)] if self.kernel.phases else self.kernel
+        nonzero = numerators[np.flatnonzero(numerators)]
+        entry = max(
+            _entry_work(value, phases) for value in nonzero[:: 1 + len(nonzero) // _SAMPLED]
+        )
+        phase = (
+            self.kernel.phases[phases % len(self._stages)] if self.kernel.phases else self.kernel
+        )
         return len(numerators) * (2 + len(phase.leaves)) * entry
 
     @cached_property
     def goal(self) -> Vector:
         """The target; for a bare matrix, its stationary law."""
-        return reference(self.kernel).law_on(self.states)
+        return self._padded(self._chain.law, self._chain.states)
 
     def distance(self, phases: int) -> Value:
         """The total variation from `goal` after so many phases."""
@@ -84,7 +90,7 @@ class History:
 
     def moments(self, per: str, length: int) -> list[Moment]:
         """The ends of `length` steps, or of every phase within the cost of `length` updates."""
-        period, length = len(self._steps), read_steps(length)
+        period, length = len(self._stages), read_steps(length)
         if per not in CLOCKS:
             raise KernelError(f"time cannot be counted per {per!r}; {suggestion(per, CLOCKS)}")
         if per == "step":
@@ -93,22 +99,24 @@ class History:
             raise KernelError(
                 f"{self.kernel.name} has no fixed cost in updates; state one, or count per step"
             )
-        return list(takewhile(lambda moment: moment.time <= length, self._updates()))
-
-    def _updates(self) -> Iterator[Moment]:
+        moments: list[Moment] = []
         time, phases = ZERO, self.kernel.phases
-        for k in count():
-            yield Moment(k, time, k % len(phases) == 0)
-            time += phases[k % len(phases)].work
+        while time <= length:
+            done = len(moments)
+            moments.append(Moment(done, time, done % len(phases) == 0))
+            time += phases[done % len(phases)].work
+        return moments
 
 
-def _entry_cost(value: Any, phases: int) -> int:
+def _entry_work(value: Any, phases: int) -> int:
+    """The operations of one product and sum with an entry of a law. The constants fit timings."""
     if isinstance(value, Ratio):
         return 10_000 + 1000 * len(value.numerator) * len(value.denominator).bit_length()
     if isinstance(value, fmpq):  # no common denominator, so each sum needs a gcd
         return 1000 + 20 * int(value.height_bits())
     bits = int(value.bit_length())
-    return 150 + bits * (128 + bits // (phases + 1)) // 600
+    factor_bits = bits // (phases + 1)  # each phase so far has added about this many
+    return 150 + bits * (128 + factor_bits) // 600
 
 
 def history(kernel: Kernel, start: Any) -> History:
@@ -119,11 +127,11 @@ def history(kernel: Kernel, start: Any) -> History:
     [3/4, 0, 1/4, 0]
     """
     space = require_kernel(kernel).space
-    mark = ("history", start if start is None or isinstance(start, Target) else space.code(start))
-    if mark not in kernel.memo:
-        kernel.memo[mark] = History(kernel, start)
-    found: History = kernel.memo[mark]
-    return found
+    key = ("history", start if isinstance(start, Target | None) else space.code(start))
+    if key not in kernel.memo:
+        kernel.memo[key] = History(kernel, start)
+    remembered: History = kernel.memo[key]
+    return remembered
 
 
 def marginal(law: Vector, states: States, variable: int) -> Vector:

@@ -1,11 +1,16 @@
-"""Whether and when a chain gets somewhere. Times are in steps, and all concern the kernel as it is.
+"""Whether and when a chain gets somewhere.
 
-With parameters, an answer has a case of its own wherever the general formula is wrong.
+All rests on first-step analysis. If the chain is sure to leave a set of states, and Q is the block
+of K on that set, then (I − Q)⁻¹r is the mean sum of a reward r until it leaves. The graph of the
+chain tells which set to take, so that I − Q is never singular.
+
+Times are in steps, and concern the kernel as it is, whether or not it keeps its target. With
+parameters, an answer has a case of its own wherever the general formula is wrong.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -13,30 +18,33 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from exact_gibbs import budget, limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator, scalars_of
-from exact_gibbs.algebra.quantity import needs_values, read_digits, to_digits
+from exact_gibbs.algebra.quantity import Quantity, to_digits
 from exact_gibbs.algebra.scalars.conversion import names_of, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
+from exact_gibbs.analysis.advice import suggesting_bounds
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
     by_cases,
     critical_for_classes,
-    exceptions_to,
     show_exceptions,
     value_by_cases,
+    with_exceptions,
 )
-from exact_gibbs.errors import KernelError, ModelError, TooLargeError
+from exact_gibbs.errors import KernelError, ModelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import chain_of, require_kernel
 from exact_gibbs.markov.absorption import divided, enclosed_until_exit, exit_chances, until_exit
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.classes import digraph
 from exact_gibbs.targets.events import holds_at, read_event
-from exact_gibbs.targets.space import State
+from exact_gibbs.targets.space import State, States
 
 _INVERSE_WORK = 445  # times states³; the default budget then reaches 512 states
+_SHORT_TIMES = 256  # states, up to which a rational linear system is solved in a moment
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,54 +64,62 @@ class Absorption:
         )
 
 
-class _Paths:
-    """The graph of an operator, backwards."""
+class _Graph:
+    """The transitions that have positive probability. Sets of states are Boolean masks."""
 
     def __init__(self, operator: Operator) -> None:
         self.size = operator.shape[0]
-        self.rows, self.columns, _ = operator.entries()
+        self.sources, self.targets, _ = operator.entries()
 
     def reaching(self, goal: Array, barred: Array) -> Array:
-        """The states with a path to the goal that leaves no barred state."""
+        """The states with a path to the goal that takes no step out of a barred state."""
         from scipy.sparse.csgraph import breadth_first_order
 
-        free, ends = ~barred[self.rows], np.flatnonzero(goal)
-        tails = np.append(self.columns[free], np.full(len(ends), self.size))
-        graph = digraph(tails, np.append(self.rows[free], ends), self.size + 1)
-        return np.isin(np.arange(self.size), breadth_first_order(graph, self.size)[0])
+        # Search the reversed graph, from an extra vertex that leads to every state of the goal.
+        allowed, ends, root = ~barred[self.sources], np.flatnonzero(goal), self.size
+        tails = np.append(self.targets[allowed], np.full(len(ends), root))
+        backwards = digraph(tails, np.append(self.sources[allowed], ends), self.size + 1)
+        return np.isin(np.arange(self.size), breadth_first_order(backwards, root)[0])
 
-    def sure(self, goal: Array) -> Array:
-        """The states outside the goal from which it is hit with probability 1."""
-        return np.asarray(~goal & ~self.reaching(~self.reaching(goal, goal), goal))
+    def sure_to_hit(self, goal: Array) -> Array:
+        """The states outside the goal from which it is hit with probability 1.
+
+        In a finite chain, those are the ones that cannot first get to a state with no path to it.
+        """
+        hopeless = ~self.reaching(goal, barred=goal)
+        return np.asarray(~goal & ~self.reaching(hopeless, barred=goal))
 
 
 def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
     """Which of the kernel's states lie in the event, at any values of the parameters."""
     indicator = read_event(event, require_kernel(kernel).space)
 
-    def states(fixing: Fixing) -> Array:
-        chain = fixing.kernel(kernel)
+    def mask(fixing: Fixing) -> Array:
+        chain = fixing.kernel(kernel).chain
         observable = fixing.observable(indicator) if fixing.point else indicator
-        return holds_at(observable, chain.chain.states, chain.domain)
+        return holds_at(observable, chain.states, chain.domain)
 
-    return states
+    return mask
 
 
 def _formulas(kernel: Kernel, values: dict[Any, sp.Expr]) -> Formulas:
     return Formulas(values, kernel.domain, critical_for_classes(kernel))
 
 
-def _expr(value: Any) -> sp.Expr:
+def _time(value: Any) -> sp.Expr:
+    """A mean time as a formula. In arrays of scalars, None stands for infinity."""
     return sp.oo if value is None else to_sympy(value)
 
 
-def _matrix(kernel: Kernel, entries: Callable[[Kernel], Array]) -> sp.ImmutableMatrix:
-    """A matrix over the kernel's states, from a function that gives it for any kernel."""
+def _matrix_by_cases(
+    kernel: Kernel, entries: Callable[[Chain[States]], Array]
+) -> sp.ImmutableMatrix:
+    """A matrix over the kernel's states, from a function that gives it for any chain."""
 
     def derive(fixing: Fixing) -> Formulas:
-        chain = fixing.kernel(require_kernel(kernel))
-        values = map(_expr, entries(chain).ravel())
-        return _formulas(chain, dict(zip(product(chain.states, repeat=2), values)))
+        fixed = fixing.kernel(require_kernel(kernel))
+        values = map(_time, entries(fixed.chain).ravel())
+        return _formulas(fixed, dict(zip(product(fixed.states, repeat=2), values)))
 
     by_pair, size = by_cases(derive), len(kernel.states)
     cells = [by_pair[pair] for pair in product(kernel.states, repeat=2)]
@@ -111,6 +127,7 @@ def _matrix(kernel: Kernel, entries: Callable[[Kernel], Array]) -> sp.ImmutableM
 
 
 def _exit_times(operator: Operator, inside: Array) -> Array:
+    """From each of some states, the mean steps to leave them: the sum of a reward of 1 a step."""
     return until_exit(operator, inside, np.ones((len(inside), 1), dtype=object))[:, 0]
 
 
@@ -125,27 +142,23 @@ def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> d
     >>> hitting_probabilities(ruin, 2)
     {0: 0, 1: p, 2: 1}
     """
-    goal = _event(kernel, event)
-    barred = None if avoiding is None else _event(kernel, avoiding)
+    goal_at, barred_at = _event(kernel, event), _event(kernel, [] if avoiding is None else avoiding)
 
     def derive(fixing: Fixing) -> Formulas:
-        inside = goal(fixing)
-        avoided = barred(fixing) if barred else np.zeros_like(inside)
-        return _hitting_probabilities(fixing.kernel(kernel), inside, avoided)
+        fixed, goal, barred = fixing.kernel(kernel), goal_at(fixing), barred_at(fixing)
+        if (both := goal & barred).any():
+            state = kernel.space.show(fixed.states[int(np.argmax(both))])
+            raise ModelError(f"({state}) is both in the event and avoided; remove it from one")
+        # The graph says where the chance is 0 or 1. From the other states, it is the chance to
+        # get to one where it is 1 before one where it is 0.
+        graph = _Graph(fixed.chain.operator)
+        may_hit = graph.reaching(goal, barred)
+        may_miss = graph.reaching(~may_hit, barred=goal)
+        uncertain, certain = np.flatnonzero(may_hit & may_miss), np.flatnonzero(~may_miss)
+        chances = exit_chances(fixed.chain.operator, uncertain, [certain])[:, 0]
+        return _formulas(fixed, dict(zip(fixed.states, map(to_sympy, chances))))
 
     return by_cases(derive)
-
-
-def _hitting_probabilities(kernel: Kernel, goal: Array, barred: Array) -> Formulas:
-    operator = kernel.chain.operator
-    if (both := goal & barred).any():
-        state = kernel.space.show(kernel.states[int(np.argmax(both))])
-        raise ModelError(f"({state}) is both in the event and avoided; remove it from one")
-    paths = _Paths(operator)
-    hopeful = paths.reaching(goal, barred)
-    risky = paths.reaching(~hopeful, goal)
-    chances = exit_chances(operator, np.flatnonzero(hopeful & risky), [np.flatnonzero(~risky)])
-    return _formulas(kernel, dict(zip(kernel.states, map(to_sympy, chances[:, 0]))))
 
 
 def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
@@ -155,21 +168,39 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
     >>> hitting_times(eg.random_scan(eg.models.two_spins("1/2")), (-1, -1))
     {(1, 1): 32/3, (1, -1): 20/3, (-1, 1): 20/3, (-1, -1): 0}
     """
-    goal = _event(kernel, event)
-    return by_cases(lambda fixing: _hitting_times(fixing.kernel(kernel), goal(fixing)))
+    goal_at = _event(kernel, event)
+
+    def derive(fixing: Fixing) -> Formulas:
+        fixed, goal = fixing.kernel(kernel), goal_at(fixing)
+        inside = np.flatnonzero(_Graph(fixed.chain.operator).sure_to_hit(goal))
+        times = np.where(goal, 0, None)
+        with suggesting_bounds("hitting_time_bounds", fixed):
+            times[inside] = _exit_times(fixed.chain.operator, inside)
+        return _formulas(fixed, dict(zip(fixed.states, map(_time, times))))
+
+    return by_cases(derive)
 
 
-def _hitting_times(kernel: Kernel, goal: Array) -> Formulas:
-    operator = kernel.chain.operator
-    inside = np.flatnonzero(_Paths(operator).sure(goal))
-    times = objects(0 if own else None for own in goal)
-    try:
-        times[inside] = _exit_times(operator, inside)
-    except TooLargeError as error:
-        if kernel.parameters or len(inside) > limits.BALL_UNKNOWNS:
-            raise
-        raise TooLargeError(f"{error}, or call hitting_time_bounds") from None
-    return _formulas(kernel, dict(zip(kernel.states, map(_expr, times))))
+def hitting_times_of(kernel: Kernel, event: Any) -> dict[State, Quantity]:
+    """The mean steps to an event from each state. All of them share one linear system."""
+    chain, goal = chain_of(kernel), _event(kernel, event)(Fixing({}))
+    inside = np.flatnonzero(_Graph(chain.operator).sure_to_hit(goal))
+    exact = cache(lambda: hitting_times(kernel, event))
+    length, names = chain.formula_length(_SHORT_TIMES), names_of(scalars_of(chain.operator))
+
+    @cache
+    def balls(_bits: int) -> Array:
+        """At the working precision, which is passed only as the key of the cache."""
+        times = objects(arb(0) if is_there else arb.pos_inf() for is_there in goal)
+        rewards = Vector(np.ones(len(inside), dtype=object))
+        times[inside] = objects(enclosed_until_exit(chain.operator, inside, rewards))
+        return times
+
+    def time_from(place: int, state: State) -> Quantity:
+        enclose = partial(to_digits, lambda: balls(ctx.prec)[place])
+        return Quantity("a hitting time", lambda: exact()[state], enclose, length, names)
+
+    return {state: time_from(place, state) for place, state in enumerate(kernel.states)}
 
 
 def hitting_time_bounds(
@@ -182,88 +213,64 @@ def hitting_time_bounds(
     >>> [round(float(bound), 6) for bound in hitting_time_bounds(leak, 1)[0]]
     [2.718282, 2.718282]
     """
-    operator, goal = require_kernel(kernel).chain.operator, _event(kernel, event)(Fixing({}))
-    if names := names_of(scalars_of(operator)):
-        raise needs_values("a numerical hitting time", names)
-    inside = np.flatnonzero(_Paths(operator).sure(goal))
-    steps = Vector(np.ones(len(inside), dtype=object))
-
-    @cache
-    def balls(_bits: int) -> Array:
-        times = objects(arb(0) if own else arb.pos_inf() for own in goal)
-        times[inside] = objects(enclosed_until_exit(operator, inside, steps))
-        return times
-
-    def ball(place: int) -> arb:
-        return balls(ctx.prec)[place]
-
-    digits = read_digits(digits)
-    return {state: to_digits(partial(ball, k), digits) for k, state in enumerate(kernel.states)}
+    return {state: time.bounds(digits) for state, time in hitting_times_of(kernel, event).items()}
 
 
 def absorption(kernel: Kernel) -> Absorption:
     """Which closed class the chain ends in, and how soon.
 
     >>> import exact_gibbs as eg
-    >>> found = absorption(eg.from_matrix([[1, 0, 0], ["1/6", "1/2", "1/3"], [0, 0, 1]]))
-    >>> found.classes, found.probabilities[1], found.times[1]
+    >>> ends = absorption(eg.from_matrix([[1, 0, 0], ["1/6", "1/2", "1/3"], [0, 0, 1]]))
+    >>> ends.classes, ends.probabilities[1], ends.times[1]
     (((0,), (2,)), (1/3, 2/3), 2)
     """
-    general = _absorption(require_kernel(kernel))
 
-    def figures(chain: Kernel, ends: Absorption) -> Formulas:
+    def figures(fixed: Kernel, ends: Absorption) -> Formulas:
         closed_sets = list(map(frozenset, ends.classes))
         chances = {
             (state, closed): chance
             for state, row in ends.probabilities.items()
             for closed, chance in zip(closed_sets, row)
         }
-        return _formulas(chain, {**chances, **ends.times})
+        return _formulas(fixed, {**chances, **ends.times})
 
-    def derive(fixing: Fixing) -> Formulas:
-        chain = fixing.kernel(kernel)
-        return figures(chain, _absorption(chain))
-
-    if not kernel.parameters:
-        return general
-    return replace(general, exceptions=exceptions_to(figures(kernel, general), derive))
+    general, exceptions = with_exceptions(kernel, _absorption, figures)
+    return replace(general, exceptions=exceptions)
 
 
 def _absorption(kernel: Kernel) -> Absorption:
-    operator, states = kernel.chain.operator, kernel.states
-    parts = chain_of(kernel).classes
-    classes = parts.closed_members
-    passing, times = parts.transient, np.zeros(len(states), dtype=object)
-    times[passing] = _exit_times(operator, passing)
-    chances = exit_chances(operator, passing, classes)
+    """For general values of the parameters. A finite chain always leaves its transient states."""
+    chain, states = kernel.chain, kernel.states
+    closed, transient = chain.classes.closed_members, chain.classes.transient
+    times = np.zeros(len(states), dtype=object)
+    times[transient] = _exit_times(chain.operator, transient)
+    chances = exit_chances(chain.operator, transient, closed)
     return Absorption(
-        tuple(tuple(states[i] for i in own.tolist()) for own in classes),
+        tuple(tuple(states[i] for i in places.tolist()) for places in closed),
         {state: tuple(map(to_sympy, row)) for state, row in zip(states, chances)},
         dict(zip(states, map(to_sympy, times))),
     )
 
 
-class _Visits:
-    """The mean visits to each state before the chain is at the first state of a closed class."""
+def _visits(chain: Chain[States]) -> Array:
+    """N[x, y], the mean visits to y from x before the chain is at an anchor.
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.operator = require_kernel(kernel).chain.operator
-        size = self.operator.shape[0]
-        budget.spend(
-            _INVERSE_WORK * size**3,
-            f"an exact inverse on {size:,} states",
-            "use hitting_times for one event",
-        )
-        self.size, self.passing = size, chain_of(kernel).classes.transient
-        self.laws = [(own, objects(law.scalars())) for own, law in chain_of(kernel).closed_laws]
+    The anchor of a closed class is its first state. One of them is sure to be hit, so N is
+    (I − Q)⁻¹ on the other states and 0 elsewhere. It is a generalised inverse of I − K.
+    """
+    size = len(chain)
+    what = f"an exact inverse on {size:,} states"
+    budget.spend(_INVERSE_WORK * size**3, what, "use hitting_times for one event")
+    others = np.delete(np.arange(size), [places[0] for places in chain.classes.closed_members])
+    visits = np.full((size, size), ZERO, dtype=object)
+    identity = np.identity(len(others), dtype=object)
+    visits[np.ix_(others, others)] = until_exit(chain.operator, others, identity)
+    return visits
 
-    @cached_property
-    def counts(self) -> Array:
-        inside = np.delete(np.arange(self.size), [own[0] for own, _ in self.laws])
-        counts = np.full((self.size, self.size), ZERO, dtype=object)
-        identity = np.identity(len(inside), dtype=object)
-        counts[np.ix_(inside, inside)] = until_exit(self.operator, inside, identity)
-        return counts
+
+def _closed_laws(chain: Chain[States]) -> list[tuple[Array, Array]]:
+    """`Chain.closed_laws`, with each law as an array of scalars."""
+    return [(places, objects(law.scalars())) for places, law in chain.closed_laws]
 
 
 def fundamental_matrix(kernel: Kernel) -> sp.ImmutableMatrix:
@@ -275,21 +282,26 @@ def fundamental_matrix(kernel: Kernel) -> sp.ImmutableMatrix:
     >>> fundamental_matrix(eg.from_matrix([[0, 1], [1, 0]])).tolist()
     [[3/4, 1/4], [1/4, 3/4]]
     """
-    return _matrix(kernel, _fundamental_matrix)
+    return _matrix_by_cases(kernel, _fundamental_matrix)
 
 
-def _fundamental_matrix(kernel: Kernel) -> Array:
-    visits = _Visits(kernel)
-    ends = exit_chances(visits.operator, visits.passing, [own for own, _ in visits.laws])
-    centred = visits.counts.copy()  # Z = (I − Π)·counts·(I − Π) + Π
-    for (own, law), chances in zip(visits.laws, ends.T):
-        centred[:, own] -= np.outer(visits.counts.dot(chances), law)
-    for (own, law), chances in zip(visits.laws, ends.T):
-        row = law.dot(centred[own])
-        row[own] -= law
-        some = np.flatnonzero(chances)
-        centred[some] -= np.outer(chances[some], row)
-    return centred
+def _fundamental_matrix(chain: Chain[States]) -> Array:
+    """Z = (I − Π)·N·(I − Π) + Π, for the generalised inverse N of `_visits`.
+
+    Π is a sum of one outer product for each closed class: the chances to end in it, times its law.
+    """
+    visits, classes = _visits(chain), chain.classes
+    ends = exit_chances(chain.operator, classes.transient, classes.closed_members)
+    by_class = list(zip(_closed_laws(chain), ends.T))
+    matrix = visits.copy()
+    for (places, law), chances in by_class:  # N − NΠ
+        matrix[:, places] -= np.outer(visits.dot(chances), law)
+    for (places, law), chances in by_class:  # less Π times that, plus Π
+        row = law.dot(matrix[places])
+        row[places] -= law
+        leading_there = np.flatnonzero(chances)
+        matrix[leading_there] -= np.outer(chances[leading_there], row)
+    return matrix
 
 
 def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
@@ -301,24 +313,33 @@ def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
     >>> passage_times(eg.from_matrix([["1 - p", "p"], ["q", "1 - q"]])).tolist()
     [[(p + q)/q, 1/p], [1/q, (p + q)/p]]
     """
-    return _matrix(kernel, _passage_times)
+    return _matrix_by_cases(kernel, _passage_times)
 
 
-def _passage_times(kernel: Kernel) -> Array:
-    visits = _Visits(kernel)
-    operator, size = visits.operator, visits.size
+def _passage_times(chain: Chain[States]) -> Array:
+    """The mean first passage times, with None for infinity.
+
+    In a closed class with law π, the return time of y is 1/π(y) (Kac), and the time from x to y is
+    (N[y, y] − N[x, y])/π(y) + h(x) − h(y), where h = N·1 is the mean time to the anchor.
+    """
+    visits, operator, size = _visits(chain), chain.operator, len(chain)
     times = np.full((size, size), None, dtype=object)
-    for own, law in visits.laws:
-        counts = visits.counts[np.ix_(own, own)]
-        home, returns = counts.sum(axis=1), ONE / law
-        block = (counts.diagonal() - counts) * returns + home[:, None] - home
-        times[np.ix_(own, own)] = block + np.diag(returns)
-    paths, passing = _Paths(operator), np.isin(np.arange(size), visits.passing)
-    for j in range(size if passing.any() else 0):
-        inside = np.flatnonzero(paths.sure(np.arange(size) == j) & passing)
-        known = objects(0 if i == j or own is None else own for i, own in enumerate(times[:, j]))
-        rewards = 1 + divided(operator.act(known, False)[inside], operator.denominator)
-        times[inside, j] = until_exit(operator, inside, rewards[:, None])[:, 0]
+    for places, law in _closed_laws(chain):
+        block = np.ix_(places, places)
+        counts, returns = visits[block], ONE / law
+        to_anchor = counts.sum(axis=1)
+        between = (counts.diagonal() - counts) * returns + to_anchor[:, None] - to_anchor
+        times[block] = between + np.diag(returns)
+    is_transient = np.isin(np.arange(size), chain.classes.transient)
+    if not is_transient.any():
+        return times
+    graph = _Graph(operator)
+    for goal in range(size):
+        # A transient state pays 1 a step, and on entering a closed class the time left from there.
+        inside = np.flatnonzero(graph.sure_to_hit(np.arange(size) == goal) & is_transient)
+        left = objects(0 if i == goal or t is None else t for i, t in enumerate(times[:, goal]))
+        rewards = 1 + divided(operator.act(left, False)[inside], operator.denominator)
+        times[inside, goal] = until_exit(operator, inside, rewards[:, None])[:, 0]
     return times
 
 
@@ -334,20 +355,22 @@ def kemeny_constant(kernel: Kernel) -> sp.Expr:
     """
 
     def derive(fixing: Fixing) -> Formulas:
-        chain = fixing.kernel(require_kernel(kernel))
-        return _formulas(chain, {None: _kemeny_constant(chain)})
+        fixed = fixing.kernel(require_kernel(kernel))
+        return _formulas(fixed, {None: _kemeny_constant(fixed.chain)})
 
     return value_by_cases(derive)
 
 
-def _kemeny_constant(kernel: Kernel) -> sp.Expr:
-    parts = chain_of(kernel).classes
-    if parts.closed.sum() > 1:
+def _kemeny_constant(chain: Chain[States]) -> sp.Expr:
+    """trace Z − 1, which for an irreducible chain is trace N − πN1."""
+    if len(chain.classes.closed_members) > 1:
         return sp.oo
-    if len(passing := parts.transient):
+    if len(chain.classes.transient):
+        state = chain.states.space.show(chain.states[chain.classes.transient[0]])
         raise KernelError(
-            f"({kernel.space.show(kernel.states[passing[0]])}) is transient, so the time depends "
-            "on the start and is no constant; use passage_times"
+            f"({state}) is transient, so the time depends on the start and is no constant; "
+            "use passage_times"
         )
-    visits = _Visits(kernel)
-    return to_sympy(visits.counts.trace() - visits.laws[0][1].dot(visits.counts.sum(axis=1)))
+    visits = _visits(chain)
+    ((_, law),) = _closed_laws(chain)
+    return to_sympy(visits.trace() - law.dot(visits.sum(axis=1)))

@@ -1,4 +1,8 @@
-"""Where a chain is after some steps, and where it ends up."""
+"""Where a chain is after some steps, and where it ends up.
+
+From a law μ, the law after n steps is μKⁿ, and the mean of an observable f is μKⁿf. In the long run
+the chain lies in one of its closed classes, each of which has exactly one stationary law.
+"""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -18,8 +22,8 @@ from exact_gibbs.analysis.special_cases import (
     ListWithExceptions,
     by_cases,
     critical_for_classes,
-    exceptions_to,
     value_by_cases,
+    with_exceptions,
 )
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
@@ -29,6 +33,8 @@ from exact_gibbs.targets.functions import pinned
 from exact_gibbs.targets.observables import Fixed, observe
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
+
+_BITS_A_DEGREE = 64  # the size that is assumed for one coefficient of a polynomial
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,16 @@ class CommunicatingClass:
     mass: sp.Expr | None
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(str, self.states[:4])) + ", ..." * (len(self.states) > 4)
         kind = "closed" if self.closed else "transient"
         mass = "" if self.mass is None else f", mass {self.mass}"
-        return f"<{kind} class of {len(self.states)}: {shown}; period {self.period}{mass}>"
+        states = show_first(self.states, 4)
+        return f"<{kind} class of {len(self.states)}: {states}; period {self.period}{mass}>"
+
+
+def show_first(states: tuple[State, ...], most: int) -> str:
+    """Some states, with dots in place of all but the first few."""
+    shown = ", ".join(map(str, states[:most]))
+    return shown if len(states) <= most else f"{shown}, ..."
 
 
 def read_start(kernel: Kernel, start: Any) -> tuple[Chain[States], Vector]:
@@ -61,19 +73,21 @@ def read_system(kernel: Kernel, observable: Any, start: Any) -> tuple[Vector, Op
     """(μ, M, f) with E[observable after n steps] = μ Mⁿ f, on local terms if they are fewer."""
     if (system := local_system(require_kernel(kernel), observable, start)) is not None:
         return system
-    started, law = read_start(kernel, start)
-    operator, states = started.operator, started.states
-    return law, operator, observe(observable, states, kernel.domain)
+    chain, initial = read_start(kernel, start)
+    return initial, chain.operator, observe(observable, chain.states, kernel.domain)
 
 
 def pin(kernel: Kernel, observable: Any, start: Any) -> tuple[Any, Any]:
-    """The observable and the start, fit to be read again after `subs`."""
+    """Copies of the observable and the start that can be read again after `subs`.
+
+    By then the caller may have changed a list that it passed, and the kernel may have other states.
+    """
     space = require_kernel(kernel).space
     if not isinstance(start, Target | None):
         start = space.state(space.code(start))
     if not isinstance(observable, Fixed):
         observable = pinned(
-            observable, space, lambda: read_start(kernel, start)[0].states, "the observable"
+            observable, space, lambda: chain_from(kernel, start).states, "the observable"
         )
     return observable, start
 
@@ -89,7 +103,7 @@ def fixed_question(
 
 
 def domain_from(kernel: Kernel, start: Any) -> Domain:
-    """The values that a kernel and its start both allow."""
+    """The values of the parameters that a kernel and its start both allow."""
     return kernel.domain.join(start.domain) if isinstance(start, Target) else kernel.domain
 
 
@@ -100,9 +114,12 @@ def read_steps(steps: Any) -> int:
 
 
 def advance(operator: Operator, vector: Vector, steps: int, *, forward: bool) -> Vector:
-    """vKⁿ if forward, else Kⁿv."""
+    """vKⁿ if forward, else Kⁿv. Each step lengthens the numbers by the operator's denominator."""
     scale = operator.denominator
-    bits = 64 * scale.numerator.total_degree() if isinstance(scale, Ratio) else scale.bit_length()
+    if isinstance(scale, Ratio):
+        bits = _BITS_A_DEGREE * scale.numerator.total_degree()
+    else:
+        bits = scale.bit_length()
     if steps * max(bits, 1) > limits.NUMBER_BITS:
         raise TooLargeError(
             f"after {steps:,} steps the exact values would pass {limits.NUMBER_BITS:,} bits; "
@@ -125,11 +142,11 @@ def law(kernel: Kernel, start: Any, steps: int) -> dict[State, sp.Expr]:
     """
 
     def derive(fixing: Fixing) -> Formulas:
-        chain, origin = fixing.kernel(require_kernel(kernel)), fixing.start(start)
-        started, first = read_start(chain, origin)
-        operator, states = started.operator, started.states
-        masses = by_state(states, advance(operator, first, read_steps(steps), forward=True))
-        return Formulas(masses, domain_from(chain, origin), critical_values(chain, graph=False))
+        fixed = fixing.kernel(require_kernel(kernel))
+        chain, initial = read_start(fixed, fixing.start(start))
+        final = advance(chain.operator, initial, read_steps(steps), forward=True)
+        critical = critical_values(fixed, graph=False)
+        return Formulas(by_state(chain.states, final), chain.domain, critical)
 
     return by_cases(derive, absent=sp.S.Zero)
 
@@ -145,12 +162,12 @@ def mean(kernel: Kernel, observable: Any, start: Any, steps: int) -> sp.Expr:
     half = steps // 2  # meeting in the middle halves the length of the numbers
 
     def derive(fixing: Fixing) -> Formulas:
-        chain, observed, origin = fixed_question(fixing, kernel, observable, start)
-        first, operator, function = read_system(chain, observed, origin)
-        pushed = advance(operator, first, half, forward=True)
+        fixed, observed, origin = fixed_question(fixing, kernel, observable, start)
+        initial, operator, function = read_system(fixed, observed, origin)
+        pushed = advance(operator, initial, half, forward=True)
         value = to_sympy(pushed.dot(advance(operator, function, steps - half, forward=False)))
-        critical = critical_values(chain, graph=False)
-        return Formulas({None: value}, domain_from(chain, origin), critical)
+        critical = critical_values(fixed, graph=False)
+        return Formulas({None: value}, domain_from(fixed, origin), critical)
 
     return value_by_cases(derive)
 
@@ -164,31 +181,28 @@ def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
     >>> classes(eg.from_matrix([[0, 1], [1, 0]]))
     [<closed class of 2: 0, 1; period 2>]
     """
-    general = classes_under(require_kernel(kernel), kernel.target)
 
-    def masses(chain: Kernel, parts: list[CommunicatingClass]) -> Formulas:
+    def masses(fixed: Kernel, parts: list[CommunicatingClass]) -> Formulas:
         by_class = {(c.states, c.closed, c.period): c.mass or sp.S.Zero for c in parts}
-        return Formulas(by_class, chain.domain, critical_values(chain, graph=True))
+        return Formulas(by_class, fixed.domain, critical_values(fixed, graph=True))
 
-    def derive(fixing: Fixing) -> Formulas:
-        chain = fixing.kernel(kernel)
-        return masses(chain, classes_under(chain, chain.target))
-
-    return ListWithExceptions(general, exceptions_to(masses(kernel, general), derive))
+    return ListWithExceptions(
+        *with_exceptions(kernel, lambda fixed: classes_under(fixed, fixed.target), masses)
+    )
 
 
 def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingClass]:
     """The classes of the chain on any target, with their masses under it."""
-    parts, states = chain_of(kernel, target).classes, chain_of(kernel, target).states
+    chain = chain_of(kernel, target)
+    parts, states = chain.classes, chain.states.tuples()
     masses: list[Any] = [None] * len(parts.closed)
     if target is not None:
-        pi = target.law_on(states)
+        pi = target.law_on(chain.states)
         masses = Vector(sum_by(parts.labels, pi.numerators, len(masses)), pi.denominator).exprs()
-    listed = states.tuples()
-    return [
-        CommunicatingClass(tuple(listed[i] for i in own.tolist()), bool(closed), int(period), mass)
-        for own, closed, period, mass in zip(parts.members, parts.closed, parts.periods, masses)
-    ]
+    members = (tuple(states[i] for i in places.tolist()) for places in parts.members)
+    return list(
+        map(CommunicatingClass, members, parts.closed.tolist(), parts.periods.tolist(), masses)
+    )
 
 
 def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
@@ -200,21 +214,13 @@ def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
     >>> stationary_laws(eg.from_matrix([["1/2", "1/2"], [1, 0]]))
     [{0: 2/3, 1: 1/3}]
     """
-    general = _stationary_laws(require_kernel(kernel))
 
-    def masses(chain: Kernel, laws: list[dict[State, sp.Expr]]) -> Formulas:
+    def laws_of(fixed: Kernel) -> list[dict[State, sp.Expr]]:
+        chain = fixed.chain
+        return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
+
+    def masses(fixed: Kernel, laws: list[dict[State, sp.Expr]]) -> Formulas:
         by_place = {(k, state): p for k, law in enumerate(laws) for state, p in law.items()}
-        return Formulas(by_place, chain.domain, critical_for_classes(chain))
+        return Formulas(by_place, fixed.domain, critical_for_classes(fixed))
 
-    def derive(fixing: Fixing) -> Formulas:
-        chain = fixing.kernel(kernel)
-        return masses(chain, _stationary_laws(chain))
-
-    return ListWithExceptions(general, exceptions_to(masses(kernel, general), derive, sp.S.Zero))
-
-
-def _stationary_laws(kernel: Kernel) -> list[dict[State, sp.Expr]]:
-    return [
-        by_state(kernel.chain.states.take(own), values)
-        for own, values in chain_of(kernel).closed_laws
-    ]
+    return ListWithExceptions(*with_exceptions(kernel, laws_of, masses, absent=sp.S.Zero))

@@ -1,12 +1,13 @@
 """Random runs of a kernel, to watch beside the exact curve. No list of states is needed.
 
-Each draw compares one uniform double with the update's probabilities, rounded to doubles.
+Each draw compares one uniform double with the update's probabilities, rounded to doubles. A state
+is held as its ranks: for each variable, the position of its value among those it can take.
 """
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import chain, cycle, repeat
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -19,6 +20,7 @@ from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.scalars.conversion import Scalar, names_of
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
+from exact_gibbs.analysis.closed_forms.local_terms import stays_in_support
 from exact_gibbs.analysis.laws import read_steps
 from exact_gibbs.analysis.phases import observed_on, recorded
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
@@ -33,8 +35,12 @@ from exact_gibbs.targets.target import Target
 
 Move: TypeAlias = Callable[[list[int]], None]
 """Changes the ranks of a state in place."""
+Draw: TypeAlias = tuple[list[float], list[tuple[int, ...]]]
+"""A law, as its `_thresholds` and the ranks of each outcome."""
 
-_FEW = 64  # states, up to which at least so many runs move together
+# NumPy moves all runs at once if there are at most so many states, and at least so many runs. A
+# draw then scans a whole row, and its code fits in a byte.
+_FEW = 64
 _ROW_WORK = 100  # draws that cost as much as one exact entry of a row
 
 
@@ -46,6 +52,7 @@ class Simulation:
     ranks: Array
 
     def _distinct(self, variables: Sequence[int], ranks: Array) -> tuple[States, Array]:
+        """The values of some variables that occur among these records, and which one each has."""
         whole = self.kernel.space
         space = whole.sub(variables) if len(variables) < len(whole.names) else whole
         strides = np.array(space.strides, space.dtype)
@@ -58,9 +65,10 @@ class Simulation:
         return space.listed(seen), which.reshape(ranks.shape[:-1])
 
     def _states(self, ranks: Array) -> tuple[States, Array]:
+        """The states that occur among these records, and which one each is."""
         return self._distinct(range(ranks.shape[-1]), ranks)
 
-    def _place(self, what: str, axis: int, given: Any) -> int:
+    def _read_index(self, what: str, axis: int, given: Any) -> int:
         count = self.ranks.shape[axis]
         if not hasattr(given, "__index__") or not -count <= given < count:
             raise KernelError(f"{what} must be a whole number from 0 to {count - 1}, not {given!r}")
@@ -68,16 +76,19 @@ class Simulation:
 
     def path(self, run: int = 0) -> list[State]:
         """The states of one run."""
-        seen, which = self._states(self.ranks[self._place("run", 0, run)])
+        seen, which = self._states(self.ranks[self._read_index("run", 0, run)])
         return list(objects(seen.tuples())[which])
 
     def law(self, time: int = -1) -> dict[State, float]:
         """The share of the runs in each state that occurs at some time, by default the last."""
-        seen, which = self._states(self.ranks[:, self._place("time", 1, time)])
+        seen, which = self._states(self.ranks[:, self._read_index("time", 1, time)])
         return dict(zip(seen.tuples(), (np.bincount(which) / len(which)).tolist()))
 
     def values(self, observable: Any) -> Array:
-        """An observable in floats, with a row for each run and a column for each time."""
+        """An observable in floats, with a row for each run and a column for each time.
+
+        It is evaluated exactly, once for each state that occurs; a formula, summand by summand.
+        """
         space, domain = self.kernel.space, self.kernel.domain
         function = read_observable(observable, space, domain)
         if not is_formula(function):
@@ -107,6 +118,7 @@ class Simulation:
 
 
 def _numbers(values: Iterable[Scalar]) -> Array:
+    """Scalars as floats, which they can be only without parameters."""
     values = list(values)
     if names := names_of(values):
         raise needs_values("a simulation", names)
@@ -118,32 +130,41 @@ def _floats(table: Table) -> Array:
 
 
 def _thresholds(probabilities: Iterable[Scalar]) -> list[float]:
-    """A uniform number's place among these is a draw; an outcome of probability 0 has none."""
+    """The partial sums, but for the last. Outcome k is drawn if k of them are at most a uniform.
+
+    An outcome of probability 0 lies between equal thresholds, so it is never drawn.
+    """
     sums = np.cumsum(_numbers(probabilities))
     return list((sums[:-1] / sums[-1]).tolist())
 
 
 class _Compiler:
-    """Turns a kernel into a move. A law is worked out when a run first needs it."""
+    """Turns a kernel into a move, made of closures. A law is worked out when a run first needs it.
 
-    def __init__(self, uniform: Callable[[], float], stays_inside: bool) -> None:
-        self.uniform, self.stays_inside = uniform, stays_inside
-        self._laws: dict[Hashable, dict[Any, Any]] = {}
+    `in_support` promises that no run is ever at a state of weight 0. An update's local table, which
+    does not see distant zeros, is then its true law.
+    """
+
+    def __init__(self, uniform: Callable[[], float], in_support: bool) -> None:
+        self.uniform, self.in_support = uniform, in_support
+        self._draws: dict[Hashable, dict[Any, Draw]] = {}
         self.move = cache(self._move)
 
     def _move(self, kernel: Kernel) -> Move:
+        """A mixture picks one part, a composition takes each in turn, and the rest draw a row."""
         uniform, space = self.uniform, kernel.space
         if isinstance(kernel, Update) and (
-            self.stays_inside or not (kernel.needs_weight and kernel.base.has_zeros)
+            self.in_support or not (kernel.needs_weight and kernel.base.has_zeros)
         ):
-            return self._redraw(kernel, kernel.reads, kernel.block, kernel.signature, _local_law)
+            draw_at = partial(_local_draw, kernel)
+            return self._redraw(kernel.reads, kernel.block, kernel.signature, draw_at)
         if not isinstance(kernel, Composition | Mixture | Adaptive):
             every = tuple(range(len(space.names)))
-            return self._redraw(kernel, every, every, kernel, _whole_law)
+            return self._redraw(every, every, kernel, partial(_row_draw, kernel))
         moves = [self.move(part) for part in kernel.parts]
         if isinstance(kernel, Mixture):
-            fixed = _thresholds(kernel.weights)
-            return lambda ranks: moves[bisect_right(fixed, uniform())](ranks)
+            thresholds = _thresholds(kernel.weights)
+            return lambda ranks: moves[bisect_right(thresholds, uniform())](ranks)
         if isinstance(kernel, Adaptive):
             weights_at = kernel.weights_at
             at = cache(lambda ranks: _thresholds(weights_at(space.state(space.pack(ranks)))))
@@ -156,22 +177,29 @@ class _Compiler:
         return in_order
 
     def _redraw(
-        self, kernel: Any, reads: Sequence[int], block: Sequence[int], kind: Hashable, law: Any
+        self,
+        reads: Sequence[int],
+        block: Sequence[int],
+        signature: Hashable,
+        draw_at: Callable[[list[int]], Draw],
     ) -> Move:
-        known, uniform = self._laws.setdefault(kind, {}), self.uniform
-        context: Callable[[list[int]], Any] = itemgetter(*reads) if reads else lambda _: ()
+        """Redraws `block` by a law that depends on `reads`. Like updates share their laws."""
+        draws, uniform = self._draws.setdefault(signature, {}), self.uniform
+        context_of: Callable[[list[int]], Any] = itemgetter(*reads) if reads else lambda _: ()
 
         def move(ranks: list[int]) -> None:
-            if (seen := context(ranks)) not in known:
-                known[seen] = law(kernel, ranks)
-            thresholds, outcomes = known[seen]
+            context = context_of(ranks)
+            if context not in draws:
+                draws[context] = draw_at(ranks)
+            thresholds, outcomes = draws[context]
             for variable, rank in zip(block, outcomes[bisect_right(thresholds, uniform())]):
                 ranks[variable] = rank
 
         return move
 
 
-def _local_law(update: Update, ranks: list[int]) -> tuple[list[float], list[tuple[int, ...]]]:
+def _local_draw(update: Update, ranks: list[int]) -> Draw:
+    """The law of an update's block at a state. Where it has none, the state stays as it is."""
     contexts = update.space.sub(update.reads)
     code = contexts.pack(ranks[i] for i in update.reads)
     (starts, choices, table), (row,) = update.laws(contexts.listed([code]))
@@ -182,23 +210,24 @@ def _local_law(update: Update, ranks: list[int]) -> tuple[list[float], list[tupl
     return _thresholds(table[k] for k in entries), outcomes
 
 
-def _whole_law(kernel: Kernel, ranks: list[int]) -> tuple[list[float], list[tuple[int, ...]]]:
+def _row_draw(kernel: Kernel, ranks: list[int]) -> Draw:
+    """The law of the whole next state."""
     space = kernel.space
     row = kernel.moves(space.state(space.pack(ranks)))
     return _thresholds(row.values()), space.listed(list(row)).ranks()
 
 
 def _draw_starts(start: Target, runs: int, generator: np.random.Generator) -> Array:
-    """From the listed law, or variable by variable if the weight is a product of such factors."""
+    """Ranks drawn from a target. Independent variables are drawn one by one, with no list."""
     every = range(len(start.space.names))
-    groups = [[i] for i in every] if all(len(f.variables) < 2 for f in start.factors) else [every]
+    laws = [start]
+    if len(every) > 1 and all(len(factor.variables) < 2 for factor in start.factors):
+        laws = [start.part([i], start.touching([i])) for i in every]
     columns = []
-    for group in groups:
-        own = start.part(group, start.touching(group)) if len(groups) > 1 else start
-        drawn = np.searchsorted(
-            _thresholds(own.law_vector.scalars()), generator.random(runs), "right"
-        )
-        columns += [own.support.column(i)[drawn] for i in range(len(group))]
+    for law in laws:
+        thresholds = _thresholds(law.law_vector.scalars())
+        drawn = np.searchsorted(thresholds, generator.random(runs), "right")
+        columns += [law.support.column(i)[drawn] for i in range(len(law.space.names))]
     return np.stack(columns, axis=1)
 
 
@@ -206,17 +235,15 @@ def _run_each(
     kernel: Kernel, parts: Sequence[Kernel], ranks: Array, generator: np.random.Generator
 ) -> None:
     """Fills in the runs from their starts, one update at a time."""
-    # Gibbs and Metropolis updates never leave the support, so need not look at distant zeros.
-    stays_inside = all(
-        isinstance(leaf, Update) and leaf.needs_weight and leaf.base is kernel.base
-        for leaf in kernel.leaves
-    )
-    if stays_inside and kernel.base.has_zeros:
-        stays_inside = all(map(kernel.base.weight_at, {*map(tuple, ranks[:, 0].tolist())}))
+    in_support = stays_in_support(kernel)
+    if in_support and kernel.base.has_zeros:
+        starts = set(map(tuple, ranks[:, 0].tolist()))
+        in_support = all(map(kernel.base.weight_at, starts))
+    # In batches, since a call to NumPy costs more than a whole update.
     uniforms: Iterator[float] = chain.from_iterable(
         generator.random(1024).tolist() for _ in repeat(None)
     )
-    moves = list(map(_Compiler(uniforms.__next__, stays_inside).move, parts))
+    moves = list(map(_Compiler(uniforms.__next__, in_support).move, parts))
     for run in ranks:
         state = run[0].tolist()
         for time in range(1, len(run)):
@@ -227,20 +254,24 @@ def _run_each(
 def _run_together(
     kernel: Kernel, parts: Sequence[Kernel], ranks: Array, generator: np.random.Generator
 ) -> None:
-    """The same for all runs at once, by whole rows. A row is worked out when a run gets there."""
+    """Fills in all the runs at once, a step at a time, from whole rows of the kernel.
+
+    Each part has a table with a column of thresholds for each state, NaN until a run gets there.
+    """
     space, size = kernel.space, kernel.space.size
-    every = np.array(space.everything().ranks(), dtype=ranks.dtype)
+    ranks_by_code = np.array(space.everything().ranks(), dtype=ranks.dtype)
     tables = [(part, np.full((size, size), np.nan)) for part in parts]
-    codes = np.empty(ranks.shape[1::-1], dtype=np.uint8)
+    runs, times, _ = ranks.shape
+    codes = np.empty((times, runs), dtype=np.uint8)
     codes[0] = ranks[:, 0].dot(space.strides)
-    for time, (part, thresholds) in zip(range(1, len(codes)), cycle(tables)):
+    for time, (part, thresholds) in zip(range(1, times), cycle(tables)):
         here = codes[time - 1]
         for code in np.unique(here[np.isnan(thresholds[0, here])]).tolist():
             row = part.moves(space.state(code))
             thresholds[:-1, code] = _thresholds(row.get(end, ZERO) for end in range(size))
             thresholds[-1, code] = 1
-        codes[time] = (thresholds.take(here, axis=1) <= generator.random(len(here))).sum(axis=0)
-    ranks[:] = every.take(codes.T, axis=0)
+        codes[time] = (thresholds.take(here, axis=1) <= generator.random(runs)).sum(axis=0)
+    ranks[:] = ranks_by_code.take(codes.T, axis=0)
 
 
 def simulate(
@@ -258,25 +289,25 @@ def simulate(
     space, parts = require_kernel(kernel).space, recorded(kernel, record)
     if isinstance(runs, bool) or not hasattr(runs, "__index__") or runs < 1:
         raise KernelError(f"runs must be 1, 2, 3, …, not {runs!r}")
-    shape = int(runs), read_steps(steps) * len(parts) + 1, len(space.names)
-    if shape[0] * shape[1] * shape[2] > limits.SIMULATED_VALUES:
+    runs, times, variables = int(runs), read_steps(steps) * len(parts) + 1, len(space.names)
+    if runs * times * variables > limits.SIMULATED_VALUES:
         raise TooLargeError(
-            f"{shape[0]:,} runs of {shape[1]:,} records of {shape[2]:,} variables are past the "
+            f"{runs:,} runs of {times:,} records of {variables:,} variables are past the "
             f"limit of {limits.SIMULATED_VALUES:,} values; record less often, with kernel**k"
         )
     try:
         generator = np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise KernelError(f"seed must be 0, 1, 2, … or a NumPy Generator, not {seed!r}") from None
-    ranks = np.empty(shape, dtype=np.min_scalar_type(max(space.sizes)))
+    ranks = np.empty((runs, times, variables), dtype=np.min_scalar_type(max(space.sizes)))
     if start is None:
         raise ModelError("give a start: a state, or a Target to draw it from")
     if isinstance(start, Target):
         check_same_space(space, start.space)
-    ranks[:, 0] = (
-        _draw_starts(start, runs, generator) if isinstance(start, Target) else space.ranks(start)
-    )
-    if space.size <= _FEW <= runs and _ROW_WORK * space.size**2 * len(parts) < runs * shape[1]:
+        ranks[:, 0] = _draw_starts(start, runs, generator)
+    else:
+        ranks[:, 0] = space.ranks(start)
+    if space.size <= _FEW <= runs and _ROW_WORK * space.size**2 * len(parts) < runs * times:
         _run_together(kernel, parts, ranks, generator)
     else:
         _run_each(kernel, parts, ranks, generator)

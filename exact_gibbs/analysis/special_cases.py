@@ -41,9 +41,9 @@ from exact_gibbs.errors import (
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import (
     Unlocated,
-    chain_of,
     critical_values,
     followed,
+    require_kernel,
     special_values,
 )
 from exact_gibbs.markov.classes import components
@@ -74,19 +74,28 @@ class Formulas:
 
 
 Derive: TypeAlias = Callable[[Fixing], Formulas]
-"""The formulas after a substitution. It is first called with the empty one."""
+"""Gives the formulas after a substitution. It is first called with the empty one."""
 
 
 class _Case(NamedTuple):
-    """The answers after a substitution; None if there are none. With `zero`, only where it is 0."""
+    """A set of parameter values at which the general formulas may be wrong."""
 
     point: Point
+    """The substitution that defines the set."""
     formulas: Formulas | None
+    """The answers there; None if there are none, or they were not found."""
     zero: sp.Expr | None = None
+    """If given, the set is only that part of `point` on which this expression is 0."""
 
 
 def _cases(general: Formulas, derive: Derive) -> list[_Case]:
-    """All special values of the domain, and of what each of them leaves; the widest first."""
+    """Every special case of the formulas, those that fix the fewest parameters first.
+
+    A substitution such as p = 0 may leave other parameters free. The formulas derived there are
+    again general ones, with special values of their own, so the search goes on from them.
+    """
+    if not general.domain.symbols:
+        return []
     cases: list[_Case] = []
     seen: set[object] = set()
     pending: deque[tuple[Point, Formulas, list[Scalar]]] = deque([({}, general, [])])
@@ -94,18 +103,18 @@ def _cases(general: Formulas, derive: Derive) -> list[_Case]:
         fixed, formulas, wider_divisors = pending.popleft()
         cases += [_Case(fixed, None, expression) for expression in formulas.nonzero]
         divisors = [*formulas.divisors, *_substituted(wider_divisors, fixed)]
-        for special in _special(formulas, divisors):
+        for special in _special_values_of(formulas, divisors):
             if isinstance(special, Unlocated):
                 cases.append(_Case(fixed, None, to_sympy(special.value)))
                 continue
             try:
                 point = followed(fixed, special)
                 general.domain.check_symbols(point)
-            except (AssumptionError, FormulaError):
+            except (AssumptionError, FormulaError):  # the assumptions exclude it
                 continue
-            if (mark := frozenset(point.items())) in seen or formulas.is_unaffected(special):
+            if frozenset(point.items()) in seen or formulas.is_unaffected(special):
                 continue
-            seen.add(mark)
+            seen.add(frozenset(point.items()))
             if len(seen) > _MOST_DERIVATIONS:
                 cases.append(_Case(point, None))
                 continue
@@ -123,27 +132,28 @@ def _cases(general: Formulas, derive: Derive) -> list[_Case]:
     return sorted(cases, key=lambda case: (len(case.point), case.zero is not None))
 
 
-def _special(formulas: Formulas, divisors: Sequence[Scalar]) -> Iterator[Point | Unlocated]:
+def _special_values_of(
+    formulas: Formulas, divisors: Sequence[Scalar]
+) -> Iterator[Point | Unlocated]:
+    """Those of the critical scalars, and those of the divisors that can be located."""
     yield from special_values(filter(parameters, formulas.critical), formulas.domain)
     zeros = special_values(filter(parameters, divisors), formulas.domain)
     yield from (zero for zero in zeros if not isinstance(zero, Unlocated))
 
 
 def _substituted(values: Iterable[Scalar], point: Point) -> Iterator[Scalar]:
+    """The values after a substitution, but for those that have a pole there."""
     for value in values:
         with suppress(FormulaError):
             yield substitute(value, point)
 
 
 def _denominators(formulas: Formulas) -> Iterator[Scalar]:
+    """All that the formulas divide by, as far as it can be read as a scalar."""
     powers = (power for value in formulas.values.values() for power in value.atoms(sp.Pow))
     for base in sp.ordered({power.base for power in powers if power.exp.is_negative}):
         with suppress(FormulaError):
             yield exact(base)
-
-
-def _put(value: sp.Expr, point: Point) -> sp.Expr:
-    return value.xreplace({s: point[s.name] for s in value.free_symbols if s.name in point})
 
 
 def _agrees(formula: sp.Expr, point: Point, value: sp.Expr) -> bool:
@@ -151,7 +161,9 @@ def _agrees(formula: sp.Expr, point: Point, value: sp.Expr) -> bool:
     if value is sp.nan:  # a formula's own 0/0 will not do: `subs` goes one parameter at a time
         return formula is value
     with suppress(ExactGibbsError, TypeError, ValueError):  # SymPy's Max and < refuse 0/0
-        there = _put(formula, point)
+        there = formula.xreplace(
+            {s: point[s.name] for s in formula.free_symbols if s.name in point}
+        )
         if there == value:
             return True
         # Balls tell most numbers apart, far sooner than a number field for both is built.
@@ -162,6 +174,7 @@ def _agrees(formula: sp.Expr, point: Point, value: sp.Expr) -> bool:
 
 
 def _are_apart(first: sp.Expr, second: sp.Expr) -> bool:
+    """Whether balls of low precision prove that two numbers differ."""
     with suppress(ExactGibbsError):
         return bool(ball_sign(lambda: enclose(first) - enclose(second), PRECISIONS[:2]))
     return False
@@ -180,25 +193,28 @@ def by_cases(derive: Derive, absent: sp.Expr = sp.nan) -> dict[Any, sp.Expr]:
     `absent` is the value of a key that the answers at some values lack.
     """
     general = derive(Fixing({}))
-    if not general.domain.symbols or not (cases := _cases(general, derive)):
+    cases = _cases(general, derive)
+    if not cases:
         return dict(general.values)
     conditions = [
         holds(case.point, general.domain) & (True if case.zero is None else sp.Eq(case.zero, 0))
         for case in cases
     ]
-    covering = [
+    wider_cases = [
         [j for j in range(i) if cases[j].zero is None and _covers(cases[j].point, case.point)]
         for i, case in enumerate(cases)
     ]
 
     def piecewise(key: Any) -> sp.Expr:
+        """A case gets a piece only if the piece that would otherwise apply to it is wrong there."""
         formula = general.values.get(key, absent)
         needed: dict[int, sp.Expr] = {}
         for i, case in enumerate(cases):
             value = case.formulas.values.get(key, absent) if case.formulas else sp.nan
-            otherwise = next((needed[j] for j in reversed(covering[i]) if j in needed), formula)
+            otherwise = next((needed[j] for j in reversed(wider_cases[i]) if j in needed), formula)
             if not _agrees(otherwise, case.point, value):
                 needed[i] = value
+        # SymPy takes the first piece that applies, so the narrowest go first.
         pieces = dict.fromkeys((value, conditions[i]) for i, value in reversed(needed.items()))
         return sp.Piecewise(*pieces, (formula, True), evaluate=False) if pieces else formula
 
@@ -213,11 +229,11 @@ def value_by_cases(derive: Derive) -> sp.Expr:
 
 
 def exceptions_to(general: Formulas, derive: Derive, absent: sp.Expr = sp.nan) -> Exceptions:
-    """The admissible values at which some of the formulas is wrong, or may be."""
+    """The admissible values at which one of the formulas is wrong, or may be."""
     points: list[Point] = []
     zeros: list[sp.Expr] = []
-    for point, there, zero in _cases(general, derive) if general.domain.symbols else ():
-        if any(_covers(known, point) for known in points):
+    for point, there, zero in _cases(general, derive):
+        if any(_covers(listed, point) for listed in points):
             continue
         if zero is not None:
             zeros.append(zero)
@@ -227,6 +243,27 @@ def exceptions_to(general: Formulas, derive: Derive, absent: sp.Expr = sp.nan) -
         ):
             points.append(point)
     return (*points, *dict.fromkeys(zeros))
+
+
+def with_exceptions(
+    kernel: Kernel,
+    analyse: Callable[[Kernel], V],
+    formulas_of: Callable[[Kernel, V], Formulas],
+    absent: sp.Expr = sp.nan,
+) -> tuple[V, Exceptions]:
+    """`analyse(kernel)`, and the values of the parameters at which that result is wrong.
+
+    Two results count as the same if their `formulas_of` agree.
+    """
+    general = analyse(require_kernel(kernel))
+    if not kernel.parameters:
+        return general, ()
+
+    def derive(fixing: Fixing) -> Formulas:
+        fixed = fixing.kernel(kernel)
+        return formulas_of(fixed, analyse(fixed))
+
+    return general, exceptions_to(formulas_of(kernel, general), derive, absent)
 
 
 def critical_for_classes(kernel: Kernel) -> list[Scalar]:
@@ -249,15 +286,16 @@ def critical_for_classes(kernel: Kernel) -> list[Scalar]:
 
 def _keeps_its_classes(kernel: Kernel) -> bool:
     """Whether all classes are closed, and are connected by transitions that never vanish."""
-    operator, parts = kernel.chain.operator, chain_of(kernel).classes
-    if not parts.closed.all():
+    chain = kernel.chain
+    if not chain.classes.closed.all():
         return False
-    rows, columns, values = operator.entries()
-    table = Table.of(values.numerators)
-    signs = [kernel.domain.signs(quotient(top, values.denominator)) for top in table.values]
-    sure = np.array([0 not in possible for possible in signs])[table.which]
-    lasting = Sparse(operator.shape, rows[sure], columns[sure], Table.of([ONE] * sure.sum()))
-    return len(components(lasting).closed) == len(parts.closed)
+    rows, columns, entries = chain.operator.entries()
+    table = Table.of(entries.numerators)
+    signs = [chain.domain.signs(quotient(value, entries.denominator)) for value in table.values]
+    never_zero = np.array([0 not in possible for possible in signs])[table.which]
+    ones = Table.of([ONE] * never_zero.sum())
+    graph = Sparse(chain.operator.shape, rows[never_zero], columns[never_zero], ones)
+    return len(components(graph).closed) == len(chain.classes.closed)
 
 
 def show_exceptions(exceptions: Exceptions) -> str:

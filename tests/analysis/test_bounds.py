@@ -10,7 +10,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import exact_gibbs as eg
-from exact_gibbs import limits
 
 QUICK = settings(max_examples=50, derandomize=True, deadline=None)
 SCANS = [eg.random_scan, eg.systematic_scan]
@@ -46,7 +45,7 @@ def test_conductance_is_the_least_over_all_sets(table, scan):
 def test_bounds_past_the_limit_hold_the_true_conductance(scan, agreement, monkeypatch):
     kernel = scan(eg.models.ising(eg.models.ring(4), agreement, up=[1, 2, 1, "1/3"]))
     truth = eg.conductance(kernel).value
-    monkeypatch.setattr(limits, "CONDUCTANCE_STATES", 8)
+    monkeypatch.setattr("exact_gibbs.analysis.mixing.conductance._ALL_CUTS_IN_FLOATS", 8)
     found = eg.conductance(kernel)
     assert found.value is None and 0 < found.lower <= truth
     assert 1 - 1e-12 < found.upper / truth < 1.1

@@ -1,4 +1,9 @@
-"""The exact bias and mean squared error of an average over a finite run."""
+"""The exact bias and mean squared error of an average over a finite run.
+
+Let S be the sum of N records of f − E_π f. The bias is E[S]/N, and the mean squared error E[S²]/N².
+Both moments can be carried along with the law, step by step. For the k-th moment that is a linear
+map on k copies of the chain's space and one sum, so each also satisfies a linear recurrence.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,26 +15,28 @@ import sympy as sp
 from flint import fmpz
 
 from exact_gibbs import budget
-from exact_gibbs.algebra.linalg.operators import Operator, is_rational
+from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.conversion import Scalar, quotient, to_sympy
 from exact_gibbs.algebra.scalars.vectors import Array, boxed
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal, rank_bound
-from exact_gibbs.analysis.closed_forms.closed_form import n
+from exact_gibbs.analysis.closed_forms.closed_form import form_of, n
 from exact_gibbs.analysis.laws import advance, domain_from, fixed_question, read_start, read_steps
-from exact_gibbs.analysis.phases import form_of, observed_on, stages
+from exact_gibbs.analysis.phases import observed_on, stages
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     by_cases,
     critical_for_classes,
 )
-from exact_gibbs.errors import KernelError, TooLargeError
+from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import critical_values, reference
+from exact_gibbs.kernels.reference import critical_values
 from exact_gibbs.markov.powers import ExactWalk
-from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
-_SMALL = 17  # rank of a chain, up to which its sums have recurrences that are quick to solve
+_LOW_RANK = 17  # up to this rank of a chain, the recurrences of the moments are quick to find
+_FORMULA_WORK = 2485  # times rank⁶; the default budget then reaches that rank
+_LONG_RUN = 16  # times the rank; past so many steps, a recurrence is cheaper than going on
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,20 +48,25 @@ class AverageError:
     mse: sp.Expr
 
     def __repr__(self) -> str:
-        return ", ".join(f"{name} {typeset.figure(value)}" for name, value in vars(self).items())
+        return ", ".join(f"{name} {Shown(value).text()}" for name, value in vars(self).items())
 
 
-def _sums(law: Array, operators: list[Operator], values: list[Array]) -> Iterator[tuple[Any, Any]]:
-    """The numerators of E[S] and E[S²] after 0, 1, 2, … steps, for the sum S of the records."""
-    carried, first, second = law * 0, 0, 0  # carried[x] is E[S; the chain is at x]
+def _moments(
+    law: Array, operators: list[Operator], values: list[Array]
+) -> Iterator[tuple[Any, Any]]:
+    """The numerators of E[S] and E[S²] after 0, 1, 2, … steps.
+
+    A new record f adds E[f] to the first, and E[(2S + f)·f] to the second.
+    """
+    weighted, first, second = law * 0, 0, 0  # weighted[x] is E[S; the chain is at x]
     while True:
         yield first, second
-        for operator, own in zip(operators, values):
-            law, carried = operator.act(law, True), operator.act(carried, True)
-            new = law * own
-            first = first * operator.denominator + new.sum()
-            second = second * operator.denominator + (2 * carried + new).dot(own)
-            carried = carried + new
+        for operator, f in zip(operators, values):
+            law, weighted = operator.act(law, True), operator.act(weighted, True)
+            added = law * f
+            first = first * operator.denominator + added.sum()
+            second = second * operator.denominator + (2 * weighted + added).dot(f)
+            weighted = weighted + added
 
 
 def average_error(
@@ -69,13 +81,20 @@ def average_error(
     >>> average_error(eg.systematic_scan(eg.models.two_spins("1/2")), "y", (1, 1), 2)
     bias 5/32 ≈ 0.15625, variance 615/1024 ≈ 0.600586, mse 5/8 ≈ 0.625
     """
+    if isinstance(steps, sp.Symbol) and steps is not n:
+        raise KernelError(f"for a formula give steps=eg.n, not a symbol {steps} of your own")
+    steps = n if steps is n else read_steps(steps)
+    if steps == 0:
+        raise KernelError("an average needs at least one step")
 
     def derive(fixing: Fixing) -> Formulas:
-        chain, observed, origin = fixed_question(fixing, kernel, observable, start)
-        error, divisors = _general_error(chain, observed, origin, steps, burn_in, record)
-        bare = chain.target is None  # then the mean is that of its stationary law
-        critical = critical_for_classes(chain) if bare else critical_values(chain, graph=False)
-        domain = domain_from(chain, origin).knowing(divisors)
+        fixed, observed, origin = fixed_question(fixing, kernel, observable, start)
+        error, divisors = _general_error(fixed, observed, origin, steps, burn_in, record)
+        if fixed.target is None:  # then the mean is that of its stationary law
+            critical = critical_for_classes(fixed)
+        else:
+            critical = critical_values(fixed, graph=False)
+        domain = domain_from(fixed, origin).knowing(divisors)
         return Formulas(vars(error), domain, critical, divisors)
 
     return AverageError(**by_cases(derive))
@@ -85,48 +104,42 @@ def _general_error(
     kernel: Kernel, observable: Any, start: Any, steps: Any, burn_in: int, record: str
 ) -> tuple[AverageError, list[Scalar]]:
     """The error away from special values, and what its formulas in `n` divide by."""
-    target = reference(kernel)
-    if isinstance(steps, sp.Symbol) and steps is not n:
-        raise KernelError(f"for a formula give steps=eg.n, not a symbol {steps} of your own")
-    if steps is not n and not (steps := read_steps(steps)):
-        raise KernelError("an average needs at least one step")
-    started, law = read_start(kernel, start)
-    operator, states = started.operator, started.states
-    law = advance(operator, law, read_steps(burn_in), forward=True)
-    parts = stages(kernel, states, record)
-    whole, *tables = observed_on(observable, kernel, [states, *(part.states for part in parts)])
-    mean = target.law_on(states).dot(whole.vector())
+    chain, law = read_start(kernel, start)
+    law = advance(chain.operator, law, read_steps(burn_in), forward=True)
+    parts = stages(kernel, chain.states, record)
+    tables = observed_on(observable, kernel, [part.states for part in parts])
+    mean = chain.law.dot(tables[-1].vector())  # the last part ends on the chain's own states
     values = [table.map(lambda value: value - mean).vector() for table in tables]
-    operators, rank = [part.operator for part in parts], rank_bound(operator)
-    growth = prod(own.denominator for own in operators)
-    scales = [law.denominator * values[0].denominator ** power for power in (1, 2)]
+    operators, rank = [part.operator for part in parts], rank_bound(chain.operator)
+    growth, records = prod(operator.denominator for operator in operators), steps * len(parts)
+    # After t steps, moment k has the denominator scales[k]·growthᵗ.
+    scales = {k: law.denominator * values[0].denominator ** k for k in (1, 2)}
 
-    def sums() -> Iterator[tuple[Any, Any]]:
-        first = law.numerators * boxed(fmpz(1))
-        return _sums(first, operators, [own.numerators for own in values])
+    def moments() -> Iterator[tuple[Any, Any]]:
+        long_integers = law.numerators * boxed(fmpz(1))
+        return _moments(long_integers, operators, [f.numerators for f in values])
 
     def sequence(k: int) -> Recurrent:
-        return minimal((pair[k] for pair in sums()), (k + 1) * rank + 1, None, growth, scales[k])
+        return minimal((pair[k - 1] for pair in moments()), k * rank + 1, None, growth, scales[k])
 
     if steps is n:
-        if rank > _SMALL:
-            raise TooLargeError("the chain is too large for a formula in n; give a number of steps")
+        what = f"a formula in n for a chain of {len(chain):,} states"
+        budget.spend(_FORMULA_WORK * rank**6, what, "give a number of steps")
         # Only their formulas leave this function, so they are never derived afresh.
-        forms = [form_of(sequence(k), kernel, start, NotImplemented) for k in (0, 1)]
-        first, second = (form.tail if form.valid_from < 2 else form.expr for form in forms)
-        bias, mse = first / (n * len(parts)), second / (n * len(parts)) ** 2
+        forms = [form_of(sequence(k), kernel, start, NotImplemented) for k in (1, 2)]
+        first, second = (form.tail if form.valid_from <= 1 else form.expr for form in forms)
+        bias, mse = first / records, second / records**2
         divisors = [divisor for form in forms for divisor in form.divisors]
         return AverageError(bias, mse - bias**2, mse), divisors
-    moments: list[Scalar]
-    if rank <= _SMALL and steps > 16 * rank and is_rational(operator):
-        moments = [term(sequence(k), steps) for k in (0, 1)]
+    if rank <= _LOW_RANK and steps > _LONG_RUN * rank and chain.is_rational:
+        first, second = (term(sequence(k), steps) for k in (1, 2))
     else:
         budget.spend(
-            3 * steps * ExactWalk(operator, law).step_cost(steps),
+            3 * steps * ExactWalk(chain.operator, law).step_cost(steps),  # two pushes, and the sums
             f"the exact error of {steps:,} steps",
             "use asymptotic_variance/steps, which is close to it if the chain mixes within the run",
         )
-        pair = next(islice(sums(), steps, None))
-        moments = [quotient(own, scale * growth**steps) for own, scale in zip(pair, scales)]
-    bias, mse = (own / (steps * len(parts)) ** power for power, own in enumerate(moments, 1))
+        pair = next(islice(moments(), steps, None))
+        first, second = (quotient(pair[k - 1], scales[k] * growth**steps) for k in (1, 2))
+    bias, mse = first / records, second / records**2
     return AverageError(to_sympy(bias), to_sympy(mse - bias**2), to_sympy(mse)), []

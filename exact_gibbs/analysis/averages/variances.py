@@ -1,37 +1,39 @@
 """The Monte Carlo error of an average along the chain.
 
 The asymptotic variance is lim n·Var(average of n records) for the stationary chain. That chain has
-the target's law if the kernel keeps it, and otherwise the one law that the kernel does keep.
+the target's law if the kernel keeps it, and otherwise the one law that the kernel does keep. For f
+of mean 0 the limit is Var f + 2 Σ Cov(f(X₀), f(Xₙ)) over n ≥ 1, and the sum solves Poisson's
+equation. With a record after each of m phases, it is the average of that over where X₀ falls.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import sympy as sp
 
-from exact_gibbs import limits
-from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.linalg.operators import Operator, Product, scalars_of
-from exact_gibbs.algebra.quantity import Quantity, needs_values, to_digits
+from exact_gibbs.algebra.linalg.operators import Product
+from exact_gibbs.algebra.quantity import Quantity, to_digits
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
-from exact_gibbs.algebra.scalars.conversion import Scalar, names_of, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Scalar, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
+from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
-from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
+from exact_gibbs.analysis.advice import suggesting_bounds
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, form_of
 from exact_gibbs.analysis.laws import fixed_question, pin
-from exact_gibbs.analysis.phases import form_of, observed_on, stages
+from exact_gibbs.analysis.phases import observed_on, stages
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     critical_for_classes,
     value_by_cases,
 )
 from exact_gibbs.analysis.spectral.rates import poles
-from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
+from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import chain_of, require_kernel
 from exact_gibbs.markov.absorption import enclosed_sum, summed_orbit
@@ -39,11 +41,7 @@ from exact_gibbs.markov.absorption import enclosed_sum, summed_orbit
 _SHORT_VARIANCE = 256  # states, up to which Poisson's equation is solved exactly in a moment
 
 
-def shifted(table: Table, mean: Scalar) -> Vector:
-    return table.map(lambda value: value - mean).vector()
-
-
-def times(left: Vector, right: Vector) -> Vector:
+def _times(left: Vector, right: Vector) -> Vector:
     return Vector(left.numerators * right.numerators, left.denominator * right.denominator)
 
 
@@ -51,113 +49,149 @@ def _plus(left: Vector, right: Vector) -> Vector:
     return Vector.of(a + b for a, b in zip(left.scalars(), right.scalars()))
 
 
-@dataclass(frozen=True, eq=False)
 class _Records:
-    """For each record of a stationary step: what leads to it, its law, and f less its mean."""
+    """The records of one step of the stationary chain.
 
-    operators: list[Operator]
-    laws: list[Vector]
-    values: list[Vector]
-    classes: list[Array]
-    domain: Domain
+    `operators[k]` leads to record k, where the state has the law `laws[k]`. `values[k]` is the
+    observable there, less its mean over all the records.
+    """
 
-    @staticmethod
-    def of(kernel: Kernel, observable: Any, record: Any) -> "_Records":
-        if not isinstance(observable, str) or not isinstance(record, str):
-            return _Records._made(kernel, observable, record)
-        if (mark := ("records", observable, record)) not in require_kernel(kernel).memo:
-            kernel.memo[mark] = _Records._made(kernel, observable, record)
-        found: _Records = kernel.memo[mark]
-        return found
+    def __init__(self, kernel: Kernel, observable: Any, record: Any) -> None:
+        self.kernel, self.chain = kernel, chain_of(kernel).in_equilibrium
+        parts = stages(kernel, self.chain.states, record)
+        self.operators = [part.operator for part in parts]
+        self.laws: list[Vector] = []
+        law = self.chain.law
+        for operator in self.operators[:-1]:
+            law = Vector.of(operator.push(law).scalars())  # in lowest terms
+            self.laws.append(law)
+        self.laws.append(self.chain.law)
+        tables = observed_on(observable, kernel, [part.states for part in parts])
+        means = [law.dot(table.vector()) for law, table in zip(self.laws, tables)]
+        mean = sum(means, ZERO) / len(means)
+        self.values = [table.map(lambda value: value - mean).vector() for table in tables]
 
-    @staticmethod
-    def _made(kernel: Kernel, observable: Any, record: Any) -> "_Records":
-        chain = chain_of(kernel).in_equilibrium
-        states, law, classes = chain.states, chain.law, chain.classes.closed_members
-        steps = stages(kernel, states, record)
-        laws = [law]
-        for step in steps[:-1]:
-            laws.append(Vector.of(step.operator.push(laws[-1]).scalars()))
-        laws = [*laws[1:], law]
-        tables = observed_on(observable, kernel, [step.states for step in steps])
-        mean = sum((own.dot(table.vector()) for own, table in zip(laws, tables)), ZERO) / len(laws)
-        values = [shifted(table, mean) for table in tables]
-        return _Records([step.operator for step in steps], laws, values, classes, kernel.domain)
-
+    @cached_property
     def variance(self) -> Scalar:
-        squares = (law.dot(times(own, own)) for law, own in zip(self.laws, self.values))
+        """Of one record, picked at random from the step."""
+        squares = (law.dot(_times(f, f)) for law, f in zip(self.laws, self.values))
         return sum(squares, ZERO) / len(self.laws)
 
     @cached_property
-    def _carried(self) -> tuple[Vector, Scalar]:
-        """f·law carried from all the records of a step to its end; and their covariances' sum."""
-        earlier, within = times(self.laws[0], self.values[0]), ZERO
-        for operator, law, own in zip(self.operators[1:], self.laws[1:], self.values[1:]):
-            earlier = operator.push(earlier)
-            within += earlier.dot(own)
-            earlier = _plus(earlier, times(law, own))
-        return earlier, within
+    def _within_step(self) -> tuple[Vector, Scalar]:
+        """x ↦ E[sum of the records; the step ends at x], and the sum of their covariances."""
+        weighted, covariances = _times(self.laws[0], self.values[0]), ZERO
+        for operator, law, f in zip(self.operators[1:], self.laws[1:], self.values[1:]):
+            weighted = operator.push(weighted)
+            covariances += weighted.dot(f)
+            weighted = _plus(weighted, _times(law, f))
+        return weighted, covariances
 
     @cached_property
-    def excesses(self) -> list[Scalar]:
+    def class_biases(self) -> list[Scalar]:
         """For each class whose mean is not the overall mean, a multiple of the difference."""
-        earlier = self._carried[0]
-        sums = (earlier.numerators[states].sum() for states in self.classes)
-        return [quotient(total, earlier.denominator) for total in sums if total]
+        weighted, _ = self._within_step
+        sums = (weighted.numerators[places].sum() for places in self.chain.classes.closed_members)
+        return [quotient(total, weighted.denominator) for total in sums if total]
 
     @cached_property
     def series(self) -> tuple[Scalar, tuple[Any, ...]] | None:
-        """The asymptotic variance as a constant, and the arguments of a `summed_orbit` to add.
+        """The asymptotic variance in two parts; None if it is infinite.
 
-        None if it is infinite, because the classes differ in their means.
+        The first part comes from pairs of records in one step. The second, from pairs in different
+        steps, is a series, and is given as the arguments of `summed_orbit`. If the classes differ
+        in their means, the average tends to a random limit, and n times its variance to infinity.
         """
-        if self.excesses:
-            differs = Constraint(self.excesses[0], SIGNS["!="])
-            if self.domain.knowing([differs.value]).example(differs) is None:
+        if self.class_biases:
+            differs = Constraint(self.class_biases[0], SIGNS["!="])
+            if self.chain.domain.knowing([differs.value]).example(differs) is None:
                 raise UndecidedError("cannot tell whether the classes differ in their means")
             return None
-        earlier, within = self._carried
-        # `later` pulls the sum of the next step's records back to the end of this one.
-        later = self.operators[-1].pull(self.values[-1])
-        for operator, own in zip(self.operators[-2::-1], self.values[-2::-1]):
-            later = operator.pull(_plus(later, own))
-        weights = Vector(2 * earlier.numerators, earlier.denominator * len(self.laws))
-        constant = self.variance() + 2 * within / len(self.laws)
-        return constant, (weights, Product(self.operators), later, self.classes)
+        weighted, covariances = self._within_step
+        # The mean sum of the next step's records, given the state at the end of this one.
+        next_sum = self.operators[-1].pull(self.values[-1])
+        for operator, f in zip(self.operators[-2::-1], self.values[-2::-1]):
+            next_sum = operator.pull(_plus(next_sum, f))
+        weights = Vector(2 * weighted.numerators, weighted.denominator * len(self.laws))
+        same_step = self.variance + 2 * covariances / len(self.laws)
+        classes = self.chain.classes.closed_members
+        return same_step, (weights, Product(self.operators), next_sum, classes)
 
     @cached_property
     def asymptotic_variance(self) -> Scalar | None:
+        """None if it is infinite."""
         if self.series is None:
             return None
-        try:
-            return self.series[0] + summed_orbit(*self.series[1])
-        except TooLargeError as error:
-            if self.domain.symbols or len(self.laws[-1]) > limits.BALL_UNKNOWNS:
-                raise
-            raise TooLargeError(f"{error}, or call asymptotic_variance_bounds") from None
+        same_step, across_steps = self.series
+        with suggesting_bounds("asymptotic_variance_bounds", self.kernel):
+            return same_step + summed_orbit(*across_steps)
+
+    def variance_bounds(self, digits: int) -> tuple[sp.Expr, sp.Expr]:
+        """Bounds on the asymptotic variance, by solving the same equation in balls."""
+        if self.series is None:
+            return sp.oo, sp.oo
+        same_step, across_steps = self.series
+        return to_digits(lambda: enclose(same_step) + enclosed_sum(*across_steps), digits)
+
+    def nonzero_variance(self) -> Scalar:
+        """The variance of one record, to divide by."""
+        if not self.variance:
+            raise KernelError(
+                "the observable is constant, so its autocorrelation is 0/0; choose one that varies"
+            )
+        return self.variance
+
+    def autocorrelation_time(self) -> Scalar | None:
+        """None if it is infinite."""
+        variance = self.nonzero_variance()
+        return None if self.asymptotic_variance is None else self.asymptotic_variance / variance
+
+    def draws_per_update(self) -> Scalar | None:
+        """The records in a step, over their autocorrelation time and the step's cost."""
+        if not self.kernel.work:
+            raise KernelError(
+                f"{self.kernel.name} states no cost in updates; give one with cost=, or use "
+                "1/autocorrelation_time for the effective sample size per step"
+            )
+        time = self.autocorrelation_time()
+        if time is None:
+            return ZERO
+        return quotient(len(self.laws), time * self.kernel.work) if time else None
+
+
+def _records(kernel: Kernel, observable: Any, record: Any) -> _Records:
+    """Remembered if the observable is text, which cannot change, since several figures share it."""
+    if not isinstance(observable, str) or not isinstance(record, str):
+        return _Records(kernel, observable, record)
+    key = ("records", observable, record)
+    if key not in require_kernel(kernel).memo:
+        kernel.memo[key] = _Records(kernel, observable, record)
+    remembered: _Records = kernel.memo[key]
+    return remembered
 
 
 def _by_cases(
-    figure: Callable[[Kernel, _Records], Scalar | None],
+    figure: Callable[[_Records], Scalar | None],
     kernel: Kernel,
     observable: Any,
     record: str,
     *,
-    is_relative: bool,
+    divides_by_variance: bool,
 ) -> sp.Expr:
-    """A figure, None if infinite, at all values. A relative one divides by a variance."""
+    """A figure of the records, in which None means infinity, at all values of the parameters."""
     base = require_kernel(kernel).base
 
     def derive(fixing: Fixing) -> Formulas:
-        chain, observed, _ = fixed_question(fixing, kernel, observable, base)
-        records = _Records.of(chain, observed, record)
-        value = figure(chain, records)
-        domain = chain.domain.knowing([*records.excesses, *([] if value is None else [value])])
-        critical, divisors = critical_for_classes(chain), []
-        if all(0 in domain.signs(excess) for excess in records.excesses):
-            critical += records.excesses[:1]  # the variance is finite only where all vanish
-        if is_relative and domain.symbols:
-            divisors = [records.variance(), *([] if value is None else poles([value]))]
+        fixed, observed, _ = fixed_question(fixing, kernel, observable, base)
+        records = _records(fixed, observed, record)
+        value = figure(records)
+        finite = [] if value is None else [value]
+        domain = fixed.domain.knowing([*records.class_biases, *finite])
+        critical, divisors = critical_for_classes(fixed), []
+        if all(0 in domain.signs(bias) for bias in records.class_biases):
+            critical += records.class_biases[:1]  # the variance is finite only where all vanish
+        if divides_by_variance and domain.symbols:
+            divisors = [records.variance, *poles(finite)]
         formula = sp.oo if value is None else to_sympy(value)
         return Formulas({None: formula}, domain, critical, divisors)
 
@@ -166,7 +200,7 @@ def _by_cases(
 
 def general_variance(kernel: Kernel, observable: Any, record: str = "step") -> Scalar | None:
     """The asymptotic variance away from special values of the parameters; None if infinite."""
-    return _Records.of(kernel, observable, record).asymptotic_variance
+    return _records(kernel, observable, record).asymptotic_variance
 
 
 def asymptotic_variance(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
@@ -182,13 +216,8 @@ def asymptotic_variance(kernel: Kernel, observable: Any, record: str = "step") -
     >>> [asymptotic_variance(eg.systematic_scan(target), "x", how) for how in ("update", "step")]
     [5/6, 5/12]
     """
-    return _by_cases(
-        lambda _, records: records.asymptotic_variance,
-        kernel,
-        observable,
-        record,
-        is_relative=False,
-    )
+    figure = attrgetter("asymptotic_variance")
+    return _by_cases(figure, kernel, observable, record, divides_by_variance=False)
 
 
 def asymptotic_variance_bounds(
@@ -210,8 +239,8 @@ def variance_of(kernel: Kernel, observable: Any, record: str = "step") -> Quanti
     """The asymptotic variance."""
     return Quantity(
         "the variance",
-        lambda: asymptotic_variance(kernel, observable, record),
-        lambda digits: _enclosed_variance(kernel, observable, record, digits),
+        partial(asymptotic_variance, kernel, observable, record),
+        lambda digits: _records(kernel, observable, record).variance_bounds(digits),
         chain_of(kernel).formula_length(_SHORT_VARIANCE),
         list(kernel.domain.symbols),
     )
@@ -219,15 +248,16 @@ def variance_of(kernel: Kernel, observable: Any, record: str = "step") -> Quanti
 
 def autocorrelation_of(kernel: Kernel, observable: Any, record: str = "step") -> Quantity:
     """The integrated autocorrelation time, in records."""
-    variance = variance_of(kernel, observable, record)
 
     def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
-        low, high = variance.enclose(digits)
-        spread = _spread(_Records.of(kernel, observable, record))
-        least, most = map(sympy_rational, bounds(spread, 4 * digits + 24))
+        records = _records(kernel, observable, record)
+        low, high = records.variance_bounds(digits)
+        # The divisor gets 24 spare bits, so that it adds next to nothing to the width.
+        least, most = map(sympy_rational, bounds(records.nonzero_variance(), 4 * digits + 24))
         return low / most, high / least
 
     exact = partial(autocorrelation_time, kernel, observable, record)
+    variance = variance_of(kernel, observable, record)
     return replace(variance, name="the autocorrelation time", exact=exact, enclose=enclose)
 
 
@@ -239,36 +269,6 @@ def sample_size_of(kernel: Kernel, observable: Any) -> Quantity:
     return replace(per_update, exact=partial(effective_sample_size, kernel, observable))
 
 
-def _enclosed_variance(
-    kernel: Kernel, observable: Any, record: str, digits: int
-) -> tuple[sp.Expr, sp.Expr]:
-    records = _Records.of(kernel, observable, record)
-    if records.series is None:
-        if names := sorted(map(str, asymptotic_variance(kernel, observable, record).free_symbols)):
-            raise needs_values("a numerical variance", names)
-        return sp.oo, sp.oo
-    constant, orbit_of = records.series
-    values = [constant, *scalars_of(orbit_of[1]), *orbit_of[2].scalars()]
-    if names := names_of(values):
-        raise needs_values("a numerical variance", names)
-    return to_digits(lambda: enclose(constant) + enclosed_sum(*orbit_of), digits)
-
-
-def _spread(records: _Records) -> Scalar:
-    """The variance of one record, to divide by."""
-    if not (variance := records.variance()):
-        raise KernelError(
-            "the observable is constant, so its autocorrelation is 0/0; choose one that varies"
-        )
-    return variance
-
-
-def _inflation(records: _Records) -> Scalar | None:
-    variance = _spread(records)
-    found = records.asymptotic_variance
-    return None if found is None else found / variance
-
-
 def autocorrelation_time(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
     """The integrated autocorrelation time 1 + 2 Σ ρ(k), in records; 1 for independent draws.
 
@@ -276,9 +276,8 @@ def autocorrelation_time(kernel: Kernel, observable: Any, record: str = "step") 
     >>> autocorrelation_time(eg.systematic_scan(eg.models.two_spins("1/2")), "x")
     5/3
     """
-    return _by_cases(
-        lambda _, records: _inflation(records), kernel, observable, record, is_relative=True
-    )
+    figure = _Records.autocorrelation_time
+    return _by_cases(figure, kernel, observable, record, divides_by_variance=True)
 
 
 def effective_sample_size(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
@@ -288,18 +287,8 @@ def effective_sample_size(kernel: Kernel, observable: Any, record: str = "step")
     >>> effective_sample_size(eg.systematic_scan(eg.models.two_spins("1/2")), "x")
     3/10
     """
-    return _by_cases(_draws_per_update, kernel, observable, record, is_relative=True)
-
-
-def _draws_per_update(kernel: Kernel, records: _Records) -> Scalar | None:
-    if not kernel.work:
-        raise KernelError(
-            f"{kernel.name} states no cost in updates; give one with cost=, or use "
-            "1/autocorrelation_time for the effective sample size per step"
-        )
-    if (inflation := _inflation(records)) is None:
-        return ZERO
-    return quotient(len(records.laws), inflation * kernel.work) if inflation else None
+    figure = _Records.draws_per_update
+    return _by_cases(figure, kernel, observable, record, divides_by_variance=True)
 
 
 def autocovariance(kernel: Kernel, observable: Any) -> ClosedForm:
@@ -309,11 +298,11 @@ def autocovariance(kernel: Kernel, observable: Any) -> ClosedForm:
     >>> autocovariance(eg.systematic_scan(eg.models.two_spins()), "x")
     r**(2*n)
     """
-    observable = pin(kernel, observable, require_kernel(kernel).base)[0]
-    records = _Records.of(kernel, observable, "step")
+    observable, _ = pin(kernel, observable, require_kernel(kernel).base)
+    records = _records(kernel, observable, "step")
     (operator,), (law,), (values,) = records.operators, records.laws, records.values
     return form_of(
-        orbit(times(law, values), operator, values),
+        orbit(_times(law, values), operator, values),
         kernel,
         None,
         lambda fixing: autocovariance(fixing.kernel(kernel), fixing.observable(observable)),

@@ -1,27 +1,33 @@
-"""A sequence that satisfies a linear recurrence, as a formula in `n`."""
+"""A sequence that satisfies a linear recurrence, as a formula in `n`.
+
+By Cayley and Hamilton, a_n = μKⁿf satisfies one. If its least recurrence has the characteristic
+polynomial p, then a_n is a sum of terms c·nʲ·λⁿ over the roots λ ≠ 0 of p, as soon as n reaches the
+multiplicity of the root 0. The terms that belong to one irreducible factor of p are a mode.
+The generating function Σ a_n/z^(n+1) is a quotient q(z)/p(z), and q is called the numerator.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import mpmath
 import sympy as sp
-from flint import acb, acb_poly, ctx, fmpq
+from flint import acb, acb_poly, arb, ctx, fmpq
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
 from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.roots.compare_moduli import radius_ball
 from exact_gibbs.algebra.roots.crossings import resultant
-from exact_gibbs.algebra.roots.expressions import SumOverRoots, largest_modulus, roots_of, to_mpf, z
-from exact_gibbs.algebra.scalars.balls import PRECISIONS, enclose
+from exact_gibbs.algebra.roots.expressions import largest_modulus, roots_of, to_mpf, z
+from exact_gibbs.algebra.scalars.balls import PRECISIONS, enclose, refine
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
     Scalar,
-    parameters,
+    names_of,
     substitute,
     to_sympy,
 )
@@ -31,6 +37,7 @@ from exact_gibbs.algebra.scalars.polynomials import Poly, Z, as_expr, power_modu
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, ratio
 from exact_gibbs.algebra.sequences import partial_fractions
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
+from exact_gibbs.analysis.closed_forms.tail_latex import tail_latex
 from exact_gibbs.analysis.laws import domain_from, pin, read_steps, read_system
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
@@ -43,26 +50,22 @@ from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import (
     Unlocated,
     critical_values,
-    require_kernel,
     special_values,
 )
 from exact_gibbs.text import latex, typeset
+from exact_gibbs.text.shown import Shown
 
 n = sp.Symbol("n", integer=True, nonnegative=True)
 """The number of steps, in closed forms."""
-_LINE = 200  # characters of LaTeX that fit across a page
+
+READABLE_ROOTS = 12
+"""A formula with a sum over more roots than this fills pages, so it is described and not shown."""
 # Factoring a recurrence at an algebraic number goes through its norm, whose degree is the product
 # of their degrees. Past this, that takes seconds.
 _NORM_DEGREE = 64
+_FEW_STEPS = 1000  # before this, no exact term is too long to hold
 
 
-def piecewise(first: Iterable[sp.Expr], tail: sp.Expr) -> sp.Expr:
-    """The given values at n = 0, 1, …, and `tail` from there on."""
-    early = [(value, sp.Eq(n, k)) for k, value in enumerate(first)]
-    return sp.Piecewise(*early, (tail, True), evaluate=False) if early else tail
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class ClosedForm(latex.Typeset):
     """a_n for every n ≥ 0, from its minimal recurrence. Call it for an exact value.
 
@@ -70,25 +73,32 @@ class ClosedForm(latex.Typeset):
     afresh, and so is right everywhere. Where the leading root drops out, `rate` has a case.
     """
 
-    sequence: Recurrent
-    domain: Domain
-    rederive: Callable[[Fixing], "ClosedForm"]
-    critical: Sequence[Scalar] = ()
-    """Scalars at whose zeros the chain itself changes."""
-
-    def __post_init__(self) -> None:
-        if "n" in self.domain.symbols:
+    def __init__(
+        self,
+        sequence: Recurrent,
+        domain: Domain,
+        rederive: Callable[[Fixing], "ClosedForm"],
+        critical: Sequence[Scalar] = (),
+    ) -> None:
+        """`critical` are the scalars at whose zeros the chain itself changes."""
+        self.sequence, self.domain = sequence, domain
+        self.rederive, self.critical = rederive, critical
+        if "n" in domain.symbols:
             raise ModelError("a parameter is called n, like the number of steps; rename it")
-        values = [*self.sequence.polynomial.coeffs(), *self.sequence.first]
-        if any(isinstance(value, Ratio) and not value.field.independent for value in values):
+        if any(isinstance(value, Ratio) and not value.field.independent for value in self._scalars):
             # A formal non-zero may be zero here, so each divisor and mode is seen not to be.
-            needed = [*self.divisors, self.sequence.polynomial[self.valid_from]]
-            needed += [qs[-1].coeffs()[-1] for p, qs in self.modes if p in self.factors]
-            if self.domain.example(*(Constraint(v, SIGNS["!="]) for v in needed)) is None:
+            nonzero = [*self.divisors, sequence.polynomial[self.valid_from]]
+            nonzero += [m.weights[-1].coeffs()[-1] for m in self.modes if m.factor in self.factors]
+            if domain.example(*(Constraint(value, SIGNS["!="]) for value in nonzero)) is None:
                 raise UndecidedError(
                     "cannot tell whether a part of the formula is zero; write the weights "
                     "without related terms such as sin(t) and cos(t), or give values"
                 )
+
+    @property
+    def _scalars(self) -> list[Scalar]:
+        """The numbers that define the sequence."""
+        return [*self.sequence.polynomial.coeffs(), *self.sequence.first]
 
     @cached_property
     def modes(self) -> list[partial_fractions.Mode]:
@@ -114,11 +124,12 @@ class ClosedForm(latex.Typeset):
     @cached_property
     def expr(self) -> sp.Expr:
         """The formula in `eg.n` for every n ≥ 0; piecewise if the first terms are exceptions."""
-        return piecewise(map(self, range(self.valid_from)), self.tail)
+        early = [(self(k), sp.Eq(n, k)) for k in range(self.valid_from)]
+        return sp.Piecewise(*early, (self.tail, True), evaluate=False) if early else self.tail
 
     @cached_property
     def factors(self) -> list[Any]:
-        """The irreducible factors of the recurrence, but for those of the roots 0 and 1."""
+        """The irreducible factors of the recurrence, but for z and that of the constant term."""
         return [mode.factor for mode in self.modes if mode.factor != Z - 1 or len(mode.weights) > 1]
 
     @cached_property
@@ -134,51 +145,58 @@ class ClosedForm(latex.Typeset):
         return value_by_cases(derive)
 
     def _general_rate(self) -> Formulas:
-        """A root drops out where it is also a root of the generating function's numerator."""
+        """The rate while no root drops out, as one does where it is a root of the numerator too."""
         rate = {None: largest_modulus(self.factors, self.domain)}
         if not self.domain.symbols:
             return Formulas(rate, self.domain)
-        top, losses, unlisted = self.sequence.top, [], []
+        numerator, resultants, unexpanded = self.sequence.top, [], []
         for factor in self.factors:
             try:
-                losses.append(_numerator(resultant(factor, top)))
+                resultants.append(_without_denominator(resultant(factor, numerator)))
             except TooLargeError:
-                unlisted.append(
-                    Resultant(*(sp.Tuple(*map(to_sympy, p.coeffs())) for p in (factor, top)))
-                )
+                pair = (sp.Tuple(*map(to_sympy, poly.coeffs())) for poly in (factor, numerator))
+                unexpanded.append(Resultant(*pair))
 
         def is_unaffected(point: Point) -> bool:
             is_complete = point.keys() == self.domain.symbols.keys()
             return is_complete and all(self.keeps_rate(factor, point) for factor in self.factors)
 
-        return Formulas(rate, self.domain, losses, is_unaffected=is_unaffected, nonzero=unlisted)
+        return Formulas(
+            rate, self.domain, resultants, is_unaffected=is_unaffected, nonzero=unexpanded
+        )
 
     def keeps_rate(self, factor: Poly, point: Point) -> bool:
-        """Whether it is shown that no root of `factor` which cancels there, or is 1, is largest."""
-        with ctx.workprec(256), suppress(ValueError):
-            floor = max(radius_ball(other, point).lower() for other in self.factors)
-            if radius_ball(factor, point) < floor:
+        """Whether balls prove that, at a point, `factor` loses no root that could set the rate.
+
+        A root is lost if it is 1 or a root of the numerator. That is harmless if another is larger.
+        """
+        with ctx.workprec(256), suppress(ValueError):  # repeated roots cannot be isolated
+            least_rate = max(radius_ball(other, point).lower() for other in self.factors)
+            if radius_ball(factor, point) < least_rate:
                 return True
-            below, above = (
+            factor_there, numerator = (
                 acb_poly([enclose(c, point) for c in poly.coeffs()])
                 for poly in (factor, self.sequence.top)
             )
-            if all(c.is_finite() for c in below.coeffs()):
-                roots = below.roots(tol=2.0**-100)
-                return all(abs(r) < floor or abs(above(r) * (r - 1)) > 0 for r in roots)
+            if all(c.is_finite() for c in factor_there.coeffs()):
+                roots = factor_there.roots(tol=2.0**-100)
+                return all(abs(r) < least_rate or abs(numerator(r) * (r - 1)) > 0 for r in roots)
         return False
 
     @cached_property
     def roots(self) -> dict[sp.Expr, int]:
         """The non-zero roots present, with their multiplicities."""
-        return {r: len(qs) for p, qs in self.modes for r in roots_of(p, self.domain)}
+        return {
+            root: len(weights)
+            for factor, weights in self.modes
+            for root in roots_of(factor, self.domain)
+        }
 
     @cached_property
     def _oscillations(self) -> list[Scalar]:
         """The non-zero coefficients of the terms that neither decay nor are constant."""
-        # No root exceeds 1, so where the product of the roots is ±1 all have modulus 1.
-        lasting = (qs for p, qs in self.modes if p in self.factors and p[0] ** 2 == 1)
-        return [c for weights in lasting for weight in weights for c in weight.coeffs() if c]
+        lasting = (m for m in self.modes if m.factor in self.factors and never_decays(m.factor))
+        return [c for mode in lasting for weight in mode.weights for c in weight.coeffs() if c]
 
     def _may_settle(self, point: Point) -> bool:
         """False if some oscillation is shown to remain after a substitution."""
@@ -191,7 +209,8 @@ class ClosedForm(latex.Typeset):
         """The limit as n grows; None if the sequence oscillates for ever."""
         if self._oscillations:
             return None
-        return to_sympy(next((qs[0][0] for p, qs in self.modes if p == Z - 1), ZERO))
+        constants = (mode.weights[0][0] for mode in self.modes if mode.factor == Z - 1)
+        return to_sympy(next(constants, ZERO))
 
     @cached_property
     def polynomial(self) -> sp.Poly:
@@ -216,27 +235,30 @@ class ClosedForm(latex.Typeset):
     def exceptions(self) -> Exceptions:
         """Where the formula or limit may fail: dicts of values, or expressions zero there."""
         specials = list(special_values([*self.divisors, *self.critical], self.domain))
-        if self._may_settle({}):
+        if self._may_settle({}):  # there is a limit only where every oscillation vanishes
             zeros = special_values(self._oscillations[:1], self.domain)
             specials += [at for at in zeros if isinstance(at, Unlocated) or self._may_settle(at)]
-        places = [to_sympy(at.value) if isinstance(at, Unlocated) else at for at in specials]
-        return tuple(place for k, place in enumerate(places) if place not in places[:k])
+        places = (to_sympy(at.value) if isinstance(at, Unlocated) else at for at in specials)
+        return tuple(without_repeats(places))
 
     def __call__(self, steps: int) -> sp.Expr:
         """The exact value after some steps."""
-        poly, first = self.sequence
-        if (steps := read_steps(steps)) < len(first):
-            return to_sympy(first[steps])
-        decaying = (
-            [c for p in self.factors if p[0] ** 2 != 1 for c in p.coeffs()] if steps > 999 else []
-        )
-        bits = max((_growth(c, steps) for c in decaying), default=0)
-        if steps * bits > 16 * limits.NUMBER_BITS:
-            raise TooLargeError(
-                f"the exact value at n = {steps:,} is too long; use .evalf({steps})"
-            )
-        weights = power_modulo(steps, poly).coeffs()
-        return to_sympy(sum((w * term for w, term in zip(weights, first)), ZERO))
+        return to_sympy(self.term(read_steps(steps)))
+
+    def term(self, steps: int) -> Scalar:
+        """a_n as a scalar. If zⁿ = Σ w_k zᵏ modulo the recurrence, then a_n = Σ w_k a_k."""
+        recurrence, first = self.sequence
+        if steps < len(first):
+            return first[steps]
+        if steps >= _FEW_STEPS:
+            decaying = [c for f in self.factors if not never_decays(f) for c in f.coeffs()]
+            bits = max((_bits_a_step(c, steps) for c in decaying), default=0)
+            if steps * bits > 16 * limits.NUMBER_BITS:
+                raise TooLargeError(
+                    f"the exact value at n = {steps:,} is too long; use .evalf({steps})"
+                )
+        weights = power_modulo(steps, recurrence).coeffs()
+        return sum((weight * term for weight, term in zip(weights, first)), ZERO)
 
     def evalf(self, steps: int, digits: int = 15) -> mpmath.mpf:
         """The value after any number of steps, with so many correct significant digits.
@@ -245,25 +267,33 @@ class ClosedForm(latex.Typeset):
         """
         if not isinstance(digits, Integral) or digits < 1:
             raise KernelError(f"the number of digits must be 1, 2, 3, …, not {digits!r}")
-        if any(map(parameters, [*self.sequence.polynomial.coeffs(), *self.sequence.first])):
-            raise KernelError("the formula has parameters; give them values with `subs` first")
-        if (steps := read_steps(steps)) < max(self.valid_from, 2 * self.order):
-            return sp.N(self(steps), digits + 3, maxn=10_000)._to_mpmath(4 * digits + 10)
-        wanted = 4 * int(digits) + 10
-        for extra in PRECISIONS:
-            with ctx.workprec(wanted + extra + 2 * steps.bit_length()):
-                terms = [
-                    t
-                    for m in self.modes
-                    for t in partial_fractions.enclose_terms(m, steps - self.valid_from)
-                ]
-                if not terms:
-                    break
-                if (total := sum(terms, acb(0)).real).rel_accuracy_bits() >= wanted:
-                    return to_mpf(total)
-        if terms and not total.contains(0):
+        if names := names_of(self._scalars):
+            raise needs_values("a decimal of the formula", names)
+        steps, wanted = read_steps(steps), 4 * int(digits) + 10
+        if self._is_early(steps):
+            return sp.N(self(steps), digits + 3, maxn=10_000)._to_mpmath(wanted)
+        precisions = [wanted + extra + 2 * steps.bit_length() for extra in PRECISIONS]
+
+        def attempt() -> mpmath.mpf | None:
+            ball = self._ball(steps)
+            if ball.is_zero() or (ball.contains(0) and ctx.prec == precisions[-1]):
+                return mpmath.mpf(0)
+            return to_mpf(ball) if ball.rel_accuracy_bits() >= wanted else None
+
+        value = refine(attempt, precisions)
+        if value is None:
             raise UndecidedError(f"cannot reach {digits} digits; ask for fewer")
-        return mpmath.mpf(0)
+        return value
+
+    def _is_early(self, steps: int) -> bool:
+        """Whether the exact term is cheaper than the roots. All before `valid_from` are."""
+        return steps < 2 * self.order
+
+    def _ball(self, steps: int) -> arb:
+        """A ball around the tail, at the working precision."""
+        later = steps - self.valid_from
+        terms = (t for mode in self.modes for t in partial_fractions.enclose_terms(mode, later))
+        return sum(terms, acb(0)).real
 
     def subs(self, values: Mapping[Any, object] | None = None, /, **named: object) -> "ClosedForm":
         """The closed form, derived afresh at values of the parameters."""
@@ -274,26 +304,34 @@ class ClosedForm(latex.Typeset):
     @property
     def is_long(self) -> bool:
         """Whether the formula is a sum over too many roots to read."""
-        return any(p.degree() > 12 for p in self.factors)
+        return any(factor.degree() > READABLE_ROOTS for factor in self.factors)
+
+    @property
+    def _description(self) -> str:
+        """What is shown in place of a long formula."""
+        return f"a sum over the roots of a recurrence of order {self.order}"
+
+    def _tail_latex(self) -> tuple[str, list[str]]:
+        return tail_latex(self.tail)
 
     def _typeset(self) -> str:
-        source, definitions = ("", []) if self.is_long else _terms(self.tail)
+        source, definitions = ("", []) if self.is_long else self._tail_latex()
         if not source or max(map(len, [source, *definitions])) > latex.LONGEST:
-            return latex.words(f"a sum over the roots of a recurrence of order {self.order}")
+            return latex.words(self._description)
         if self.valid_from:
-            rows = [[latex.brief(self(k)), f"n = {k}"] for k in range(self.valid_from)]
+            rows = [[Shown(self(k)).latex(), f"n = {k}"] for k in range(self.valid_from)]
             rows.append([source, rf"n \geq {self.valid_from}"])
             source = rf"\left\{{{latex.table(rows, 'll')}\right."
         places = [
-            latex.point(e) if isinstance(e, dict) else f"{latex.brief(e)} = 0"
-            for e in self.exceptions
+            latex.point(place) if isinstance(place, dict) else f"{Shown(place).latex()} = 0"
+            for place in self.exceptions
         ]
         unless = [r"\text{unless } " + r"\text{ or }".join(places)] if places else []
         return latex.lines([source, *definitions, *unless])
 
     def __repr__(self) -> str:
         if self.is_long:
-            return f"a sum over the roots of a recurrence of order {self.order} (see .expr)"
+            return f"{self._description} (see .expr)"
         text = typeset.text(self.tail)
         if self.valid_from:
             early = ", ".join(f"{typeset.text(self(k))} at n = {k}" for k in range(self.valid_from))
@@ -314,36 +352,39 @@ class Resultant(sp.Function):  # type: ignore[misc]
         return sp.resultant(*(sp.Poly(reversed(p), z) for p in (first, second)))
 
 
-def _numerator(value: Scalar) -> Scalar:
+def never_decays(factor: Poly) -> bool:
+    """Whether all roots have modulus 1. None exceeds 1, so they do if their product is ±1."""
+    return bool(factor[0] ** 2 == 1)
+
+
+def without_repeats(items: Iterable[Any]) -> list[Any]:
+    """The distinct items in order, for those that cannot be hashed."""
+    listed = list(items)
+    return [item for k, item in enumerate(listed) if item not in listed[:k]]
+
+
+def _without_denominator(value: Scalar) -> Scalar:
     return ratio(value.field, value.numerator) if isinstance(value, Ratio) else value
 
 
-def _growth(coefficient: Scalar, steps: int) -> int:
+def _bits_a_step(coefficient: Scalar, steps: int) -> int:
     """Roughly the bits that each step adds to a term. A polynomial also gains coefficients."""
     if isinstance(coefficient, fmpq):
         return int(coefficient.height_bits())
-    return 256 if len(coefficient.numerator) == len(coefficient.denominator) == 1 else steps
+    is_monomial = len(coefficient.numerator) == len(coefficient.denominator) == 1
+    return 256 if is_monomial else steps
 
 
-def _terms(tail: sp.Expr) -> tuple[str, list[str]]:
-    """A formula in LaTeX, a term a line if it is long; and the polynomials that its sums name."""
-    sums = sorted(tail.atoms(SumOverRoots), key=sp.default_sort_key)
-    plain, definitions = tail.xreplace(dict.fromkeys(sums, sp.S.Zero)), []
-    terms = [latex.exact(plain)]
-    if len(terms[0]) > _LINE:
-        terms = [latex.exact(term) for term in plain.as_ordered_terms()]
-    for i, own in enumerate(sums, 1):
-        x, *polynomials = map(latex.exact, own.polynomials())
-        p, q, weight = f"p_{{{i}}}", f"q_{{{i}}}", tail.coeff(own)
-        terms.append(
-            rf"\left({latex.exact(weight)}\right)" * (weight != 1)
-            + rf"\sum_{{{p}({x}) = 0}} \frac{{{q}({x})}}{{{p}'({x})}}\,"
-            + f"{x}^{{{latex.exact(own.args[2])}}}"
-        )
-        definitions += [f"{name}({x}) = {source}" for name, source in zip((p, q), polynomials)]
-    first, *rest = terms[1:] if sums and plain == 0 else terms
-    signed = [first, *("{}" + "+ " * (term[0] != "-") + term for term in rest)]
-    return latex.lines(signed if len("".join(signed)) > _LINE else ["".join(signed)]), definitions
+def form_of(
+    sequence: Recurrent,
+    kernel: Kernel,
+    start: Any,
+    rederive: Callable[[Fixing], ClosedForm],
+    values: Iterable[Scalar] = (),
+) -> ClosedForm:
+    """A sequence that comes from a kernel, a start and perhaps the values of an observable."""
+    domain = domain_from(kernel, start).knowing([*sequence.first, *values])
+    return ClosedForm(sequence, domain, rederive, critical_values(kernel, graph=True))
 
 
 def closed_form(kernel: Kernel, observable: Any, start: Any) -> ClosedForm:
@@ -356,15 +397,14 @@ def closed_form(kernel: Kernel, observable: Any, start: Any) -> ClosedForm:
     >>> closed_form(eg.systematic_scan(target), "x", start=(1, 1))
     r**(2*n - 1) for n >= 1; 1 at n = 0
     """
-    domain = domain_from(require_kernel(kernel), start)
     observable, start = pin(kernel, observable, start)
     law, operator, function = read_system(kernel, observable, start)
-    sequence = orbit(law, operator, function)
-    return ClosedForm(
-        sequence,
-        domain.knowing([*sequence.first, *function.numerators, function.denominator]),
+    return form_of(
+        orbit(law, operator, function),
+        kernel,
+        start,
         lambda fixing: closed_form(
             fixing.kernel(kernel), fixing.observable(observable), fixing.start(start)
         ),
-        critical_values(kernel, graph=True),
+        [*function.numerators, function.denominator],
     )

@@ -1,8 +1,9 @@
 """Means on models too large to list, by pulling the observable back as a sum of local terms.
 
 A term is a product of indicators [variable = value], with each variable's first value left out, so
-that the terms are a basis. An update maps a term to a sum of terms. If only few ever appear, the
-kernel acts on their span as a small matrix.
+that the terms are a basis of the functions of the state. An update maps a term to a sum of terms.
+If only few ever appear, the kernel acts on their span as a small matrix M, and the mean of f after
+n steps from x is μMⁿf, where μ holds the value of each term at x.
 """
 
 from collections.abc import Hashable, Iterable
@@ -26,16 +27,17 @@ from exact_gibbs.targets.space import Space
 from exact_gibbs.targets.target import Target
 
 Term: TypeAlias = frozenset[tuple[int, int]]
-"""(variable, rank) pairs, with no rank 0."""
+"""(variable, rank) pairs, with no rank 0. A rank is a value's position in the list of values."""
 Terms: TypeAlias = dict[Term, Scalar]
+"""A function of the state, by its non-zero coefficients."""
 
 _LISTED = 64  # up to this many states, listing them is as fast; 8 times more for rationals
-_WIDEST = 2**12  # configurations of one term's or one update's variables
+_WIDEST = 2**12  # cells of the table of one summand or update, which is written out in full
 _PRODUCT_WORK = 5000  # operations to multiply two terms, which are Python sets
 
 
-class _Open(Exception):
-    """The span does not close within the budget."""
+class _TooManyTerms(Exception):
+    """The observable spreads so far that local terms are no shortcut."""
 
 
 def local_system(
@@ -44,37 +46,24 @@ def local_system(
     """(μ, M, f) on the terms; None where the states should be listed instead."""
     space = kernel.space
     weights = (value for f in kernel.base.factors for value in f.potential.table.values)
-    listed = _LISTED * (1 if kernel.parameters or Ratio in map(type, weights) else 8)
-    if space.size <= listed or isinstance(start, Target | None):
+    is_symbolic = kernel.parameters or Ratio in map(type, weights)
+    if space.size <= (_LISTED if is_symbolic else 8 * _LISTED) or isinstance(start, Target | None):
         return None
     ranks = space.ranks(start)
-    expr = read_observable(observable, space, kernel.domain)
-    if not is_formula(expr) or not _is_local(kernel, ranks):
+    formula = read_observable(observable, space, kernel.domain)
+    if not is_formula(formula) or not _is_local(kernel, ranks):
         return None
     puller = _Puller(kernel)
     try:
+        function = _formula_as_terms(formula, space)
         with budget.Meter():
-            function: Terms = {}
-            for summand in summands(space, expr):
-                own = _narrow(space, variables := scope(space, summand))
-                table = tabulate(summand, own.everything(), "the observable")[0]
-                _add(function, _to_terms(objects(table.values)[table.which], own, variables), ONE)
-            terms = list(function) or [Term()]
-            places = {term: i for i, term in enumerate(terms)}
-            cells = []
-            for i, term in enumerate(terms):  # the list grows as new terms appear
-                for new, coefficient in puller.pull(kernel, {term: ONE}).items():
-                    if places.setdefault(new, len(terms)) == len(terms):
-                        terms.append(new)
-                    cells.append((places[new], i, coefficient))
-                if len(terms) > puller.most:
-                    raise _Open
-    except _Open:
+            terms, cells = puller.closure(list(function) or [Term()])
+    except _TooManyTerms:
         if kernel.base.is_listable:
             return None
         raise TooLargeError(
             f"the model is too large to list, and the observable spreads over more than "
-            f"{puller.most:,} local terms, or too wide ones; use a smaller model"
+            f"{puller.most_terms:,} local terms, or too wide ones; use a smaller model"
         ) from None
     if not cells:
         return None
@@ -84,28 +73,55 @@ def local_system(
     return Vector(at_start), matrix, Vector.of(function.get(term, ZERO) for term in terms)
 
 
-def _is_local(kernel: Kernel, start: tuple[int, ...]) -> bool:
-    """Whether each update, on every state that can be reached, is its local table."""
-    if not all(isinstance(node, Update | Mixture | Composition) for node in kernel.nodes):
-        return False
-    return not any(node.base.has_zeros for node in kernel.nodes) or (
-        bool(kernel.base.weight_at(start))
-        and all(
-            isinstance(leaf, Update) and leaf.needs_weight and leaf.base is kernel.base
-            for leaf in kernel.leaves
-        )
+def _break_even(space: Space) -> tuple[int, int]:
+    """The most terms, and the most products of terms, before listing the states is as cheap."""
+    terms = min(limits.LOCAL_TERMS + 4 * len(space.names), space.size // 4)
+    return terms, min(2000 * terms, 4 * space.size)
+
+
+def stays_in_support(kernel: Kernel) -> bool:
+    """Whether all its updates are, like Gibbs and Metropolis, ones that never leave the support."""
+    return all(
+        isinstance(leaf, Update) and leaf.needs_weight and leaf.base is kernel.base
+        for leaf in kernel.leaves
     )
 
 
-def _narrow(space: Space, variables: Iterable[int]) -> Space:
-    own = space.sub(tuple(variables))
-    if own.size > _WIDEST:
-        raise _Open
-    return own
+def _is_local(kernel: Kernel, start: tuple[int, ...]) -> bool:
+    """Whether each update, on every state that can be reached, is its local table.
+
+    At a state of weight 0 it may not be, since the zero can come from a distant factor.
+    """
+    if not all(isinstance(node, Update | Mixture | Composition) for node in kernel.nodes):
+        return False
+    if not any(node.base.has_zeros for node in kernel.nodes):
+        return True
+    return bool(kernel.base.weight_at(start)) and stays_in_support(kernel)
 
 
-def _to_terms(values: Array, space: Space, variables: Iterable[int]) -> Terms:
-    """A table as a sum of terms (its Möbius transform)."""
+def _small_subspace(space: Space, variables: Iterable[int]) -> Space:
+    """The space of some variables, provided that a table on it can be written out."""
+    subspace = space.sub(tuple(variables))
+    if subspace.size > _WIDEST:
+        raise _TooManyTerms
+    return subspace
+
+
+def _formula_as_terms(formula: Any, space: Space) -> Terms:
+    """Each summand is tabulated on its own variables alone."""
+    function: Terms = {}
+    for summand in summands(space, formula):
+        variables = scope(space, summand)
+        subspace = _small_subspace(space, variables)
+        table = tabulate(summand, subspace.everything(), "the observable")[0]
+        _add(
+            function, _table_as_terms(objects(table.values)[table.which], subspace, variables), ONE
+        )
+    return function
+
+
+def _table_as_terms(values: Array, space: Space, variables: Iterable[int]) -> Terms:
+    """The Möbius transform: g(x) = g(0) + Σ (g(k) − g(0))·[x = k], along each variable in turn."""
     cube = values.reshape(space.sizes).copy()
     for axis in range(cube.ndim):
         view = np.moveaxis(cube, axis, 0)
@@ -121,35 +137,49 @@ def _to_terms(values: Array, space: Space, variables: Iterable[int]) -> Terms:
 
 
 def _add(total: Terms, terms: Terms, multiple: Scalar) -> None:
+    """total += multiple·terms, in place."""
     for term, coefficient in terms.items():
         if updated := total.pop(term, ZERO) + multiple * coefficient:
             total[term] = updated
 
 
 class _Puller:
-    """f ↦ Kf on sums of terms, within a budget of work."""
+    """The map f ↦ Kf on sums of terms, for a kernel and its parts."""
 
     def __init__(self, kernel: Kernel) -> None:
-        space = kernel.space
-        self.most = min(limits.LOCAL_TERMS + 4 * len(space.names), space.size // 4)
-        self._target, self._products = kernel.base, 0
-        self._break_even = min(2000 * self.most, 4 * space.size)
+        self.kernel = kernel
+        self.most_terms, self._products_left = _break_even(kernel.space)
         self._means: dict[tuple[Hashable, Term], Terms] = {}
         self._writers: dict[Kernel, dict[int, list[int]]] = {}
 
+    def closure(self, terms: list[Term]) -> tuple[list[Term], list[tuple[int, int, Scalar]]]:
+        """These terms and all that they lead to; and M on them, as (row, column, entry)."""
+        places = {term: i for i, term in enumerate(terms)}
+        cells = []
+        for column, term in enumerate(terms):  # the list grows as new terms appear
+            for image, coefficient in self.pull(self.kernel, {term: ONE}).items():
+                if places.setdefault(image, len(terms)) == len(terms):
+                    terms.append(image)
+                cells.append((places[image], column, coefficient))
+            if len(terms) > self.most_terms:
+                raise _TooManyTerms
+        return terms, cells
+
     def pull(self, kernel: Kernel, function: Terms) -> Terms:
+        """Kf. Parts that change none of the function's variables are skipped."""
         if isinstance(kernel, Update):
-            return self._update(kernel, function)
+            return self._pull_update(kernel, function)
         assert isinstance(kernel, Mixture | Composition)
         if isinstance(kernel, Mixture):
-            result = dict(function)  # K = I + Σ w (P − I), and most P leave f alone
+            result = dict(function)  # K = I + Σ w (P − I)
             for k in self._touching(kernel, function):
                 _add(result, self.pull(kernel.parts[k], function), kernel.weights[k])
                 _add(result, function, -kernel.weights[k])
             return result
-        k = len(kernel.parts)
-        while (k := max((j for j in self._touching(kernel, function) if j < k), default=-1)) >= 0:
-            function = self.pull(kernel.parts[k], function)
+        last = len(kernel.parts)  # P₁⋯Pₘf is found from the right
+        while earlier := [k for k in self._touching(kernel, function) if k < last]:
+            last = max(earlier)
+            function = self.pull(kernel.parts[last], function)
         return function
 
     def _touching(self, kernel: Mixture | Composition, function: Terms) -> set[int]:
@@ -163,38 +193,42 @@ class _Puller:
         writers = self._writers[kernel]
         return {k for term in function for i, _ in term for k in writers.get(i, ())}
 
-    def _update(self, update: Update, function: Terms) -> Terms:
+    def _pull_update(self, update: Update, function: Terms) -> Terms:
+        """In each term, the indicators on the block are replaced by their mean after it."""
         result: Terms = {}
-        products = 0
         for term, coefficient in function.items():
             redrawn = Term(pair for pair in term if pair[0] in update.block)
-            images = {term: ONE} if not redrawn else {}
-            for local, value in self._mean(update, redrawn).items() if redrawn else ():
-                joined = (term - redrawn) | {(update.scope[i], rank) for i, rank in local}
-                if len({i for i, _ in joined}) == len(joined):  # no variable has two values
-                    _add(images, {joined: value}, ONE)
+            images = {} if redrawn else {term: ONE}
+            if redrawn:
+                for local, value in self._mean(update, redrawn).items():
+                    joined = (term - redrawn) | {(update.scope[i], rank) for i, rank in local}
+                    if len({i for i, _ in joined}) == len(joined):  # [x = 1]·[x = 2] is 0
+                        _add(images, {joined: value}, ONE)
             _add(result, images, coefficient)
-            products += len(images)
-            if len(result) > self.most:
-                raise _Open
-        self._count(products)
+            self._count(len(images))
+            if len(result) > self.most_terms:
+                raise _TooManyTerms
         return result
 
     def _count(self, products: int) -> None:
         """Charge for some products of terms, and give up once listing the states is cheaper."""
         budget.spend(_PRODUCT_WORK * products, "following the observable through its local terms")
-        self._products += products
-        if self._products > self._break_even and self._target.is_listable:
-            raise _Open
+        self._products_left -= products
+        if self._products_left < 0 and self.kernel.base.is_listable:
+            raise _TooManyTerms
 
     def _mean(self, update: Update, term: Term) -> Terms:
-        """The mean of a term of the block after the update, in positions within its scope."""
+        """The mean of a term of the block after the update.
+
+        Variables are numbered within the update's scope, so that like updates share the result.
+        """
         local = Term((update.scope.index(i), rank) for i, rank in term)
-        if (key := (update.signature, local)) not in self._means:
-            own = _narrow(update.space, update.scope)
-            operator, reached = update.within(update.scope).step(own.everything())
+        key = (update.signature, local)
+        if key not in self._means:
+            subspace = _small_subspace(update.space, update.scope)
+            self._count(subspace.size)
+            operator, reached = update.within(update.scope).step(subspace.everything())
             holds = np.all([reached.column(i) == rank for i, rank in local], axis=0)
             means = operator.pull(Vector(holds.astype(int).astype(object))).scalars()
-            self._means[key] = _to_terms(objects(means), own, range(len(own.names)))
-            self._count(own.size)
+            self._means[key] = _table_as_terms(objects(means), subspace, range(len(subspace.names)))
         return self._means[key]

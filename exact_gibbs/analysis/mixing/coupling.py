@@ -6,11 +6,12 @@ variable are then multiplied by a matrix at each update, and d variables that sh
 step agree, but for a chance ε, after ln(d/ε)/s steps.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Any, TypeVar
+from functools import partial
+from itertools import combinations, product
+from math import comb
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -35,19 +36,19 @@ from exact_gibbs.analysis.mixing.mixing_times import first_true, read_epsilon
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
-    exceptions_to,
     show_exceptions,
+    with_exceptions,
 )
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.gibbs import Gibbs, gibbs
-from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel
+from exact_gibbs.kernels.kernel import Composition, Kernel
 from exact_gibbs.kernels.local import Update, show_block
 from exact_gibbs.kernels.reference import critical_values, require_kernel
 from exact_gibbs.kernels.scans import Mixture, random_scan
 from exact_gibbs.targets.target import Target
-from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
-_CELLS = 2**16  # of one variable's conditional table
+_CELLS = 2**16  # of one update's conditional table, which is written out and compared row by row
 _TAIL_WORK = 223  # times terms²; the default budget then reaches 2¹⁴ terms
 
 
@@ -67,9 +68,7 @@ class Dobrushin:
     """The values of the parameters at which these figures are wrong."""
 
     def __repr__(self) -> str:
-        bound = self.reason or f"mixing time <= {typeset.figure(self.mixing_time)}"
-        bound += show_exceptions(self.exceptions)
-        return f"Dobrushin coefficient {typeset.figure(self.coefficient)}; {bound}"
+        return f"Dobrushin coefficient {Shown(self.coefficient).text()}; {_show_bound(self)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,17 +87,19 @@ class CouponCollector:
     """The values of the parameters at which these figures are wrong."""
 
     def __repr__(self) -> str:
-        bound = self.reason or f"mixing time <= {self.mixing_time}"
-        bound += show_exceptions(self.exceptions)
         if self.mean is None:
-            return bound
-        return f"all are updated after {typeset.figure(self.mean)} steps on average; {bound}"
+            return _show_bound(self)
+        mean = Shown(self.mean).text()
+        return f"all are updated after {mean} steps on average; {_show_bound(self)}"
 
 
-B = TypeVar("B", Dobrushin, CouponCollector)
+def _show_bound(bound: Dobrushin | CouponCollector) -> str:
+    text = bound.reason or f"mixing time <= {Shown(bound.mixing_time).text()}"
+    return text + show_exceptions(bound.exceptions)
 
 
 def _read_sampler(kernel: Kernel | Target) -> Kernel:
+    """A kernel that has variables. A target stands for its uniform random scan."""
     kernel = random_scan(kernel) if isinstance(kernel, Target) else require_kernel(kernel)
     if kernel.target is None:
         raise KernelError(
@@ -115,20 +116,23 @@ def _shares(kernel: Kernel) -> list[tuple[Scalar, Kernel]]:
     return [(w * share, leaf) for w, part in pairs if w for share, leaf in _shares(part)]
 
 
-def _unfit(kernel: Kernel, updates: Sequence[Kernel], single: bool) -> str:
-    """Why these are not Gibbs updates of the target that cover its variables, if they are not."""
+def _why_not_gibbs(kernel: Kernel, updates: Sequence[Kernel], *, single_site: bool) -> str:
+    """Why these are not Gibbs updates of the target that cover its variables; empty if they are."""
     for update in updates:
-        plain = isinstance(update, Gibbs) and not update.collapsed and update.base is kernel.base
-        if not plain or (single and len(update.writes) > 1):
-            kind = "one variable" if single else "a block"
+        is_gibbs = isinstance(update, Gibbs) and not update.collapsed and update.base is kernel.base
+        if not is_gibbs or (single_site and len(update.writes) > 1):
+            kind = "one variable" if single_site else "a block"
             return f"{update.name} is not the Gibbs update of {kind} of the target"
     space, written = kernel.space, set(kernel.writes)
     idle = [name for i, name in enumerate(space.names) if space.sizes[i] > 1 and i not in written]
     return f"{idle[0]} is never updated" if idle else ""
 
 
-def _conditionals(update: Update) -> tuple[Array, Array, list[Vector]]:
-    """For each context whether it has a law, and which; and the distinct laws."""
+def _conditionals(update: Update) -> tuple[Array, list[Vector]]:
+    """For each context the index of its law, or −1 if it has none; and the distinct laws.
+
+    A context is a value for each of the variables that the update reads.
+    """
     contexts, width = update.space.sub(update.reads), update.space.sub(update.block).size
     if contexts.size * width > _CELLS:
         raise TooLargeError(
@@ -136,33 +140,48 @@ def _conditionals(update: Update) -> tuple[Array, Array, list[Vector]]:
             "factors of few variables each"
         )
     (starts, choices, table), rows = update.laws(contexts.everything())
-    table = Table.of(table.values).take(table.which)
-    places = np.full((len(starts) - 1, width), len(table.values))
-    places[row_numbers(starts), choices] = table.which
-    distinct, which = np.unique(places, axis=0, return_inverse=True)
-    laws = [Vector(own) for own in objects([*table.values, ZERO])[distinct]]
-    return rows >= 0, np.where(rows >= 0, which.ravel()[rows], -1), laws
+    table = Table.of(table.values).take(table.which)  # now equal probabilities have one index
+    indices = np.full((len(starts) - 1, width), len(table.values))  # that of the ZERO below
+    indices[row_numbers(starts), choices] = table.which
+    distinct, which = np.unique(indices, axis=0, return_inverse=True)
+    laws = [Vector(row) for row in objects([*table.values, ZERO])[distinct]]
+    return np.where(rows >= 0, which.ravel()[rows], -1), laws
 
 
 def _influences(update: Update, domain: Domain) -> tuple[list[Value], bool]:
-    """Those of the variables that the update reads, and whether every context has a law."""
-    defined, which, laws = _conditionals(update)
-    cube, found = which.reshape(update.space.sub(update.reads).sizes), []
-    for axis in range(cube.ndim):
+    """The influence of each variable that the update reads, and whether every context has a law."""
+    which, laws = _conditionals(update)
+    cube, influences = which.reshape(update.space.sub(update.reads).sizes), []
+    for axis in range(cube.ndim):  # a line is a set of contexts that differ in this variable alone
         lines = np.unique(np.moveaxis(cube, axis, -1).reshape(-1, cube.shape[axis]), axis=0)
         pairs = {pair for line in lines.tolist() for pair in combinations({*line} - {-1}, 2)}
-        found.append(
-            largest([half_norm(laws[a] - laws[b], domain) for a, b in pairs] or [ZERO], domain)
-        )
-    return found, bool(defined.all())
+        distances = [half_norm(laws[a] - laws[b], domain) for a, b in pairs]
+        influences.append(largest(distances or [ZERO], domain))
+    return influences, bool((which >= 0).all())
 
 
-def _scaled(weight: Scalar, value: Value) -> Value:
-    return to_sympy(weight) * value if isinstance(value, sp.Basic) else weight * value
+def _influence_rows(target: Target, domain: Domain) -> tuple[dict[int, dict[int, Value]], str]:
+    """rows[i][j], the influence of j on i; and what is amiss if some conditional is undefined."""
+    space = target.space
+    by_signature: dict[Hashable, tuple[list[Value], bool]] = {}  # like updates are measured once
+    rows: dict[int, dict[int, Value]] = {}
+    undefined = ""
+    for i, name in enumerate(space.names):
+        if space.sizes[i] == 1:
+            continue
+        update = gibbs(target, name)
+        assert isinstance(update, Update)
+        if update.signature not in by_signature:
+            by_signature[update.signature] = _influences(update, domain)
+        influences, is_defined = by_signature[update.signature]
+        rows[i] = {j: value for j, value in zip(update.reads, influences) if space.sizes[j] > 1}
+        if not is_defined and not undefined:
+            undefined = f"some neighbours leave {name} no possible value"
+    return rows, undefined
 
 
 def _ceiling(steps: sp.Expr) -> sp.Expr:
-    """SymPy's own may never finish on a number of a hundred digits."""
+    """A whole number at or just above a value. SymPy's may never finish on a hundred digits."""
     if steps.free_symbols:
         return sp.ceiling(steps)
     bits = int(bounds(steps)[1].ceil()).bit_length()
@@ -181,95 +200,86 @@ def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4") -> Dobrushin:
     """
     sampler, level = _read_sampler(kernel), read_epsilon(epsilon)
 
-    def figures(bound: Dobrushin) -> dict[Any, sp.Expr]:
+    def figures(fixed: Kernel, bound: Dobrushin) -> Formulas:
         steps = sp.oo if bound.mixing_time is None else bound.mixing_time
-        return {**bound.influence.todok(), "steps": steps}
+        values = {**bound.influence.todok(), "steps": steps}
+        return Formulas(values, fixed.domain, critical_values(fixed, graph=True))
 
-    return _with_exceptions(sampler, lambda chain: _dobrushin(chain, level), figures)
-
-
-def _with_exceptions(
-    kernel: Kernel, bound_of: Callable[[Kernel], B], figures: Callable[[B], dict[Any, sp.Expr]]
-) -> B:
-    """A bound, with the values of the parameters at which some of its figures are wrong."""
-    general = bound_of(kernel)
-
-    def derive(fixing: Fixing) -> Formulas:
-        chain = fixing.kernel(kernel)
-        bound = general if chain is kernel else bound_of(chain)
-        return Formulas(figures(bound), chain.domain, critical_values(chain, graph=True))
-
-    if not kernel.parameters:
-        return general
-    return replace(general, exceptions=exceptions_to(derive(Fixing({})), derive, sp.S.Zero))
+    general, exceptions = with_exceptions(
+        sampler, lambda k: _dobrushin(k, level), figures, sp.S.Zero
+    )
+    return replace(general, exceptions=exceptions)
 
 
-def _dobrushin(kernel: Kernel, level: Scalar) -> Dobrushin:
-    space, domain = kernel.space, kernel.domain
-    known: dict[Hashable, tuple[list[Value], bool]] = {}
-    rows: dict[int, dict[int, Value]] = {}
-    undefined = ""
-    for i, name in enumerate(space.names):
-        update = gibbs(kernel.base, name)
-        assert isinstance(update, Update)
-        if space.sizes[i] > 1:
-            if update.signature not in known:
-                known[update.signature] = _influences(update, domain)
-            values, whole = known[update.signature]
-            rows[i] = {j: v for j, v in zip(update.reads, values) if space.sizes[j] > 1}
-            undefined = undefined or f"some neighbours leave {name} no possible value" * (not whole)
+def _dobrushin(kernel: Kernel, epsilon: Scalar) -> Dobrushin:
+    """For general values of the parameters. A sweep contracts by the coefficient itself."""
+    domain, size = kernel.domain, len(kernel.space.names)
+    rows, undefined = _influence_rows(kernel.base, domain)
     cells = {(i, j): as_sympy(value) for i, row in rows.items() for j, value in row.items()}
-    matrix = sp.ImmutableSparseMatrix(len(space.names), len(space.names), cells)
     coefficient = largest([total(row.values()) for row in rows.values()] or [ZERO], domain)
+    result = partial(Dobrushin, sp.ImmutableSparseMatrix(size, size, cells), as_sympy(coefficient))
 
-    sweeps = isinstance(kernel, Composition)
-    shares = [(ONE, part) for part in kernel.phases] if sweeps else _shares(kernel)
-    if not (cause := _unfit(kernel, [part for _, part in shares], True) or undefined):
-        slack = total([ONE, -coefficient]) if sweeps or not rows else _slack(rows, shares, domain)
-        signs = {-1, 1} if isinstance(slack, sp.Basic) else domain.signs(slack)
-        if 1 in signs:
-            bound = sp.oo
-            if level:
-                bound = _ceiling(sp.log(sp.Max(1, len(rows) / to_sympy(level))) / as_sympy(slack))
-            if signs != {1} and level:
-                bound = sp.Piecewise(
-                    (bound, sp.Gt(as_sympy(slack), 0, evaluate=False)), (sp.oo, True)
-                )
-            return Dobrushin(matrix, as_sympy(coefficient), bound, "")
-        cause = "the influences on some variable sum to 1 or more"
-    return Dobrushin(matrix, as_sympy(coefficient), None, f"no bound, since {cause}")
+    is_sweep = isinstance(kernel, Composition)
+    shares = [(ONE, part) for part in kernel.phases] if is_sweep else _shares(kernel)
+    cause = _why_not_gibbs(kernel, [update for _, update in shares], single_site=True) or undefined
+    if cause:
+        return result(None, f"no bound, since {cause}")
+    if is_sweep or not rows:
+        shrinkage = total([ONE, -coefficient])
+    else:
+        shrinkage = _random_scan_shrinkage(rows, shares, domain)
+    signs = {-1, 1} if isinstance(shrinkage, sp.Basic) else domain.signs(shrinkage)
+    if 1 not in signs:
+        return result(None, "no bound, since the influences on some variable sum to 1 or more")
+    if not epsilon:
+        return result(sp.oo, "")
+    rate = as_sympy(shrinkage)
+    steps = _ceiling(sp.log(sp.Max(1, len(rows) / to_sympy(epsilon))) / rate)
+    if signs != {1}:
+        steps = sp.Piecewise((steps, sp.Gt(rate, 0, evaluate=False)), (sp.oo, True))
+    return result(steps, "")
 
 
-def _slack(
+def _random_scan_shrinkage(
     rows: dict[int, dict[int, Value]], shares: list[tuple[Scalar, Kernel]], domain: Domain
 ) -> Value:
-    """1 − the smaller of the row and column norms of I − W + W·influence."""
+    """1 − the smaller of the row and column norms of I − W + W·influence.
+
+    That matrix bounds how one step changes the chances to disagree. W holds the scan's weights.
+    """
     weights = dict.fromkeys(rows, ZERO)
     for share, update in shares:
         weights[update.writes[0]] = weights.get(update.writes[0], ZERO) + share
     by_row, by_column = ({i: [weights[i]] for i in rows} for _ in range(2))
     for i, row in rows.items():
-        for j, value in row.items():
-            by_row[i].append(-_scaled(weights[i], value))
+        for j, influence in row.items():
+            weight = to_sympy(weights[i]) if isinstance(influence, sp.Basic) else weights[i]
+            by_row[i].append(-(weight * influence))
             by_column[j].append(by_row[i][-1])
-    return largest((smallest(map(total, s.values()), domain) for s in (by_row, by_column)), domain)
+    norms = (smallest(map(total, sums.values()), domain) for sums in (by_row, by_column))
+    return largest(norms, domain)
 
 
-def _missed(weights: Sequence[Scalar]) -> list[tuple[int, Scalar]]:
-    """Inclusion and exclusion: the tail is Σ count·(1 − weight)ⁿ over these pairs."""
+def _tail_terms(weights: Sequence[Scalar]) -> list[tuple[int, Scalar]]:
+    """Pairs (count, w) such that some update is unused after n steps with chance Σ count·(1 − w)ⁿ.
+
+    By inclusion and exclusion, each non-empty set of updates adds ±(1 − its weight)ⁿ. Sets of equal
+    weight are merged as they arise, and k of m equal updates can be chosen in C(m, k) ways.
+    """
     table = Table.of(weights)
-    terms = [(-1, ZERO)]
+    terms = [(-1, ZERO)]  # the empty set, which is dropped at the end
     for weight, copies in zip(table.values, np.bincount(table.which).tolist()):
-        count = len(terms) * (copies + 1)
+        size = len(terms) * (copies + 1)
         budget.spend(
-            _TAIL_WORK * count**2, f"a tail of {count:,} terms", "use fewer distinct weights"
+            _TAIL_WORK * size**2, f"a tail of {size:,} terms", "use fewer distinct weights"
         )
-        signed = [(-1) ** k * int(sp.binomial(copies, k)) for k in range(copies + 1)]
-        pairs = [(c * b, own + k * weight) for c, own in terms for k, b in enumerate(signed)]
-        counts: Counter[Any] = Counter()
-        for count, own in pairs:
-            counts[key(own)] += count
-        terms = list({key(own): (counts[key(own)], own) for _, own in pairs}.values())
+        ways = [(-1) ** k * comb(copies, k) for k in range(copies + 1)]
+        merged: dict[Hashable, tuple[int, Scalar]] = {}
+        for (count, earlier), k in product(terms, range(copies + 1)):
+            joint = earlier + k * weight
+            so_far, _ = merged.get(key(joint), (0, joint))
+            merged[key(joint)] = so_far + count * ways[k], joint
+        terms = list(merged.values())
     return [(count, weight) for count, weight in terms if count and weight]
 
 
@@ -285,14 +295,23 @@ def coupon_collector(kernel: Kernel | Target, epsilon: Any = "1/4") -> CouponCol
     """
     sampler, level = _read_sampler(kernel), read_epsilon(epsilon)
 
-    def figures(bound: CouponCollector) -> dict[Any, sp.Expr]:
+    def figures(fixed: Kernel, bound: CouponCollector) -> Formulas:
         named = {"tail": bound.tail, "mean": bound.mean, "steps": bound.mixing_time}
-        return {name: figure for name, figure in named.items() if figure is not None}
+        values = {name: figure for name, figure in named.items() if figure is not None}
+        return Formulas(values, fixed.domain, critical_values(fixed, graph=True))
 
-    return _with_exceptions(sampler, lambda chain: _coupon_collector(chain, level), figures)
+    general, exceptions = with_exceptions(
+        sampler, lambda k: _coupon_collector(k, level), figures, sp.S.Zero
+    )
+    return replace(general, exceptions=exceptions)
 
 
-def _coupon_collector(kernel: Kernel, level: Scalar) -> CouponCollector:
+def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
+    """For general values of the parameters.
+
+    Once every independent block has been redrawn, the state has the target's law whatever the time.
+    So that time is a strong stationary one, and its tail bounds separation.
+    """
     if not isinstance(kernel, Mixture):
         return CouponCollector(None, None, None, "no bound, since this is not a random scan")
     shares = _shares(kernel)
@@ -300,25 +319,32 @@ def _coupon_collector(kernel: Kernel, level: Scalar) -> CouponCollector:
     for share, update in shares:
         block = tuple(sorted(update.writes))
         weights[block] = weights.get(block, ZERO) + share
-    terms = _missed([weight for block, weight in weights.items() if block])
+    terms = _tail_terms([weight for block, weight in weights.items() if block])
     tail = sp.Add(*(count * to_sympy(1 - weight) ** n for count, weight in terms))
     mean = to_sympy(sum((count / weight for count, weight in terms), ZERO))
-    cause = _unfit(kernel, [update for _, update in shares], False)
-    for _, update in shares if not cause else ():
-        assert isinstance(update, Update)
-        if len(_conditionals(update)[2]) > 1:
-            cause = f"the conditional of {show_block(kernel.base, update.block)} depends on others"
-            break
+    updates = [update for _, update in shares]
+    cause = _why_not_gibbs(kernel, updates, single_site=False) or _why_dependent(updates)
     if cause:
         return CouponCollector(tail, mean, None, f"no bound, since {cause}")
     if any(map(parameters, weights.values())):
         return CouponCollector(tail, mean, None, "the number of steps needs values for the weights")
 
-    def within(steps: int) -> bool:
-        def excess(number: Any) -> Any:
-            return sum(count * number(1 - w) ** steps for count, w in terms) - number(level)
+    def is_within(steps: int) -> bool:
+        """Whether the tail is at most ε: in balls, and exactly if they cannot tell."""
+
+        def excess(convert: Callable[[Scalar], Any]) -> Any:
+            return sum(count * convert(1 - w) ** steps for count, w in terms) - convert(epsilon)
 
         return (ball_sign(lambda: excess(enclose)) or sign(excess(lambda value: value))) <= 0
 
-    bound = sp.Integer(first_true(within)) if level or len(weights) == 1 else sp.oo
-    return CouponCollector(tail, mean, bound, "")
+    steps = sp.Integer(first_true(is_within)) if epsilon or len(weights) == 1 else sp.oo
+    return CouponCollector(tail, mean, steps, "")
+
+
+def _why_dependent(updates: Sequence[Kernel]) -> str:
+    """Names a Gibbs update whose block is not independent of the rest; empty if there is none."""
+    for update in updates:
+        assert isinstance(update, Update)
+        if len(_conditionals(update)[1]) > 1:
+            return f"the conditional of {show_block(update.base, update.block)} depends on others"
+    return ""

@@ -15,9 +15,11 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, half_norm, largest
 from exact_gibbs.algebra.quantity import Quantity, to_digits
+from exact_gibbs.algebra.scalars.balls import refine
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Table, Vector, sum_by
+from exact_gibbs.analysis.advice import suggesting_bounds
 from exact_gibbs.analysis.laws import read_steps
 from exact_gibbs.analysis.special_cases import (
     Formulas,
@@ -26,7 +28,7 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.errors import KernelError, TooLargeError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_from, chain_of, critical_values, require_kernel
+from exact_gibbs.kernels.reference import chain_from, chain_of, critical_values
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import BallWalk, FloatWalk, columns
 from exact_gibbs.targets.space import States
@@ -36,6 +38,13 @@ METRICS = ("tv", "separation", "chi-square")
 _SPELLINGS = {"totalvariation": "tv", "sep": "separation"}
 _SPELLINGS |= dict.fromkeys(("chisquare", "chisquared", "chi2"), "chi-square")
 
+USEFUL_ERROR = 1e-3
+"""Floats whose proved error is larger than this decide too little to be worth computing."""
+_LEAST_DIVISOR = 1e-100  # a mass whose square is still far from underflow
+# Balls pay for themselves only among several starts of a small chain, and at steps where exact laws
+# are long but not yet out of reach.
+_BALL_STARTS, _BALL_STATES, _BALL_STEPS = 4, 128, range(33, 10**5)
+
 
 def chain_for_distance(kernel: Kernel, start: Any) -> Chain[States]:
     """From the start, or with none from each state in turn."""
@@ -43,6 +52,7 @@ def chain_for_distance(kernel: Kernel, start: Any) -> Chain[States]:
 
 
 def check_starts(chain: Chain[Any]) -> None:
+    """Refuse so many starts that their laws would not fit in memory together."""
     if not isinstance(chain.starts, Vector) and len(chain.starts) ** 2 > limits.MATRIX_ENTRIES:
         raise TooLargeError(
             f"the worst of {len(chain.starts):,} starts needs a matrix past the limit of "
@@ -57,69 +67,128 @@ def read_metric(metric: Any) -> str:
     return name
 
 
-def measure(law: Vector, pi: Vector, metric: str, domain: Domain) -> Value:
-    """The exact distance of one law from another."""
+def _exact_distance(law: Vector, pi: Vector, metric: str, domain: Domain) -> Value:
+    """The distance of a law μ from π."""
     if metric == "tv":
         return half_norm(law - pi, domain)
-    inside = pi.numerators.astype(bool)
-    own, weights = law.numerators[inside], pi.numerators[inside]
-    scale = quotient(pi.denominator, law.denominator)
+    support = pi.numerators.astype(bool)
+    masses, weights = law.numerators[support], pi.numerators[support]
+    scale = quotient(pi.denominator, law.denominator)  # μ/π is scale·mass/weight
     if metric == "separation":
-        shares = Table.of(map(quotient, own, weights)).values
-        return largest((1 - share * scale for share in shares), domain)
-    if law.numerators[~inside].any():
+        ratios = Table.of(map(quotient, masses, weights)).values
+        return largest((1 - ratio * scale for ratio in ratios), domain)
+    if law.numerators[~support].any():
         return sp.oo
+    # Chi-square is Σ μ²/π − 1. States of equal weight share one division.
     table = Table.of(weights)
-    squares = sum_by(table.which, own * own, len(table.values))
+    squares = sum_by(table.which, masses * masses, len(table.values))
     return quotient(sum(map(quotient, squares, table.values), ZERO) * scale, law.denominator) - 1
 
 
-def _contenders(approach: Chain[Any], steps: int, metric: str) -> Chain[Any]:
-    """Drops the starts that floats, with their error bound, show not to be the worst."""
-    walk = FloatWalk(approach.operator, approach.starts)
-    if approach.parameters or walk.width == 1 or not walk.error(steps) < 1e-3:
-        return approach
-    pi = walk.convert(columns(approach.law, len(approach)))
-    if metric != "tv" and not pi.min() > 1e-100:
-        return approach
-    laws, slack = walk.at(steps), 2 * walk.error(steps)
-    if metric == "tv":
-        values = np.abs(laws - pi).sum(axis=0) / 2
-    else:
-        values = -(laws / pi).min(axis=0) if metric == "separation" else (laws**2 / pi).sum(axis=0)
-        slack *= 4 / pi.min()
-    return approach.among(values >= values.max() - slack)
-
-
-def _balls(approach: Chain[Any], steps: int, metric: str, bits: int) -> list[arb]:
+def _ball_distances(chain: Chain[Any], steps: int, metric: str) -> list[arb]:
     """A ball around the distance from each start; NaN where it may or may not be infinite."""
-    walk, inside = BallWalk(approach.operator, approach.starts, bits), approach.law.numerators != 0
-    laws, pi = walk.at(steps), walk.convert(columns(approach.law, len(approach)))
+    walk, support = BallWalk(chain.operator, chain.starts, ctx.prec), chain.law.numerators != 0
+    laws, pi = walk.at(steps), walk.convert(columns(chain.law, len(chain)))
     if metric == "tv":
         return walk.apart(laws, pi, steps)
-    with ctx.workprec(bits):
-        if metric == "separation":
-            return [reduce(arb.max, own) for own in (1 - laws[inside] / pi[inside]).T]
-        gaps = (laws - pi)[inside]
-        return [
-            value if stray == 0 else arb.pos_inf() if stray > 0 else arb.nan()
-            for value, stray in zip(
-                (gaps * gaps / pi[inside]).sum(axis=0), laws[~inside].sum(axis=0)
-            )
-        ]
+    if metric == "separation":
+        return [reduce(arb.max, column) for column in (1 - laws[support] / pi[support]).T]
+    errors = (laws - pi)[support]
+    balls = list((errors * errors / pi[support]).sum(axis=0))
+    for k, mass_outside in enumerate(laws[~support].sum(axis=0)):
+        if mass_outside > 0:
+            balls[k] = arb.pos_inf()
+        elif not arb(mass_outside).is_zero():
+            balls[k] = arb.nan()
+    return balls
 
 
-def _finalists(approach: Chain[Any], steps: int, metric: str) -> Chain[Any]:
-    """The same with balls, where the distances are too small for floats and long to write out."""
-    approach = _contenders(approach, steps, metric)
-    for bits in (256, 4096) if 32 < steps < 10**5 and not approach.parameters else ():
-        if len(approach.law) <= 128 and not isinstance(approach.starts, Vector):
-            balls = _balls(approach, steps, metric, bits) if len(approach.starts) > 4 else []
-            if balls and all(ball.rel_accuracy_bits() > 64 for ball in balls):
-                with ctx.workprec(bits):
-                    least = max(ball.lower() for ball in balls)
-                return approach.among([not ball < least for ball in balls])
-    return approach
+def _pruned_by_floats(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
+    """Without the starts that floats, with their error bound, show not to be the worst."""
+    walk = FloatWalk(chain.operator, chain.starts)
+    if chain.parameters or walk.width == 1 or not walk.error(steps) < USEFUL_ERROR:
+        return chain
+    pi = walk.convert(columns(chain.law, len(chain)))
+    if metric != "tv" and not pi.min() > _LEAST_DIVISOR:
+        return chain
+    laws, slack = walk.at(steps), 2 * walk.error(steps)
+    if metric == "tv":
+        scores = np.abs(laws - pi).sum(axis=0) / 2
+    else:  # the distance up to a constant; dividing by π magnifies the error
+        scores = -(laws / pi).min(axis=0) if metric == "separation" else (laws**2 / pi).sum(axis=0)
+        slack *= 4 / pi.min()
+    return chain.among(scores >= scores.max() - slack)
+
+
+def _pruned_by_balls(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
+    """Without the starts that balls show not to be the worst, where floats are too coarse."""
+    has_many_starts = not isinstance(chain.starts, Vector) and len(chain.starts) > _BALL_STARTS
+    is_worthwhile = has_many_starts and len(chain) <= _BALL_STATES and steps in _BALL_STEPS
+    if not is_worthwhile or chain.parameters:
+        return chain
+
+    def may_be_worst() -> list[bool] | None:
+        balls = _ball_distances(chain, steps, metric)
+        if not all(ball.rel_accuracy_bits() > 64 for ball in balls):
+            return None
+        worst_at_least = max(ball.lower() for ball in balls)
+        return [not ball < worst_at_least for ball in balls]
+
+    kept = refine(may_be_worst, (256, 4096))
+    return chain if kept is None else chain.among(kept)
+
+
+def _exact_worst(chain: Chain[Any], steps: int, metric: str) -> sp.Expr:
+    """The largest distance among the starts. Only those that may attain it are followed exactly."""
+    chain = _pruned_by_balls(_pruned_by_floats(chain, steps, metric), steps, metric)
+    values = [_exact_distance(law, chain.law, metric, chain.domain) for law in chain.laws(steps)]
+    if any(value is sp.oo for value in values):
+        return sp.oo
+    return as_sympy(largest(values, chain.domain))
+
+
+def _enclosed_worst(
+    chain: Chain[Any], steps: int, metric: str, digits: int
+) -> tuple[sp.Expr, sp.Expr]:
+    """Bounds on the largest distance among the starts. Each doubling of the steps costs a bit."""
+    check_starts(chain)
+    chain = _pruned_by_floats(chain, steps, metric)
+
+    def worst() -> arb:
+        balls = _ball_distances(chain, steps, metric)
+        return arb.pos_inf() if arb.pos_inf() in balls else reduce(arb.max, balls)
+
+    return to_digits(worst, digits, spare=steps.bit_length())
+
+
+def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") -> Quantity:
+    """The distance to the target after some steps."""
+    steps, metric = read_steps(steps), read_metric(metric)
+    general = chain_for_distance(kernel, start)
+
+    def derive(fixing: Fixing) -> Formulas:
+        fixed, origin = fixing.kernel(kernel), fixing.start(start)
+        chain = chain_for_distance(fixed, origin) if fixing.point else general
+        check_starts(chain)
+        with suggesting_bounds("distance_bounds", fixed):
+            value = _exact_worst(chain, steps, metric)
+        # Which states are reached, and the law that a bare matrix keeps, depend on the graph.
+        leaves_support = not chain.law.numerators.all()
+        if fixed.target is None and not leaves_support:
+            critical = critical_for_classes(fixed)
+        else:
+            critical = critical_values(fixed, graph=leaves_support)
+        if leaves_support and isinstance(origin, Target):
+            critical += origin.symbolic_weights
+        return Formulas({None: value}, chain.domain, critical)
+
+    return Quantity(
+        "the distance",
+        lambda: value_by_cases(derive),
+        lambda digits: _enclosed_worst(general, steps, metric, digits),
+        general.formula_length(limits.STATES),  # a rational distance is short on any chain
+        general.parameters,
+    )
 
 
 def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") -> sp.Expr:
@@ -138,49 +207,6 @@ def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") 
     return distance_of(kernel, steps, start, metric).exact()
 
 
-def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") -> Quantity:
-    """The distance to the target after some steps."""
-    steps, metric = read_steps(steps), read_metric(metric)
-    chain = chain_for_distance(kernel, start)
-    return Quantity(
-        "the distance",
-        lambda: _by_cases(kernel, steps, start, metric),
-        lambda digits: _enclosed(chain, steps, metric, digits),
-        chain.formula_length(limits.STATES),
-        chain.parameters,
-    )
-
-
-def _by_cases(kernel: Kernel, steps: int, start: Any, metric: str) -> sp.Expr:
-    def derive(fixing: Fixing) -> Formulas:
-        chain, origin = fixing.kernel(require_kernel(kernel)), fixing.start(start)
-        approach = chain_for_distance(chain, origin)
-        value = _distance(approach, steps, metric)
-        # Which states are reached, and the law that a bare matrix keeps, depend on the graph.
-        strays = not approach.law.numerators.all()
-        if chain.target is None and not strays:
-            critical = critical_for_classes(chain)
-        else:
-            critical = critical_values(chain, graph=strays)
-        if strays and isinstance(origin, Target):
-            critical += origin.symbolic_weights
-        return Formulas({None: value}, approach.domain, critical)
-
-    return value_by_cases(derive)
-
-
-def _distance(approach: Chain[Any], steps: int, metric: str) -> sp.Expr:
-    check_starts(approach)
-    try:
-        laws = _finalists(approach, steps, metric).laws(steps)
-    except TooLargeError as error:
-        raise TooLargeError(f"{error}; distance_bounds gives rigorous digits instead") from None
-    values = [measure(law, approach.law, metric, approach.domain) for law in laws]
-    if any(value is sp.oo for value in values):
-        return sp.oo
-    return as_sympy(largest(values, approach.domain))
-
-
 def distance_bounds(
     kernel: Kernel, steps: int, start: Any = None, metric: str = "tv", digits: int = 10
 ) -> tuple[sp.Expr, sp.Expr]:
@@ -194,16 +220,3 @@ def distance_bounds(
     [0.06766764, 0.06766764]
     """
     return distance_of(kernel, steps, start, metric).bounds(digits)
-
-
-def _enclosed(
-    approach: Chain[Any], steps: int, metric: str, digits: int
-) -> tuple[sp.Expr, sp.Expr]:
-    check_starts(approach)
-    approach = _contenders(approach, steps, metric)
-
-    def worst() -> arb:
-        balls = _balls(approach, steps, metric, ctx.prec)
-        return arb.pos_inf() if arb.pos_inf() in balls else reduce(arb.max, balls)
-
-    return to_digits(worst, digits, steps.bit_length())

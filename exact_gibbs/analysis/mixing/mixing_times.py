@@ -7,26 +7,28 @@ and bisection says when.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.extremes import half_norm
 from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.scalars.balls import sign
 from exact_gibbs.algebra.scalars.conversion import Scalar, exact, parameters
-from exact_gibbs.algebra.scalars.vectors import Vector, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
 from exact_gibbs.analysis.mixing.distances import chain_for_distance, check_starts
 from exact_gibbs.analysis.mixing.noninvariant import first_dip
-from exact_gibbs.analysis.mixing.threshold import Gauge, mass_of
-from exact_gibbs.analysis.spectral.rates import afresh
-from exact_gibbs.errors import KernelError, UndecidedError
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import critical_values, edges
+from exact_gibbs.analysis.mixing.threshold import Threshold, mass_of
+from exact_gibbs.analysis.special_cases import Formulas, exceptions_to
+from exact_gibbs.errors import KernelError
+from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.kernels.reference import critical_values
 from exact_gibbs.markov.absorption import common_period, settled
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import ExactWalk, columns, split
-from exact_gibbs.markov.stationary import keeps
 
-_SYMBOLIC = 4  # steps tried for an answer that is the same for all parameter values
+# With parameters, an answer must be the same for all their values. That happens where a chain mixes
+# perfectly in a sweep or two, so only the first few steps of a small chain are looked at.
+_SYMBOLIC_STEPS, _SYMBOLIC_STATES = 4, 16
 
 
 def read_epsilon(epsilon: Any) -> Scalar:
@@ -62,88 +64,104 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
     >>> mixing_time(eg.from_matrix([[0, 1], [1, 0]]))
     oo
     """
-    approach, level = chain_for_distance(kernel, start), read_epsilon(epsilon)
+    chain, level = chain_for_distance(kernel, start), read_epsilon(epsilon)
     if sign(level - 1) >= 0:
         return sp.S.Zero
-    found = _in_general(approach, level)
-    if names := list(kernel.domain.symbols):  # where a weight vanishes, it is another chain
-        try:
-            special = afresh(
-                edges(critical_values(kernel, graph=True), kernel.domain),
-                kernel.domain,
-                lambda fix, _: mixing_time(fix.kernel(kernel), epsilon, fix.start(start)),
-            )
-        except (KernelError, UndecidedError):
-            raise needs_values("the mixing time", names) from None
-        if any(own != found for _, own in special):
-            raise needs_values("the mixing time", names)
-    return found
+    time = _general_time(chain, level)
+    if not kernel.parameters:
+        return time
+
+    def derive(fixing: Fixing) -> Formulas:
+        """Where a weight vanishes it is another chain, which may take another time."""
+        fixed = fixing.kernel(kernel)
+        there = chain_for_distance(fixed, fixing.start(start))
+        value = _general_time(there, level) if fixing.point else time
+        return Formulas({None: value}, there.domain, critical_values(fixed, graph=True))
+
+    if exceptions_to(derive(Fixing({})), derive):
+        raise needs_values("the mixing time", list(kernel.domain.symbols))
+    return time
 
 
-def _in_general(approach: Chain[Any], level: Scalar) -> sp.Expr:
+def _general_time(chain: Chain[Any], epsilon: Scalar) -> sp.Expr:
     """The mixing time wherever no weight or probability vanishes."""
-    invariant = keeps(approach.operator, approach.law)
-    if not isinstance(approach.starts, Vector) and _trapped(approach, level, invariant):
+    is_invariant = chain.target_law is None or chain.keeps_target
+    if not isinstance(chain.starts, Vector) and _has_trap(chain, epsilon, is_invariant):
         return sp.oo
-    check_starts(approach)
-    if approach.parameters:
-        return _for_all_values(approach, level)
-    gauge = Gauge(approach, level)
-    if invariant:
-        return sp.Integer(first_true(gauge.within)) if _arrives(approach, level) else sp.oo
-    found = first_dip(gauge)
-    return sp.oo if found is None else sp.Integer(found)
+    check_starts(chain)
+    if chain.parameters:
+        return _time_for_all_values(chain, epsilon)
+    threshold = Threshold(chain, epsilon)
+    if is_invariant:
+        return sp.Integer(first_true(threshold.is_within)) if _arrives(chain, epsilon) else sp.oo
+    time = first_dip(threshold)
+    return sp.oo if time is None else sp.Integer(time)
 
 
-def _trapped(approach: Chain[Any], level: Scalar, invariant: bool) -> bool:
-    """Whether some closed class, or some phase of its period, holds too little of the target."""
-    parts = approach.classes
-    return any(
-        approach.domain.signs(1 - level - mass_of(approach.law, own) / (period if invariant else 1))
-        == {1}
-        for own, period in zip(parts.closed_members, parts.periods[parts.closed].tolist())
-    )
+def _has_trap(chain: Chain[Any], epsilon: Scalar, is_invariant: bool) -> bool:
+    """Whether from some state the chain is always in a set with π < 1 − ε, and so never within ε.
+
+    A closed class is such a set. If π is invariant and the class has period d, the chain is at each
+    step in one of its d cyclic parts, which share its mass equally.
+    """
+    classes = chain.classes
+    for places, period in zip(classes.closed_members, classes.periods[classes.closed].tolist()):
+        mass = mass_of(chain.law, places) / (period if is_invariant else 1)
+        if chain.domain.signs(1 - epsilon - mass) == {1}:
+            return True
+    return False
 
 
-def _for_all_values(approach: Chain[Any], level: Scalar) -> sp.Expr:
-    domain = approach.domain
-    for steps in range(_SYMBOLIC if len(approach.law) <= 16 else 0):
-        distances = [half_norm(law - approach.law, domain) for law in approach.laws(steps)]
-        signs = [{-1, 1} if isinstance(d, sp.Basic) else domain.signs(d - level) for d in distances]
-        if all(1 not in own for own in signs):
+def _time_for_all_values(chain: Chain[Any], epsilon: Scalar) -> sp.Expr:
+    """A step that is within ε at all values of the parameters, while no earlier one is at any."""
+    domain = chain.domain
+    for steps in range(_SYMBOLIC_STEPS if len(chain) <= _SYMBOLIC_STATES else 0):
+        distances = [half_norm(law - chain.law, domain) for law in chain.laws(steps)]
+        # A distance that is left as a formula with |·| may lie on either side.
+        signs = [
+            {-1, 1} if isinstance(d, sp.Basic) else domain.signs(d - epsilon) for d in distances
+        ]
+        if all(1 not in possible for possible in signs):
             return sp.Integer(steps)
         if {1} not in signs:
             break
-    raise needs_values("the mixing time", approach.parameters)
+    raise needs_values("the mixing time", chain.parameters)
 
 
-def _arrives(approach: Chain[Any], level: Scalar) -> bool:
-    """Whether a distance that never rises gets to the level from every start."""
-    parts, pi = approach.classes, approach.law
-    period = common_period(parts)
-    if parts.closed.sum() == period == 1 and level:
+def _arrives(chain: Chain[Any], epsilon: Scalar) -> bool:
+    """Whether a chain that keeps π gets within ε of it from every start.
+
+    Take a power of K whose closed classes are aperiodic. The law tends to π within each class, so
+    the distance falls to ½ Σ |chance to end in the class − its mass under π|. If that limit is ε
+    itself, the question is whether it is attained.
+    """
+    period = common_period(chain.classes)
+    if not chain.never_forgets and epsilon:
         return True
-    _, classes, chances = settled(approach.operator, period, columns(approach.starts, len(pi)))
-    masses = objects(mass_of(pi, own) for own in classes)
-    waiting = []
-    for k, own in enumerate(chances.T):
-        if (side := sign(half_norm(Vector(own - masses), approach.domain) - level)) > 0:
-            return False
-        waiting += [k] * (side == 0)
+    _, classes, chances = settled(chain.operator, period, columns(chain.starts, len(chain)))
+    masses = objects(mass_of(chain.law, places) for places in classes)
+    sides = [sign(half_norm(Vector(c - masses), chain.domain) - epsilon) for c in chances.T]
+    if 1 in sides:
+        return False
 
-    def reaches_limit(law: Vector, k: int) -> bool:
-        """Classes that stay short of mass get no more; those with their due match the target."""
-        gaps = (law - pi).numerators
-        return not any(
-            (sign(chance - mass) < 0 and mass_of(law, states) != chance)
-            or (mass and chance == mass and gaps[states].any())
-            for states, chance, mass in zip(classes, chances[:, k], masses)
-        )
+    def is_at_limit(law: Vector, final_chances: Array) -> bool:
+        """Whether the limit will be attained, which takes two things.
 
-    for k in waiting:
-        walk, steps = ExactWalk(approach.operator, approach.among([k]).starts), period
-        while not reaches_limit(split(walk.at(steps))[0], k):
-            if steps >= len(pi):  # what ever becomes 0 does so within this many steps
+        A class that ends with less than its mass under π already has all that it will get. On a
+        class that ends with just that mass, the law already equals π.
+        """
+        errors = (law - chain.law).numerators
+        for places, chance, mass in zip(classes, final_chances, masses):
+            if sign(chance - mass) < 0 and mass_of(law, places) != chance:
+                return False
+            if mass and chance == mass and errors[places].any():
+                return False
+        return True
+
+    for k in np.flatnonzero(np.array(sides) == 0).tolist():
+        walk, steps = ExactWalk(chain.operator, chain.among([k]).starts), period
+        while not is_at_limit(split(walk.at(steps))[0], chances[:, k]):
+            if steps >= len(chain):  # a vector that some power of K kills is killed by this one
                 return False
             steps *= 2
     return True

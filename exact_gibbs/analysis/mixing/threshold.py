@@ -1,4 +1,8 @@
-"""Total variation against a level: in floats with a proved error, then in balls, then exactly."""
+"""Is the total variation after t steps at most ε? In floats, then in balls, then exactly.
+
+Floats come with a proved bound on their error, so every answer is rigorous. Exact arithmetic is
+needed only where the distance equals ε, or all but does.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,13 +19,14 @@ from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import orbit
+from exact_gibbs.analysis.mixing.distances import USEFUL_ERROR
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import BallWalk, Enclosed, FloatWalk, columns
 
 _EARLY = 32  # steps, up to which exact arithmetic is cheaper than balls
-_LATE = 1000  # and past which recurrences are cheaper than exact laws
-_STRIDES = 30
+_LATE = 1000  # steps, past which recurrences are cheaper than exact laws
+_STRIDES = 30  # multiples of the period that are tried as strides; each costs one law
 
 
 def mass_of(law: Vector, states: Array) -> Scalar:
@@ -32,88 +37,108 @@ def indicator(mask: Array) -> Vector:
     return Vector(mask.astype(int).astype(object))
 
 
-class Gauge:
-    """Compares distances with the level."""
+class Threshold:
+    """Compares with ε the total variation between a chain and its law π, at the worst start."""
 
-    def __init__(self, approach: Chain[Any], level: Scalar) -> None:
-        self.approach, self.level = approach, level
-        self.floats = FloatWalk(approach.operator, approach.starts)
-        self._walk = cache(lambda bits: BallWalk(approach.operator, approach.starts, bits))
-        self._goal = cache(lambda walk: walk.convert(columns(approach.law, len(approach))))
-        near = bounds(level)[1]
-        self._depth = max(0, near.q.bit_length() - near.p.bit_length())
+    def __init__(self, chain: Chain[Any], epsilon: Scalar) -> None:
+        self.chain, self.epsilon = chain, epsilon
+        self._floats = FloatWalk(chain.operator, chain.starts)
+        self._balls = cache(lambda bits: BallWalk(chain.operator, chain.starts, bits))
+        self._pi = cache(lambda walk: walk.convert(columns(chain.law, len(chain))))
+        _, above = bounds(epsilon)
+        self._leading_zero_bits = max(0, above.q.bit_length() - above.p.bit_length())
 
     def walks(self, steps: int) -> Iterator[Enclosed]:
-        """Ever finer walks that can go so far."""
-        if self.floats.error(steps) < 1e-3:
-            yield self.floats
-        bits = 1 << (64 + self._depth + 2 * steps.bit_length()).bit_length()
-        yield self._walk(bits)
-        yield self._walk(8 * bits)
+        """Ever more precise walks that can go so far."""
+        if self._floats.error(steps) < USEFUL_ERROR:
+            yield self._floats
+        needed = 64 + self._leading_zero_bits + 2 * steps.bit_length()
+        bits = 1 << needed.bit_length()  # a power of 2, so that many steps share one walk
+        yield self._balls(bits)
+        yield self._balls(8 * bits)
 
-    def excess(self, walk: Enclosed, steps: int) -> list[arb]:
-        """The distance from each start, less the level."""
-        distances = walk.apart(walk.at(steps), self._goal(walk), steps)
+    def _excesses(self, walk: Enclosed, steps: int) -> list[arb]:
+        """The distance from each start, less ε."""
+        distances = walk.apart(walk.at(steps), self._pi(walk), steps)
         with ctx.workprec(walk.bits):
-            return [distance - enclose(self.level) for distance in distances]
+            return [distance - enclose(self.epsilon) for distance in distances]
 
-    def within(self, steps: int) -> bool:
+    def is_within(self, steps: int) -> bool:
+        """Whether the distance is at most ε from every start."""
         for walk in self.walks(steps):
-            excess = self.excess(walk, steps)
-            if any(ball > 0 for ball in excess):
+            excesses = self._excesses(walk, steps)
+            if any(excess > 0 for excess in excesses):
                 return False
-            if not (unsure := [k for k, ball in enumerate(excess) if not ball <= 0]):
+            unsure = [k for k, excess in enumerate(excesses) if not excess <= 0]
+            if not unsure:
                 return True
             if steps <= _EARLY:
                 break
-        approach = self.approach
         if steps > _LATE:
             with suppress(TooLargeError):
-                return all(sign(self._far(walk, steps, k) - self.level) <= 0 for k in unsure)
-        laws = approach.among(unsure).laws(steps)
-        worst = largest(
-            (half_norm(w - approach.law, approach.domain) for w in laws), approach.domain
+                late = (self._late_distance(walk, steps, k) for k in unsure)
+                return all(sign(distance - self.epsilon) <= 0 for distance in late)
+        chain = self.chain
+        distances = (
+            half_norm(law - chain.law, chain.domain) for law in chain.among(unsure).laws(steps)
         )
-        return sign(exact(worst) - self.level) <= 0
+        return sign(exact(largest(distances, chain.domain)) - self.epsilon) <= 0
 
-    def _far(self, walk: Enclosed, steps: int, k: int) -> Scalar:
-        """An exact distance from recurrences, which serves where it has stopped changing."""
-        approach, pi = self.approach, self.approach.law
-        (start,) = approach.among([k]).laws(0)
-        laws, goal = walk.at(steps)[:, k], self._goal(walk)[:, 0]
-        short = np.array([own < due for own, due in zip(laws, goal)])
-        unsure = np.flatnonzero(~short & ~np.array([own >= due for own, due in zip(laws, goal)]))
+    def _late_distance(self, walk: Enclosed, steps: int, k: int) -> Scalar:
+        """The exact distance from start k, as Σ (π − μ)⁺, without the exact law μ.
+
+        The walk tells for most states whether μ < π. The mass of those together, and of each state
+        in doubt, comes from its recurrence, which is cheap if the mass has stopped changing.
+        """
+        chain = self.chain
+        (start,) = chain.among([k]).laws(0)
+        pairs = list(zip(walk.at(steps)[:, k], self._pi(walk)[:, 0]))
+        below_target = np.array([mass < target_mass for mass, target_mass in pairs])
+        not_below = np.array([mass >= target_mass for mass, target_mass in pairs])
+        in_doubt = np.flatnonzero(~below_target & ~not_below)
         total = ZERO
-        for mask in (short, *(np.arange(len(pi)) == place for place in unsure)):
-            own = term(orbit(start, approach.operator, indicator(mask)), steps)
-            if sign(lack := mass_of(pi, mask) - own) > 0:
-                total += lack
+        for event in (below_target, *(np.arange(len(chain)) == place for place in in_doubt)):
+            mass = term(orbit(start, chain.operator, indicator(event)), steps)
+            shortfall = mass_of(chain.law, event) - mass
+            if sign(shortfall) > 0:
+                total += shortfall
         return total
 
-    def jump(self, steps: int, stride: int) -> int:
-        """How many strides from here, this one included, are sure to be above the level."""
-        enough, best = 32 * (steps // stride + 4), 0
+    def strides_above(self, steps: int, stride: int) -> int:
+        """A number k such that the distance is above ε at steps + j·stride for every j < k.
+
+        No stride moves the law further than the one before, since K contracts total variation. So
+        an excess over ε lasts for at least excess/drift strides.
+        """
+        enough, best = 32 * (steps // stride + 4), 0  # far more than the search ever jumps
         for walk in self.walks(steps + stride):
-            excess = self.excess(walk, steps)
+            excesses = self._excesses(walk, steps)
             drifts = walk.apart(walk.at(steps), walk.at(steps + stride), steps + stride)
-            sharp = False
-            for over, drift in zip(excess, drifts):
-                if over > 0:
-                    reach = (over.lower() / drift.upper()).lower()
-                    far = drift.is_zero() or reach > enough
-                    if (count := enough if far else int(reach.ceil().unique_fmpz())) > best:
-                        best = count
-                        sharp = far or min(b.rel_accuracy_bits() for b in (over, drift)) > 2
-            if sharp or not any(ball > 0 for ball in excess):
+            is_sharp = False  # whether more precision would gain little
+            for excess, drift in zip(excesses, drifts):
+                if not excess > 0:
+                    continue
+                lasts = (excess.lower() / drift.upper()).lower()
+                is_enough = drift.is_zero() or lasts > enough
+                count = enough if is_enough else int(lasts.ceil().unique_fmpz())
+                if count > best:
+                    accuracy = min(excess.rel_accuracy_bits(), drift.rel_accuracy_bits())
+                    best, is_sharp = count, is_enough or accuracy > 2
+            if is_sharp or not any(excess > 0 for excess in excesses):
                 break
         return best
 
-    def stride(self, steps: int, period: int) -> int:
-        """The multiple of the period that moves the laws least, as in a nearly periodic chain."""
+    def best_stride(self, steps: int, period: int) -> int:
+        """The multiple of the period that moves the laws least, as in a nearly periodic chain.
+
+        A stride q leaves q residues to search, so its drift is weighed by q². This is a heuristic:
+        any stride gives right answers.
+        """
         walk = next(self.walks(steps + _STRIDES * period))
         here = walk.at(steps)
-        strides = range(period, _STRIDES * period + 1, period)
-        drifts = [
-            max(b.upper() for b in walk.apart(here, walk.at(steps + q), steps)) for q in strides
-        ]
-        return min(zip(strides, drifts), key=lambda pair: (pair[1] * pair[0] ** 2).mid())[0]
+
+        def cost(stride: int) -> arb:
+            drifts = walk.apart(here, walk.at(steps + stride), steps)
+            return (max(drift.upper() for drift in drifts) * stride**2).mid()
+
+        return min(range(period, _STRIDES * period + 1, period), key=cost)

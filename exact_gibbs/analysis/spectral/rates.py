@@ -1,4 +1,8 @@
-"""Rates of convergence as profiles over the parameters, right at every admissible value."""
+"""Rates of convergence as functions of the parameters, right at every admissible value.
+
+A rate is the largest modulus among the roots of some polynomials. A `Profile` holds those
+polynomials, and a profile of its own for each special value at which they are not the right ones.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -15,7 +19,13 @@ from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_of, critical_values, edges, require_kernel
+from exact_gibbs.kernels.reference import (
+    Unlocated,
+    chain_of,
+    critical_values,
+    require_kernel,
+    special_values,
+)
 
 T = TypeVar("T")
 
@@ -30,7 +40,7 @@ def polynomial_of(kernel: Kernel) -> Poly:
 
 
 def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
-    """Its monic irreducible factors, with their multiplicities."""
+    """The monic irreducible factors of det(z − K), with their multiplicities."""
     poly = polynomial_of(kernel)
     if "factors" not in kernel.memo:
         terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
@@ -44,55 +54,77 @@ def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
 
 
 def poles(values: Iterable[Scalar]) -> list[Scalar]:
-    """The denominators."""
+    """The denominators of the values, whose zeros are their poles."""
     return [ratio(value.field, value.denominator) for value in values if isinstance(value, Ratio)]
+
+
+def _special_points(values: Iterable[Scalar], domain: Domain) -> list[Point]:
+    """`special_values` for a profile, which needs them all, or else `UndecidedError`."""
+    points = []
+    for special in special_values(values, domain):
+        if isinstance(special, Unlocated):
+            raise UndecidedError(special.reason)
+        points.append(special)
+    return points
 
 
 def afresh(
     points: Iterable[Point], domain: Domain, derive: Callable[[Fixing, Domain], T]
 ) -> list[tuple[Point, T]]:
-    """The results at values of the parameters that the general formula may not cover."""
-    found = []
+    """The special cases of a profile: each admissible point, with the result derived there.
+
+    `derive` gets the substitution, and the domain of the parameters that it leaves free.
+    """
+    cases = []
     for point in {tuple(point.items()): point for point in points}.values():
         try:
-            left = domain.at(point)
+            remaining = domain.at(point)
         except AssumptionError:  # a zero in several parameters may lie outside the domain
             continue
         try:
-            found.append((point, derive(Fixing(point), left)))
+            cases.append((point, derive(Fixing(point), remaining)))
         except KernelError as error:
             raise KernelError(
                 f"at {show_point(point)}, {error}; or leave that value out with `assume`"
             ) from None
-    return found
+    return cases
 
 
 def spectral_rate(kernel: Kernel, domain: Domain | None = None) -> Profile:
     """The largest modulus that is left after removing one eigenvalue 1."""
     domain = domain or require_kernel(kernel).domain
-    if chain_of(kernel).never_forgets:
-        polys = [Z - 1]
+    if chain_of(kernel).never_forgets:  # the rate is 1, and needs no characteristic polynomial
+        factors = [Z - 1]
     else:
-        polys = [part for part, power in factors_of(kernel) if part != Z - 1 or power > 1]
-    points = edges(critical_values(kernel, graph=True), domain)
-    special = afresh(points, domain, lambda fix, left: spectral_rate(fix.kernel(kernel), left))
-    return Profile(polys, domain, special)
+        factors = [factor for factor, power in factors_of(kernel) if factor != Z - 1 or power > 1]
+    points = _special_points(critical_values(kernel, graph=True), domain)
+    special = afresh(
+        points, domain, lambda fixing, rest: spectral_rate(fixing.kernel(kernel), rest)
+    )
+    return Profile(factors, domain, special)
 
 
 def observed_rate(form: ClosedForm, domain: Domain) -> Profile:
-    """The rate of a closed form, also where its leading term happens to vanish."""
+    """The rate of a closed form, also where its leading term happens to vanish.
+
+    A root stops counting where it is also a root of the numerator of the generating function, so
+    that their resultant is 0, and where it becomes 1 and joins the constant term.
+    """
     if not domain.symbols:
         return Profile(form.factors, domain)
     if len(domain.symbols) > 1:
         return Profile(form.factors, domain, doubt="the leading term may vanish at some values")
-    whole, first = form.sequence
-    top = form.sequence.top
+    recurrence, first_terms = form.sequence
+    numerator = form.sequence.top
     try:
-        points = edges([*form.critical, *poles([*whole.coeffs(), *first])], domain)
-        for poly in form.factors:
-            losses = edges([resultant(poly, top), poly(ONE)], domain)
-            points += [point for point in losses if not form.keeps_rate(poly, point)]
+        critical = [*form.critical, *poles([*recurrence.coeffs(), *first_terms])]
+        points = _special_points(critical, domain)
+        for factor in form.factors:
+            losses = _special_points([resultant(factor, numerator), factor(ONE)], domain)
+            points += [point for point in losses if not form.keeps_rate(factor, point)]
     except (UndecidedError, TooLargeError) as error:
         return Profile(form.factors, domain, doubt=str(error))
-    special = afresh(points, domain, lambda fix, left: observed_rate(form.rederive(fix), left))
+    special = afresh(
+        points, domain, lambda fixing, rest: observed_rate(form.rederive(fixing), rest)
+    )
     return Profile(form.factors, domain, special)

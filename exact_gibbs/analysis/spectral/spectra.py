@@ -7,6 +7,7 @@ two closed classes or a periodic one. All are per step.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from math import isqrt
 from typing import Any
@@ -38,26 +39,33 @@ from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_target
 from exact_gibbs.kernels.reference import chain_of, critical_values, require_kernel
 from exact_gibbs.kernels.reversal import time_reversal
 from exact_gibbs.kernels.scans import systematic_scan
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.gap_general import dominant_gap
 from exact_gibbs.markov.gap_reversible import reversible_gap
 from exact_gibbs.targets.target import Target
 
-_EXACT_STATES = 16  # up to this size the exact gap is the quickest way to its bounds
-_EXACT_RANK = 32  # the same for a chain that is not reversible
-_DIGITS = 2000
+# Up to this many states of a rational chain, the exact gap is the quickest way to its bounds.
+_EXACT_STATES = 16
+_EXACT_RANK = 32  # the same for the rank of one that is not reversible
+_EXACT_IRRATIONAL = 2  # the same for both where the entries are not rational: the gap is an entry
+_MOST_DIGITS = 2000  # the iterations that bound a gap work with numbers of this length throughout
 _SHORT_SPECTRUM = 64  # states, up to which a root of the characteristic polynomial can be shown
 
 
 def _variable(kernel: Kernel) -> sp.Symbol:
+    """The z of det(z − K), kept apart from a parameter of that name."""
     return sp.Dummy("z") if "z" in require_kernel(kernel).domain.symbols else z
 
 
 def _coefficients(kernel: Kernel, fixing: Fixing) -> Formulas:
-    """Those of det(z − K), by degree. The polynomial changes where the chain loses a state."""
-    chain = fixing.kernel(require_kernel(kernel))
-    by_degree = dict(enumerate(map(to_sympy, polynomial_of(chain).coeffs())))
-    strays = len(chain.chain.states) > len(chain.base.support)
-    return Formulas(by_degree, chain.domain, critical_values(chain, graph=strays))
+    """The coefficients of det(z − K), by degree. They change only where the chain loses a state.
+
+    A state of the support is lost where its weight vanishes; any other, where the way to it does.
+    """
+    fixed = fixing.kernel(require_kernel(kernel))
+    by_degree = dict(enumerate(map(to_sympy, polynomial_of(fixed).coeffs())))
+    leaves_support = len(fixed.chain) > len(fixed.base.support)
+    return Formulas(by_degree, fixed.domain, critical_values(fixed, graph=leaves_support))
 
 
 def _exceptions(kernel: Kernel) -> Exceptions:
@@ -105,11 +113,12 @@ def spectrum(kernel: Kernel) -> DictWithExceptions[sp.Expr, int]:
     """
     if not is_symbolic(polynomial_of(kernel)):
         return DictWithExceptions(roots_by_modulus(factors_of(kernel)), _exceptions(kernel))
-    found: Counter[sp.Expr] = Counter()
-    for part, power in factors_of(kernel):
-        for root in roots_of(part, kernel.domain):
-            found[root] += power
-    ordered = sorted(found.items(), key=lambda item: (item[0] != 1, item[0] == 0))
+    multiplicities: Counter[sp.Expr] = Counter()
+    for factor, power in factors_of(kernel):
+        for root in roots_of(factor, kernel.domain):
+            multiplicities[root] += power
+    # Formulas cannot be ordered by modulus, but 1 goes first and 0 last.
+    ordered = sorted(multiplicities.items(), key=lambda item: (item[0] != 1, item[0] == 0))
     return DictWithExceptions(ordered, _exceptions(kernel))
 
 
@@ -144,19 +153,18 @@ def spectral_gap(kernel: Kernel) -> sp.Expr:
 
 
 def _complement(rate: sp.Expr) -> sp.Expr:
-    """1 − rate, as one fraction where it is one."""
-    return (
-        1 - rate
-        if rate.has(sp.Abs, Root) or not rate.is_rational_function() or not rate.free_symbols
-        else to_sympy(1 - exact(rate))
-    )
+    """1 − rate, over one denominator if it is a rational function of the parameters."""
+    if rate.free_symbols and not rate.has(sp.Abs, Root) and rate.is_rational_function():
+        return to_sympy(1 - exact(rate))
+    return 1 - rate
 
 
-def _stuck(rate: Profile) -> Iterator[Any]:
-    """Conditions under which the rate is 1, where the formula for 1/gap would divide by 0."""
-    for at, own in rate.special:
-        for where in [sp.true] if own.expr() == 1 else _stuck(own):
-            yield holds(at, rate.domain) & where
+def _where_rate_is_one(rate: Profile) -> Iterator[Any]:
+    """The special values at which the formula for 1/gap would divide by 0, as conditions."""
+    for point, rate_there in rate.special:
+        narrower = [sp.true] if rate_there.expr() == 1 else _where_rate_is_one(rate_there)
+        for condition in narrower:
+            yield holds(point, rate.domain) & condition
 
 
 def relaxation_time(kernel: Kernel) -> sp.Expr:
@@ -167,10 +175,45 @@ def relaxation_time(kernel: Kernel) -> sp.Expr:
     4
     """
     rate = spectral_rate(kernel)
-    time = _in_each_piece(lambda own: sp.oo if own == 1 else 1 / _complement(own), rate.expr())
-    stuck = [(sp.oo, where) for where in _stuck(rate)]
-    rest = time.args if isinstance(time, sp.Piecewise) else [(time, True)]
-    return sp.Piecewise(*stuck, *rest, evaluate=False) if stuck and time is not sp.oo else time
+    time = _in_each_piece(
+        lambda piece: sp.oo if piece == 1 else 1 / _complement(piece), rate.expr()
+    )
+    infinite = [(sp.oo, condition) for condition in _where_rate_is_one(rate)]
+    if not infinite or time is sp.oo:
+        return time
+    elsewhere = time.args if isinstance(time, sp.Piecewise) else [(time, True)]
+    return sp.Piecewise(*infinite, *elsewhere, evaluate=False)
+
+
+def norm_of(kernel: Kernel) -> Quantity:
+    """The operator norm. With K* the time reversal, its square is the rate of K·K*."""
+    if require_kernel(kernel).target is None and not kernel.chain.classes.closed.all():
+        raise KernelError(
+            "the matrix has transient states, which L²(π) does not see; give the matrix of its "
+            "closed class, or use spectral_gap"
+        )
+    there_and_back = compose([kernel, time_reversal(kernel)])
+    gap = gap_of(there_and_back)
+
+    def formula() -> sp.Expr:
+        try:
+            return spectral_rate(there_and_back).expr(fmpq(1, 2))
+        except TooLargeError as error:
+            raise TooLargeError(
+                f"the exact norm of {kernel.name} needs a characteristic polynomial that is past "
+                "the limits; use operator_norm_bounds"
+            ) from error
+
+    def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
+        """√(1 − gap), rounded outwards at a place that keeps the significant digits of the gap."""
+        low, high = gap.enclose(digits)
+        leading_zeros = len(str(low.q // max(low.p, 1)))
+        unit = 10 ** (leading_zeros + digits + 1)
+        below, above = sp.floor((1 - high) * unit**2), sp.ceiling((1 - low) * unit**2)
+        rounded_up = isqrt(above - 1) + 1 if above else 0
+        return sp.Rational(isqrt(max(below, 0)), unit), sp.Rational(rounded_up, unit)
+
+    return replace(gap, name="the operator norm", exact=formula, enclose=enclose)
 
 
 def operator_norm(kernel: Kernel) -> sp.Expr:
@@ -183,22 +226,7 @@ def operator_norm(kernel: Kernel) -> sp.Expr:
     >>> operator_norm(eg.systematic_scan(eg.models.two_spins()))
     Abs(r)
     """
-    there_and_back = _there_and_back(kernel)
-    try:
-        return spectral_rate(there_and_back).expr(fmpq(1, 2))
-    except TooLargeError as error:
-        hinted = str(error).replace("spectral_gap_bounds", "operator_norm_bounds")
-        raise TooLargeError(hinted) from None
-
-
-def _there_and_back(kernel: Kernel) -> Kernel:
-    """K·K*, whose rate is the square of the norm."""
-    if require_kernel(kernel).target is None and not chain_of(kernel).classes.closed.all():
-        raise KernelError(
-            "the matrix has transient states, which L²(π) does not see; give the matrix of its "
-            "closed class, or use spectral_gap"
-        )
-    return compose([kernel, time_reversal(kernel)])
+    return norm_of(kernel).exact()
 
 
 def operator_norm_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, sp.Rational]:
@@ -211,11 +239,7 @@ def operator_norm_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational,
     >>> [round(float(bound), 6) for bound in operator_norm_bounds(sweep)]  # tanh(1)
     [0.761594, 0.761594]
     """
-    low, high = spectral_gap_bounds(_there_and_back(kernel), digits)
-    unit = 10 ** (len(str(low.q // max(low.p, 1))) + int(digits) + 1)
-    below, above = sp.floor((1 - high) * unit**2), sp.ceiling((1 - low) * unit**2)
-    root = isqrt(above)
-    return sp.Rational(isqrt(max(below, 0)), unit), sp.Rational(root + (root**2 < int(above)), unit)
+    return norm_of(kernel).bounds(digits)
 
 
 def maximal_correlation(target: Target, first: Any = None, second: Any = None) -> sp.Expr:
@@ -253,34 +277,42 @@ def spectral_gap_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, 
 
 
 def _enclosed_gap(kernel: Kernel, digits: int) -> tuple[sp.Rational, sp.Rational]:
-    if digits > _DIGITS:
-        raise TooLargeError(f"{digits:,} digits are past the limit of {_DIGITS:,}")
-    if chain_of(kernel).never_forgets:
+    """Decimals below and above the gap, from proved numerical bounds or else the exact value."""
+    if digits > _MOST_DIGITS:
+        raise TooLargeError(f"{digits:,} digits are past the limit of {_MOST_DIGITS:,}")
+    if kernel.chain.never_forgets:
         return sp.S.Zero, sp.S.Zero
-    bits, operator = 10 * int(digits) // 3 + 8, kernel.chain.operator
-    size, core, found = operator.shape[0], narrowed(operator), None
-    rational = is_rational(core)
-    if (_EXACT_STATES if rational else 2) < size <= limits.GAP_STATES and chain_of(
-        kernel
-    ).classes.closed.all():
-        with suppress(TooLargeError):  # the stationary law may be out of reach
-            found = reversible_gap(operator, chain_of(kernel).closed_laws[0][1], bits)
-    if found is None and core.shape[0] > (_EXACT_RANK if rational else 2):
-        found = dominant_gap(core, bits)
-    if found is None:
+    bits = 10 * digits // 3 + 8  # a digit has less than 10/3 bits
+    interval = _numerical_gap(kernel.chain, bits)
+    if interval is None:
         try:
             gap = spectral_gap(kernel)
-        except TooLargeError:
+        except TooLargeError as error:
             raise TooLargeError(
-                f"the gap of {kernel.name} on {size:,} states is past the limits: "
+                f"the gap of {kernel.name} on {len(kernel.chain):,} states is past the limits: "
                 f"{limits.GAP_STATES:,} states if it is reversible, else a rank of about 700; "
                 "use a smaller model"
-            ) from None
+            ) from error
         if gap.is_Rational:
             return gap, gap
-        found = bounds(gap, bits)
-    low, high = found
+        interval = bounds(gap, bits)
+    low, high = interval
     if not (high - low) * 2 ** (bits - 2) < low:
         raise UndecidedError(f"cannot reach {digits} digits of so small a gap; use spectral_gap")
-    unit = fmpq(10) ** (int(arb(low).log_base(10).lower().floor().fmpz()) - int(digits) - 1)
+    unit = fmpq(10) ** (int(arb(low).log_base(10).lower().floor().fmpz()) - digits - 1)
     return sympy_rational((low / unit).floor() * unit), sympy_rational((high / unit).ceil() * unit)
+
+
+def _numerical_gap(chain: Chain[Any], bits: int) -> tuple[fmpq, fmpq] | None:
+    """Bounds that need no characteristic polynomial; None if that is quicker, or they fail."""
+    core = narrowed(chain.operator)  # a smaller matrix with the same non-zero eigenvalues
+    few_states, low_rank = _EXACT_STATES, _EXACT_RANK
+    if not is_rational(core):
+        few_states = low_rank = _EXACT_IRRATIONAL
+    interval = None
+    if few_states < len(chain) <= limits.GAP_STATES and chain.classes.closed.all():
+        with suppress(TooLargeError):  # the stationary law may be out of reach
+            interval = reversible_gap(chain.operator, chain.closed_laws[0][1], bits)
+    if interval is None and core.shape[0] > low_rank:
+        return dominant_gap(core, bits)
+    return interval

@@ -1,0 +1,174 @@
+"""Closed forms that are sums of squares of others, as a variance and a chi-square distance are.
+
+The square of a sequence with m roots has up to m(m + 1)/2, the products of pairs. So a long one is
+kept as a square, and is multiplied out only for a question about its own recurrence.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import count
+from math import prod
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb
+
+from exact_gibbs import budget
+from exact_gibbs.algebra.roots.expressions import largest_modulus
+from exact_gibbs.algebra.scalars.balls import PRECISIONS, ball_sign, enclose
+from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
+from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal
+from exact_gibbs.analysis.closed_forms.closed_form import (
+    READABLE_ROOTS,
+    ClosedForm,
+    never_decays,
+    without_repeats,
+)
+from exact_gibbs.analysis.special_cases import Exceptions
+from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.kernel import Fixing
+from exact_gibbs.text import latex
+
+# Orders up to which the squares are multiplied out at once, since that takes a moment.
+_SHORT_RATIONAL, _SHORT_SYMBOLIC = 60, 16
+_EXPANDING_WORK = 500  # times order³, for each summand: 2·order terms, each of long numbers
+
+
+class Summand(NamedTuple):
+    """weight·form(n)^power, where the power is 1 or 2."""
+
+    weight: Scalar
+    form: ClosedForm
+    power: int
+
+
+def _terms(summands: Sequence[Summand]) -> Iterator[Scalar]:
+    """The sum at n = 0, 1, 2, …"""
+    return (_term(summands, steps) for steps in count())
+
+
+def _term(summands: Sequence[Summand], steps: int) -> Scalar:
+    return sum((weight * form.term(steps) ** power for weight, form, power in summands), ZERO)
+
+
+def sum_of_squares(
+    summands: Sequence[Summand],
+    joint_order: int,
+    order: int,
+    rederive: Callable[[Fixing], ClosedForm],
+) -> ClosedForm:
+    """The sum, multiplied out if that reads well. The weights of the squares have one sign.
+
+    All the forms satisfy one recurrence of order `joint_order`, and the sum one of order `order`.
+    """
+    squares = _Squares(summands, joint_order, order, rederive)
+    forms = [summand.form for summand in summands]
+    is_symbolic = any(isinstance(c, Ratio) for f in forms for c in f.sequence.polynomial.coeffs())
+    has_plain_roots = all(p.degree() == 1 or never_decays(p) for f in forms for p in f.factors)
+    if has_plain_roots and order <= (_SHORT_SYMBOLIC if is_symbolic else _SHORT_RATIONAL):
+        with suppress(TooLargeError):
+            return squares.related(minimal(_terms(summands), order))
+    return squares
+
+
+class _Squares(ClosedForm):
+    """A closed form that answers from its summands, and finds its `sequence` only on demand."""
+
+    def __init__(
+        self,
+        summands: Sequence[Summand],
+        joint_order: int,
+        order: int,
+        rederive: Callable[[Fixing], ClosedForm],
+    ) -> None:
+        self._summands, self._forms = summands, [summand.form for summand in summands]
+        self._joint_order, self._order_bound, self.rederive = joint_order, order, rederive
+        self.domain, self.critical = self._forms[0].domain, self._forms[0].critical
+
+    def related(self, sequence: Recurrent) -> ClosedForm:
+        """The plain closed form of a sequence that comes from the same chain."""
+        return ClosedForm(sequence, self.domain, self.rederive, self.critical)
+
+    @cached_property
+    def _expanded(self) -> ClosedForm:
+        budget.spend(
+            _EXPANDING_WORK * len(self._forms) * self._order_bound**3,
+            f"a recurrence of order up to {self._order_bound:,}",
+            "use .expr or .evalf",
+        )
+        return self.related(minimal(_terms(self._summands), self._order_bound))
+
+    @cached_property
+    def sequence(self) -> Recurrent:  # type: ignore[override]
+        return self._expanded.sequence
+
+    @property
+    def _scalars(self) -> list[Scalar]:
+        return [value for weight, form, _ in self._summands for value in (weight, *form._scalars)]
+
+    @property
+    def valid_from(self) -> int:
+        """The first n from which the tails of all the summands are right."""
+        return max(form.valid_from for form in self._forms)
+
+    @cached_property
+    def tail(self) -> sp.Expr:
+        return sp.Add(*(to_sympy(w) * form.tail**power for w, form, power in self._summands))
+
+    @cached_property
+    def limit(self) -> sp.Expr | None:
+        if any(form.limit is None for form in self._forms):  # the square of (−1)ⁿ has one
+            return self._expanded.limit
+        return to_sympy(sum((w * exact(f.limit) ** power for w, f, power in self._summands), ZERO))
+
+    @cached_property
+    def rate(self) -> sp.Expr:
+        """The largest modulus among the roots present, the constant term aside.
+
+        Write each squared form as c + d(n), where d tends to 0. Then the sum is a constant, plus a
+        part that is linear in the forms, plus Σ w·d². The weights w have one sign, so nothing in
+        that cancels, and its rate is the square of the largest rate of a d. If the linear part has
+        another rate, the larger of the two is that of the sum.
+        """
+        if self.domain.symbols or any(form.limit is None for form in self._forms):
+            return self._expanded.rate
+        squared = [summand for summand in self._summands if summand.power == 2]
+        factors = without_repeats(factor for _, form, _ in squared for factor in form.factors)
+        square_rate = largest_modulus(factors, self.domain) ** 2
+        linear = [summand for summand in self._summands if summand.power == 1]
+        linear += [Summand(2 * w * exact(f.limit), f, 1) for w, f, _ in squared if f.limit != 0]
+        linear_rate = self.related(minimal(_terms(linear), self._joint_order)).rate
+        if linear_rate == 0:
+            return square_rate
+        excess = ball_sign(lambda: enclose(linear_rate) - enclose(square_rate), PRECISIONS[:2])
+        if excess is None:
+            return self._expanded.rate
+        return linear_rate if excess > 0 else square_rate
+
+    @cached_property
+    def exceptions(self) -> Exceptions:
+        return tuple(without_repeats(place for form in self._forms for place in form.exceptions))
+
+    def term(self, steps: int) -> Scalar:
+        return _term(self._summands, steps)
+
+    def _is_early(self, steps: int) -> bool:
+        return any(form._is_early(steps) for form in self._forms)
+
+    def _ball(self, steps: int) -> arb:
+        # A product, since Arb's power of a ball around 0 is NaN.
+        return sum(enclose(w) * prod([f._ball(steps)] * power) for w, f, power in self._summands)
+
+    @property
+    def is_long(self) -> bool:
+        return sum(form.order for form in self._forms) > READABLE_ROOTS
+
+    @property
+    def _description(self) -> str:
+        return f"a sum of powers of {len(self._forms):,} closed forms"
+
+    def _tail_latex(self) -> tuple[str, list[str]]:
+        return latex.exact(self.tail), []
