@@ -30,8 +30,8 @@ def against(matrix, weights):
     """A kernel with any target, and its matrix and the target over the kernel's states."""
     target = eg.Target({"x": range(len(matrix))}, list(weights))
     kernel = eg.from_matrix(matrix.tolist(), target)
-    own = [x for (x,) in kernel.states]
-    return kernel, matrix[np.ix_(own, own)], weights[own]
+    places = [x for (x,) in kernel.states]
+    return kernel, matrix[np.ix_(places, places)], weights[places]
 
 
 def fractions(matrix):
@@ -39,6 +39,7 @@ def fractions(matrix):
 
 
 def powers(matrix, count):
+    """K⁰, K¹, … up to but not including K^count."""
     power = np.identity(len(matrix), dtype=object)
     for _ in range(count):
         yield power
@@ -65,11 +66,12 @@ def discounted(matrix):
     return s, fractions((sp.eye(len(matrix)) - s * sp.Matrix(matrix.tolist())).inv(method="DM"))
 
 
-def close(found, wanted):
-    """Equality with such a limit, which may be infinite."""
-    return wanted > 1e15 if found == sp.oo else abs(found - wanted) < 1e-15
+def close(answer, approximation):
+    """Whether an answer, which may be infinite, is the limit of a figure from `discounted`."""
+    return approximation > 1e15 if answer == sp.oo else abs(answer - approximation) < 1e-15
 
 
 def disordered_ring():
+    """Six spins with no symmetry, so that recurrences are as long as they can be."""
     couplings = [2, 3, "5/2", "7/3", "3/2", "9/5"]
     return eg.models.ising(eg.models.ring(6), couplings, up=[1, "4/3", "6/5", 2, "1/2", "7/6"])

@@ -12,6 +12,7 @@ from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
 from exact_gibbs.analysis.laws import read_start, read_steps
+from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.analysis.phases import stages
 from exact_gibbs.errors import KernelError, suggestion
 from exact_gibbs.kernels.kernel import Kernel
@@ -128,10 +129,7 @@ def history(kernel: Kernel, start: Any) -> History:
     """
     space = require_kernel(kernel).space
     key = ("history", start if isinstance(start, Target | None) else space.code(start))
-    if key not in kernel.memo:
-        kernel.memo[key] = History(kernel, start)
-    remembered: History = kernel.memo[key]
-    return remembered
+    return remembered(kernel, key, lambda: History(kernel, start))
 
 
 def marginal(law: Vector, states: States, variable: int) -> Vector:

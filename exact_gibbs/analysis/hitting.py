@@ -31,7 +31,6 @@ from exact_gibbs.analysis.special_cases import (
     by_cases,
     critical_for_classes,
     show_exceptions,
-    value_by_cases,
     with_exceptions,
 )
 from exact_gibbs.errors import KernelError, ModelError
@@ -102,8 +101,16 @@ def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
     return mask
 
 
-def _formulas(kernel: Kernel, values: dict[Any, sp.Expr]) -> Formulas:
-    return Formulas(values, kernel.domain, critical_for_classes(kernel))
+def _by_cases(
+    kernel: Kernel, solve: Callable[[Kernel, Fixing], dict[Any, sp.Expr]]
+) -> dict[Any, sp.Expr]:
+    """The solution of a linear system in the transition matrix, at all values of the parameters."""
+
+    def derive(fixing: Fixing) -> Formulas:
+        fixed = fixing.kernel(require_kernel(kernel))
+        return Formulas(solve(fixed, fixing), fixed.domain, critical_for_classes(fixed))
+
+    return by_cases(derive)
 
 
 def _time(value: Any) -> sp.Expr:
@@ -116,12 +123,10 @@ def _matrix_by_cases(
 ) -> sp.ImmutableMatrix:
     """A matrix over the kernel's states, from a function that gives it for any chain."""
 
-    def derive(fixing: Fixing) -> Formulas:
-        fixed = fixing.kernel(require_kernel(kernel))
-        values = map(_time, entries(fixed.chain).ravel())
-        return _formulas(fixed, dict(zip(product(fixed.states, repeat=2), values)))
+    def solve(fixed: Kernel, _: Fixing) -> dict[Any, sp.Expr]:
+        return dict(zip(product(fixed.states, repeat=2), map(_time, entries(fixed.chain).ravel())))
 
-    by_pair, size = by_cases(derive), len(kernel.states)
+    by_pair, size = _by_cases(kernel, solve), len(kernel.states)
     cells = [by_pair[pair] for pair in product(kernel.states, repeat=2)]
     return sp.ImmutableMatrix(size, size, cells)
 
@@ -144,8 +149,8 @@ def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> d
     """
     goal_at, barred_at = _event(kernel, event), _event(kernel, [] if avoiding is None else avoiding)
 
-    def derive(fixing: Fixing) -> Formulas:
-        fixed, goal, barred = fixing.kernel(kernel), goal_at(fixing), barred_at(fixing)
+    def solve(fixed: Kernel, fixing: Fixing) -> dict[State, sp.Expr]:
+        goal, barred = goal_at(fixing), barred_at(fixing)
         if (both := goal & barred).any():
             state = kernel.space.show(fixed.states[int(np.argmax(both))])
             raise ModelError(f"({state}) is both in the event and avoided; remove it from one")
@@ -156,9 +161,9 @@ def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> d
         may_miss = graph.reaching(~may_hit, barred=goal)
         uncertain, certain = np.flatnonzero(may_hit & may_miss), np.flatnonzero(~may_miss)
         chances = exit_chances(fixed.chain.operator, uncertain, [certain])[:, 0]
-        return _formulas(fixed, dict(zip(fixed.states, map(to_sympy, chances))))
+        return dict(zip(fixed.states, map(to_sympy, chances)))
 
-    return by_cases(derive)
+    return _by_cases(kernel, solve)
 
 
 def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
@@ -170,15 +175,15 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
     """
     goal_at = _event(kernel, event)
 
-    def derive(fixing: Fixing) -> Formulas:
-        fixed, goal = fixing.kernel(kernel), goal_at(fixing)
+    def solve(fixed: Kernel, fixing: Fixing) -> dict[State, sp.Expr]:
+        goal = goal_at(fixing)
         inside = np.flatnonzero(_Graph(fixed.chain.operator).sure_to_hit(goal))
-        times = np.where(goal, 0, None)
+        times = objects(0 if is_there else None for is_there in goal)
         with suggesting_bounds("hitting_time_bounds", fixed):
             times[inside] = _exit_times(fixed.chain.operator, inside)
-        return _formulas(fixed, dict(zip(fixed.states, map(_time, times))))
+        return dict(zip(fixed.states, map(_time, times)))
 
-    return by_cases(derive)
+    return _by_cases(kernel, solve)
 
 
 def hitting_times_of(kernel: Kernel, event: Any) -> dict[State, Quantity]:
@@ -225,14 +230,14 @@ def absorption(kernel: Kernel) -> Absorption:
     (((0,), (2,)), (1/3, 2/3), 2)
     """
 
-    def figures(fixed: Kernel, ends: Absorption) -> Formulas:
+    def figures(ends: Absorption) -> dict[Any, sp.Expr]:
         closed_sets = list(map(frozenset, ends.classes))
         chances = {
             (state, closed): chance
             for state, row in ends.probabilities.items()
             for closed, chance in zip(closed_sets, row)
         }
-        return _formulas(fixed, {**chances, **ends.times})
+        return {**chances, **ends.times}
 
     general, exceptions = with_exceptions(kernel, _absorption, figures)
     return replace(general, exceptions=exceptions)
@@ -353,12 +358,7 @@ def kemeny_constant(kernel: Kernel) -> sp.Expr:
     >>> kemeny_constant(eg.from_matrix([["1 - p", "p"], ["q", "1 - q"]]))
     1/(p + q)
     """
-
-    def derive(fixing: Fixing) -> Formulas:
-        fixed = fixing.kernel(require_kernel(kernel))
-        return _formulas(fixed, {None: _kemeny_constant(fixed.chain)})
-
-    return value_by_cases(derive)
+    return _by_cases(kernel, lambda fixed, _: {None: _kemeny_constant(fixed.chain)})[None]
 
 
 def _kemeny_constant(chain: Chain[States]) -> sp.Expr:

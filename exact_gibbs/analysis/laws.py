@@ -21,7 +21,7 @@ from exact_gibbs.analysis.special_cases import (
     Formulas,
     ListWithExceptions,
     by_cases,
-    critical_for_classes,
+    critical_for_graph,
     value_by_cases,
     with_exceptions,
 )
@@ -182,13 +182,13 @@ def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
     [<closed class of 2: 0, 1; period 2>]
     """
 
-    def masses(fixed: Kernel, parts: list[CommunicatingClass]) -> Formulas:
-        by_class = {(c.states, c.closed, c.period): c.mass or sp.S.Zero for c in parts}
-        return Formulas(by_class, fixed.domain, critical_values(fixed, graph=True))
+    def masses(parts: list[CommunicatingClass]) -> dict[Any, sp.Expr]:
+        return {(c.states, c.closed, c.period): c.mass or sp.S.Zero for c in parts}
 
-    return ListWithExceptions(
-        *with_exceptions(kernel, lambda fixed: classes_under(fixed, fixed.target), masses)
+    result = with_exceptions(
+        kernel, lambda k: classes_under(k, k.target), masses, critical_for_graph
     )
+    return ListWithExceptions(*result)
 
 
 def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingClass]:
@@ -219,8 +219,7 @@ def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
         chain = fixed.chain
         return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
 
-    def masses(fixed: Kernel, laws: list[dict[State, sp.Expr]]) -> Formulas:
-        by_place = {(k, state): p for k, law in enumerate(laws) for state, p in law.items()}
-        return Formulas(by_place, fixed.domain, critical_for_classes(fixed))
+    def masses(laws: list[dict[State, sp.Expr]]) -> dict[Any, sp.Expr]:
+        return {(k, state): p for k, law in enumerate(laws) for state, p in law.items()}
 
     return ListWithExceptions(*with_exceptions(kernel, laws_of, masses, absent=sp.S.Zero))

@@ -19,7 +19,7 @@ from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.scalars.conversion import Scalar, names_of
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, objects
 from exact_gibbs.analysis.closed_forms.local_terms import stays_in_support
 from exact_gibbs.analysis.laws import read_steps
 from exact_gibbs.analysis.phases import observed_on, recorded
@@ -57,11 +57,7 @@ class Simulation:
         space = whole.sub(variables) if len(variables) < len(whole.names) else whole
         strides = np.array(space.strides, space.dtype)
         codes = ranks[..., list(variables)].astype(space.dtype).dot(strides)
-        if space.size <= codes.size:  # then counting beats sorting
-            occurs = np.bincount(codes.ravel()) > 0
-            seen, which = np.flatnonzero(occurs), (occurs.cumsum() - 1)[codes]
-        else:
-            seen, which = np.unique(codes, return_inverse=True)
+        seen, which = distinct(codes.ravel())
         return space.listed(seen), which.reshape(ranks.shape[:-1])
 
     def _states(self, ranks: Array) -> tuple[States, Array]:

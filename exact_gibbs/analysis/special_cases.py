@@ -228,8 +228,9 @@ def value_by_cases(derive: Derive) -> sp.Expr:
     return by_cases(derive)[None]
 
 
-def exceptions_to(general: Formulas, derive: Derive, absent: sp.Expr = sp.nan) -> Exceptions:
+def exceptions_to(derive: Derive, absent: sp.Expr = sp.nan) -> Exceptions:
     """The admissible values at which one of the formulas is wrong, or may be."""
+    general = derive(Fixing({}))
     points: list[Point] = []
     zeros: list[sp.Expr] = []
     for point, there, zero in _cases(general, derive):
@@ -245,25 +246,9 @@ def exceptions_to(general: Formulas, derive: Derive, absent: sp.Expr = sp.nan) -
     return (*points, *dict.fromkeys(zeros))
 
 
-def with_exceptions(
-    kernel: Kernel,
-    analyse: Callable[[Kernel], V],
-    formulas_of: Callable[[Kernel, V], Formulas],
-    absent: sp.Expr = sp.nan,
-) -> tuple[V, Exceptions]:
-    """`analyse(kernel)`, and the values of the parameters at which that result is wrong.
-
-    Two results count as the same if their `formulas_of` agree.
-    """
-    general = analyse(require_kernel(kernel))
-    if not kernel.parameters:
-        return general, ()
-
-    def derive(fixing: Fixing) -> Formulas:
-        fixed = fixing.kernel(kernel)
-        return formulas_of(fixed, analyse(fixed))
-
-    return general, exceptions_to(formulas_of(kernel, general), derive, absent)
+def critical_for_graph(kernel: Kernel) -> list[Scalar]:
+    """The critical scalars of an answer that depends on which transitions are possible."""
+    return critical_values(kernel, graph=True)
 
 
 def critical_for_classes(kernel: Kernel) -> list[Scalar]:
@@ -298,29 +283,47 @@ def _keeps_its_classes(kernel: Kernel) -> bool:
     return len(components(graph).closed) == len(chain.classes.closed)
 
 
+def with_exceptions(
+    kernel: Kernel,
+    analyse: Callable[[Kernel], V],
+    figures: Callable[[V], Mapping[Any, sp.Expr]],
+    critical: Callable[[Kernel], Sequence[Scalar]] = critical_for_classes,
+    absent: sp.Expr = sp.nan,
+) -> tuple[V, Exceptions]:
+    """`analyse(kernel)`, and the values of the parameters at which that result is wrong.
+
+    It is checked where a `critical` scalar vanishes. Results are the same if their `figures` are.
+    """
+    general = analyse(require_kernel(kernel))
+
+    def derive(fixing: Fixing) -> Formulas:
+        fixed = fixing.kernel(kernel)
+        result = general if fixed is kernel else analyse(fixed)
+        return Formulas(figures(result), fixed.domain, critical(fixed))
+
+    return general, exceptions_to(derive, absent) if kernel.parameters else ()
+
+
 def show_exceptions(exceptions: Exceptions) -> str:
     """What follows a result that has these exceptions; empty if there are none."""
     places = [show_point(e) if isinstance(e, dict) else f"{e} = 0" for e in exceptions]
     return f" (use subs at {'; '.join(places)})" if places else ""
 
 
-class ListWithExceptions(list[V]):
-    """A list that is right at all admissible values of the parameters but its `exceptions`."""
+class _WithExceptions:
+    """A container that is right at all admissible values of the parameters but its `exceptions`."""
 
-    def __init__(self, items: Iterable[V] = (), exceptions: Exceptions = ()) -> None:
-        super().__init__(items)
+    def __init__(self, items: Iterable[Any] = (), exceptions: Exceptions = ()) -> None:
+        super().__init__(items)  # type: ignore[call-arg]
         self.exceptions = exceptions
 
     def __repr__(self) -> str:
         return super().__repr__() + show_exceptions(self.exceptions)
 
 
-class DictWithExceptions(dict[K, V]):
-    """A dict that is right at all admissible values of the parameters but its `exceptions`."""
+class ListWithExceptions(_WithExceptions, list[V]):
+    """A list with `exceptions`: the values of the parameters at which it is wrong."""
 
-    def __init__(self, items: Iterable[tuple[K, V]] = (), exceptions: Exceptions = ()) -> None:
-        super().__init__(items)
-        self.exceptions = exceptions
 
-    def __repr__(self) -> str:
-        return super().__repr__() + show_exceptions(self.exceptions)
+class DictWithExceptions(_WithExceptions, dict[K, V]):
+    """A dict with `exceptions`: the values of the parameters at which it is wrong."""

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from unittest.mock import patch
 
 import convergence_oracle as brute
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 
 import exact_gibbs as eg
 from exact_gibbs import comparison
+from exact_gibbs.analysis.closed_forms.squares import SumOfSquares
 
 QUICK = settings(max_examples=40, derandomize=True, deadline=None)
 STEPS = 7
@@ -75,6 +77,33 @@ def test_long_recurrences_are_kept_as_sums_of_squares():
     assert float(low) * (1 - 1e-12) <= chi.evalf(100) <= float(high) * (1 + 1e-12)
     assert variance(3) == 1 - eg.mean(kernel, "s0", start, 3) ** 2
     assert (chi.limit, variance.limit) == (0, 1 - kernel.target.mean("s0") ** 2)
+    mean_rate = float(comparison.closed_form(kernel, "s0", start).rate)
+    assert float(variance.rate) == pytest.approx(mean_rate)  # the mean does not tend to 0
+    assert float(chi.rate) == pytest.approx(float(chi.evalf(201) / chi.evalf(200)))
+    for form in (chi, variance):
+        assert isinstance(form, comparison.ClosedForm) and "closed forms" in form.latex()
+
+
+@QUICK
+@given(brute.matrices(most=4))
+def test_a_sum_of_squares_answers_as_its_own_recurrence_does(matrix):
+    kernel, matrix, _ = brute.against(matrix, brute.law(range(1, len(matrix) + 1)))
+    with patch.object(SumOfSquares, "simplest", lambda self: self):
+        forms = comparison.variance_form(kernel, "x", 0), comparison.chi_square_form(kernel, 0)
+    for form in forms:
+        plain = comparison.ClosedForm(form.sequence, form.domain, form.rederive)
+        assert float(form.rate) == pytest.approx(float(plain.rate), abs=1e-12)
+        assert (form.limit, form.roots) == (plain.limit, plain.roots)
+        assert form.evalf(40) == pytest.approx(float(plain(40)), rel=1e-12, abs=1e-300)
+        assert form.latex()
+
+
+def test_a_sum_of_squares_has_a_rate_with_parameters():
+    chain = eg.from_matrix([["1 - p", "p", 0], [0, "1/2", "1/2"], ["1/2", 0, "1/2"]])
+    form = comparison.variance_form(chain, "state", 0)
+    assert isinstance(form, SumOfSquares)
+    at_a_third = form.rate.subs("p", sp.Rational(1, 3))
+    assert float(at_a_third) == pytest.approx(float(form.subs(p="1/3").rate))
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.advice import suggesting_bounds
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, form_of
 from exact_gibbs.analysis.laws import fixed_question, pin
+from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.analysis.phases import observed_on, stages
 from exact_gibbs.analysis.special_cases import (
     Formulas,
@@ -161,13 +162,10 @@ class _Records:
 
 def _records(kernel: Kernel, observable: Any, record: Any) -> _Records:
     """Remembered if the observable is text, which cannot change, since several figures share it."""
-    if not isinstance(observable, str) or not isinstance(record, str):
-        return _Records(kernel, observable, record)
-    key = ("records", observable, record)
-    if key not in require_kernel(kernel).memo:
-        kernel.memo[key] = _Records(kernel, observable, record)
-    remembered: _Records = kernel.memo[key]
-    return remembered
+    compute = partial(_Records, kernel, observable, record)
+    if isinstance(observable, str) and isinstance(record, str):
+        return remembered(kernel, ("records", observable, record), compute)
+    return compute()
 
 
 def _by_cases(

@@ -38,7 +38,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Ratio, ratio
 from exact_gibbs.algebra.sequences import partial_fractions
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
 from exact_gibbs.analysis.closed_forms.tail_latex import tail_latex
-from exact_gibbs.analysis.laws import domain_from, pin, read_steps, read_system
+from exact_gibbs.analysis.laws import domain_from, fixed_question, pin, read_steps, read_system
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
@@ -399,12 +399,9 @@ def closed_form(kernel: Kernel, observable: Any, start: Any) -> ClosedForm:
     """
     observable, start = pin(kernel, observable, start)
     law, operator, function = read_system(kernel, observable, start)
-    return form_of(
-        orbit(law, operator, function),
-        kernel,
-        start,
-        lambda fixing: closed_form(
-            fixing.kernel(kernel), fixing.observable(observable), fixing.start(start)
-        ),
-        [*function.numerators, function.denominator],
-    )
+
+    def rederive(fixing: Fixing) -> ClosedForm:
+        return closed_form(*fixed_question(fixing, kernel, observable, start))
+
+    values = [*function.numerators, function.denominator]
+    return form_of(orbit(law, operator, function), kernel, start, rederive, values)

@@ -19,8 +19,8 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector, boxed
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form, form_of
-from exact_gibbs.analysis.closed_forms.squares import Summand, sum_of_squares
-from exact_gibbs.analysis.laws import pin, read_start
+from exact_gibbs.analysis.closed_forms.squares import Summand, SumOfSquares
+from exact_gibbs.analysis.laws import fixed_question, pin, read_start
 from exact_gibbs.analysis.phases import observed_on, stages
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.kernel import Fixing, Kernel, Step
@@ -57,8 +57,7 @@ def _moment_form(kernel: Kernel, observable: Any, start: Any, phase: int, power:
         values = update.operator.pull(values)
 
     def rederive(fixing: Fixing) -> ClosedForm:
-        fixed = fixing.kernel(kernel), fixing.observable(observable), fixing.start(start)
-        return _moment_form(*fixed, phase, power)
+        return _moment_form(*fixed_question(fixing, kernel, observable, start), phase, power)
 
     return form_of(orbit(initial, chain.operator, values), kernel, start, rederive, table.values)
 
@@ -105,14 +104,13 @@ def variance_form(kernel: Kernel, observable: Any, start: Any, *, phase: int = 0
     """
     observable, start = pin(kernel, observable, start)
     mean, square = (_moment_form(kernel, observable, start, phase, power) for power in (1, 2))
-    return sum_of_squares(
-        [Summand(-ONE, mean, 2), Summand(ONE, square, 1)],
-        square.order + mean.order,
-        square.order + mean.order * (mean.order + 1) // 2 + 1,
-        lambda fixing: variance_form(
-            fixing.kernel(kernel), fixing.observable(observable), fixing.start(start), phase=phase
-        ),
-    )
+
+    def rederive(fixing: Fixing) -> ClosedForm:
+        return variance_form(*fixed_question(fixing, kernel, observable, start), phase=phase)
+
+    summands = [Summand(-ONE, mean, 2), Summand(ONE, square, 1)]
+    order = square.order + mean.order * (mean.order + 1) // 2 + 1
+    return SumOfSquares(summands, square.order + mean.order + 1, order, rederive).simplest()
 
 
 def _law_recurrence(kernel: Kernel, start: Any, phase: int) -> tuple[States, Poly, list[Vector]]:
@@ -212,4 +210,4 @@ def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm:
                 "and chi-square is then infinite; use distance for single steps"
             )
     order = recurrence.degree()
-    return sum_of_squares(summands, order, order * (order + 1) // 2, rederive)
+    return SumOfSquares(summands, order, order * (order + 1) // 2, rederive).simplest()

@@ -4,7 +4,7 @@ The square of a sequence with m roots has up to m(m + 1)/2, the products of pair
 kept as a square, and is multiplied out only for a question about its own recurrence.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -45,37 +45,16 @@ class Summand(NamedTuple):
     power: int
 
 
-def _terms(summands: Sequence[Summand]) -> Iterator[Scalar]:
-    """The sum at n = 0, 1, 2, …"""
-    return (_term(summands, steps) for steps in count())
-
-
 def _term(summands: Sequence[Summand], steps: int) -> Scalar:
     return sum((weight * form.term(steps) ** power for weight, form, power in summands), ZERO)
 
 
-def sum_of_squares(
-    summands: Sequence[Summand],
-    joint_order: int,
-    order: int,
-    rederive: Callable[[Fixing], ClosedForm],
-) -> ClosedForm:
-    """The sum, multiplied out if that reads well. The weights of the squares have one sign.
+class SumOfSquares(ClosedForm):
+    """A closed form that answers from its summands, and finds its `sequence` only on demand.
 
-    All the forms satisfy one recurrence of order `joint_order`, and the sum one of order `order`.
+    The weights of the squares have one sign. All the forms satisfy one recurrence of order at most
+    `joint_order`, and the sum satisfies one of order at most `order`.
     """
-    squares = _Squares(summands, joint_order, order, rederive)
-    forms = [summand.form for summand in summands]
-    is_symbolic = any(isinstance(c, Ratio) for f in forms for c in f.sequence.polynomial.coeffs())
-    has_plain_roots = all(p.degree() == 1 or never_decays(p) for f in forms for p in f.factors)
-    if has_plain_roots and order <= (_SHORT_SYMBOLIC if is_symbolic else _SHORT_RATIONAL):
-        with suppress(TooLargeError):
-            return squares.related(minimal(_terms(summands), order))
-    return squares
-
-
-class _Squares(ClosedForm):
-    """A closed form that answers from its summands, and finds its `sequence` only on demand."""
 
     def __init__(
         self,
@@ -88,18 +67,29 @@ class _Squares(ClosedForm):
         self._joint_order, self._order_bound, self.rederive = joint_order, order, rederive
         self.domain, self.critical = self._forms[0].domain, self._forms[0].critical
 
-    def related(self, sequence: Recurrent) -> ClosedForm:
-        """The plain closed form of a sequence that comes from the same chain."""
+    def simplest(self) -> ClosedForm:
+        """The sum multiplied out, if that is quick and reads well; or else as it is."""
+        coefficients = (c for form in self._forms for c in form.sequence.polynomial.coeffs())
+        longest = _SHORT_SYMBOLIC if Ratio in map(type, coefficients) else _SHORT_RATIONAL
+        factors = (factor for form in self._forms for factor in form.factors)
+        if self._order_bound <= longest and all(
+            f.degree() == 1 or never_decays(f) for f in factors
+        ):
+            with suppress(TooLargeError):
+                return self._multiplied_out(self._summands, self._order_bound)
+        return self
+
+    def _multiplied_out(self, summands: Sequence[Summand], order: int) -> ClosedForm:
+        """The plain closed form of a sum that satisfies a recurrence of at most that order."""
+        sequence = minimal((_term(summands, steps) for steps in count()), order)
         return ClosedForm(sequence, self.domain, self.rederive, self.critical)
 
     @cached_property
     def _expanded(self) -> ClosedForm:
-        budget.spend(
-            _EXPANDING_WORK * len(self._forms) * self._order_bound**3,
-            f"a recurrence of order up to {self._order_bound:,}",
-            "use .expr or .evalf",
-        )
-        return self.related(minimal(_terms(self._summands), self._order_bound))
+        order = self._order_bound
+        work = _EXPANDING_WORK * len(self._forms) * order**3
+        budget.spend(work, f"a recurrence of order up to {order:,}", "use .expr or .evalf")
+        return self._multiplied_out(self._summands, order)
 
     @cached_property
     def sequence(self) -> Recurrent:  # type: ignore[override]
@@ -118,9 +108,13 @@ class _Squares(ClosedForm):
     def tail(self) -> sp.Expr:
         return sp.Add(*(to_sympy(w) * form.tail**power for w, form, power in self._summands))
 
+    @property
+    def _oscillates(self) -> bool:
+        return any(form.limit is None for form in self._forms)
+
     @cached_property
     def limit(self) -> sp.Expr | None:
-        if any(form.limit is None for form in self._forms):  # the square of (−1)ⁿ has one
+        if self._oscillates:  # the square of (−1)ⁿ has one
             return self._expanded.limit
         return to_sympy(sum((w * exact(f.limit) ** power for w, f, power in self._summands), ZERO))
 
@@ -133,14 +127,14 @@ class _Squares(ClosedForm):
         that cancels, and its rate is the square of the largest rate of a d. If the linear part has
         another rate, the larger of the two is that of the sum.
         """
-        if self.domain.symbols or any(form.limit is None for form in self._forms):
+        if self.domain.symbols or self._oscillates:
             return self._expanded.rate
         squared = [summand for summand in self._summands if summand.power == 2]
         factors = without_repeats(factor for _, form, _ in squared for factor in form.factors)
         square_rate = largest_modulus(factors, self.domain) ** 2
         linear = [summand for summand in self._summands if summand.power == 1]
         linear += [Summand(2 * w * exact(f.limit), f, 1) for w, f, _ in squared if f.limit != 0]
-        linear_rate = self.related(minimal(_terms(linear), self._joint_order)).rate
+        linear_rate = self._multiplied_out(linear, self._joint_order).rate
         if linear_rate == 0:
             return square_rate
         excess = ball_sign(lambda: enclose(linear_rate) - enclose(square_rate), PRECISIONS[:2])
@@ -150,7 +144,11 @@ class _Squares(ClosedForm):
 
     @cached_property
     def exceptions(self) -> Exceptions:
-        return tuple(without_repeats(place for form in self._forms for place in form.exceptions))
+        forms = list(self._forms)
+        if self.domain.symbols and self._oscillates:  # the sum may settle where no summand does
+            with suppress(TooLargeError):  # then `limit` refuses too
+                forms.append(self._expanded)
+        return tuple(without_repeats(place for form in forms for place in form.exceptions))
 
     def term(self, steps: int) -> Scalar:
         return _term(self._summands, steps)

@@ -28,8 +28,6 @@ from exact_gibbs.algebra.scalars.vectors import Array, Table, boxed
 from exact_gibbs.analysis.laws import show_first
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
-    Formulas,
-    critical_for_classes,
     show_exceptions,
     with_exceptions,
 )
@@ -216,14 +214,17 @@ def conductance(kernel: Kernel) -> Conductance:
     Cheeger: 9/512 ≈ 0.0175781 <= 1 - λ₂ <= 3/8 ≈ 0.375
     """
 
-    def figures(fixed: Kernel, result: Conductance) -> Formulas:
-        # The bottleneck and the other bounds follow from these while the states are the same.
-        values = {"lower": result.lower, "upper": result.upper}
-        values["states"] = sp.Integer(len(fixed.chain.in_equilibrium))
-        values["is bounded"] = sp.Integer(result.upper != 0)  # or else 1/(4Φ) divides by zero
-        return Formulas(values, fixed.domain, critical_for_classes(fixed))
+    def analyse(fixed: Kernel) -> tuple[Conductance, int]:
+        return _conductance(fixed), len(fixed.chain.in_equilibrium)
 
-    general, exceptions = with_exceptions(kernel, _conductance, figures)
+    def figures(analysis: tuple[Conductance, int]) -> dict[Any, sp.Expr]:
+        # The bottleneck and the other bounds follow from Φ while the states are the same, and
+        # 1/(4Φ) does not divide by zero.
+        result, states = analysis
+        values = {"lower": result.lower, "upper": result.upper, "states": sp.Integer(states)}
+        return {**values, "is bounded": sp.Integer(result.upper != 0)}
+
+    (general, _), exceptions = with_exceptions(kernel, analyse, figures)
     return replace(general, exceptions=exceptions)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, product
 from math import comb
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -35,7 +35,7 @@ from exact_gibbs.analysis.closed_forms.closed_form import n
 from exact_gibbs.analysis.mixing.mixing_times import first_true, read_epsilon
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
-    Formulas,
+    critical_for_graph,
     show_exceptions,
     with_exceptions,
 )
@@ -43,7 +43,7 @@ from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.gibbs import Gibbs, gibbs
 from exact_gibbs.kernels.kernel import Composition, Kernel
 from exact_gibbs.kernels.local import Update, show_block
-from exact_gibbs.kernels.reference import critical_values, require_kernel
+from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.kernels.scans import Mixture, random_scan
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
@@ -93,19 +93,29 @@ class CouponCollector:
         return f"all are updated after {mean} steps on average; {_show_bound(self)}"
 
 
+B = TypeVar("B", Dobrushin, CouponCollector)
+
+
 def _show_bound(bound: Dobrushin | CouponCollector) -> str:
     text = bound.reason or f"mixing time <= {Shown(bound.mixing_time).text()}"
     return text + show_exceptions(bound.exceptions)
 
 
-def _read_sampler(kernel: Kernel | Target) -> Kernel:
-    """A kernel that has variables. A target stands for its uniform random scan."""
+def _checked_bound(
+    bound_of: Callable[..., B],
+    figures: Callable[[B], dict[Any, sp.Expr]],
+    kernel: Kernel | Target,
+    epsilon: Any,
+) -> B:
+    """A bound for a kernel, or for the uniform random scan of a target, with its exceptions."""
     kernel = random_scan(kernel) if isinstance(kernel, Target) else require_kernel(kernel)
     if kernel.target is None:
         raise KernelError(
             "this bound is about variables, and a bare matrix has none; give a target"
         )
-    return kernel
+    analyse = partial(bound_of, epsilon=read_epsilon(epsilon))
+    general, exceptions = with_exceptions(kernel, analyse, figures, critical_for_graph, sp.S.Zero)
+    return replace(general, exceptions=exceptions)
 
 
 def _shares(kernel: Kernel) -> list[tuple[Scalar, Kernel]]:
@@ -198,17 +208,12 @@ def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4") -> Dobrushin:
     >>> dobrushin(eg.models.ising(eg.models.complete(4), "3/2"))
     Dobrushin coefficient 3/5 ≈ 0.6; mixing time <= 28
     """
-    sampler, level = _read_sampler(kernel), read_epsilon(epsilon)
 
-    def figures(fixed: Kernel, bound: Dobrushin) -> Formulas:
+    def figures(bound: Dobrushin) -> dict[Any, sp.Expr]:
         steps = sp.oo if bound.mixing_time is None else bound.mixing_time
-        values = {**bound.influence.todok(), "steps": steps}
-        return Formulas(values, fixed.domain, critical_values(fixed, graph=True))
+        return {**bound.influence.todok(), "steps": steps}
 
-    general, exceptions = with_exceptions(
-        sampler, lambda k: _dobrushin(k, level), figures, sp.S.Zero
-    )
-    return replace(general, exceptions=exceptions)
+    return _checked_bound(_dobrushin, figures, kernel, epsilon)
 
 
 def _dobrushin(kernel: Kernel, epsilon: Scalar) -> Dobrushin:
@@ -293,17 +298,12 @@ def coupon_collector(kernel: Kernel | Target, epsilon: Any = "1/4") -> CouponCol
     >>> cube.tail.subs(eg.n, 4), cube.mean, cube.mixing_time
     (29/32, 25/3, 10)
     """
-    sampler, level = _read_sampler(kernel), read_epsilon(epsilon)
 
-    def figures(fixed: Kernel, bound: CouponCollector) -> Formulas:
+    def figures(bound: CouponCollector) -> dict[Any, sp.Expr]:
         named = {"tail": bound.tail, "mean": bound.mean, "steps": bound.mixing_time}
-        values = {name: figure for name, figure in named.items() if figure is not None}
-        return Formulas(values, fixed.domain, critical_values(fixed, graph=True))
+        return {name: figure for name, figure in named.items() if figure is not None}
 
-    general, exceptions = with_exceptions(
-        sampler, lambda k: _coupon_collector(k, level), figures, sp.S.Zero
-    )
-    return replace(general, exceptions=exceptions)
+    return _checked_bound(_coupon_collector, figures, kernel, epsilon)
 
 
 def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:

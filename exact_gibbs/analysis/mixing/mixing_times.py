@@ -68,8 +68,6 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
     if sign(level - 1) >= 0:
         return sp.S.Zero
     time = _general_time(chain, level)
-    if not kernel.parameters:
-        return time
 
     def derive(fixing: Fixing) -> Formulas:
         """Where a weight vanishes it is another chain, which may take another time."""
@@ -78,7 +76,7 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
         value = _general_time(there, level) if fixing.point else time
         return Formulas({None: value}, there.domain, critical_values(fixed, graph=True))
 
-    if exceptions_to(derive(Fixing({})), derive):
+    if kernel.parameters and exceptions_to(derive):
         raise needs_values("the mixing time", list(kernel.domain.symbols))
     return time
 

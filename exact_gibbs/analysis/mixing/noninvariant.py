@@ -5,7 +5,6 @@ rises, so d(t + kq) ≥ d(t) − k·δ(t), and those steps can be skipped. The s
 residue modulo q in this way, and drops a residue once its limit shows that no dip is to come.
 """
 
-from collections.abc import Callable
 from functools import cache
 from heapq import heappop, heappush
 from typing import Any
@@ -14,10 +13,10 @@ import numpy as np
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.extremes import half_norm
-from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.linalg.operators import Product
 from exact_gibbs.algebra.scalars.balls import enclose, sign
 from exact_gibbs.algebra.scalars.conversion import Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Vector
+from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.algebra.sequences.eventual_sign import positive_from
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.laws import advance
@@ -26,7 +25,6 @@ from exact_gibbs.errors import UndecidedError
 from exact_gibbs.markov.absorption import common_period, divided, settled
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import ExactWalk
-from exact_gibbs.markov.stationary import restricted, stationary
 
 _PATIENCE = 100  # jumps for each residue, after which another stride is tried
 _JUMP_WORK = 1.2e7  # the default budget then allows 5,000 jumps
@@ -35,20 +33,17 @@ _JUMP_WORK = 1.2e7  # the default budget then allows 5,000 jumps
 class _Residue:
     """The steps t ≡ phase modulo a multiple of every period, along which the laws converge.
 
-    `law_on` gives the stationary law of that power of K on one of its closed classes.
+    `strided` is the chain that takes so many steps at once.
     """
 
-    def __init__(
-        self, threshold: Threshold, period: int, phase: int, law_on: Callable[..., Array]
-    ) -> None:
+    def __init__(self, threshold: Threshold, strided: Chain[Any], period: int, phase: int) -> None:
         chain = threshold.chain
         self.threshold, self.period, self.phase = threshold, period, phase
         self.first = ExactWalk(chain.operator, chain.starts).at(phase)
-        self.power, classes, chances = settled(chain.operator, period, self.first)
+        self.power, _, chances = settled(chain.operator, period, self.first)
         self.limits = np.zeros(self.first.numerators.shape, dtype=object)  # a column a start
-        for places, chance in zip(classes, chances):
-            if chance.any():
-                self.limits[places] = np.outer(law_on(self.power, tuple(places.tolist())), chance)
+        for (places, law), chance in zip(strided.closed_laws, chances):
+            self.limits[places] = np.outer(divided(law.numerators, law.denominator), chance)
         distances = [half_norm(Vector(limit) - chain.law, chain.domain) for limit in self.limits.T]
         margins = [distance - threshold.epsilon for distance in distances]
         sides = list(map(sign, margins))
@@ -129,15 +124,8 @@ def first_dip(threshold: Threshold) -> int | None:
     """
     chain = threshold.chain
     stride = period = 2 * common_period(chain.classes)  # 2 makes negative eigenvalues positive
-    class_laws: dict[tuple[int, ...], Array] = {}
-
-    def law_on(power: Operator, places: tuple[int, ...]) -> Array:
-        if places not in class_laws:
-            law = stationary(restricted(power, np.array(places)))
-            class_laws[places] = divided(law.numerators, law.denominator)
-        return class_laws[places]
-
-    residue = cache(lambda phase: _Residue(threshold, period, phase, law_on))
+    strided = cache(lambda: Chain(Product([chain.operator] * period), chain.states, chain.domain))
+    residue = cache(lambda phase: _Residue(threshold, strided(), period, phase))
     is_hopeless = cache(lambda: _some_start_stays_above(chain, threshold.epsilon))
     most_jumps = budget.limit() / _JUMP_WORK
     pending = list(range(int(min(stride, most_jumps + 2))))  # later residues would never be reached

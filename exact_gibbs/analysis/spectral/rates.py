@@ -17,6 +17,7 @@ from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, factorise
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
+from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import (
@@ -34,23 +35,19 @@ _FACTORING_WORK = 6600  # times terms²; the default budget then reaches 3,000 t
 
 def polynomial_of(kernel: Kernel) -> Poly:
     """det(z − K)."""
-    if "characteristic" not in require_kernel(kernel).memo:
-        kernel.memo["characteristic"] = characteristic(kernel.chain.operator)
-    return kernel.memo["characteristic"]
+    return remembered(kernel, "characteristic", lambda: characteristic(kernel.chain.operator))
 
 
 def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
     """The monic irreducible factors of det(z − K), with their multiplicities."""
-    poly = polynomial_of(kernel)
-    if "factors" not in kernel.memo:
-        terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
-        budget.spend(
-            _FACTORING_WORK * terms**2,
-            f"finding the roots of a characteristic polynomial of {terms:,} terms",
-            "use rational weights or spectral_gap_bounds",
-        )
-        kernel.memo["factors"] = factorise(poly)
-    return list(kernel.memo["factors"])
+    return remembered(kernel, "factors", lambda: _factored(polynomial_of(kernel)))
+
+
+def _factored(poly: Poly) -> list[tuple[Poly, int]]:
+    terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
+    what = f"finding the roots of a characteristic polynomial of {terms:,} terms"
+    budget.spend(_FACTORING_WORK * terms**2, what, "use rational weights or spectral_gap_bounds")
+    return factorise(poly)
 
 
 def poles(values: Iterable[Scalar]) -> list[Scalar]:

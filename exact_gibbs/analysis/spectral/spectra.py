@@ -70,10 +70,7 @@ def _coefficients(kernel: Kernel, fixing: Fixing) -> Formulas:
 
 def _exceptions(kernel: Kernel) -> Exceptions:
     """The values at which the characteristic polynomial is not its general formula."""
-    if not kernel.parameters:
-        return ()
-    derive = partial(_coefficients, kernel)
-    return exceptions_to(derive(Fixing({})), derive, sp.S.Zero)
+    return exceptions_to(partial(_coefficients, kernel), sp.S.Zero) if kernel.parameters else ()
 
 
 def characteristic_polynomial(kernel: Kernel) -> sp.Poly:
