@@ -1,3 +1,4 @@
+import math
 from fractions import Fraction
 
 import convergence_oracle as brute
@@ -159,7 +160,7 @@ def test_a_wrong_kernel_that_is_nearly_periodic(period):
 
 def test_irrational_entries_and_levels():
     kernel = eg.from_matrix([["1 - exp(-20)", "exp(-20)"], ["exp(-20)", "1 - exp(-20)"]])
-    wanted = sp.ceiling(-1 / sp.log(1 - 2 * sp.exp(-20)))
+    wanted = math.ceil(-1 / math.log1p(-2 * math.exp(-20)))  # 242,582,597.2 before rounding
     assert eg.mixing_time(kernel, "exp(-1)/2") == wanted
     ring = eg.systematic_scan(eg.models.ising(eg.models.ring(3), beta="1/3"))
     assert eg.mixing_time(ring, eg.distance(ring, 2)) == 2

@@ -5,6 +5,8 @@ import sympy as sp
 from hypothesis import given, settings
 
 import exact_gibbs as eg
+from exact_gibbs.analysis.hitting import hitting_times_of
+from exact_gibbs.budget import Budget
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
 
@@ -79,3 +81,17 @@ def test_refusals():
     ]:
         with pytest.raises(eg.ExactGibbsError, match=message):
             call()
+
+
+def test_the_budget_decides_whether_an_inverse_is_found():
+    kernel = eg.random_scan(eg.models.two_spins("1/2"))
+    with Budget(1000), pytest.raises(eg.TooLargeError, match="inverse on 4 states"):
+        eg.kemeny_constant(kernel)
+    assert eg.kemeny_constant(kernel) == sp.Rational(19, 3)
+
+
+def test_a_hitting_time_lies_within_its_bounds():
+    leak = eg.from_matrix([["1 - exp(-1)", "exp(-1)"], [0, 1]])
+    time = hitting_times_of(leak, 1)[0]
+    lower, upper = time.bounds(20)
+    assert time.exact() == sp.E and lower < sp.E < upper

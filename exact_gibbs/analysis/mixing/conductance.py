@@ -48,7 +48,7 @@ _LEAST_FLOW = 1e-280  # below this a float is too near underflow to keep its rel
 _MOST_TIES = 20_000  # cuts that floats cannot tell apart, and that are compared in long integers
 _BATCH = 2**16  # cuts that are held in memory at once
 _FLOAT_CUT_WORK = 10  # for each cut
-_SYMBOLIC_WORK = 9e5  # times 4^states, as cuts are compared in pairs; the default budget reaches 8
+_SYMBOLIC_WORK = 900_000  # times 4^states, for pairs of cuts; the default budget then reaches 8
 _BOUNDING_WORK = 55.8  # times states³; the default budget then reaches 1,024 states
 
 
