@@ -8,25 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, arb_mat
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator, Product, is_rational
-from exact_gibbs.algebra.linalg.packing import solve_within_limits, too_large
+from exact_gibbs.algebra.linalg.packing import solve_within_limits
+from exact_gibbs.algebra.linalg.solve import symbolic_system
+from exact_gibbs.algebra.linalg.work import require
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
+from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.classes import Components, components
 from exact_gibbs.markov.powers import step_bits, step_cost
 from exact_gibbs.markov.stationary import restricted
 
 _DIRECT = 128  # rational unknowns, up to which solving beats looking for a short recurrence
-_GLANCE = {True: 120, False: 16}  # steps spent on that look, by whether the entries are rational
+_GLANCE = {True: 96, False: 12}  # terms spent on that look, by whether the entries are rational
 _GLANCE_BITS = 20_000  # of a symbolic step, past which even that look is slow
-_HOPELESS_BITS = 4 * 10**6  # the same times the unknowns, past which no matrix is even built
 
 
 def divided(numerators: Array, denominator: Any) -> Array:
@@ -41,8 +42,8 @@ def until_exit(operator: Operator, inside: Array, rewards: Array) -> Array:
     """
     if not len(inside):
         return rewards
-    if not is_rational(operator) and len(inside) * step_bits(operator) > _HOPELESS_BITS:
-        raise too_large(len(inside))
+    if not is_rational(operator):
+        require(15_000 * len(inside) * step_bits(operator), *symbolic_system(len(inside)))
     matrix, denominator = restricted(operator, inside).dense()
     matrix[np.diag_indices_from(matrix)] -= boxed(denominator)
     return solve_within_limits(-matrix, rewards * boxed(denominator))
@@ -74,8 +75,8 @@ class Settled(NamedTuple):
 
 def settled(operator: Operator, stride: int, laws: Vector) -> Settled:
     """Where the columns of `laws` end up under K^stride, for a multiple of every period."""
-    if stride * step_cost(operator, 1, 100) > limits.WALK_WORK // 50:
-        raise TooLargeError(f"the chain's period, {stride:,}, is too long to follow")
+    # The layers of the power are followed many times over.
+    require(50 * stride * step_cost(operator, 1, 100), f"following a period of {stride:,} steps")
     power = Product([operator] * stride)
     parts = components(power)
     classes, passing = parts.closed_members, parts.transient
@@ -85,20 +86,6 @@ def settled(operator: Operator, stride: int, laws: Vector) -> Settled:
     elif laws.numerators[passing].any():
         chances = exit_chances(power, passing, classes).T.dot(laws.numerators)
     return Settled(power, classes, divided(chances, laws.denominator))
-
-
-class _Metered(Product):
-    """An operator that gives up after so many steps."""
-
-    def __init__(self, operator: Operator, steps: int) -> None:
-        super().__init__([operator])
-        self._left = steps
-
-    def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
-        self._left -= 1
-        if self._left < 0:
-            raise TooLargeError("the recurrence is long")
-        return super().act(numerators, forward, factor)
 
 
 def abel_sum(sequence: Recurrent) -> Scalar:
@@ -118,7 +105,7 @@ def summed_orbit(
     rational = is_rational(operator) and Ratio not in map(type, function.numerators)
     if size > (_DIRECT if rational else 8) and (rational or step_bits(operator) < _GLANCE_BITS):
         with suppress(TooLargeError):
-            return abel_sum(orbit(weights, _Metered(operator, _GLANCE[rational]), function))
+            return abel_sum(orbit(weights, operator, function, _GLANCE[rational]))
     inside = np.delete(np.arange(size), [own[0] for own in classes])
     solution = until_exit(operator, inside, function.numerators[inside, None])[:, 0]
     return Vector(weights.numerators[inside], weights.denominator).dot(
@@ -128,10 +115,7 @@ def summed_orbit(
 
 def enclosed_until_exit(operator: Operator, inside: Array, rewards: Vector) -> list[arb]:
     """Balls around `until_exit` of one reward at the working precision; NaN if that is too low."""
-    if len(inside) > limits.BALL_UNKNOWNS:
-        raise TooLargeError(
-            f"a system in {len(inside):,} unknowns is past the limit of {limits.BALL_UNKNOWNS:,}"
-        )
+    spend(55 * len(inside) ** 3, f"a system in {len(inside):,} unknowns")
     if not len(inside):
         return []
     matrix = -ball_copy(restricted(operator, inside)).dense()[0]

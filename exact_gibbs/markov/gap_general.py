@@ -8,9 +8,9 @@ within ε of rank one, its other eigenvalues are at most √(ε‖A‖), and ρ�
 import numpy as np
 from flint import arb, arb_mat, ctx, fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.budget import affords, spend
 
 
 def _norm(matrix: arb_mat) -> arb:
@@ -36,7 +36,11 @@ def _radius(power: arb_mat) -> tuple[arb, arb, bool]:
 def dominant_gap(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
     """Bounds on a positive gap that agree to so many bits; None if they take too much work."""
     size, precision = operator.shape[0], 2 * bits + 100
-    while size**3 * precision <= limits.POWER_WORK and precision < 2**15 + 8 * bits:
+    while precision < 2**15 + 8 * bits:
+        # About ten squarings are needed, at a tenth of an operation for each bit of a product.
+        if not affords(work := size**3 * precision * 7 // 8):
+            return None
+        spend(work, "bounding the gap")
         with ctx.workprec(precision):
             dense = ball_copy(operator).act(np.eye(size, dtype=object), False)
             power = arb_mat((dense[1:, 1:] - dense[0, 1:]).tolist())

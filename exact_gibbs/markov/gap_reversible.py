@@ -18,6 +18,7 @@ from exact_gibbs.algebra.linalg.operators import Entries, Operator
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
+from exact_gibbs.budget import spend
 
 _LANCZOS = 600  # states, above which a dense eigensolver is tried second
 _CLUSTER = 64
@@ -65,6 +66,7 @@ def reversible_gap(operator: Operator, law: Vector, bits: int) -> tuple[fmpq, fm
     if (floats := symmetrised(operator, law)) is None:
         return None
     (symmetric, constant), size = floats, len(law)
+    spend(size**3 // 50, f"bounding the gap on {size:,} states")
     # Rounding moves the matrix below by less than this, in norm: Cholesky's backward error is at
     # most γ(n + 1) times the trace, and an entry of K² is a sum of n terms of one sign.
     slack = 4 * (size + 2 * _CLUSTER) ** 2 * 2.0**-53

@@ -14,11 +14,13 @@ from flint import arb, arb_mat, ctx, fmpq, fmpq_mat, fmpz
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import ball_copy, float_matrix, float_operator, to_floats
-from exact_gibbs.algebra.linalg.operators import Operator, Sparse, is_rational, length
+from exact_gibbs.algebra.linalg.operators import Operator, Sparse, is_rational
+from exact_gibbs.algebra.linalg.work import length, require
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
+from exact_gibbs.budget import DEFAULT_WORK, Meter, spend
 from exact_gibbs.errors import TooLargeError
 
 Starts: TypeAlias = Vector | Array
@@ -68,7 +70,7 @@ class Walk(ABC):
         self.width = 1 if isinstance(starts, Vector) else len(starts)
         self._known: dict[int, Any] = {}
         self._squares: list[Any] = []
-        self._spent = 0
+        self._meter = Meter()
 
     @abstractmethod
     def _first(self) -> Any: ...
@@ -104,13 +106,14 @@ class Walk(ABC):
         missing = max(0, left.bit_length() - len(self._squares))
         squaring = missing * self._product_cost(self.size, steps)
         squaring += left.bit_count() * self._product_cost(self.width, steps)
-        leaps = self.size**2 <= limits.MATRIX_ENTRIES and squaring < stepping
-        self._spent += squaring if leaps else stepping
-        if self._spent > limits.WALK_WORK:
-            raise TooLargeError(
-                f"following {self.size:,} states for {_count(steps)} steps is past the limit of "
-                "work; use a smaller model" + ", or give a start" * (self.width > 1)
-            )
+        leaps = self.size**2 <= limits.MATRIX_ENTRIES and squaring < min(stepping, 10**400)
+        what = f"following {self.size:,} states for {_count(steps)} steps"
+        advice = "use a smaller model, give a start" if self.width > 1 else "use a smaller model"
+        with self._meter:
+            if leaps or isinstance(self, FloatWalk):
+                spend(squaring if leaps else stepping, what, advice)
+            else:
+                require(stepping, what, advice)
         for k in range(left.bit_length() if leaps else 0):
             if k == len(self._squares):
                 self._check_square(steps)
@@ -118,7 +121,8 @@ class Walk(ABC):
                 self._squares.append(self._product(*last, *last) if last else self._transposed())
         for k in range(left.bit_length() if leaps else left):
             if not leaps:
-                laws = self._step(laws)
+                with self._meter:
+                    laws = self._step(laws)
             elif left >> k & 1:
                 laws = self._product(self._squares[k], laws)
         self._known = {0: self._known[0], base: self._known[base], steps: laws}
@@ -286,7 +290,7 @@ class ExactWalk(Walk):
 
     def _product_cost(self, width: int, steps: int) -> int:
         if not self._rational:
-            return 2 * limits.WALK_WORK
+            return 10**400
         # Where stepping is hopeless the powers may yet stay short, which `_check_square` watches.
-        bits = steps * self._bits if steps * self.step_cost(steps) <= limits.WALK_WORK else 0
+        bits = steps * self._bits if steps * self.step_cost(steps) <= DEFAULT_WORK else 0
         return 20_000 + self.size**2 * (2000 + 400 * width + 3 * bits)

@@ -15,12 +15,14 @@ from flint import fmpq, fmpq_mat, fmpq_poly, fmpz, fmpz_mat, fmpz_poly, nmod_mat
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg import wiedemann
 from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product, Sparse, is_rational
+from exact_gibbs.algebra.linalg.work import require
 from exact_gibbs.algebra.roots.compare_moduli import from_power_sums
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
+from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 
 _DIRECT = 24  # up to this order FLINT's own method is as fast
@@ -28,19 +30,21 @@ _SPARSE = 100  # from this order on, a sparse matrix is only applied to vectors
 _TRACES = 16  # past this order, entries that do not pack are out of reach
 _PACKED_BITS = 2**21
 _PACKED_WORK = 2**35  # bits of a packed coefficient, times the cube of the order
+_ADVICE = "use spectral_gap_bounds, with values for any parameters"
+
+
+def _task(size: int) -> str:
+    return f"the exact spectrum of a matrix of order {size:,}"
 
 
 def characteristic(operator: Operator) -> Poly:
     """det(z − K), for a K whose eigenvalues lie in the unit disc."""
     core = narrowed(operator)
     rational = is_rational(core)
-    limit = limits.SPECTRUM if rational else limits.SYMBOLIC_SPECTRUM
-    if (size := core.shape[0]) > limit:
-        raise TooLargeError(
-            f"the exact spectrum needs a matrix of order {size:,}, past the limit of {limit:,}"
-            + ("" if rational else " for entries that are not rational")
-            + "; use spectral_gap_bounds, with values for any parameters"
-        )
+    size = core.shape[0]
+    # Even short entries cost this much. The default budget reaches order 1,024, or 64.
+    least_work = 55 * size**3 if rational else 3500 * size**4
+    require(least_work, _task(size), _ADVICE)
     poly = _modular(core) if rational else _symbolic(core)
     return poly * Z ** (operator.shape[0] - size)
 
@@ -87,21 +91,13 @@ def _residues(
 
     size = operator.shape[0]
     if size > _SPARSE and 12 * len(entries.rows) < size**2:
-        _check_work(16 * bits * size * len(entries.rows), size)
+        spend(bits * size * len(entries.rows) * 7 // 8, _task(size), _ADVICE)
         yield from wiedemann.residues(operator, entries, primes(wiedemann.prime_bits(entries)))
-    _check_work(bits * size**3, size)
+    spend(bits * size**3 // 18, _task(size), _ADVICE)
     matrix, scale = _integer_matrix(entries, size)
     for prime in primes(62):
         if scale % prime:
             yield (nmod_mat(matrix, prime) * pow(int(scale % prime), -1, prime)).charpoly()
-
-
-def _check_work(work: int, size: int) -> None:
-    if work > limits.SPECTRUM_WORK:
-        raise TooLargeError(
-            f"the exact spectrum of this matrix of order {size:,} is past the limit on work, "
-            "as its numbers are too long; use spectral_gap_bounds"
-        )
 
 
 def _integer_matrix(entries: Entries, size: int) -> tuple[fmpz_mat, fmpz]:
@@ -173,6 +169,7 @@ def _packed(table: Table, size: int) -> list[Scalar] | None:
     shape = (degrees[which].max(axis=1).sum(axis=0) + 1).tolist()
     if (bits := 8 * width * prod(shape)) > _PACKED_BITS or bits * size**3 > _PACKED_WORK:
         return None
+    spend(bits * size**3, _task(size), _ADVICE)
     point = [fmpz(1) << 8 * width * prod(shape[i + 1 :]) for i in range(len(shape))]
     packed = objects((poly(*point) * common).p for poly in polys)
     half = 1 << 8 * width - 1

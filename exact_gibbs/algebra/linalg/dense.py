@@ -9,7 +9,9 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
 from exact_gibbs.algebra.linalg.operators import Sparse
+from exact_gibbs.algebra.linalg.work import product_work
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
+from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 
 _LEAST_ENTRIES = 2500
@@ -66,6 +68,7 @@ class Dense(Sparse):
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
         if numerators.ndim > 1 or not {*map(type, numerators), type(factor)} <= {int, fmpz}:
             return super().act(numerators, forward, factor)
+        spend(len(self.rows) * product_work(max(numerators)) // 10, "applying the kernel")
         whole, denominators, _ = self.rowwise
         scales = objects(self.denominator * factor // own for own in denominators)
         if forward:

@@ -13,9 +13,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpz, fmpz_mat
+from flint import fmpz, fmpz_mat
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.linalg.work import CALL_WORK, product_work
 from exact_gibbs.algebra.scalars.conversion import Scalar, quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
@@ -31,11 +32,14 @@ from exact_gibbs.algebra.scalars.vectors import (
     row_starts,
     sum_by,
 )
+from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 
 _SHORT_BITS = 3000  # past this length, FLINT's integers are faster than Python's
 _LONG_ENTRY = 300  # bits, past which products cost more than the work around them
 _FEW_STATES = 600  # up to here, FLINT's dense product beats a sparse one in NumPy
+_STEP = "applying the kernel"
+_ENTRY_WORK = 100  # sorting one product into its place in a matrix
 
 
 class Entries(NamedTuple):
@@ -132,6 +136,8 @@ def _dense_powers(matrix: fmpz_mat, numerators: Array) -> Iterator[Array]:
     """Mv, M²v, … without end."""
     column = fmpz_mat(len(numerators), 1, numerators.tolist())
     while True:
+        longest = max(column[0, 0], column[len(numerators) - 1, 0], key=abs)
+        spend(CALL_WORK + len(numerators) ** 2 * product_work(longest) // 20, _STEP)
         column = matrix * column
         yield objects(column.entries())
 
@@ -213,6 +219,7 @@ class Sparse(Operator):
         values = self._times(factor, long)
         sources, which, starts, ends = self._by_column if forward else self._by_row
         terms = numerators[sources]
+        _spend_on_products(terms, values, _STEP)
         if not _is_one(values):
             terms *= values[which].reshape(-1, *[1] * (terms.ndim - 1))
         if len(starts) < len(terms):
@@ -236,6 +243,8 @@ class Sparse(Operator):
         check_entries(int(np.diff(starts)[left.columns].sum()), 8 * limits.MATRIX_ENTRIES)
         owner, entry = expand(starts, left.columns)
         terms = left.values.numerators[owner]
+        factors = self._numerators(slice(1))
+        _spend_on_products(terms, factors, "multiplying out the kernel", _ENTRY_WORK)
         if not _is_one(self.table.values):
             terms *= self._numerators(self.table.which[entry])
         denominator = left.values.denominator * self.denominator
@@ -246,6 +255,17 @@ class Sparse(Operator):
 
     def arrows(self, source: int, end: int, nodes: list[int]) -> Iterator[tuple[Array, Array]]:
         yield self.rows + source, self.columns + end
+
+
+def _spend_on_products(terms: Array, factors: Array, what: str, extra: int = 0) -> None:
+    """Count the work of multiplying each term by one of the factors, judging by a sample.
+
+    A few short integers take microseconds, and are let through uncounted.
+    """
+    if not terms.size or (terms.size < 500 and type(terms.item(0)) is type(factors[0]) is int):
+        return
+    sample = terms.item(terms.size // 2) or terms.item(0) or terms.item(-1)
+    spend(CALL_WORK + terms.size * (product_work(sample, factors[0]) + extra), what)
 
 
 def _is_one(values: Any) -> bool:
@@ -362,10 +382,3 @@ def scalars_of(operator: Operator) -> list[Scalar]:
         return [value for part in parts for value in part]
 
     return list(operator.fold(lambda p: p.table.values, lambda w, ps: joined([w, *ps]), joined))
-
-
-def length(value: Any) -> int:
-    """Roughly the bits that a power of the value gains with each factor."""
-    if isinstance(value, Ratio):
-        return 64 * int(value.numerator.total_degree() + value.denominator.total_degree())
-    return int(fmpq(value).height_bits())

@@ -11,8 +11,8 @@ from operator import mul
 import numpy as np
 from flint import fmpq_mpoly, fmpq_poly, fmpz, fmpz_mat, fmpz_poly
 
-from exact_gibbs import limits
-from exact_gibbs.algebra.linalg.solve import small_multiple, solve
+from exact_gibbs.algebra.linalg.solve import small_multiple, solve, symbolic_system
+from exact_gibbs.algebra.linalg.work import require
 from exact_gibbs.algebra.scalars.fields import Field
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
@@ -23,7 +23,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     used_variables,
 )
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
-from exact_gibbs.errors import TooLargeError
+from exact_gibbs.budget import spend
 
 _SMALL = 6  # unknowns, up to which elimination is as fast
 _COORDINATES = 1024  # rational unknowns, up to which they stand for unknowns with radicals
@@ -35,8 +35,7 @@ def solve_within_limits(matrix: Array, right: Array) -> Array:
     whole = np.hstack((matrix, right))
     if size <= _SMALL or Ratio not in map(type, whole.ravel()):
         return solve(matrix, right)
-    if size > limits.SYMBOLIC_UNKNOWNS:
-        raise too_large(size)
+    require(220 * size**4, *symbolic_system(size))
     entries = unify(ZERO + entry for entry in whole.ravel())
     ratios = [entry for entry in entries if isinstance(entry, Ratio)]
     place, *others = {i for entry in ratios for i in used_variables(entry)}
@@ -45,8 +44,8 @@ def solve_within_limits(matrix: Array, right: Array) -> Array:
         return _by_coordinates(rows, home)
     if others or not place:
         terms = max(len(entry.numerator) + len(entry.denominator) for entry in ratios)
-        if (place or others) and size ** (2 + len(others)) * terms > limits.ELIMINATION:
-            raise too_large(size)
+        if place or others:
+            require(60_000 * size ** (2 + len(others)) * terms, *symbolic_system(size))
         return solve(matrix, right)
 
     def lifted(poly: fmpz_poly) -> Scalar:
@@ -57,13 +56,6 @@ def solve_within_limits(matrix: Array, right: Array) -> Array:
     tops, bottom = _solved(np.array([_cleared(row, place) for row in rows]))
     inverse = 1 / lifted(bottom)
     return objects(lifted(top) * inverse for top in tops.ravel()).reshape(tops.shape)
-
-
-def too_large(size: int) -> TooLargeError:
-    return TooLargeError(
-        f"a system in {size:,} unknowns with these symbolic entries is past the limit of work; "
-        "give the parameters rational values, and use rational weights"
-    )
 
 
 def _by_coordinates(rows: Array, home: Field) -> Array:
@@ -132,7 +124,9 @@ def _solved(rows: Array) -> tuple[Array, fmpz_poly]:
     size, width = len(rows), rows.shape[1] - len(rows)
     degree = sum(max(poly.degree() for poly in row) for row in rows)
     bits = 64 + sum(max(poly.height_bits() for poly in row) for row in rows) // 4
-    while size * (size + 8 * width) * width**0.5 * (degree * bits) ** 1.5 < limits.PACKED_WORK:
+    while True:
+        work = size * (size + 8 * width) * width**0.5 * (degree * bits) ** 1.5 / 250
+        spend(work, *symbolic_system(size))
         base = next(p for p in map(fmpz, count((1 << bits) + 1, 2)) if p.is_probable_prime())
         values = [[poly(base) for poly in row] for row in rows]
         left, right = (fmpz_mat([row[own] for row in values]) for own in np.s_[:size, size:])
@@ -147,4 +141,3 @@ def _solved(rows: Array) -> tuple[Array, fmpz_poly]:
         if (rows[:, :size].dot(guess) == rows[:, size:] * found[:1]).all():
             return guess, found[0]
         bits = 2 * bits + 1
-    raise too_large(size)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
-from exact_gibbs import limits
+from exact_gibbs.algebra.linalg.work import length, product_work, require
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
 from exact_gibbs.algebra.scalars.vectors import Array, objects
-from exact_gibbs.errors import TooLargeError
+from exact_gibbs.budget import spend
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -21,16 +21,22 @@ def solve(matrix: Array, right: Array) -> Array:
     left_entries, right_entries = matrix.ravel().tolist(), right.ravel().tolist()
     if Ratio not in (kinds := {*map(type, left_entries), *map(type, right_entries)}):
         kind = fmpq_mat if fmpq in kinds else fmpz_mat
+        bits = max(map(length, matrix.diagonal()), default=0)
+        spend(size**3 * width**0.5 * (1 + bits / 60), f"a system in {size:,} unknowns")
         found = kind(size, size, left_entries).solve(kind(size, width, right_entries))
         return objects(found.entries()).reshape(size, width)
-    if size > limits.SYMBOLIC_UNKNOWNS:
-        raise TooLargeError(
-            f"this needs a symbolic system in {size:,} unknowns, past the limit of "
-            f"{limits.SYMBOLIC_UNKNOWNS}; give the parameters rational values"
-        )
+    require(220 * size**4, *symbolic_system(size))
     entries = unify(ZERO + entry for entry in np.hstack((matrix, right)).ravel())
     rows = [dict(enumerate(row)) for row in objects(entries).reshape(size, -1)]
     return _eliminate([{j: entry for j, entry in row.items() if entry} for row in rows], width)
+
+
+def symbolic_system(size: int) -> tuple[str, str]:
+    """What a refusal calls the system, and its advice."""
+    return (
+        f"a system in {size:,} unknowns with symbolic entries",
+        "give the parameters rational values and use rational weights",
+    )
 
 
 def _eliminate(rows: list[dict[int, Scalar]], width: int) -> Array:
@@ -45,6 +51,7 @@ def _eliminate(rows: list[dict[int, Scalar]], width: int) -> Array:
         pivots.append(pivot := {j: entry * inverse for j, entry in pivot.items()})
         for row in rows:
             if multiple := row.pop(column, None):
+                spend(sum(product_work(e, multiple) for e in pivot.values()), "an elimination")
                 for j, entry in pivot.items():
                     if updated := row.pop(j, ZERO) - multiple * entry:
                         row[j] = updated

@@ -3,7 +3,7 @@
 from flint import acb_poly, arb, ctx
 
 from exact_gibbs import limits
-from exact_gibbs.algebra.linalg.operators import length
+from exact_gibbs.algebra.linalg.work import length
 from exact_gibbs.algebra.roots.expressions import root_balls
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.numbers import ZERO

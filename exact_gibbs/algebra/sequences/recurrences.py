@@ -14,15 +14,17 @@ from zlib import crc32
 import numpy as np
 from flint import fmpq_poly, fmpz, fmpz_mod_poly_ctx, nmod_poly
 
-from exact_gibbs import limits
+from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, scalars_of
 from exact_gibbs.algebra.linalg.solve import reconstruct
+from exact_gibbs.algebra.linalg.work import length, product_work
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.fields import Field, join
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed
+from exact_gibbs.budget import DEFAULT_WORK, spend
 from exact_gibbs.errors import TooLargeError
 
 _PRIME_BITS = 255
@@ -49,8 +51,10 @@ def rank_bound(operator: Operator) -> int:
     return min(operator.shape[0], 1 + min(part.shape[1] for part in parts))
 
 
-def orbit(law: Vector, operator: Operator, function: Vector) -> Recurrent:
-    """The sequence law·Kⁿ·function."""
+def orbit(
+    law: Vector, operator: Operator, function: Vector, most_terms: int | None = None
+) -> Recurrent:
+    """The sequence law·Kⁿ·function. Raises `TooLargeError` if it needs more than `most_terms`."""
     bound, growth = rank_bound(operator), operator.denominator
     values = [*law.numerators, *function.numerators, *scalars_of(operator)]
     fields = frozenset(value.field for value in values if isinstance(value, Ratio))
@@ -79,7 +83,8 @@ def orbit(law: Vector, operator: Operator, function: Vector) -> Recurrent:
     numerators = (
         weights.dot(values[used]) for values in operator.powers(function.numerators, False)
     )
-    return minimal(numerators, bound, tighter, growth, law.denominator * function.denominator)
+    scale = law.denominator * function.denominator
+    return minimal(islice(numerators, most_terms), bound, tighter, growth, scale)
 
 
 def _applied(poly: Poly, operator: Operator, vector: Array, forward: bool) -> Array:
@@ -111,6 +116,8 @@ def minimal(
     wanted, tried, needed = min(6, 2 * bound), None, bound
     while True:
         terms += islice(numerators, wanted - len(terms))
+        if len(terms) < wanted:
+            raise TooLargeError(f"the recurrence needs more than {len(terms):,} terms")
         order = _likely_order(terms)
         _check_size(order, bound, terms)
         settled = 2 * order + 2 <= len(terms)
@@ -128,8 +135,9 @@ def minimal(
 
 def _order_limit(bound: int, *, symbolic: bool) -> int:
     """Each term costs more than the last, so a larger chain gets a lower limit."""
-    most = limits.SYMBOLIC_ORDER if symbolic else limits.RECURRENCE_ORDER
-    return min(most, max(16, limits.RECURRENCE_ORDER**3 // bound**2))
+    share = min(budget.limit() / DEFAULT_WORK, 1e30)
+    most = max(16, int(share * 2**30 / bound**2))
+    return min(most, int(40 * share**0.25)) if symbolic else most
 
 
 def _small_point(home: Field | None) -> tuple[int, list[fmpz]]:
@@ -247,6 +255,7 @@ def _fitted(terms: Sequence[Any], growth: Any) -> Poly:
     combined: list[int] = []
     modulus, attempt = 1, 0
     for index in count():
+        spend(len(terms) * (20_000 + length(whole[-1]) // 10), "fitting a recurrence")
         ring = _residues(index)
         prime = int(ring.modulus())
         found = [int(c) for c in ring.minpoly([term % prime for term in whole]).coeffs()]
@@ -272,6 +281,7 @@ def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
     current: list[Scalar] = [ONE]
     previous, last_miss, order, gap = [ONE], ONE, 0, 1
     for n in range(len(terms)):
+        spend(2 * sum(product_work(c, terms[n]) for c in current), "fitting a recurrence")
         if miss := sum((c * terms[n - i] for i, c in enumerate(current[: n + 1])), ZERO):
             multiple = miss / last_miss
             mended = current + [ZERO] * (len(previous) + gap - len(current))

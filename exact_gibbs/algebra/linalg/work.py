@@ -1,0 +1,44 @@
+"""Estimates of the work of exact arithmetic, in the operations that `budget` counts."""
+
+from typing import Any
+
+from flint import arb, ctx, fmpq
+
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
+from exact_gibbs.budget import affords, spend
+
+CALL_WORK = 15_000
+"""The fixed cost of applying one sparse matrix, which takes a handful of calls to NumPy."""
+
+
+def require(work: float, what: str, advice: str = "") -> None:
+    """Refuse at once what `spend` would, but count nothing: the steps will spend as they go."""
+    if not affords(work):
+        spend(work, what, advice)
+
+
+def product_work(value: Any, factor: Any = 1) -> int:
+    """The work of multiplying two numbers that NumPy holds as objects, and adding the result.
+
+    Each formula is the cost of the call from Python, plus a term that grows with the lengths.
+    """
+    if isinstance(value, Ratio) or isinstance(factor, Ratio):
+        return 3000 + 30 * terms_of(value) * terms_of(factor)
+    if isinstance(value, arb) or isinstance(factor, arb):
+        return 400 + int(ctx.prec) // 4
+    if isinstance(value, fmpq) or isinstance(factor, fmpq):  # each result needs a gcd
+        return 400 + length(value) + length(factor)
+    words = 1 + int(factor).bit_length() // 64
+    return int(100 + int(value.bit_length()) * words**0.5 / 50)
+
+
+def terms_of(value: Any) -> int:
+    """The terms of a rational function's numerator and denominator; 1 for a number."""
+    return len(value.numerator) + len(value.denominator) if isinstance(value, Ratio) else 1
+
+
+def length(value: Any) -> int:
+    """Roughly the bits that a power of the value gains with each factor."""
+    if isinstance(value, Ratio):
+        return 64 * int(value.numerator.total_degree() + value.denominator.total_degree())
+    return int(fmpq(value).height_bits())
