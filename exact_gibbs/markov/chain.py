@@ -4,7 +4,7 @@ Every analysis works on one. The labels are not looked into, so the states need 
 variables. What follows from the operator alone is computed once, when it is first asked for.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,13 +27,14 @@ _SHORT_IRRATIONAL, _AFFORDABLE_IRRATIONAL = 8, 32
 
 
 class Labels(Protocol):
-    """A list of states."""
+    """A list of states, of any kind."""
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> Any: ...
 
-    def take(self, chosen: Array) -> Self: ...
+    def take(self, chosen: Array) -> Self:
+        """The list of the states at these places."""
 
 
 L = TypeVar("L", bound=Labels)
@@ -56,6 +57,7 @@ class Chain(Generic[L]):
 
     @property
     def starts(self) -> Starts:
+        """`start`, with the default filled in."""
         return np.arange(len(self)) if self.start is None else self.start
 
     def starting(self, start: Starts, domain: Domain | None = None) -> "Chain[L]":
@@ -65,7 +67,7 @@ class Chain(Generic[L]):
         return chain
 
     def among(self, chosen: Any) -> "Chain[L]":
-        """With some of the starts."""
+        """The same chain from the chosen ones of its starting states. A starting law is kept."""
         starts = self.starts
         return self if isinstance(starts, Vector) else self.starting(starts[chosen])
 
@@ -106,15 +108,13 @@ class Chain(Generic[L]):
     @cached_property
     def closed_laws(self) -> list[tuple[Array, Vector]]:
         """For each closed class, the places of its states and its stationary law."""
+        return [(places, self._law_of_class(places)) for places in self.classes.closed_members]
 
-        def laws() -> Iterator[tuple[Array, Vector]]:
-            for places in self.classes.closed_members:
-                if self.keeps_target and self.law.numerators[places].any():
-                    yield places, Vector(self.law.numerators[places]).normalised()
-                else:
-                    yield places, stationary(restricted(self.operator, places))
-
-        return list(laws())
+    def _law_of_class(self, places: Array) -> Vector:
+        """A stationary law is a mixture of those of the closed classes, so it gives them freely."""
+        if self.keeps_target and self.law.numerators[places].any():
+            return Vector(self.law.numerators[places]).normalised()
+        return stationary(restricted(self.operator, places))
 
     @cached_property
     def in_equilibrium(self) -> "Chain[L]":
@@ -136,6 +136,7 @@ class Chain(Generic[L]):
 
     @cached_property
     def is_rational(self) -> bool:
+        """Whether the operator's entries are rational numbers."""
         return is_rational(self.operator)
 
     @property
@@ -150,7 +151,10 @@ class Chain(Generic[L]):
         return names_of(values)
 
     def formula_length(self, short_if_rational: int) -> Length:
-        """Of an answer that is short on so many states, if the entries are rational."""
+        """How long the exact answer to a question about this chain is expected to be.
+
+        If the entries are rational, the answer is short on up to `short_if_rational` states.
+        """
         if self.is_rational:
             return Length.SHORT if len(self) <= short_if_rational else Length.AFFORDABLE
         if len(self) <= _SHORT_IRRATIONAL:

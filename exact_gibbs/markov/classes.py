@@ -1,4 +1,9 @@
-"""Communicating classes and periods of an operator, from its layers and without its matrix."""
+"""The communicating classes of an operator and their periods, without multiplying it out.
+
+A step of a product passes through the layers between its parts. So the graph searched here has a
+node for each state of each layer, and an edge for each entry of each leaf. No entry is negative,
+so nothing cancels: K(x, y) > 0 just when a path of one step leads from x to y.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,18 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, Sum
 from exact_gibbs.algebra.scalars.vectors import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """Classes are numbered in order of their first state."""
+    """The communicating classes, numbered in order of their first state."""
 
     labels: Array
+    """For each state, the number of its class."""
     closed: Array
+    """For each class, whether the chain cannot leave it."""
     periods: Array
-    """0 for a state that cannot return to itself."""
+    """For each class its period, or 0 if it is one state that cannot return to itself."""
 
     @cached_property
     def members(self) -> list[Array]:
@@ -27,6 +34,7 @@ class Components:
 
     @cached_property
     def closed_members(self) -> list[Array]:
+        """The states of each closed class."""
         return [states for states, closed in zip(self.members, self.closed) if closed]
 
     @property
@@ -36,45 +44,83 @@ class Components:
 
 
 def digraph(tails: Array, heads: Array, size: int) -> Any:
+    """The graph on `size` nodes with an edge from each tail to its head, as SciPy takes it."""
     from scipy.sparse import csr_array
 
     return csr_array((np.ones(len(tails), dtype=bool), (tails, heads)), shape=(size, size))
 
 
 def components(operator: Operator) -> Components:
+    """The classes are the strong components of the layered graph that hold a state.
+
+    For the periods, let depth(v) be the steps along some path to v from the first state of its
+    class. The period is the gcd, over the edges u → v within the class, of the steps that the edge
+    takes plus depth(u) − depth(v): those numbers add up along a cycle to its length, and each is
+    the difference of the lengths of two cycles.
+    """
     from scipy.sparse.csgraph import connected_components
 
     size = operator.shape[0]
-    nodes = [2 * size]  # a step runs from node i through the layers to size + j, and then to j
-    states = np.arange(size)
-    edges = [(states + size, states), *operator.arrows(0, size, nodes)]
-    tails, heads = (np.concatenate(side, dtype=np.int32) for side in zip(*edges))
-    count, label = connected_components(digraph(tails, heads, nodes[0]), connection="strong")
-    found, first, place = np.unique(label[:size], return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    inside = label[tails] == label[heads]
-    leaks = np.zeros(count, dtype=bool)
-    leaks[label[tails[~inside]]] = True
+    tails, heads, nodes = _layered_graph(operator)
+    count, component = connected_components(digraph(tails, heads, nodes), connection="strong")
+    with_states, first_states, class_of = np.unique(
+        component[:size], return_index=True, return_inverse=True
+    )
+    within = component[tails] == component[heads]
+    closed = np.ones(count, dtype=bool)
+    closed[component[tails[~within]]] = False
 
-    tails, heads = tails[inside], heads[inside]
-    ticks = np.zeros(nodes[0] + 1, dtype=np.int32)
-    ticks[size : 2 * size] = 1
-    depth = _depths(tails, heads, first, ticks)
-    slack = depth[tails] + ticks[heads] - depth[heads]
+    tails, heads = tails[within], heads[within]
+    ends_step = np.zeros(nodes + 1, dtype=np.int32)  # with a spare node for `_depths`
+    ends_step[size : 2 * size] = 1
+    depth = _depths(tails, heads, first_states, ends_step)
+    excess = depth[tails] + ends_step[heads] - depth[heads]
     periods = np.zeros(count, dtype=np.int32)
-    np.gcd.at(periods, label[tails[slack != 0]], slack[slack != 0])
-    return Components(np.argsort(order)[place], ~leaks[found[order]], periods[found[order]])
+    np.gcd.at(periods, component[tails[excess != 0]], excess[excess != 0])
+
+    order = np.argsort(first_states)
+    in_order = with_states[order]
+    return Components(np.argsort(order)[class_of], closed[in_order], periods[in_order])
 
 
-def _depths(tails: Array, heads: Array, roots: Array, ticks: Array) -> Array:
-    """The number of steps along some path from a root to each node."""
+def _layered_graph(operator: Operator) -> tuple[Array, Array, int]:
+    """The tails and heads of the edges, and the number of nodes.
+
+    On n states, a step from x to y runs from node x through the layers to node n + y, which has
+    one edge, to node y.
+    """
+    size = operator.shape[0]
+    edges, nodes = [(np.arange(size) + size, np.arange(size))], 2 * size
+    # Each part joins the layer that starts at node `source` to the one that starts at `end`.
+    pending = [(operator, 0, size)]
+    while pending:
+        part, source, end = pending.pop()
+        if isinstance(part, Sparse):
+            edges.append((part.rows + source, part.columns + end))
+        elif isinstance(part, Sum):
+            pending += [(term, source, end) for term in part.parts]
+        else:
+            assert isinstance(part, Product)
+            for factor in part.parts[:-1]:
+                pending.append((factor, source, nodes))
+                source, nodes = nodes, nodes + factor.shape[1]
+            pending.append((part.parts[-1], source, end))
+    tails, heads = (np.concatenate(side, dtype=np.int32) for side in zip(*edges))
+    return tails, heads, nodes
+
+
+def _depths(tails: Array, heads: Array, roots: Array, ends_step: Array) -> Array:
+    """For each node, the sum of `ends_step` along some path to it from a root.
+
+    The last node is spare. It is joined to every root, so that one search reaches all classes.
+    """
     from scipy.sparse.csgraph import breadth_first_order
 
-    top = len(ticks) - 1
-    graph = digraph(np.append(tails, np.full(len(roots), top)), np.append(heads, roots), top + 1)
-    parent = breadth_first_order(graph, top)[1]
-    parent[parent < 0] = top
-    depth = ticks.copy()
-    while (parent != top).any():  # pointer jumping
-        depth, parent = depth + depth[parent], parent[parent]
+    spare = len(ends_step) - 1
+    tails, heads = np.append(tails, np.full(len(roots), spare)), np.append(heads, roots)
+    ancestor = breadth_first_order(digraph(tails, heads, spare + 1), spare)[1]
+    ancestor[ancestor < 0] = spare
+    depth = ends_step.copy()  # the sum from each node up to its ancestor, which is left out
+    while (ancestor != spare).any():  # each pass doubles the distance to the ancestor
+        depth, ancestor = depth + depth[ancestor], ancestor[ancestor]
     return depth

@@ -1,7 +1,11 @@
-"""Sets of states with little flow out of them, for their mass. Floats only propose them.
+"""Sets of states with little flow out of them for their mass: the bottlenecks of a chain.
 
-A set is a row of zeros and ones. Its ratio is the flow out of it over the smaller of the masses
-inside and outside. Only non-negative numbers are added, so tiny flows keep their accuracy.
+The flow from x to y is π(x)K(x, y). The *ratio* of a set is the flow out of it, over the smaller of
+the masses inside and outside. The least ratio is the conductance.
+
+A set is a row of zeros and ones, or the *code* with those as its binary digits. The searches run
+in floats, and their callers measure the sets exactly. Only non-negative numbers are added, so even
+tiny flows keep their relative accuracy.
 """
 
 from collections.abc import Iterator
@@ -13,11 +17,13 @@ from exact_gibbs.algebra.scalars.vectors import Array
 MARGIN = 1e-10
 """More than the relative error of a ratio in floats."""
 
-_VECTORS = 8
+_EIGENVECTORS = 8  # the slowest few, since on a symmetric model several are about as slow
+_SEARCH_WORK = 2**24  # products that the local search may take, at size³ for each move
 
 
 def subsets(size: int, codes: Array) -> Array:
-    return np.asarray(codes[:, None] >> np.arange(size) & 1)
+    """The sets with these codes. Bit i of a code says whether state i is inside."""
+    return np.asarray((codes[:, None] >> np.arange(size)) & 1)
 
 
 def measured(sets: Array, flows: Array, masses: Array) -> tuple[Array, Array, Array]:
@@ -27,55 +33,75 @@ def measured(sets: Array, flows: Array, masses: Array) -> tuple[Array, Array, Ar
     return (inside.dot(flows) * outside).sum(axis=1), inside.dot(masses), outside.dot(masses)
 
 
-def ratios(sets: Array, flows: Array, masses: Array) -> Array:
-    cut, inside, outside = measured(sets, flows, masses)
+def _ratios(sets: Array, flows: Array, masses: Array) -> Array:
+    """The ratio of each set; infinite if there is no mass on one side."""
+    flow_out, inside, outside = measured(sets, flows, masses)
     with np.errstate(all="ignore"):
-        return np.nan_to_num(cut / np.minimum(inside, outside), nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(flow_out / np.minimum(inside, outside), nan=np.inf, posinf=np.inf)
 
 
 def nearly_best(flows: Array, masses: Array) -> tuple[float, Array]:
-    """The least ratio, and the codes of all sets near it that leave out the last state."""
+    """The least ratio of all sets, and the codes of those within `MARGIN` of it.
+
+    Under a stationary law a set and its complement have the same ratio, so the last state is left
+    out. A set is the union of x, in the first half of the states, and y, in the second. Its flow
+    out is that within each half plus that between them, which is bilinear in x and y: one product
+    of matrices gives it for all pairs.
+    """
     size = len(masses)
     half = size // 2
-    a, b = slice(half), slice(half, size)
+    first, second = slice(half), slice(half, size)
     x = subsets(half, np.arange(2**half)).astype(float)
     y = subsets(size - half, np.arange(2 ** (size - half - 1))).astype(float)
-    (cut_x, in_x, out_x), (cut_y, in_y, out_y) = (
-        measured(sets, flows[own, own], masses[own]) for sets, own in ((x, a), (y, b))
-    )
-    found = np.hstack((y @ flows[b, a], (1 - y) @ flows[a, b].T)) @ np.hstack((1 - x, x)).T
-    for k, row in enumerate(found):
+    flow_x, inside_x, outside_x = measured(x, flows[first, first], masses[first])
+    flow_y, inside_y, outside_y = measured(y, flows[second, second], masses[second])
+    from_and_to_y = np.hstack((y @ flows[second, first], (1 - y) @ flows[first, second].T))
+    ratios = from_and_to_y @ np.hstack((1 - x, x)).T
+    for k, row in enumerate(ratios):  # in place, since the array holds up to 2²³ floats
+        lighter = np.minimum(inside_x + inside_y[k], outside_x + outside_y[k])
         with np.errstate(invalid="ignore"):
-            row[:] = (row + cut_x + cut_y[k]) / np.minimum(in_x + in_y[k], out_x + out_y[k])
-    found[0, 0] = np.inf  # the empty set
-    best = float(found.min())
-    return best, np.flatnonzero(found.ravel() <= best * (1 + MARGIN))
-
-
-def _orders(flows: Array, masses: Array) -> Iterator[Array]:
-    """The states by mass, and along the slowest eigenvectors."""
-    yield np.argsort(masses)
-    roots = np.sqrt(masses.clip(min=1e-200))
-    both = (flows + flows.T) / roots / roots[:, None]
-    for vector in np.linalg.eigh(both)[1].T[-_VECTORS:]:
-        yield np.argsort(vector / roots)
+            row[:] = (row + flow_x + flow_y[k]) / lighter
+    ratios[0, 0] = np.inf  # the empty set
+    least = float(ratios.min())
+    return least, np.flatnonzero(ratios.ravel() <= least * (1 + MARGIN))
 
 
 def good_set(flows: Array, masses: Array, guesses: Array) -> Array:
-    """The best of some guesses and of the eigenvectors' level sets, improved state by state."""
-    size, found = len(masses), [guesses]
-    for order in _orders(flows, masses):
-        beyond = np.cumsum(flows[np.ix_(order, order)][:, ::-1], axis=1)[:, ::-1]
-        cuts, own = np.cumsum(beyond, axis=0).diagonal(1), masses[order]
-        lighter = np.minimum(np.cumsum(own)[:-1], np.cumsum(own[::-1])[-2::-1])
-        last = np.argmin((cuts + 1e-300) / lighter.clip(min=1e-300))
-        found.append(np.isin(np.arange(size), order[: last + 1])[None])
-    sets = np.vstack(found).astype(bool)
+    """A set with a low ratio, though perhaps not the least.
+
+    It is the best of the guesses and of some level sets, improved by moving one state at a time.
+    """
+    size = len(masses)
+    level_sets = [_best_prefix(order, flows, masses) for order in _orders(flows, masses)]
+    sets = np.vstack([guesses, *level_sets]).astype(bool)
     sets = sets[sets.any(axis=1) & ~sets.all(axis=1)]
-    best: Array = sets[np.argmin(ratios(sets, flows, masses))]
-    for _ in range(2**24 // size**3 + 2):
-        near = np.vstack((best, best ^ np.identity(size, dtype=bool)))
-        if not (choice := np.argmin(ratios(near, flows, masses))):
+    best: Array = sets[np.argmin(_ratios(sets, flows, masses))]
+    for _ in range(_SEARCH_WORK // size**3 + 2):
+        neighbours = np.vstack((best, best ^ np.identity(size, dtype=bool)))
+        choice = np.argmin(_ratios(neighbours, flows, masses))
+        if choice == 0:
             break
-        best = near[choice]
+        best = neighbours[choice]
     return best
+
+
+def _orders(flows: Array, masses: Array) -> Iterator[Array]:
+    """The states by mass, and along the slowest eigenvectors of the symmetrised chain.
+
+    By Cheeger's argument, a level set of the slowest has a ratio of at most √(2·gap).
+    """
+    yield np.argsort(masses)
+    roots = np.sqrt(masses.clip(min=1e-200))  # a mass may have underflowed to 0
+    symmetric = (flows + flows.T) / roots / roots[:, None]
+    for vector in np.linalg.eigh(symmetric)[1].T[-_EIGENVECTORS:]:
+        yield np.argsort(vector / roots)
+
+
+def _best_prefix(order: Array, flows: Array, masses: Array) -> Array:
+    """Of the sets of the first k states in an order, the one with the least ratio."""
+    # Entry (i, j) is the flow from the i-th state to the j-th and all later ones.
+    to_later = np.cumsum(flows[np.ix_(order, order)][:, ::-1], axis=1)[:, ::-1]
+    flow_out, ordered = np.cumsum(to_later, axis=0).diagonal(1), masses[order]
+    lighter = np.minimum(np.cumsum(ordered)[:-1], np.cumsum(ordered[::-1])[-2::-1])
+    last = np.argmin((flow_out + 1e-300) / lighter.clip(min=1e-300))  # never 0/0
+    return np.isin(np.arange(len(order)), order[: last + 1])

@@ -1,58 +1,86 @@
 """A rigorous enclosure of the gap of any stochastic operator, from high powers in balls.
 
-B is K on the functions modulo constants, so its radius ρ is 1 − gap. For A = Bᵐ of order n,
-|tr A|/n ≤ ρᵐ ≤ ‖A‖, which closes in as m doubles, even if B is not diagonalisable. Once A is
-within ε of rank one, its other eigenvalues are at most √(ε‖A‖), and ρᵐ is nearly |tr A|.
+Let B be K acting on the functions modulo constants. That removes one eigenvalue 1, so the spectral
+radius ρ of B is 1 − gap. For A = Bᵐ, of order n, two facts bound ρᵐ:
+
+1. |tr A|/n ≤ ρᵐ ≤ ‖A‖. The m-th roots close in as m doubles, even if B is not diagonalisable.
+2. If A is within ε of a matrix of rank one, its second singular value is at most ε. By Weyl's
+   inequality |λ₁λ₂| ≤ σ₁σ₂, all eigenvalues but one are then at most √(ε‖A‖), so ρᵐ is nearly
+   |tr A|. Where one eigenvalue dominates, this gives many digits far sooner.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 from flint import arb, arb_mat, ctx, fmpq
 
 from exact_gibbs.algebra.linalg.numerical import ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.scalars.balls import refine
 from exact_gibbs.budget import affords, spend
 
-
-def _norm(matrix: arb_mat) -> arb:
-    """At least Frobenius' norm."""
-    return (
-        sum((size * size for size in map(arb.abs_upper, matrix.entries())), arb(0)).sqrt().upper()
-    )
-
-
-def _radius(power: arb_mat) -> tuple[arb, arb, bool]:
-    """Bounds on the radius, and whether the entries are accurate enough to square again."""
-    size, norm, trace = power.nrows(), _norm(power), abs(power.trace())
-    i = max(range(size), key=lambda i: abs(power[i, i].mid()))
-    low, high = (trace / size).lower(), norm
-    if abs(pivot := power[i, i]) > 0:
-        column = arb_mat(size, 1, [(power[k, i] / pivot).mid() for k in range(size)])
-        row = arb_mat(1, size, [power[i, k].mid() for k in range(size)])
-        rest = size * (_norm(power - column * row) * norm).sqrt()
-        low, high = max(low, (trace - rest).lower()), min(high, (trace + rest).upper())
-    return low, high, all(power[k, k].rad() * 256 * size < norm for k in range(size))
+EXTRA_BITS = 2**15
+"""The most precision that is spent on a tiny gap, beyond what its digits need: 10⁻⁵⁰⁰⁰ or so."""
 
 
 def dominant_gap(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
     """Bounds on a positive gap that agree to so many bits; None if they take too much work."""
-    size, precision = operator.shape[0], 2 * bits + 100
-    while precision < 2**15 + 8 * bits:
-        # About ten squarings are needed, at a tenth of an operation for each bit of a product.
-        if not affords(work := size**3 * precision * 7 // 8):
-            return None
-        spend(work, "bounding the gap")
-        with ctx.workprec(precision):
-            dense = ball_copy(operator).act(np.eye(size, dtype=object), False)
-            power = arb_mat((dense[1:, 1:] - dense[0, 1:]).tolist())
-            low, high = arb(0), arb(1)
-            for k in range(precision):
-                *ends, accurate = _radius(power)
-                below, above = ((end.log() / 2**k).exp() if end > 0 else arb(0) for end in ends)
-                low, high = max(low, below.lower()), min(high, above.upper())
-                if (high - low) * 2**bits < 1 - high:
-                    return 1 - high.fmpq(), 1 - low.fmpq()
-                if not accurate:
-                    break
-                power = power * power
-        precision *= 2
+    size = operator.shape[0]
+
+    def precisions() -> Iterator[int]:
+        precision = 2 * bits + 100
+        while precision < EXTRA_BITS + 8 * bits:
+            # About ten squarings, at a tenth of an operation for each bit of each product.
+            work = size**3 * precision * 7 // 8
+            if not affords(work):
+                return
+            spend(work, f"bounding the gap on {size:,} states")
+            yield precision
+            precision *= 2
+
+    return refine(lambda: _gap_by_squaring(operator, bits), precisions())
+
+
+def _gap_by_squaring(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
+    """The same at the working precision; None if the balls grow too wide first."""
+    size = operator.shape[0]
+    matrix = ball_copy(operator).act(np.eye(size, dtype=object), False)
+    power = arb_mat((matrix[1:, 1:] - matrix[0, 1:]).tolist())  # B, on functions with f(0) = 0
+    low, high = arb(0), arb(1)
+    for squarings in range(ctx.prec):
+        norm = _norm(power)
+        below, above = (
+            (end.log() / 2**squarings).exp() if end > 0 else arb(0) for end in _radius(power, norm)
+        )
+        low, high = max(low, below.lower()), min(high, above.upper())
+        if (high - low) * 2**bits < 1 - high:
+            return 1 - high.fmpq(), 1 - low.fmpq()
+        # Once the trace has fewer than 8 good bits against the norm, more squaring tells nothing.
+        if not all(power[k, k].rad() * 256 * power.nrows() < norm for k in range(power.nrows())):
+            break
+        power = power * power
     return None
+
+
+def _radius(matrix: arb_mat, norm: arb) -> tuple[arb, arb]:
+    """Bounds on the spectral radius, by the module's two facts. `norm` is at least ‖matrix‖.
+
+    The matrix of rank one is the one that agrees with it on the row and column of its largest
+    diagonal entry.
+    """
+    size, trace = matrix.nrows(), abs(matrix.trace())
+    low, high = (trace / size).lower(), norm
+    i = max(range(size), key=lambda k: abs(matrix[k, k].mid()))
+    if abs(pivot := matrix[i, i]) > 0:
+        column = arb_mat(size, 1, [(matrix[k, i] / pivot).mid() for k in range(size)])
+        row = arb_mat(1, size, [matrix[i, k].mid() for k in range(size)])
+        other_eigenvalues = size * (_norm(matrix - column * row) * norm).sqrt()
+        low = max(low, (trace - other_eigenvalues).lower())
+        high = min(high, (trace + other_eigenvalues).upper())
+    return low, high
+
+
+def _norm(matrix: arb_mat) -> arb:
+    """An upper bound on Frobenius' norm, and so on the spectral norm."""
+    squares = (entry * entry for entry in map(arb.abs_upper, matrix.entries()))
+    return sum(squares, arb(0)).sqrt().upper()

@@ -1,9 +1,14 @@
-"""A rigorous enclosure of the spectral radius of a reversible operator, off the constants.
+"""A rigorous enclosure of the gap of a reversible operator.
 
-A = K² is symmetric in L²(π). A Cholesky factorisation in floats, with its rounding bounded, shows
-that at most m eigenvalues lie above some β. Then, for any m vectors V, the largest is at least
-their largest Rayleigh quotient, and it is below μ if Vᵀ(A − β)(A − μ)V is negative definite
-(Lehmann). V is refined in balls until the two bounds meet.
+If K is reversible for π, then S = √π·K/√π is symmetric, with the eigenvector √π. Let A be S² on the
+vectors orthogonal to √π. Its largest eigenvalue is (1 − gap)², which is bounded in three steps.
+
+1. Floats propose m vectors V for the top eigenvalues of A, and a number β just below those.
+2. If β − A + VVᵀ is positive definite, at most m eigenvalues lie above β, since VVᵀ has rank m.
+   A Cholesky factorisation in floats, with its rounding bounded, proves that.
+3. The largest eigenvalue is at least any Rayleigh quotient. And given step 2, it is below μ > β if
+   Vᵀ(A − β)(A − μ)V is negative definite, since then m eigenvalues lie between β and μ (Lehmann).
+   Both are checked in balls, and V is improved until the two bounds meet.
 """
 
 from collections.abc import Iterator
@@ -13,40 +18,46 @@ import numpy as np
 from flint import acb_mat, arb, arb_mat, ctx, fmpq
 
 from exact_gibbs.algebra.linalg.definiteness import is_positive_definite
-from exact_gibbs.algebra.linalg.numerical import ball_copy, to_floats
+from exact_gibbs.algebra.linalg.numerical import ball_copy, ball_product, to_floats
 from exact_gibbs.algebra.linalg.operators import Entries, Operator
-from exact_gibbs.algebra.scalars.balls import enclose
+from exact_gibbs.algebra.scalars.balls import enclose, refine
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
 from exact_gibbs.budget import spend
+from exact_gibbs.markov.gap_general import EXTRA_BITS
 
-_LANCZOS = 600  # states, above which a dense eigensolver is tried second
-_CLUSTER = 64
-_ROUNDS = 500
+_LANCZOS = 600  # states, above which Lanczos' method is quicker than a dense eigensolver
+_CLUSTER = 64  # the most vectors in V; each round in balls costs the square of their number
+_ROUNDS = 500  # of improving V; a round gains up to 50 bits, so more would be a failure to converge
+_FLOAT_BITS = 50  # about how accurate the first V is
 
 
 def balanced_entries(operator: Operator, law: Vector) -> Entries | None:
     """The entries, if π(x)K(x, y) = π(y)K(y, x) holds identically; else None."""
     size, weights = operator.shape[0], law.numerators
+    # Reversibility implies π·(Kf) = (π·f)K. One random f refutes most kernels without a matrix.
     probe = np.random.default_rng(0).integers(1, 2**20, size).astype(object)
     if (weights * operator.act(probe, False) != operator.act(weights * probe, True)).any():
         return None
     rows, columns, values = entries = operator.entries()
-    mirror = np.lexsort((rows, columns))
+    mirror = np.lexsort((rows, columns))  # the order of the entries in the transpose
     flows = weights[rows] * values.numerators
-    symmetric = (rows[mirror] == columns).all() and (columns[mirror] == rows).all()
-    return entries if symmetric and (flows[mirror] == flows).all() else None
+    same_cells = (rows[mirror] == columns).all() and (columns[mirror] == rows).all()
+    return entries if same_cells and (flows[mirror] == flows).all() else None
 
 
 class Symmetric(NamedTuple):
-    """√π K / √π as a sparse matrix of floats, and its eigenvector √π."""
+    """S = √π·K/√π as a sparse matrix of floats, and its eigenvector √π."""
 
     matrix: Any
     constant: Array
 
 
 def symmetrised(operator: Operator, law: Vector) -> Symmetric | None:
-    """None if K is not reversible. The law is positive, and has no parameters."""
+    """None if K is not reversible. The law is positive, and has no parameters.
+
+    By reversibility S(x, y) = √(K(x, y)·K(y, x)), which needs no division by a tiny π.
+    """
     from scipy.sparse import csr_array
 
     if (entries := balanced_entries(operator, law)) is None:
@@ -54,9 +65,9 @@ def symmetrised(operator: Operator, law: Vector) -> Symmetric | None:
     table = Table.of(entries.values.numerators)
     with ctx.workprec(64):
         values = to_floats(quotient(v, entries.values.denominator) for v in table.values)
-        constant = _roots(law).astype(float)
-    half = csr_array((np.sqrt(values)[table.which], entries[:2]), shape=operator.shape)
-    return Symmetric(half.multiply(half.T).tocsr(), constant)
+        constant = _square_roots(law).astype(float)
+    roots = csr_array((np.sqrt(values)[table.which], entries[:2]), shape=operator.shape)
+    return Symmetric(roots.multiply(roots.T).tocsr(), constant)
 
 
 def reversible_gap(operator: Operator, law: Vector, bits: int) -> tuple[fmpq, fmpq] | None:
@@ -66,33 +77,39 @@ def reversible_gap(operator: Operator, law: Vector, bits: int) -> tuple[fmpq, fm
     if (floats := symmetrised(operator, law)) is None:
         return None
     (symmetric, constant), size = floats, len(law)
-    spend(size**3 // 50, f"bounding the gap on {size:,} states")
+    spend(size**3 // 50, f"bounding the gap on {size:,} states")  # n³/3 products in LAPACK
     # Rounding moves the matrix below by less than this, in norm: Cholesky's backward error is at
-    # most γ(n + 1) times the trace, and an entry of K² is a sum of n terms of one sign.
-    slack = 4 * (size + 2 * _CLUSTER) ** 2 * 2.0**-53
-    for low, vectors in _clusters(symmetric, constant, 100 * slack):
-        known = np.column_stack((constant, vectors))
-        shifted = known @ known.T
+    # most γ(n + 1) times the trace, and an entry of S² is a sum of n terms of one sign.
+    rounding = 4 * (size + 2 * _CLUSTER) ** 2 * 2.0**-53
+    for beta, vectors in _clusters(symmetric, constant, 100 * rounding):
+        top_vectors = np.column_stack((constant, vectors))
+        shifted = top_vectors @ top_vectors.T
         shifted -= _squared(symmetric)
-        shifted[np.diag_indices(size)] += low
-        factor, failed = dpotrf(shifted.T, overwrite_a=True)
+        shifted[np.diag_indices(size)] += beta
+        cholesky, failed = dpotrf(shifted.T, overwrite_a=True)
         if not failed:
-            return _refined(operator, law, vectors, factor, low + 2 * slack, bits)
+            return _enclose_gap(operator, law, vectors, cholesky, beta + 2 * rounding, bits)
     return None
 
 
-def _roots(law: Vector) -> Array:
+def _square_roots(law: Vector) -> Array:
     return objects(enclose(value).sqrt() for value in law.scalars())
 
 
 def _squared(symmetric: Any) -> Array:
+    """The dense square of a sparse matrix. BLAS is quicker once a sixteenth of it is filled."""
     if symmetric.nnz > symmetric.shape[0] ** 2 // 16:
-        return np.asarray((dense := symmetric.toarray()) @ dense)
+        dense = symmetric.toarray()
+        return np.asarray(dense @ dense)
     return np.asarray((symmetric @ symmetric).toarray())
 
 
 def _clusters(symmetric: Any, constant: Array, margin: float) -> Iterator[tuple[float, Array]]:
-    """Guesses at the top eigenvectors of A, and at a number just under their eigenvalues."""
+    """Step 1: guesses at β and V, with β a margin below the eigenvalues of V.
+
+    V takes the fewest top eigenvalues that lie ten times closer to each other than to the next one,
+    so that improving V converges quickly.
+    """
     from scipy.linalg import eigh
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
@@ -112,57 +129,71 @@ def _clusters(symmetric: Any, constant: Array, margin: float) -> Iterator[tuple[
         matrix = _squared(symmetric) - np.outer(constant, constant)
         return eigh(matrix, subset_by_index=(max(size - _CLUSTER - 1, 0), size - 1))
 
-    for solver in (lanczos, dense)[size <= _LANCZOS :]:
+    # Lanczos' method may miss a repeated eigenvalue. Then step 2 fails, and asks for another guess.
+    for solver in (lanczos, dense) if size > _LANCZOS else (dense,):
         values, vectors = solver()
         for count in range(1, len(values)):
-            if values[-count] - values[-count - 1] > 10 * (values[-1] - values[-count] + margin):
+            spread, distance_to_next = (
+                values[-1] - values[-count],
+                values[-count] - values[-count - 1],
+            )
+            if distance_to_next > 10 * (spread + margin):
                 yield values[-count] - margin, vectors[:, -count:]
                 break
 
 
-def _balls(values: Array) -> Array:
-    return objects(map(arb, values.ravel().tolist())).reshape(values.shape)
-
-
-def _inner(first: Array, second: Array) -> Array:
-    product = arb_mat(first.T.tolist()) * arb_mat(second.tolist())
-    return objects(product.entries()).reshape(first.shape[1], -1)
-
-
-def _refined(
-    operator: Operator, law: Vector, guess: Array, factor: Array, beta: float, bits: int
+def _enclose_gap(
+    operator: Operator, law: Vector, guess: Array, cholesky: Array, beta: float, bits: int
 ) -> tuple[fmpq, fmpq] | None:
+    """Step 3, given that no more eigenvalues lie above β than `guess` has columns.
+
+    β is close to the eigenvalues of V, so solving with the Cholesky factor of step 2 turns the
+    residual of V into a correction of V, as in Newton's method.
+    """
     from scipy.linalg.lapack import dpotrs
 
-    vectors, accuracy, precision = _balls(guess), 50, 0
-    for _ in range(_ROUNDS):
-        if precision < 2 * accuracy + bits + 64:
-            with ctx.workprec(precision := 3 * accuracy + bits + 64):
-                roots, step = _roots(law)[:, None], ball_copy(operator)
-                step.act(roots, False)  # its entries are enclosed on first use
-        with ctx.workprec(precision):
+    vectors, accuracy, rounds_left = _as_balls(guess), _FLOAT_BITS, _ROUNDS
+    spare = bits + 64
+
+    def precisions() -> Iterator[int]:
+        """Lehmann's matrix is the square of the residual, so it needs twice the accuracy of V."""
+        while rounds_left and 3 * accuracy + spare <= EXTRA_BITS + 8 * bits:
+            yield 3 * accuracy + spare
+
+    def improve() -> tuple[fmpq, fmpq] | None:
+        """Improve V until it gives the bounds, or outgrows the working precision."""
+        nonlocal vectors, accuracy, rounds_left
+        constant, step = _square_roots(law)[:, None], ball_copy(operator)
+        while rounds_left and 2 * accuracy + spare <= ctx.prec:
+            rounds_left -= 1
             vectors = np.frompyfunc(arb.mid, 1, 1)(vectors)
-            vectors = vectors - roots * _inner(roots, vectors)
-            images = roots * step.act(step.act(vectors / roots, False), False)
-            gram, form = _inner(vectors, vectors), _inner(vectors, images)
-            ritz = arb_mat(gram.tolist()).solve(arb_mat(form.tolist())).mid()
-            top = max(value.real.mid() for value in acb_mat(ritz).eig(algorithm="approx"))
+            vectors = vectors - constant * ball_product(constant.T, vectors)
+            images = constant * step.act(step.act(vectors / constant, False), False)
+            gram, form = ball_product(vectors.T, vectors), ball_product(vectors.T, images)
+            # A as it acts within the span of V. Its largest eigenvalue is the estimate.
+            projected = arb_mat(gram.tolist()).solve(arb_mat(form.tolist())).mid()
+            top = max(value.real.mid() for value in acb_mat(projected).eig(algorithm="approx"))
             width = (1 - top) / 2 ** (bits + 3)
             low, high = (top - width).mid(), (top + width).mid()
-            above = images - vectors * arb(beta)
-            lehmann = (form - gram * arb(beta)) * (high - beta) - _inner(above, above)
+            shifted = images - vectors * arb(beta)
+            # −Vᵀ(A − β)(A − μ)V, for μ = high
+            lehmann = (form - gram * arb(beta)) * (high - beta) - ball_product(shifted.T, shifted)
             if (
                 0 < low < high < 1
                 and high > beta
-                and is_positive_definite(gram * low - form) is False
+                and is_positive_definite(gram * low - form) is False  # a quotient exceeds `low`
                 and is_positive_definite(lehmann)
             ):
                 return (1 - high.sqrt()).lower().fmpq(), (1 - low.sqrt()).upper().fmpq()
-            residual = images - vectors @ objects(ritz.entries()).reshape(gram.shape)
-            scale = max(map(arb.abs_upper, residual.flat)) + arb(2) ** -precision
-            correction = dpotrs(factor, (residual / scale).astype(float))[0]
-            vectors = vectors + _balls(correction) * scale
+            residual = images - vectors @ objects(projected.entries()).reshape(gram.shape)
+            scale = max(map(arb.abs_upper, residual.flat)) + arb(2) ** -ctx.prec
+            correction = dpotrs(cholesky, (residual / scale).astype(float))[0]
+            vectors = vectors + _as_balls(correction) * scale
             accuracy = max(accuracy + 1, -int(float(scale.log_base(2))))
-        if precision > 2**15 + 8 * bits:
-            break
-    return None
+        return None
+
+    return refine(improve, precisions())
+
+
+def _as_balls(floats: Array) -> Array:
+    return objects(map(arb, floats.ravel().tolist())).reshape(floats.shape)

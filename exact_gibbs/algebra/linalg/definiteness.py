@@ -1,4 +1,9 @@
-"""Whether a quadratic form is ever negative."""
+"""Whether a quadratic form f ↦ f·M·f is ever negative.
+
+Eliminating one variable of a symmetric matrix writes the form as pivot·(…)² plus a form in the
+other variables, the Schur complement. So the signs of the pivots decide (Sylvester's law of
+inertia).
+"""
 
 from collections.abc import Iterator
 
@@ -10,51 +15,61 @@ from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.balls import enclose, sign_at
 from exact_gibbs.algebra.scalars.conversion import Scalar, parameters
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.vectors import Array, objects
+from exact_gibbs.algebra.scalars.vectors import Array, boxed, objects
+
+_ROUNDING = 1e-12  # more than the relative error of a form in floats, on a few hundred states
 
 
 def is_positive_definite(matrix: Array) -> bool | None:
     """For a symmetric matrix of balls. False if it is not even semidefinite; None if unsure."""
     while len(matrix):
-        if not (pivot := matrix[0, 0]) > 0:
+        pivot = matrix[0, 0]
+        if not pivot > 0:
             return False if pivot < 0 else None
         matrix = matrix[1:, 1:] - np.outer(matrix[1:, 0] / pivot, matrix[0, 1:])
     return True
-
-
-def _simple_directions(matrix: Array) -> Iterator[Array]:
-    """Guesses in small integers: one coordinate, then the lowest eigenvector ever more finely."""
-    floats = to_floats(matrix.ravel()).reshape(matrix.shape)
-    if np.isfinite(floats).all():
-        lowest = np.linalg.eigh(floats)[1][:, 0]
-        lowest /= lowest[np.abs(lowest).argmax()]
-        for guess in (*np.eye(len(matrix)), *(np.rint(lowest * 2**k) for k in range(0, 24, 2))):
-            if guess @ floats @ guess < -1e-12 * np.abs(guess) @ np.abs(floats) @ np.abs(guess):
-                yield objects(map(int, guess))
 
 
 def negative_directions(matrix: Array, domain: Domain) -> Iterator[tuple[Array, Scalar]]:
     """Vectors f whose f·M·f may be negative, with that value. M is a symmetric matrix of scalars.
 
     If there are none, M is semidefinite wherever the pivots of an elimination are not zero.
+    Exact elimination is slow and gives long vectors, so without parameters floats and balls are
+    tried first.
     """
     if len(matrix) and not any(map(parameters, matrix.flat)):
-        for guess in _simple_directions(matrix):
-            if sign_at(value := ZERO + guess @ matrix @ guess) == -1:
+        for guess in _short_directions(matrix):
+            value = ZERO + guess @ matrix @ guess
+            if sign_at(value) == -1:
                 yield guess, value
-        with ctx.workprec(128 + 2 * len(matrix)):
+        with ctx.workprec(128 + 2 * len(matrix)):  # each elimination widens the balls a little
             if is_positive_definite(np.frompyfunc(enclose, 1, 1)(matrix)):
                 return
-    basis = np.eye(len(matrix), dtype=object)
+    basis = np.eye(len(matrix), dtype=object)  # `matrix` is always the form on these vectors
     while (nonzero := matrix.astype(bool)).any():
         if not nonzero.diagonal().any():
+            # On two vectors the form is 2·m·s·t, which is −2m² at s = 1 and t = −m.
             i, j = np.argwhere(nonzero)[0]
-            yield basis[i] - basis[j] * matrix[i, j : j + 1], -2 * matrix[i, j] ** 2
+            yield basis[i] - basis[j] * boxed(matrix[i, j]), -2 * matrix[i, j] ** 2
             return
         i = nonzero.diagonal().argmax()
         if -1 in domain.signs(matrix[i, i]):
             yield basis[i], matrix[i, i]
         rest = np.arange(len(matrix)) != i
-        multiples = matrix[rest, i] / matrix[i, i : i + 1]
+        multiples = matrix[rest, i] / boxed(matrix[i, i])
         basis = basis[rest] - np.outer(multiples, basis[i])
         matrix = matrix[rest][:, rest] - np.outer(multiples, matrix[i, rest])
+
+
+def _short_directions(matrix: Array) -> Iterator[Array]:
+    """Vectors of small integers on which the form is negative in floats, simplest first.
+
+    They are single coordinates, and then the lowest eigenvector, rounded ever more finely.
+    """
+    floats = to_floats(matrix.ravel()).reshape(matrix.shape)
+    if np.isfinite(floats).all():
+        lowest = np.linalg.eigh(floats)[1][:, 0]
+        lowest /= lowest[np.abs(lowest).argmax()]
+        for guess in (*np.eye(len(matrix)), *(np.rint(lowest * 4**k) for k in range(12))):
+            if guess @ floats @ guess < -_ROUNDING * np.abs(guess) @ np.abs(floats) @ np.abs(guess):
+                yield objects(map(int, guess))

@@ -1,4 +1,9 @@
-"""Rational matrices that are mostly full and mostly distinct, held as FLINT integer matrices."""
+"""Rational matrices that are mostly full, with mostly distinct entries.
+
+A matrix of counts divided by their row sums has a short denominator in each row, but the common
+denominator of all rows is about as many times longer as there are rows. So such a matrix is held
+as a FLINT integer matrix with a denominator for each row.
+"""
 
 from contextlib import suppress
 from functools import cached_property, reduce
@@ -8,32 +13,36 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from exact_gibbs.algebra.linalg.operators import Sparse
+from exact_gibbs.algebra.linalg.operators import STEP, Sparse
 from exact_gibbs.algebra.linalg.work import product_work
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 
-_LEAST_ENTRIES = 2500
-_MOST_BITS = 2**34
+_LEAST_ENTRIES = 2500  # with fewer, either form is quick
+_MOST_BITS = 2**34  # 2 GB, for the entries over their common denominator
 
 
 def matrix(shape: tuple[int, int], rows: Array, columns: Array, table: Table) -> Sparse:
-    """The operator with these entries, in the form that suits them."""
-    full = len(rows) >= max(_LEAST_ENTRIES, shape[0] * shape[1] // 3)
-    if full and 8 * len(table.values) > len(rows) and {*map(type, table.values)} == {fmpq}:
+    """The operator with these entries, as `Dense` if that suits them and otherwise as `Sparse`."""
+    mostly_full = len(rows) >= max(_LEAST_ENTRIES, shape[0] * shape[1] // 3)
+    mostly_distinct = 8 * len(table.values) > len(rows)
+    if mostly_full and mostly_distinct and {*map(type, table.values)} == {fmpq}:
         return Dense(shape, rows, columns, table)
     return Sparse(shape, rows, columns, table)
 
 
 class Rowwise(NamedTuple):
+    """Entry (i, j) is integers[i, j] / denominators[i]."""
+
     integers: fmpz_mat
     denominators: list[fmpz]
     floats: Array | None
+    """The entries, rounded; None if the integers are too long for floats."""
 
 
 class Dense(Sparse):
-    """Each row has its own denominator, which is far shorter than one for the whole matrix."""
+    """It acts as `Sparse` does, but avoids putting every entry over the common denominator."""
 
     @cached_property
     def rowwise(self) -> Rowwise:
@@ -42,8 +51,8 @@ class Dense(Sparse):
         for start, end in pairwise(self.starts.tolist()):
             row = np.zeros(width, dtype=object)
             row[self.columns[start:end]] = values[self.table.which[start:end]]
-            whole, denominator = fmpq_mat(1, width, row.tolist()).numer_denom()
-            cells += whole.entries()
+            numerators, denominator = fmpq_mat(1, width, row.tolist()).numer_denom()
+            cells += numerators.entries()
             denominators.append(denominator)
         floats = None
         with suppress(OverflowError):
@@ -68,11 +77,12 @@ class Dense(Sparse):
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
         if numerators.ndim > 1 or not {*map(type, numerators), type(factor)} <= {int, fmpz}:
             return super().act(numerators, forward, factor)
-        spend(len(self.rows) * product_work(max(numerators)) // 10, "applying the kernel")
-        whole, denominators, _ = self.rowwise
-        scales = objects(self.denominator * factor // own for own in denominators)
+        # No product here costs a call from Python.
+        spend(len(self.rows) * product_work(max(numerators)) // 10, STEP)
+        integers, denominators, _ = self.rowwise
+        scales = objects(self.denominator * factor // bottom for bottom in denominators)
         if forward:
-            product = fmpz_mat(1, len(scales), (numerators * scales).tolist()) * whole
+            product = fmpz_mat(1, len(scales), (numerators * scales).tolist()) * integers
             return objects(map(int, product.entries()))
-        product = whole * fmpz_mat(len(numerators), 1, numerators.tolist())
+        product = integers * fmpz_mat(len(numerators), 1, numerators.tolist())
         return objects(map(int, objects(product.entries()) * scales))

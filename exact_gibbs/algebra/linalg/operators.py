@@ -1,16 +1,20 @@
-"""Exact linear operators: sparse matrices, their sums and their products, never multiplied out.
+"""Exact linear operators: sparse matrices, and their weighted sums and products.
 
-`push` is v ↦ vK on distributions and `pull` is f ↦ Kf on functions. Both run on numerators, and
-each operator has one denominator.
+A sweep over many variables is a product of sparse matrices, but its own matrix is dense. So an
+operator is kept as a tree of `Sum` and `Product` with `Sparse` leaves, and is multiplied out only
+on demand. It acts *forward* on laws, v ↦ vK, and backward on functions, f ↦ Kf.
+
+An operator has one denominator for all its entries. It acts on the numerators of a vector and
+leaves the division undone, so that many steps can be taken without a gcd.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import count
+from itertools import chain, count
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from flint import fmpz, fmpz_mat
@@ -35,11 +39,19 @@ from exact_gibbs.algebra.scalars.vectors import (
 from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 
+T = TypeVar("T")
+
+STEP = "applying the kernel"
+"""What a refusal calls the work of one step."""
+
 _SHORT_BITS = 3000  # past this length, FLINT's integers are faster than Python's
 _LONG_ENTRY = 300  # bits, past which products cost more than the work around them
 _FEW_STATES = 600  # up to here, FLINT's dense product beats a sparse one in NumPy
-_STEP = "applying the kernel"
-_ENTRY_WORK = 100  # sorting one product into its place in a matrix
+_FEW_PRODUCTS = 500  # of short integers, which take so little time that counting them would show
+_SORTING_WORK = 100  # of putting one product into its place in a matrix
+_CACHED_FACTORS = 8  # more than the sums that usually share one leaf
+# The products that add up to the entries of a matrix are held together, but only for a moment.
+_UNMERGED_ENTRIES = 8 * limits.MATRIX_ENTRIES
 
 
 class Entries(NamedTuple):
@@ -50,14 +62,14 @@ class Entries(NamedTuple):
     values: Vector
 
     def find(self, rows: Array, columns: Array, width: int) -> Array | None:
-        """The places of these cells among the entries; None if one of them is zero."""
+        """The places of some cells of a matrix with `width` columns; None if one cell is zero."""
         cells, wanted = self.rows * width + self.columns, rows * width + columns
         places = np.searchsorted(cells, wanted).clip(max=len(cells) - 1)
         return places if (cells[places] == wanted).all() else None
 
 
 class Operator(ABC):
-    """A matrix of non-negative scalars, known through its action."""
+    """A matrix K of non-negative scalars, known through its action."""
 
     shape: tuple[int, int]
 
@@ -68,49 +80,53 @@ class Operator(ABC):
 
     @abstractmethod
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
-        """factor * denominator * (vK if forward, else Kv), along the first axis."""
+        """factor · denominator · vK if forward, else the same of Kv, for each column v.
+
+        A `Sum` hands its weights down as `factor`. A leaf then scales its few distinct entries,
+        which is cheaper than scaling the result.
+        """
 
     @abstractmethod
     def _after(self, left: Entries) -> Entries:
-        """left @ self."""
+        """The matrix product left · K."""
 
     @abstractmethod
     def fold(
         self,
-        leaf: Callable[["Sparse"], Any],
-        mix: Callable[[Sequence[Scalar], list[Any]], Any],
-        chain: Callable[[list[Any]], Any],
-    ) -> Any:
-        """The same tree in another algebra, such as floats or residues."""
-
-    @abstractmethod
-    def arrows(self, source: int, end: int, nodes: list[int]) -> Iterator[tuple[Array, Array]]:
-        """Edges of a layered graph with a path from source + i to end + j where K[i, j] > 0.
-
-        `nodes[0]` is the next free node, and is advanced.
-        """
+        on_leaf: Callable[["Sparse"], T],
+        on_sum: Callable[[Sequence[Scalar], list[T]], T],
+        on_product: Callable[[list[T]], T],
+    ) -> T:
+        """Evaluate the tree from its leaves up in another algebra, such as floats or residues."""
 
     def push(self, law: Vector) -> Vector:
+        """The law one step later: vK."""
         return Vector(self.act(law.numerators, True), law.denominator * self.denominator)
 
     def pull(self, function: Vector) -> Vector:
+        """The mean of a function one step later, from each state: Kf."""
         return Vector(self.act(function.numerators, False), function.denominator * self.denominator)
 
     def powers(self, numerators: Array, forward: bool) -> Iterator[Array]:
-        """The numerators of v, vK, vK², … (if forward, else of v, Kv, …)."""
+        """The numerators of v, vK, vK², … if forward, else of v, Kv, K²v, …, without end."""
         scale = self.denominator
-        short = _SHORT_BITS // scale.bit_length() if isinstance(scale, int) else None
+        long_from = _SHORT_BITS // scale.bit_length() if isinstance(scale, int) else None
         for step in count():
             yield numerators
-            whole = step == 2 and {*map(type, [scale, *numerators])} <= {int, fmpz}
-            if whole and (matrix := self._flint_matrix) is not None:
+            # A caller who wants a fourth vector will want many, which repays building the matrix.
+            in_integers = step == 2 and {*map(type, [scale, *numerators])} <= {int, fmpz}
+            if in_integers and (matrix := self._flint_matrix) is not None:
                 yield from _dense_powers(matrix.transpose() if forward else matrix, numerators)
-            numerators = long_integers(numerators) if step == short else numerators
+            if step == long_from:
+                numerators = long_integers(numerators)
             numerators = self.act(numerators, forward)
 
     @cached_property
     def _flint_matrix(self) -> fmpz_mat | None:
-        """The dense integer matrix, if it is small, short and not filled in by a product."""
+        """The numerators as a dense matrix, if applying that is quicker than `act`.
+
+        It is not for many states or long entries, nor for a product, which fills the matrix in.
+        """
         if self.shape[0] > _FEW_STATES or isinstance(self, Product):
             return None
         if self.denominator.bit_length() > 4 * _LONG_ENTRY:
@@ -121,7 +137,8 @@ class Operator(ABC):
     def entries(self, rows: Array | None = None) -> Entries:
         """The chosen rows (by default all), multiplied out."""
         rows = np.arange(self.shape[0]) if rows is None else rows
-        return self._after(Entries(rows, rows, Vector(np.ones(len(rows), dtype=object))))
+        identity = Entries(rows, rows, Vector(np.ones(len(rows), dtype=object)))
+        return self._after(identity)
 
     def dense(self) -> tuple[Array, Any]:
         """The matrix as a two-dimensional array of numerators, and their denominator."""
@@ -134,15 +151,17 @@ class Operator(ABC):
 
 def _dense_powers(matrix: fmpz_mat, numerators: Array) -> Iterator[Array]:
     """Mv, M²v, … without end."""
-    column = fmpz_mat(len(numerators), 1, numerators.tolist())
+    size = len(numerators)
+    column = fmpz_mat(size, 1, numerators.tolist())
     while True:
-        longest = max(column[0, 0], column[len(numerators) - 1, 0], key=abs)
-        spend(CALL_WORK + len(numerators) ** 2 * product_work(longest) // 20, _STEP)
+        # Most cells are zero, and none costs a call from Python.
+        spend(size**2 * product_work(column[0, 0] or column[size - 1, 0]) // 20, STEP)
         column = matrix * column
         yield objects(column.entries())
 
 
 def check_entries(count: int, limit: int = limits.MATRIX_ENTRIES) -> None:
+    """Refuse a matrix with too many entries to hold in memory."""
     if count > limit:
         raise TooLargeError(
             f"the matrix would have {count:,} entries, past the limit of {limit:,}; use a smaller "
@@ -152,7 +171,10 @@ def check_entries(count: int, limit: int = limits.MATRIX_ENTRIES) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Sparse(Operator):
-    """Non-zero entries in order of row, each position at most once."""
+    """Entry i is `table[i]`, at `rows[i]` and `columns[i]`.
+
+    The entries are not zero, come in order of row, and lie in different cells.
+    """
 
     shape: tuple[int, int]
     rows: Array
@@ -161,7 +183,7 @@ class Sparse(Operator):
 
     @staticmethod
     def sending(columns: Array, width: int) -> "Sparse":
-        """The map of state i to `columns[i]`."""
+        """The matrix of zeros and ones that sends state i to `columns[i]`."""
         ones = Table([ONE], np.zeros(len(columns), dtype=np.intp))
         return Sparse((len(columns), width), np.arange(len(columns)), columns, ones)
 
@@ -170,116 +192,129 @@ class Sparse(Operator):
         return self.table.cleared.denominator
 
     @cached_property
+    def starts(self) -> Array:
+        """Where each row begins among the entries, and where the last one ends."""
+        return row_starts(self.rows, self.shape[0])
+
+    def _numerators(self, places: Any) -> Array:
+        """Some of the table's distinct values, times `denominator`."""
+        return np.asarray(self.table.cleared.numerators[places])
+
+    def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
+        is_long = type(numerators.flat[0]) is fmpz
+        if is_long and numerators.ndim == 1 and self._row_factors is not None:
+            row_gcds, short_part = self._row_factors
+            scales = row_gcds * boxed(factor)
+            if forward:
+                return short_part.act(numerators * scales, True)
+            return short_part.act(numerators, False) * scales
+        values = self._scaled_values(factor, is_long)
+        sources, which, run_starts, destinations = self._by_column if forward else self._by_row
+        terms = numerators[sources]
+        _spend_on_products(terms, values[0], STEP)
+        if not _is_one(values):
+            terms *= values[which].reshape(-1, *[1] * (terms.ndim - 1))
+        if len(run_starts) < len(terms):
+            terms = np.add.reduceat(terms, run_starts, axis=0)
+        length = self.shape[1 if forward else 0]
+        if len(destinations) == length:
+            return terms
+        result = np.zeros((length, *terms.shape[1:]), dtype=object)
+        result[destinations] = terms
+        return result
+
+    @cached_property
+    def _by_row(self) -> tuple[Array, ...]:
+        """The plan for Kv: what each term reads of v and of the table, and the runs to add up."""
+        return self.columns, self.table.which, *_runs(self.rows)
+
+    @cached_property
     def _by_column(self) -> tuple[Array, ...]:
+        """The same plan for vK."""
         narrow = self.columns.astype(np.min_scalar_type(self.shape[1]))  # for a radix sort
         order = np.argsort(narrow, kind="stable")
         return self.rows[order], self.table.which[order], *_runs(self.columns[order])
 
     @cached_property
-    def _by_row(self) -> tuple[Array, ...]:
-        return self.columns, self.table.which, *_runs(self.rows)
+    def _row_factors(self) -> tuple[Array, "Sparse"] | None:
+        """The numerators as diag(g)·S, where g holds the rows' gcds; None unless S is much shorter.
 
-    @cached_property
-    def _contents(self) -> tuple[Array, "Sparse"] | None:
-        """Each row's gcd and the rest, where that leaves one long product for a row, not many."""
+        The rows of a Gibbs update have different short denominators, and over the common one all
+        entries are long. In this form a row needs one long multiplication, and not one an entry.
+        """
         values = self._numerators(slice(None))
         if {*map(type, values)} != {int} or max(values).bit_length() < _LONG_ENTRY:
             return None
         entries = values[self.table.which]
-        contents = np.zeros(self.shape[0], dtype=object)
-        np.gcd.at(contents, self.rows, entries)
-        if max(map(abs, rest := entries // contents[self.rows])).bit_length() > _LONG_ENTRY // 2:
+        row_gcds = np.zeros(self.shape[0], dtype=object)
+        np.gcd.at(row_gcds, self.rows, entries)
+        reduced = entries // row_gcds[self.rows]
+        if max(map(abs, reduced)).bit_length() > _LONG_ENTRY // 2:
             return None
-        return long_integers(contents), Sparse(self.shape, self.rows, self.columns, Table.of(rest))
+        short_part = Sparse(self.shape, self.rows, self.columns, Table.of(reduced))
+        return long_integers(row_gcds), short_part
 
     @cached_property
-    def _multiples(self) -> dict[tuple[int, bool], tuple[Any, Array]]:
+    def _scaled_cache(self) -> dict[tuple[int, bool], tuple[Any, Array]]:
         return {}
 
-    def _times(self, factor: Any, long: bool) -> Array:
-        """The distinct numerators times a factor, which is the same object at every step."""
-        if (mark := (id(factor), long)) not in self._multiples:
-            values = self._numerators(slice(None))
-            values = values if _is_one(boxed(factor)) else values * boxed(factor)
-            if len(self._multiples) > 8:
-                self._multiples.clear()
-            self._multiples[mark] = factor, long_integers(values) if long else values
-        return self._multiples[mark][1]
+    def _scaled_values(self, factor: Any, is_long: bool) -> Array:
+        """The distinct numerators times a factor, as FLINT's integers if `is_long`.
 
-    def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
-        long = type(numerators.flat[0]) is fmpz
-        if long and numerators.ndim == 1 and self._contents is not None:
-            contents, rest = self._contents
-            scales = contents * boxed(factor)
-            return (
-                rest.act(numerators * scales, True)
-                if forward
-                else rest.act(numerators, False) * scales
-            )
-        values = self._times(factor, long)
-        sources, which, starts, ends = self._by_column if forward else self._by_row
-        terms = numerators[sources]
-        _spend_on_products(terms, values, _STEP)
-        if not _is_one(values):
-            terms *= values[which].reshape(-1, *[1] * (terms.ndim - 1))
-        if len(starts) < len(terms):
-            terms = np.add.reduceat(terms, starts, axis=0)
-        if len(ends) == self.shape[forward]:
-            return terms
-        result = np.zeros((self.shape[forward], *terms.shape[1:]), dtype=object)
-        result[ends] = terms
-        return result
-
-    @cached_property
-    def starts(self) -> Array:
-        return row_starts(self.rows, self.shape[0])
-
-    def _numerators(self, places: Any) -> Array:
-        """Some of the distinct values, times `denominator`."""
-        return np.asarray(self.table.cleared.numerators[places])
+        A `Sum` passes the same object at every step, so results are cached under its id, which is
+        quicker than a hash. The cache holds the factor too, so that its id cannot be reused.
+        """
+        key = id(factor), is_long
+        if key not in self._scaled_cache:
+            values = _times(self._numerators(slice(None)), factor)
+            if len(self._scaled_cache) > _CACHED_FACTORS:
+                self._scaled_cache.clear()
+            self._scaled_cache[key] = factor, long_integers(values) if is_long else values
+        return self._scaled_cache[key][1]
 
     def _after(self, left: Entries) -> Entries:
-        starts = self.starts
-        check_entries(int(np.diff(starts)[left.columns].sum()), 8 * limits.MATRIX_ENTRIES)
-        owner, entry = expand(starts, left.columns)
-        terms = left.values.numerators[owner]
-        factors = self._numerators(slice(1))
-        _spend_on_products(terms, factors, "multiplying out the kernel", _ENTRY_WORK)
+        # Each entry (i, j) of `left` meets every entry (j, k) of this matrix.
+        check_entries(int(np.diff(self.starts)[left.columns].sum()), _UNMERGED_ENTRIES)
+        in_left, in_self = expand(self.starts, left.columns)
+        terms = left.values.numerators[in_left]
+        _spend_on_products(terms, self.denominator, "multiplying out the kernel", _SORTING_WORK)
         if not _is_one(self.table.values):
-            terms *= self._numerators(self.table.which[entry])
+            terms *= self._numerators(self.table.which[in_self])
         denominator = left.values.denominator * self.denominator
-        return _merged(left.rows[owner], self.columns[entry], terms, denominator, self.shape[1])
+        return _merged(left.rows[in_left], self.columns[in_self], terms, denominator, self.shape[1])
 
-    def fold(self, leaf: Any, mix: Any, chain: Any) -> Any:
-        return leaf(self)
-
-    def arrows(self, source: int, end: int, nodes: list[int]) -> Iterator[tuple[Array, Array]]:
-        yield self.rows + source, self.columns + end
+    def fold(self, on_leaf: Any, on_sum: Any, on_product: Any) -> Any:
+        return on_leaf(self)
 
 
-def _spend_on_products(terms: Array, factors: Array, what: str, extra: int = 0) -> None:
-    """Count the work of multiplying each term by one of the factors, judging by a sample.
-
-    A few short integers take microseconds, and are let through uncounted.
-    """
-    if not terms.size or (terms.size < 500 and type(terms.item(0)) is type(factors[0]) is int):
-        return
-    sample = terms.item(terms.size // 2) or terms.item(0) or terms.item(-1)
-    spend(CALL_WORK + terms.size * (product_work(sample, factors[0]) + extra), what)
+def _spend_on_products(terms: Array, factor: Any, what: str, extra: int = 0) -> None:
+    """Count the work of multiplying each term by a number like `factor`, judging by a sample."""
+    size = terms.size
+    if size and not (size < _FEW_PRODUCTS and type(terms.item(0)) is type(factor) is int):
+        sample = terms.item(size // 2) or terms.item(0) or terms.item(-1)
+        spend(CALL_WORK + size * (product_work(sample, factor) + extra), what)
 
 
 def _is_one(values: Any) -> bool:
+    """Whether the only value is 1, so that multiplying can be skipped."""
     return len(values) == 1 and bool(values[0] == 1)
 
 
+def _times(values: Array, factor: Any) -> Array:
+    """The values times a factor. For the factor 1 they stay the very same objects."""
+    return values if factor == 1 else values * boxed(factor)
+
+
 def _runs(ordered: Array) -> tuple[Array, Array]:
+    """Where each run of equal values starts, and its value."""
     starts = np.flatnonzero(np.diff(ordered, prepend=-1))
     return starts, ordered[starts]
 
 
 def _merged(rows: Array, columns: Array, terms: Array, denominator: Any, width: int) -> Entries:
+    """The entries of the matrix in which each term is added to its cell."""
     cells, place = distinct(rows * width + columns)
-    if len(cells) == len(terms):
+    if len(cells) == len(terms):  # only a reordering, which needs no arithmetic
         sums = np.empty_like(terms)
         sums[place] = terms
     else:
@@ -288,13 +323,14 @@ def _merged(rows: Array, columns: Array, terms: Array, denominator: Any, width: 
 
 
 class Sum(Operator):
-    """Σ weights[j] * parts[j], with no weight identically zero."""
+    """Σ weights[j] · parts[j], with no weight identically zero."""
 
     def __init__(self, weights: Sequence[Scalar], parts: Sequence[Operator]) -> None:
         self.weights, self.parts, self.shape = weights, parts, parts[0].shape
 
     @cached_property
     def _scales(self) -> Vector:
+        """What the numerators of each part are multiplied by: its weight over its denominator."""
         return Vector.of(quotient(w, p.denominator) for w, p in zip(self.weights, self.parts))
 
     @property
@@ -302,39 +338,36 @@ class Sum(Operator):
         return self._scales.denominator
 
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
-        scales = self._scales.numerators
-        pairs = zip(self.parts, scales if _is_one(boxed(factor)) else scales * boxed(factor))
+        pairs = zip(self.parts, _times(self._scales.numerators, factor))
         return reduce(np.add, (part.act(numerators, forward, scale) for part, scale in pairs))
 
     def _after(self, left: Entries) -> Entries:
-        parts = [part._after(left) for part in self.parts]
-        check_entries(sum(len(part.rows) for part in parts), 8 * limits.MATRIX_ENTRIES)
-        terms = [p.values.numerators * boxed(s) for p, s in zip(parts, self._scales.numerators)]
+        rows, columns, values = zip(*(part._after(left) for part in self.parts))
+        check_entries(sum(map(len, rows)), _UNMERGED_ENTRIES)
+        terms = [v.numerators * boxed(scale) for v, scale in zip(values, self._scales.numerators)]
         return _merged(
-            np.concatenate([part.rows for part in parts]),
-            np.concatenate([part.columns for part in parts]),
+            np.concatenate(rows),
+            np.concatenate(columns),
             np.concatenate(terms),
             left.values.denominator * self.denominator,
             self.shape[1],
         )
 
-    def fold(self, leaf: Any, mix: Any, chain: Any) -> Any:
-        return mix(self.weights, [part.fold(leaf, mix, chain) for part in self.parts])
-
-    def arrows(self, source: int, end: int, nodes: list[int]) -> Iterator[tuple[Array, Array]]:
-        for part in self.parts:
-            yield from part.arrows(source, end, nodes)
+    def fold(self, on_leaf: Any, on_sum: Any, on_product: Any) -> Any:
+        return on_sum(self.weights, [part.fold(on_leaf, on_sum, on_product) for part in self.parts])
 
 
 class Product(Operator):
-    """parts[0] @ parts[1] @ …. The parts may be rectangular, which bounds the rank."""
+    """parts[0] · parts[1] · …, so that a chain takes the step of parts[0] first.
+
+    The parts may be rectangular: a Gibbs update forgets some variables, and then draws them anew.
+    The spaces between the parts are called layers, and the narrowest one bounds the rank.
+    """
 
     def __init__(self, parts: Sequence[Operator]) -> None:
-        self.parts: list[Operator] = [
-            inner
-            for part in parts
-            for inner in (part.parts if isinstance(part, Product) else [part])
-        ]
+        self.parts: list[Operator] = []
+        for part in parts:
+            self.parts += part.parts if isinstance(part, Product) else [part]
         self.shape = parts[0].shape[0], parts[-1].shape[1]
 
     @cached_property
@@ -342,6 +375,7 @@ class Product(Operator):
         return prod(part.denominator for part in self.parts)
 
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
+        # The last part takes the factor: in a Gibbs update it is the one whose entries are not 1.
         last = len(self.parts) - 1
         for i in range(last + 1) if forward else range(last, -1, -1):
             numerators = self.parts[i].act(numerators, forward, factor if i == last else 1)
@@ -352,33 +386,32 @@ class Product(Operator):
             left = part._after(left)
         return left
 
-    def fold(self, leaf: Any, mix: Any, chain: Any) -> Any:
-        return chain([part.fold(leaf, mix, chain) for part in self.parts])
-
-    def arrows(self, source: int, end: int, nodes: list[int]) -> Iterator[tuple[Array, Array]]:
-        for part in self.parts[:-1]:
-            layer = nodes[0]
-            nodes[0] += part.shape[1]
-            yield from part.arrows(source, layer, nodes)
-            source = layer
-        yield from self.parts[-1].arrows(source, end, nodes)
+    def fold(self, on_leaf: Any, on_sum: Any, on_product: Any) -> Any:
+        return on_product([part.fold(on_leaf, on_sum, on_product) for part in self.parts])
 
 
-def is_rational(operator: Operator) -> bool:
-    """Whether every entry is a rational number."""
-    return bool(
-        operator.fold(
-            lambda part: Ratio not in map(type, part.table.values),
-            lambda weights, parts: all(parts) and Ratio not in map(type, weights),
-            all,
-        )
+def _scalars(operator: Operator) -> Iterator[Scalar]:
+    return operator.fold(
+        lambda leaf: iter(leaf.table.values),
+        lambda weights, parts: chain(weights, *parts),
+        chain.from_iterable,
     )
 
 
 def scalars_of(operator: Operator) -> list[Scalar]:
-    """The entries and weights of all the operator's parts."""
+    """The distinct entries of each leaf, and the weights of each sum."""
+    return list(_scalars(operator))
 
-    def joined(parts: Iterable[Iterable[Scalar]]) -> list[Scalar]:
-        return [value for part in parts for value in part]
 
-    return list(operator.fold(lambda p: p.table.values, lambda w, ps: joined([w, *ps]), joined))
+def is_rational(operator: Operator) -> bool:
+    """Whether all those entries and weights are rational numbers."""
+    return Ratio not in map(type, _scalars(operator))
+
+
+def leaves(operator: Operator) -> list[Sparse]:
+    """The sparse matrices that one step applies, each as often as it is applied."""
+
+    def joined(parts: list[list[Sparse]]) -> list[Sparse]:
+        return list(chain(*parts))
+
+    return operator.fold(lambda leaf: [leaf], lambda _, parts: joined(parts), joined)

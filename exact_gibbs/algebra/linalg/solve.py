@@ -1,88 +1,150 @@
-"""Exact linear systems, and the reconstruction of fractions from approximations."""
+"""Exact linear systems. `solve` is the one entry, and the entries of the system choose its method.
 
-from collections.abc import Sequence
+Rational entries:
+
+1. A dense system of short integers with one right side is guessed in floats (`refinement`) and
+   checked. BLAS makes that about twice as fast as FLINT at 300 to 500 unknowns.
+2. Any other goes to FLINT, as does one whose guesses fail.
+
+Entries that are not rational, in which elimination needs a polynomial gcd at every step:
+
+3. With radicals alone, each unknown of a number field of degree d becomes d rational ones.
+4. With one parameter or exponential, a huge integer stands in for it (`kronecker`), so that FLINT
+   solves one integer system.
+5. All else, and a system so small that setting up 3 or 4 does not pay, goes by sparse elimination.
+   Its answers swell with each further parameter, so it reaches only a few dozen unknowns.
+"""
+
+from contextlib import suppress
+from operator import mul
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
-from exact_gibbs.algebra.linalg.work import length, product_work, require
+from exact_gibbs.algebra.linalg import kronecker
+from exact_gibbs.algebra.linalg.refinement import guess_solutions
+from exact_gibbs.algebra.linalg.work import length, product_work, require, term_count
+from exact_gibbs.algebra.scalars.fields import Field
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
-from exact_gibbs.algebra.scalars.vectors import Array, objects
+from exact_gibbs.algebra.scalars.rational_functions import (
+    Ratio,
+    Scalar,
+    ratio,
+    unify,
+    used_variables,
+)
+from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.budget import spend
+
+_SMALL_RATIONAL = 40  # unknowns, up to which FLINT is as fast as any guess
+_SMALL_SYMBOLIC = 6  # unknowns, up to which elimination is as fast as the other methods
+_SHORT_BITS = 30  # of an integer that leaves room in a float for a round of refinement
+_COORDINATES = 1024  # rational unknowns, up to which they stand for unknowns with radicals
 
 
 def solve(matrix: Array, right: Array) -> Array:
-    """X with matrix @ X = right, for two-dimensional arrays of scalars or integers.
+    """X with matrix·X = right, for two-dimensional arrays of scalars or integers.
 
     Raises `ZeroDivisionError` if the matrix is singular.
     """
-    size, width = right.shape
-    left_entries, right_entries = matrix.ravel().tolist(), right.ravel().tolist()
-    if Ratio not in (kinds := {*map(type, left_entries), *map(type, right_entries)}):
-        kind = fmpq_mat if fmpq in kinds else fmpz_mat
-        bits = max(map(length, matrix.diagonal()), default=0)
-        spend(size**3 * width**0.5 * (1 + bits / 60), f"a system in {size:,} unknowns")
-        found = kind(size, size, left_entries).solve(kind(size, width, right_entries))
-        return objects(found.entries()).reshape(size, width)
+    size, augmented = len(matrix), np.hstack((matrix, right))
+    kinds = set(map(type, augmented.flat))
+    if Ratio not in kinds:
+        return _solve_rational(matrix, right, in_integers=fmpq not in kinds)
+
+    # size³ operations on entries whose degree grows with size. The default budget reaches 128.
     require(220 * size**4, *symbolic_system(size))
-    entries = unify(ZERO + entry for entry in np.hstack((matrix, right)).ravel())
-    rows = [dict(enumerate(row)) for row in objects(entries).reshape(size, -1)]
-    return _eliminate([{j: entry for j, entry in row.items() if entry} for row in rows], width)
+    entries = unify(ZERO + entry for entry in augmented.flat)
+    rows = objects(entries).reshape(size, -1)
+    if size <= _SMALL_SYMBOLIC:
+        return _eliminate(rows)
+    ratios = [entry for entry in entries if isinstance(entry, Ratio)]
+    field = ratios[0].field
+    variables = {i for entry in ratios for i in used_variables(entry)}  # 0 stands for the radicals
+    if len(variables) > 1:
+        # Each further variable multiplies the terms of the answer by about `size`.
+        work = 60_000 * size ** (1 + len(variables)) * max(map(term_count, ratios))
+        require(work, *symbolic_system(size))
+    elif variables != {0}:
+        return kronecker.solve(rows, field, variables.pop(), *symbolic_system(size))
+    elif field.modulus and size * field.modulus.degrees()[0] <= _COORDINATES:
+        return _solve_by_coordinates(rows, field)
+    return _eliminate(rows)
 
 
 def symbolic_system(size: int) -> tuple[str, str]:
-    """What a refusal calls the system, and its advice."""
+    """What a refusal calls a system whose entries are not rational, and the advice it gives."""
     return (
         f"a system in {size:,} unknowns with symbolic entries",
         "give the parameters rational values and use rational weights",
     )
 
 
-def _eliminate(rows: list[dict[int, Scalar]], width: int) -> Array:
-    """Gaussian elimination on sparse rows, with the shortest row as pivot."""
-    size, pivots = len(rows), []
+def _solve_rational(matrix: Array, right: Array, in_integers: bool) -> Array:
+    size, width = right.shape
+    bits = max(map(length, matrix.diagonal()), default=0)
+    # A factorisation modulo one prime, and lifting to about size·bits bits; sides share some work.
+    spend(size**3 * width**0.5 * (1 + bits / 60), f"a system in {size:,} unknowns")
+    flint_matrix = fmpz_mat if in_integers else fmpq_mat
+    left_side = flint_matrix(size, size, matrix.ravel().tolist())
+    right_side = flint_matrix(size, width, right.ravel().tolist())
+    if in_integers and width == 1 and size > _SMALL_RATIONAL and bits <= _SHORT_BITS:
+        with suppress(OverflowError), np.errstate(all="ignore"):  # if another entry is long
+            floats = matrix.astype(float)
+            if 3 * np.count_nonzero(floats) >= size**2:
+                for guess in guess_solutions(floats, right[:, 0].astype(float)):
+                    column = fmpz_mat(size, 1, guess.numerators.tolist())
+                    if left_side * column == right_side * guess.denominator:
+                        return objects(guess.scalars())[:, None]
+    return objects(left_side.solve(right_side).entries()).reshape(size, width)
+
+
+def _solve_by_coordinates(rows: Array, field: Field) -> Array:
+    """Solve an augmented system over Q(α), as a rational one in the basis 1, α, α², ….
+
+    Multiplying by an entry is a linear map of Q(α), so each entry becomes a square block. The
+    first column of a block is the entry times 1: its coordinates, as the right side needs them.
+    """
+    assert field.modulus is not None
+    size, degree = len(rows), int(field.modulus.degrees()[0])
+    basis = [field.ring.gen(0) ** k for k in range(degree)]
+    table = Table.of(rows.ravel())
+    blocks = np.full((len(table.values), degree, degree), ZERO, dtype=object)
+    for block, value in zip(blocks, table.values):
+        for k, power in enumerate(basis):
+            product = power * (value.numerator if isinstance(value, Ratio) else value)
+            for exponents, coefficient in field.reduce(product).terms():
+                block[int(exponents[0]), k] = coefficient
+    cells = blocks[table.which.reshape(rows.shape)].swapaxes(1, 2)
+    left, right = cells[:, :, :size], cells[:, :, size:, 0]
+    solution = solve(left.reshape(size * degree, -1), right.reshape(size * degree, -1))
+    by_entry = solution.reshape(size, degree, -1).swapaxes(1, 2).reshape(-1, degree)
+    values = (ratio(field, sum(map(mul, basis, coordinates))) for coordinates in by_entry)
+    return objects(values).reshape(size, -1)
+
+
+def _eliminate(augmented: Array) -> Array:
+    """Gaussian elimination on sparse rows. The shortest row is the pivot, which limits fill-in."""
+    size = len(augmented)
+    rows = [{j: entry for j, entry in enumerate(row) if entry} for row in augmented]
+    pivots: list[dict[int, Scalar]] = []  # row k of the triangular system, less its leading 1
     for column in range(size):
-        holding = [i for i, row in enumerate(rows) if column in row]
-        if not holding:
+        candidates = [i for i, row in enumerate(rows) if column in row]
+        if not candidates:
             raise ZeroDivisionError("singular matrix")
-        pivot = rows.pop(min(holding, key=lambda i: len(rows[i])))
+        pivot = rows.pop(min(candidates, key=lambda i: len(rows[i])))
         inverse = 1 / pivot.pop(column)
-        pivots.append(pivot := {j: entry * inverse for j, entry in pivot.items()})
+        pivot = {j: entry * inverse for j, entry in pivot.items()}
+        pivots.append(pivot)
         for row in rows:
             if multiple := row.pop(column, None):
-                spend(sum(product_work(e, multiple) for e in pivot.values()), "an elimination")
+                work = sum(product_work(entry, multiple) for entry in pivot.values())
+                spend(work, *symbolic_system(size))
                 for j, entry in pivot.items():
                     if updated := row.pop(j, ZERO) - multiple * entry:
                         row[j] = updated
-    solution = np.full((size, width), ZERO, dtype=object)
-    for column, pivot in reversed(list(enumerate(pivots))):
-        for k in range(width):
-            known = sum((entry * solution[j, k] for j, entry in pivot.items() if j < size), ZERO)
-            solution[column, k] = pivot.get(size + k, ZERO) - known
+    solution = np.full(augmented[:, size:].shape, ZERO, dtype=object)
+    for i, k in reversed(list(np.ndindex(solution.shape))):
+        later = sum((entry * solution[j, k] for j, entry in pivots[i].items() if j < size), ZERO)
+        solution[i, k] = pivots[i].get(size + k, ZERO) - later
     return solution
-
-
-def reconstruct(residues: Sequence[int], modulus: int) -> list[fmpq] | None:
-    """Small fractions with these residues, if there are any. They are a guess, to be checked."""
-    values, common = [], 1
-    for residue in residues:
-        top = residue * common % modulus
-        top -= modulus * (2 * top > modulus)
-        if top.bit_length() + 32 > modulus.bit_length():
-            if (found := small_multiple(top, modulus)) is None:
-                return None
-            top, common = found[0], common * found[1]
-        values.append(fmpq(top, common))
-    return values
-
-
-def small_multiple(value: int, modulus: int) -> tuple[int, int] | None:
-    """(r, q) with q·value ≡ r, and q·|r| far below the modulus: Euclid, up to a large quotient."""
-    a, b, p, q = modulus, value % modulus, 0, 1
-    while b and a.bit_length() - b.bit_length() < 32:
-        whole, rest = divmod(a, b)
-        a, b, p, q = b, rest, q, p - whole * q
-    if not b and a.bit_length() < 32:
-        return None
-    return (b, q) if q > 0 else (-b, -q)

@@ -1,4 +1,7 @@
-"""Estimates of the work of exact arithmetic, in the operations that `budget` counts."""
+"""Estimates of the work of exact arithmetic, in the operations that `budget` counts.
+
+They read only sizes and lengths, and are meant to be right within a factor of about three.
+"""
 
 from typing import Any
 
@@ -23,7 +26,7 @@ def product_work(value: Any, factor: Any = 1) -> int:
     Each formula is the cost of the call from Python, plus a term that grows with the lengths.
     """
     if isinstance(value, Ratio) or isinstance(factor, Ratio):
-        return 3000 + 30 * terms_of(value) * terms_of(factor)
+        return 3000 + 30 * term_count(value) * term_count(factor)
     if isinstance(value, arb) or isinstance(factor, arb):
         return 400 + int(ctx.prec) // 4
     if isinstance(value, fmpq) or isinstance(factor, fmpq):  # each result needs a gcd
@@ -32,13 +35,13 @@ def product_work(value: Any, factor: Any = 1) -> int:
     return int(100 + int(value.bit_length()) * words**0.5 / 50)
 
 
-def terms_of(value: Any) -> int:
+def term_count(value: Any) -> int:
     """The terms of a rational function's numerator and denominator; 1 for a number."""
     return len(value.numerator) + len(value.denominator) if isinstance(value, Ratio) else 1
 
 
 def length(value: Any) -> int:
-    """Roughly the bits that a power of the value gains with each factor."""
+    """Roughly the bits that a power of the value gains with each factor: a word for each degree."""
     if isinstance(value, Ratio):
         return 64 * int(value.numerator.total_degree() + value.denominator.total_degree())
     return int(fmpq(value).height_bits())

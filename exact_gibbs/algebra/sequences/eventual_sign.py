@@ -1,56 +1,62 @@
-"""Two questions about a recurrent sequence without parameters: a far term, and its final sign."""
+"""The far future of a recurrent sequence without parameters: one far term, and its final sign."""
 
-from flint import acb_poly, arb, ctx
+from flint import arb, ctx
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.work import length
-from exact_gibbs.algebra.roots.expressions import root_balls
-from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.polynomials import as_tuple, power_modulo
+from exact_gibbs.algebra.scalars.polynomials import power_modulo
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.sequences.partial_fractions import delay, modes
+from exact_gibbs.algebra.sequences.partial_fractions import delay, enclose_roots, modes
 from exact_gibbs.algebra.sequences.recurrences import Recurrent
 from exact_gibbs.errors import TooLargeError
 
-_BITS = 1000
+_BITS = 1000  # separates roots that agree to 150 digits, and leaves as many for their powers
 
 
 def term(sequence: Recurrent, steps: int) -> Scalar:
-    """One term of a bounded sequence. It is short, however far, if no part of it decays."""
+    """One term of a bounded sequence: if zⁿ ≡ Σ w_k·z^k modulo its polynomial, a_n = Σ w_k·a_k.
+
+    No root lies outside the unit circle. So if the product of the non-zero roots is ±1, no part of
+    the sequence decays, and every term is short. Otherwise the terms grow longer with each step.
+    """
     poly, first = sequence
-    bits = max(map(length, poly.coeffs()))
-    if poly[delay(sequence)] ** 2 != 1 and steps * bits > limits.NUMBER_BITS:
+    decays = poly[delay(sequence)] ** 2 != 1
+    if decays and steps * max(map(length, poly.coeffs())) > limits.NUMBER_BITS:
         raise TooLargeError(f"the exact value after {steps:,} steps is too long")
     return sum((w * a for w, a in zip(power_modulo(steps, poly).coeffs(), first)), ZERO)
 
 
 def positive_from(sequence: Recurrent) -> int | None:
-    """An index from which every term is positive; None unless one positive root dominates."""
+    """An index from which every term is positive; None unless one positive root dominates.
+
+    The sequence is a sum of parts c·m^j·λ^m. Divided by the growth of the leading part, each other
+    has modulus |c|·m^k·r^m, with r < 1, or with r = 1 and k < 0. That falls once m·log r < −k. So
+    at an m where all of them fall, and their sum is below the leading c, the sign is settled.
+    """
     with ctx.workprec(_BITS):
-        terms = []  # (λ, j, c) stands for c·m^j·λ^m
-        for factor, weights in modes(sequence):
-            slope, *own = (
-                acb_poly([enclose(c) for c in poly.coeffs()])
-                for poly in (factor.derivative(), *weights)
-            )
-            for root in root_balls(as_tuple(factor)):
-                terms += [(root, j, q(root) / slope(root)) for j, q in enumerate(own)]
-        if not terms:
-            return None
-        lead = max(terms, key=lambda own: (abs(own[0]).mid(), own[1]))
-        top, power, size = lead
-        if not (top.imag.is_zero() and top.real > 0 and size.real > 0):
-            return None
-        rest = [
-            (arb(1) if root is top else abs(root) / top.real, j - power, abs(c), root is top)
-            for root, j, c in terms
-            if root is not top or j != power
+        parts = [
+            (root, power, amplitude)
+            for mode in modes(sequence)
+            for root, amplitudes in enclose_roots(mode)
+            for power, amplitude in enumerate(amplitudes)
         ]
-        if not all(same or share < 1 for share, _, _, same in rest):
+        if not parts:
             return None
-        for m in (1 << k for k in range(_BITS // 2)):
-            falling = all(j <= 0 or m * share.log() < -j for share, j, _, _ in rest)
-            if falling and sum(c * arb(m) ** j * share**m for share, j, c, _ in rest) < size.real:
+        top_root, top_power, leading = max(parts, key=lambda part: (abs(part[0]).mid(), part[1]))
+        if not (top_root.imag.is_zero() and top_root.real > 0 and leading.real > 0):
+            return None
+        others = []  # |c|, k and r
+        for root, power, amplitude in parts:
+            if root is not top_root:
+                rate = abs(root) / top_root.real
+                if not rate < 1:
+                    return None
+                others.append((abs(amplitude), power - top_power, rate))
+            elif power != top_power:
+                others.append((abs(amplitude), power - top_power, arb(1)))
+        for m in (1 << doublings for doublings in range(_BITS // 2)):
+            all_fall = all(k <= 0 or m * r.log() < -k for _, k, r in others)
+            if all_fall and sum(c * arb(m) ** k * r**m for c, k, r in others) < leading.real:
                 return delay(sequence) + m
     return None

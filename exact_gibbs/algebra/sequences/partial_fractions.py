@@ -1,11 +1,17 @@
-"""Solving a linear recurrence: one mode for each irreducible factor of its polynomial.
+"""Solving a linear recurrence: one mode for each irreducible factor of its polynomial χ.
 
-Σ a_n z^(−n−1) = A(z)/χ(z), and partial fractions split that by factor. The mode of a factor p is
-Σ_j m^j Σ_λ q_j(λ)/p′(λ)·λ^m over the roots of p, where m counts steps from `valid_from`. Keeping
-p′ in the denominator avoids inverting it modulo p, which would swell the numbers.
+The generating function Σ a_n/z^(n+1) is a fraction over χ(z), and partial fractions split it by
+the factors of χ. A factor z^d affects only the first d terms; d is the *delay*. Any other factor p
+adds to a_(d+m) its *mode*,
+
+    Σ_j m^j Σ_λ q_j(λ)/p′(λ) · λ^m,
+
+where λ runs over the roots of p, and j stays below the multiplicity of p. The polynomials q_j have
+coefficients in the field of the sequence, so no root need be found. Keeping p′ in the denominator
+avoids inverting it modulo p, which would swell the numbers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -33,6 +39,8 @@ from exact_gibbs.algebra.sequences.recurrences import Recurrent
 
 
 class Mode(NamedTuple):
+    """The part of a sequence that belongs to one irreducible factor p."""
+
     factor: Poly
     weights: tuple[Poly, ...]
     """q_0, q_1, …: as many as the factor's multiplicity."""
@@ -44,57 +52,73 @@ def delay(sequence: Recurrent) -> int:
 
 
 def modes(sequence: Recurrent) -> list[Mode]:
-    """The modes of the sequence from its delay on."""
-    skip = delay(sequence)
-    whole = polynomial(sequence.polynomial.coeffs()[skip:])
-    if not (order := whole.degree()):
+    """The modes whose sum is the sequence from its delay on.
+
+    If χ = F·G with F and G coprime, the partial fraction of top/χ over F has the numerator
+    top·G⁻¹ modulo F. That inverse is costly for the factor of highest degree, so its numerator is
+    found from what the others leave over.
+    """
+    skipped = delay(sequence)
+    bottom = polynomial(sequence.polynomial.coeffs()[skipped:])
+    if not bottom.degree():
         return []
-    top = polynomial((whole * polynomial(sequence.first[skip:][::-1])).coeffs()[order:])
-    *others, (largest, multiplicity) = factorise(whole)
-    found, rest = [], top
-    for factor, power in others:
-        cofactor = divide(whole, own := factor**power)[0]
-        part = divide(divide(top, own)[1] * inverse_modulo(cofactor, own), own)[1]
-        found.append(_mode(factor, power, part))
-        rest = rest - part * cofactor
-    cofactor = prod((factor**power for factor, power in others), start=polynomial([ONE]))
-    return [*found, _mode(largest, multiplicity, divide(rest, cofactor)[0])]
+    left_over = top = Recurrent(bottom, sequence.first[skipped:]).top
+    *others, (largest, largest_multiplicity) = factorise(bottom)
+    result = []
+    for factor, multiplicity in others:
+        power = factor**multiplicity
+        cofactor = divide(bottom, power)[0]
+        numerator = divide(divide(top, power)[1] * inverse_modulo(cofactor, power), power)[1]
+        result.append(_mode(factor, multiplicity, numerator))
+        left_over = left_over - numerator * cofactor
+    cofactor = prod((factor**k for factor, k in others), start=polynomial([ONE]))
+    return [*result, _mode(largest, largest_multiplicity, divide(left_over, cofactor)[0])]
 
 
-def _mode(factor: Poly, power: int, top: Poly) -> Mode:
-    if power == 1:
+def _mode(factor: Poly, multiplicity: int, top: Poly) -> Mode:
+    """The mode whose generating function is top / factor^multiplicity.
+
+    By residues, the coefficients of 1/p are s_m = Σ_λ λ^m/p′(λ). So a term z^i of q_j adds
+    m^j·s_(m+i) to the mode, and matching the first terms is a linear system for the q_j.
+    """
+    if multiplicity == 1:
         return Mode(factor, (top,))
-    degree, size = factor.degree(), factor.degree() * power
-    simple = _series(polynomial([ONE]), factor, size + degree)
-    basis = [m**j * simple[m + i] for m in range(size) for j in range(power) for i in range(degree)]
-    values = objects(_series(top, factor**power, size)).reshape(size, 1)
-    solution = solve(objects(basis).reshape(size, size), values).reshape(power, degree)
-    return Mode(factor, tuple(map(polynomial, solution)))
+    degree = factor.degree()
+    size = degree * multiplicity
+    s = _series(polynomial([ONE]), factor, size + degree)
+    cells = (
+        m**j * s[m + i] for m in range(size) for j in range(multiplicity) for i in range(degree)
+    )
+    first_terms = objects(_series(top, factor**multiplicity, size))
+    solution = solve(objects(cells).reshape(size, size), first_terms[:, None])
+    return Mode(factor, tuple(map(polynomial, solution.reshape(multiplicity, degree))))
 
 
 def _series(top: Poly, bottom: Poly, count: int) -> list[Scalar]:
-    """The first coefficients of top/bottom in powers of 1/z."""
-    whole = divide(top * Z**count, bottom)[0]
-    return [whole[count - 1 - m] for m in range(count)]
+    """The coefficients of 1/z, 1/z², … in top/bottom, `count` of them."""
+    shifted = divide(top * Z**count, bottom)[0]
+    return [shifted[count - 1 - m] for m in range(count)]
 
 
 def formula(mode: Mode, steps: sp.Expr, domain: Domain) -> sp.Expr:
-    """The mode after so many steps, as a paper would write it."""
+    """The mode at m = steps, with its roots written out if the factor has degree 1 or 2."""
     p, weights = mode
 
-    def growing(values: Sequence[Scalar]) -> sp.Expr:
-        return sp.Add(*(to_sympy(value) * steps**j for j, value in enumerate(values)))
+    def in_steps(coefficients: Sequence[Scalar]) -> sp.Expr:
+        """The polynomial in m with these coefficients."""
+        return sp.Add(*(to_sympy(value) * steps**j for j, value in enumerate(coefficients)))
 
     if p.degree() == 1:
-        weight, root = growing([q[0] for q in weights]), to_sympy(-p[0])
+        weight, root = in_steps([q[0] for q in weights]), to_sympy(-p[0])
         if weight.free_symbols.isdisjoint(steps.free_symbols) and root.free_symbols:
-            return sp.powsimp(weight * root**steps, combine="exp")
+            return sp.powsimp(weight * root**steps, combine="exp")  # a·aⁿ as aⁿ⁺¹
         return weight * root**steps
     if p.degree() == 2:
+        # At λ = middle ± spread, p′(λ) = ±2·spread, and so q(λ)/p′(λ) = even ± odd.
         middle = -p[1] / 2
         spread = square_root(middle**2 - p[0], domain)
-        even = growing([q[1] / 2 for q in weights])
-        odd = growing([(q[0] + q[1] * middle) / 2 for q in weights]) / spread
+        even = in_steps([q[1] / 2 for q in weights])
+        odd = in_steps([(q[0] + q[1] * middle) / 2 for q in weights]) / spread
         return sp.Add(
             *((even + s * odd) * (to_sympy(middle) + s * spread) ** steps for s in (1, -1))
         )
@@ -108,20 +132,28 @@ def formula(mode: Mode, steps: sp.Expr, domain: Domain) -> sp.Expr:
 
 
 def divisors(mode: Mode) -> list[Scalar]:
-    """The scalars that `formula` divides by."""
+    """The scalars that `formula` divides by: denominators, and a quadratic's discriminant."""
     p, weights = mode
-    values = [c for poly in (p, *weights) for c in poly.coeffs()]
-    poles = [ratio(c.field, c.denominator) for c in values if isinstance(c, Ratio)]
-    return poles + [p[1] ** 2 - 4 * p[0]] * (p.degree() == 2)
+    coefficients = [c for poly in (p, *weights) for c in poly.coeffs()]
+    result = [ratio(c.field, c.denominator) for c in coefficients if isinstance(c, Ratio)]
+    if p.degree() == 2:
+        result.append(p[1] ** 2 - 4 * p[0])
+    return result
 
 
-def enclose_terms(mode: Mode, steps: int) -> list[acb]:
-    """Balls around the mode's terms, one for each root, at the working precision."""
-    slope, *weights = (
+def enclose_roots(mode: Mode) -> Iterator[tuple[acb, list[acb]]]:
+    """Balls around each root λ and its amplitudes c_j: the mode is the sum of all c_j·m^j·λ^m."""
+    derivative, *weights = (
         acb_poly([enclose(c) for c in poly.coeffs()])
         for poly in (mode.factor.derivative(), *mode.weights)
     )
+    for root in root_balls(as_tuple(mode.factor)):
+        yield root, [q(root) / derivative(root) for q in weights]
+
+
+def enclose_terms(mode: Mode, steps: int) -> list[acb]:
+    """Balls around what each root adds to the mode at m = steps."""
     return [
-        sum(q(root) * steps**j for j, q in enumerate(weights)) / slope(root) * root**steps
-        for root in root_balls(as_tuple(mode.factor))
+        sum(c * steps**j for j, c in enumerate(amplitudes)) * root**steps
+        for root, amplitudes in enclose_roots(mode)
     ]

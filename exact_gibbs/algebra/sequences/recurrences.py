@@ -1,35 +1,35 @@
 """The minimal linear recurrence of a sequence, guessed from its first terms and then proved.
 
-A recurrence is its monic characteristic polynomial p: Σ p_i a_(n+i) = 0 for all n ≥ 0. If the
-sequence has some recurrence of order D, so has the residual of a guess, which is therefore zero for
-ever once D of its terms are.
+A recurrence is written as its monic polynomial p, and says that Σ p_i·a_(n+i) = 0 for all n ≥ 0.
+Its order is the degree of p. For any guess p, call the left side the *residual*.
+
+Theorem. If the sequence has some recurrence of order D, its residual satisfies that recurrence
+too, being a combination of its shifts. So a residual whose first D terms are zero is zero for ever.
+
+For a_n = law·Kⁿ·f, the minimal polynomial of K is such a recurrence.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
-from itertools import count, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import numpy as np
-from flint import fmpq_poly, fmpz, fmpz_mod_poly_ctx, nmod_poly
 
 from exact_gibbs import budget
-from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, scalars_of
-from exact_gibbs.algebra.linalg.solve import reconstruct
-from exact_gibbs.algebra.linalg.work import length, product_work
+from exact_gibbs.algebra.linalg.charpoly import scale_roots
+from exact_gibbs.algebra.linalg.operators import Operator, Product, scalars_of
 from exact_gibbs.algebra.scalars.conversion import quotient
-from exact_gibbs.algebra.scalars.fields import Field, join
-from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.fields import join
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, polynomial
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed
-from exact_gibbs.budget import DEFAULT_WORK, spend
+from exact_gibbs.algebra.sequences.fitting import fit, likely_orbit_order, likely_order
 from exact_gibbs.errors import TooLargeError
 
-_PRIME_BITS = 255
-_SMALL_PRIME = 1_048_573
-_PROBE = 24
+_FIRST_TERMS = 6  # enough to suggest an order of up to 2
+_PROBE_TERMS = 24  # spent on looking for a small invariant subspace, of dimension up to 11
+_TERMS_PER_ORDER = 8  # a proof may take so many times as many terms as the highest order allowed
+_MOST_MONOMIALS = 50_000  # in one term; past that, each product in a fit takes many seconds
 
 
 class Recurrent(NamedTuple):
@@ -40,13 +40,13 @@ class Recurrent(NamedTuple):
 
     @property
     def top(self) -> Poly:
-        """The q for which Σ a_n/z^(n+1) is q(z) over the recurrence."""
+        """The numerator q of the generating function Σ a_n/z^(n+1) = q(z)/polynomial(z)."""
         poly, first = self
         return polynomial((poly * polynomial(first[::-1])).coeffs()[poly.degree() :])
 
 
 def rank_bound(operator: Operator) -> int:
-    """A bound on the degree of the operator's minimal polynomial."""
+    """A bound on the degree of the minimal polynomial, which is at most the rank plus 1."""
     parts = operator.parts if isinstance(operator, Product) else [operator]
     return min(operator.shape[0], 1 + min(part.shape[1] for part in parts))
 
@@ -55,240 +55,120 @@ def orbit(
     law: Vector, operator: Operator, function: Vector, most_terms: int | None = None
 ) -> Recurrent:
     """The sequence law·Kⁿ·function. Raises `TooLargeError` if it needs more than `most_terms`."""
-    bound, growth = rank_bound(operator), operator.denominator
-    values = [*law.numerators, *function.numerators, *scalars_of(operator)]
-    fields = frozenset(value.field for value in values if isinstance(value, Ratio))
-    if bound > (limit := _order_limit(bound, symbolic=bool(fields))):
-        order = _order_modulo(law, operator, function, limit, join(fields) if fields else None)
-        if order > limit:
-            raise _too_large(limit, symbolic=bool(fields))
-    used = law.numerators.astype(bool)
-    weights = law.numerators[used]
+    bound = rank_bound(operator)
+    scalars = [*law.numerators, *function.numerators, *scalars_of(operator)]
+    fields = frozenset(value.field for value in scalars if isinstance(value, Ratio))
+    highest = _highest_order(bound, symbolic=bool(fields))
+    if bound > highest:  # find out in machine integers, so that a refusal comes quickly
+        field = join(fields) if fields else None
+        if likely_orbit_order(law, operator, function, 2 * highest + 2, field) > highest:
+            raise _too_large(highest, symbolic=bool(fields))
 
-    def kills(poly: Poly, vector: Vector, forward: bool) -> bool:
-        return not _applied(poly, operator, vector.numerators, forward).any()
-
-    def tighter(poly: Poly) -> int:
-        """A bound on the order of the residual of a guess, from K itself."""
-        if kills(poly * (Z - 1), function, False) or kills(poly * (Z - 1), law, True):
+    def residual_order(guess: Poly) -> int:
+        """A bound on the order of law·guess(K)·Kⁿ·function, often far below `bound`."""
+        # If guess(K)·function or law·guess(K) is fixed by K, the residual is constant.
+        step = guess * (Z - 1)
+        if _annihilates(step, operator, function, False) or _annihilates(step, operator, law, True):
             return 1
-        # The function alone may stay in a small subspace, which a generic projection reveals.
-        probe = np.random.default_rng(0).integers(1, 2**20, len(function)).astype(object)
-        terms = [probe.dot(v) for v in islice(operator.powers(function.numerators, False), _PROBE)]
-        if 2 * _likely_order(terms) + 2 > len(terms):
-            return bound
-        found = _fitted(terms, growth)
-        return int(found.degree()) if kills(found, function, False) else bound
+        return _subspace_dimension(operator, function) or bound
 
-    numerators = (
-        weights.dot(values[used]) for values in operator.powers(function.numerators, False)
-    )
+    support = law.numerators.astype(bool)
+    weights = law.numerators[support]
+    pulled = islice(operator.powers(function.numerators, False), most_terms)
+    numerators = (weights.dot(values[support]) for values in pulled)
     scale = law.denominator * function.denominator
-    return minimal(islice(numerators, most_terms), bound, tighter, growth, scale)
+    return minimal(numerators, bound, residual_order, operator.denominator, scale)
 
 
-def _applied(poly: Poly, operator: Operator, vector: Array, forward: bool) -> Array:
-    """A non-zero multiple of p(K) applied to a vector, by Horner's rule."""
-    lead, *rest = Vector.of(_stretched(poly, operator.denominator).coeffs()).numerators[::-1]
-    result = vector * boxed(lead)
+def _subspace_dimension(operator: Operator, function: Vector) -> int | None:
+    """The dimension of the span of f, Kf, K²f, …, if that is small; else None.
+
+    A random projection of those vectors suggests a polynomial p, and p(K)f = 0 proves it.
+    """
+    probe = np.random.default_rng(0).integers(1, 2**20, len(function)).astype(object)
+    pulled = islice(operator.powers(function.numerators, False), _PROBE_TERMS)
+    terms = [probe.dot(values) for values in pulled]
+    if not _is_confirmed(likely_order(terms), terms):
+        return None
+    poly = fit(terms, operator.denominator)
+    return int(poly.degree()) if _annihilates(poly, operator, function, False) else None
+
+
+def _annihilates(poly: Poly, operator: Operator, vector: Vector, forward: bool) -> bool:
+    """Whether v·p(K) = 0 if forward, else whether p(K)·v = 0. By Horner's rule on numerators."""
+    leading, *rest = Vector.of(scale_roots(poly, operator.denominator).coeffs()).numerators[::-1]
+    result: Array = vector.numerators * boxed(leading)
     for coefficient in rest:
-        result = operator.act(result, forward) + vector * boxed(coefficient)
-    return result
-
-
-def _stretched(poly: Poly, factor: Any) -> Poly:
-    """The monic polynomial whose roots are `factor` times as large."""
-    return polynomial(c * factor ** (poly.degree() - k) for k, c in enumerate(poly.coeffs()))
+        result = operator.act(result, forward) + vector.numerators * boxed(coefficient)
+    return not result.any()
 
 
 def minimal(
     numerators: Iterator[Any],
     bound: int,
-    tighter: Callable[[Poly], int] | None = None,
+    residual_order: Callable[[Poly], int] | None = None,
     growth: Any = 1,
     scale: Any = 1,
 ) -> Recurrent:
     """The sequence a_n = numerators[n] / (scale·growthⁿ), which has a recurrence of order ≤ bound.
 
-    `tighter` may give a smaller bound for the residual of a guess, which spares terms.
+    The shortest recurrence that fits N terms has N − order zeros in its residual. By the module's
+    theorem it holds for ever if those are at least `bound`. `residual_order` may give a smaller
+    bound for the residual of a particular guess, which spares terms.
     """
     terms: list[Any] = []
-    wanted, tried, needed = min(6, 2 * bound), None, bound
+    wanted, tried_order, zeros_needed = min(_FIRST_TERMS, 2 * bound), None, bound
     while True:
         terms += islice(numerators, wanted - len(terms))
         if len(terms) < wanted:
             raise TooLargeError(f"the recurrence needs more than {len(terms):,} terms")
-        order = _likely_order(terms)
+        order = likely_order(terms)  # an exact fit is slow, so this says when one is worth trying
         _check_size(order, bound, terms)
-        settled = 2 * order + 2 <= len(terms)
-        needed = needed if order == tried else bound
-        if len(terms) >= order + needed or (tighter and settled and order != tried):
-            poly = _fitted(terms, growth)
-            tried, order, needed = order, poly.degree(), bound
-            if tighter and len(terms) < order + bound:
-                needed = tighter(poly)
-            if len(terms) >= order + needed:
+        confirmed, is_new = _is_confirmed(order, terms), order != tried_order
+        if is_new:
+            zeros_needed = bound
+        if len(terms) >= order + zeros_needed or (residual_order and confirmed and is_new):
+            guess = fit(terms, growth)
+            tried_order, order, zeros_needed = order, guess.degree(), bound
+            if residual_order and len(terms) < order + bound:
+                zeros_needed = residual_order(guess)
+            if len(terms) >= order + zeros_needed:
                 first = (quotient(terms[n], scale * growth**n) for n in range(order))
-                return Recurrent(poly, tuple(first))
-        wanted = max(len(terms) + 1, min(2 * len(terms), order + needed if settled else 2 * bound))
+                return Recurrent(guess, tuple(first))
+        enough = order + zeros_needed if confirmed else 2 * bound
+        wanted = max(len(terms) + 1, min(2 * len(terms), enough))
 
 
-def _order_limit(bound: int, *, symbolic: bool) -> int:
-    """Each term costs more than the last, so a larger chain gets a lower limit."""
-    share = min(budget.limit() / DEFAULT_WORK, 1e30)
-    most = max(16, int(share * 2**30 / bound**2))
-    return min(most, int(40 * share**0.25)) if symbolic else most
+def _is_confirmed(order: int, terms: list[Any]) -> bool:
+    """Any 2d terms fit a recurrence of order d. Two more that fit it are evidence."""
+    return len(terms) >= 2 * order + 2
 
 
-def _small_point(home: Field | None) -> tuple[int, list[fmpz]]:
-    """A small prime, and residues for the variables of a field: α is a root of its polynomial."""
-    if home is None or home.modulus is None:
-        return _SMALL_PRIME, [] if home is None else _arbitrary(home)
-    by_power = {int(powers[0]): c for powers, c in home.modulus.terms()}
-    whole = fmpq_poly([by_power.get(k, 0) for k in range(max(by_power) + 1)]).numer()
-    for prime in range(_SMALL_PRIME, 2, -2):
-        if fmpz(prime).is_prime() and (roots := nmod_poly(whole, prime).roots()):
-            return prime, [fmpz(int(roots[0][0])), *_arbitrary(home)[1:]]
-    raise ValueError
+def _highest_order(bound: int, *, symbolic: bool) -> int:
+    """The highest order that the budget allows, for a sequence whose order is at most `bound`.
+
+    The work grows as order·bound², since a proof may need `bound` terms, each longer than the last.
+    The default budget reaches order 1,024 at that bound, and at any bound order 16 is tried. Where
+    the terms are not rational, the fit costs about order⁴, and the default reaches order 40.
+    """
+    times_default = min(budget.limit() / budget.DEFAULT_WORK, 1e30)  # a budget may be infinite
+    highest = max(16, int(times_default * 1024**3 / bound**2))
+    return min(highest, int(40 * times_default**0.25)) if symbolic else highest
 
 
-def _order_modulo(
-    law: Vector, operator: Operator, function: Vector, limit: int, home: Field | None
-) -> int:
-    """A lower bound on the order, in machine integers, so that a refusal comes quickly."""
-    from scipy.sparse import csr_array
-
-    def residue(value: Any) -> int:
-        if not isinstance(value, Ratio) or home is None:
-            return int(_residue(value, fmpz(prime)))
-        own = value.within(home)
-        top, bottom = (residue(poly(*point)) for poly in (own.numerator, own.denominator))
-        return top * pow(bottom, -1, prime) % prime
-
-    def residues(values: Any) -> Array:
-        return np.array(list(map(residue, values)))
-
-    def leaf(part: Sparse) -> Any:
-        cells = residues(part.table.values)[part.table.which], (part.rows, part.columns)
-        matrix = csr_array(cells, shape=part.shape)
-        return lambda f: matrix @ f % prime
-
-    def mix(weights: Any, parts: list[Any]) -> Any:
-        shares = residues(weights)
-        return lambda f: sum(w * part(f) for w, part in zip(shares, parts)) % prime
-
-    def chain(parts: list[Any]) -> Any:
-        return lambda f: reduce(lambda g, part: part(g), reversed(parts), f)
-
-    try:
-        prime, point = _small_point(home)
-        pull = operator.fold(leaf, mix, chain)
-        start, values = residues(law.numerators), residues(function.numerators)
-    except ValueError:  # the prime divides a denominator
-        return 0
-    terms = []
-    for _ in range(2 * limit + 2):
-        terms.append(int(start @ values))
-        values = pull(values)
-    return int(fmpz_mod_poly_ctx(prime).minpoly(terms).degree())
-
-
-def _check_size(order: int, bound: int, terms: Sequence[Any]) -> None:
+def _check_size(order: int, bound: int, terms: list[Any]) -> None:
     symbolic = isinstance(terms[-1], Ratio)
-    limit = _order_limit(bound, symbolic=symbolic)
-    if order > limit or len(terms) > 8 * limit or (symbolic and len(terms[-1].numerator) > 50_000):
-        raise _too_large(limit, symbolic=symbolic)
+    highest = _highest_order(bound, symbolic=symbolic)
+    too_long = symbolic and len(terms[-1].numerator) > _MOST_MONOMIALS
+    if order > highest or len(terms) > _TERMS_PER_ORDER * highest or too_long:
+        raise _too_large(highest, symbolic=symbolic)
 
 
-def _too_large(limit: int, *, symbolic: bool) -> TooLargeError:
+def _too_large(highest: int, *, symbolic: bool) -> TooLargeError:
+    advice = "use `mean` for exact values at given steps"
+    if symbolic:
+        advice += ", give the parameters and weights rational values"
     return TooLargeError(
         f"the recurrence is too large to find and prove (the limit for this chain is order "
-        f"{limit:,}); use `mean` for exact values at given steps"
-        + ", or give the parameters and weights rational values"
-        * symbolic
+        f"{highest:,}); {advice}, or raise the budget with eg.Budget"
     )
-
-
-@cache
-def _residues(index: int) -> fmpz_mod_poly_ctx:
-    start = 2**_PRIME_BITS + (index << 32) + 1
-    return fmpz_mod_poly_ctx(next(p for p in count(start, 2) if fmpz(p).is_probable_prime()))
-
-
-def _likely_order(terms: Sequence[Any]) -> int:
-    """The order modulo a prime, with arbitrary values for the generators."""
-    ring = _residues(0)
-    prime = ring.modulus()
-
-    try:
-        return int(ring.minpoly([_residue(_number(t), prime) for t in unify(terms)]).degree())
-    except (ValueError, ZeroDivisionError):
-        return int(_berlekamp_massey(terms).degree())
-
-
-def _number(term: Any) -> Any:
-    """A scalar at arbitrary values of its field's generators. A radical cannot be given one."""
-    if not isinstance(term, Ratio):
-        return term
-    if term.field.radicals:
-        raise ValueError
-    point = _arbitrary(term.field)
-    return term.numerator(*point) / term.denominator(*point)
-
-
-def _arbitrary(home: Field) -> list[fmpz]:
-    return [fmpz(1), *(fmpz(1009 + crc32(str(g).encode()) % 9973) for g in home.generators)]
-
-
-def _residue(value: Any, prime: fmpz) -> fmpz:
-    if value.denominator == 1:
-        return value.numerator % prime
-    return value.numerator * pow(int(value.denominator), -1, int(prime)) % prime
-
-
-def _fitted(terms: Sequence[Any], growth: Any) -> Poly:
-    """The shortest recurrence that holds on all the terms[n] / growthⁿ."""
-    if Ratio in map(type, [*terms, growth]):
-        return _stretched(_berlekamp_massey(terms), quotient(ONE, growth))
-    series = fmpq_poly(list(terms))
-    whole = series.numer().coeffs() + [fmpz(0)] * (len(terms) - series.length())
-    combined: list[int] = []
-    modulus, attempt = 1, 0
-    for index in count():
-        spend(len(terms) * (20_000 + length(whole[-1]) // 10), "fitting a recurrence")
-        ring = _residues(index)
-        prime = int(ring.modulus())
-        found = [int(c) for c in ring.minpoly([term % prime for term in whole]).coeffs()]
-        if len(found) < len(combined) or not growth % prime:  # an unlucky prime
-            continue
-        if len(found) > len(combined):
-            combined, modulus = [0] * len(found), 1
-        shrink, lift, power = pow(growth, -1, prime), pow(modulus, -1, prime), 1
-        for k in reversed(range(len(found))):
-            combined[k] += (found[k] * power - combined[k]) * lift % prime * modulus
-            power = power * shrink % prime
-        modulus *= prime
-        if index >= attempt and (guess := reconstruct(combined[::-1], modulus)) is not None:
-            poly = polynomial(guess[::-1])
-            reverse = fmpq_poly(_stretched(poly, growth).coeffs()[::-1])
-            if reverse.mul_low(series, len(terms)).degree() < poly.degree():
-                return poly
-        attempt = max(attempt, index * 9 // 8 + 1) if index >= attempt else attempt
-    raise AssertionError("unreachable")
-
-
-def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
-    current: list[Scalar] = [ONE]
-    previous, last_miss, order, gap = [ONE], ONE, 0, 1
-    for n in range(len(terms)):
-        spend(2 * sum(product_work(c, terms[n]) for c in current), "fitting a recurrence")
-        if miss := sum((c * terms[n - i] for i, c in enumerate(current[: n + 1])), ZERO):
-            multiple = miss / last_miss
-            mended = current + [ZERO] * (len(previous) + gap - len(current))
-            for i, coefficient in enumerate(previous, gap):
-                mended[i] -= multiple * coefficient
-            if 2 * order <= n:
-                previous, last_miss, order, gap = current, miss, n + 1 - order, 0
-            current = mended
-        gap += 1
-    return polynomial((current + [ZERO] * order)[order::-1])

@@ -1,0 +1,114 @@
+"""Linear systems in one parameter or exponential x, solved at one huge integer.
+
+Written in base B, the value of an integer polynomial at x = B has the coefficients as its digits,
+if they are all below B/2 (Kronecker's substitution). So the solution at x = B suggests the
+solution in x. That is checked by multiplying it out, and if it fails, B was too small.
+"""
+
+from functools import reduce
+from itertools import count
+
+import numpy as np
+from flint import fmpq_mpoly, fmpq_poly, fmpz, fmpz_mat, fmpz_poly
+
+from exact_gibbs.algebra.linalg.reconstruction import small_multiple
+from exact_gibbs.algebra.scalars.fields import Field
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
+from exact_gibbs.algebra.scalars.vectors import Array, boxed, objects
+from exact_gibbs.budget import spend
+
+
+def solve(rows: Array, field: Field, variable: int, what: str, advice: str) -> Array:
+    """Solve an augmented system whose entries hold only this variable of the field's ring.
+
+    `what` and `advice` are for a refusal.
+    """
+
+    def as_scalar(poly: fmpz_poly) -> Scalar:
+        before, after = (0,) * variable, (0,) * (len(field.exprs) - variable - 1)
+        terms = {(*before, k, *after): c for k, c in enumerate(poly.coeffs()) if c}
+        return ratio(field, field.ring.from_dict(terms))
+
+    polys = np.array([_cleared(row, variable) for row in rows])
+    size, width = len(rows), rows.shape[1] - len(rows)
+    degree = sum(max(poly.degree() for poly in row) for row in polys)  # bounds that of any minor
+    # The product of the rows' heights roughly bounds the coefficients. Most are much shorter.
+    bits = 64 + sum(max(poly.height_bits() for poly in row) for row in polys) // 4
+    while True:
+        # A fit to FLINT's times, for an integer solution of degree·bits bits.
+        spend(size * (size + 8 * width) * width**0.5 * (degree * bits) ** 1.5 / 250, what, advice)
+        numerators, denominator = _guess(polys, bits)
+        if (polys[:, :size].dot(numerators) == polys[:, size:] * boxed(denominator)).all():
+            inverse = 1 / as_scalar(denominator)
+            return objects(as_scalar(top) * inverse for top in numerators.flat).reshape(size, width)
+        bits = 2 * bits + 1
+
+
+def _cleared(row: Array, variable: int) -> Array:
+    """A multiple of a row, as polynomials with integer coefficients and no common factor."""
+
+    def univariate(poly: fmpq_mpoly) -> fmpq_poly:
+        result = fmpq_poly()
+        for powers, coefficient in poly.terms():
+            result[int(powers[variable])] = coefficient
+        return result
+
+    def as_fraction(value: Scalar) -> tuple[fmpq_poly, fmpq_poly]:
+        if isinstance(value, Ratio):
+            return univariate(value.numerator), univariate(value.denominator)
+        return fmpq_poly([value]), fmpq_poly([1])
+
+    fractions = list(map(as_fraction, row))
+    common = reduce(lambda a, b: a * (b / a.gcd(b)), (bottom for _, bottom in fractions))
+    polys = [top * (common / bottom) for top, bottom in fractions]
+    scale = reduce(fmpz.lcm, (poly.denom() for poly in polys))
+    integer_polys = [(poly * scale).numer() for poly in polys]
+    factor = reduce(fmpz_poly.gcd, integer_polys)
+    return objects(poly / factor for poly in integer_polys)
+
+
+def _guess(polys: Array, bits: int) -> tuple[Array, fmpz_poly]:
+    """The numerators and denominator that the solution at a base of so many bits suggests.
+
+    The base is prime, so that any factor which `_lost_factor` must divide by has an inverse.
+    """
+    size = len(polys)
+    base = next(p for p in map(fmpz, count((1 << bits) + 1, 2)) if p.is_probable_prime())
+    values = [[poly(base) for poly in row] for row in polys]
+    left, right = fmpz_mat([row[:size] for row in values]), fmpz_mat([row[size:] for row in values])
+    numerators, denominator = left.solve(right).numer_denom()
+    numbers = [denominator, *numerators.entries()]
+    lost = 1
+    for number in numbers:
+        lost *= _lost_factor(number * lost, int(base))
+    guess = objects(
+        fmpz_poly(_digits(number * lost, base, number.bit_length() // bits + 3))
+        for number in numbers
+    )
+    return guess[1:].reshape(size, -1), guess[0]
+
+
+def _lost_factor(value: fmpz, base: int) -> int:
+    """The least q for which q·value appears to have short digits.
+
+    Coprime polynomials may have values with a small common factor, which FLINT cancels. The digits
+    of what is left are fractions modulo the base, so their denominators are read off one by one.
+    """
+    lost = 1
+    while value.bit_length() >= base.bit_length() and lost <= base:
+        fraction = small_multiple(int(value % base), base)
+        if fraction is None:
+            break
+        digit, denominator = fraction
+        value, lost = (value * denominator - digit) // base, lost * denominator
+    return lost
+
+
+def _digits(value: fmpz, base: fmpz, length: int) -> list[fmpz]:
+    """So many digits between −base/2 and base/2, lowest first. Halving keeps it subquadratic."""
+    if length == 1:
+        return [value]
+    half = length // 2
+    unit = base**half
+    high, low = divmod(value + unit // 2, unit)
+    return _digits(low - unit // 2, base, half) + _digits(high, base, length - half)

@@ -1,0 +1,191 @@
+"""The shortest linear recurrence that fits some given terms (Berlekamp–Massey).
+
+Over the rationals that algorithm's intermediate numbers swell far beyond its answer, so rational
+terms go modulo primes. Reducing modulo a prime, or giving values to parameters, can shorten a
+recurrence but seldom does. So it also gives a quick estimate of the order.
+
+Whether a recurrence goes on holding after the given terms is for `recurrences` to prove.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, reduce
+from itertools import count
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from flint import fmpq, fmpq_poly, fmpz, fmpz_mod_poly_ctx, nmod_poly
+
+from exact_gibbs.algebra.linalg.charpoly import scale_roots
+from exact_gibbs.algebra.linalg.operators import Operator, Sparse
+from exact_gibbs.algebra.linalg.reconstruction import chinese, small_multiples
+from exact_gibbs.algebra.linalg.work import length, product_work
+from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.fields import Field
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.polynomials import Poly, polynomial
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
+from exact_gibbs.algebra.scalars.vectors import Array, Vector
+from exact_gibbs.budget import spend
+
+_PRIME_BITS = 255  # long primes need fewer calls from Python, and are almost never unlucky
+_SMALL_PRIME = 1_048_573  # below 2²⁰, so that 2²³ products of residues add up within a word
+_FITTING = "fitting a recurrence"
+
+_Pull = Callable[[Array], Array]
+
+
+def fit(terms: Sequence[Any], growth: Any) -> Poly:
+    """The shortest recurrence that holds on all of terms[n] / growthⁿ."""
+    if Ratio in map(type, [*terms, growth]):
+        return scale_roots(_berlekamp_massey(terms), quotient(ONE, growth))
+    series = fmpq_poly(list(terms))
+    next_attempt = 1
+    for primes, (residues, modulus) in enumerate(_modular_fits(series, len(terms), growth), 1):
+        if primes < next_attempt:
+            continue
+        next_attempt = primes * 9 // 8 + 1  # so that all attempts cost a few times the last
+        if fractions := small_multiples(residues, modulus):
+            guess = fmpq_poly([fmpq(*pair) for pair in reversed(fractions)])
+            # From the order on, the coefficients of this product are the residual.
+            reverse = fmpq_poly(scale_roots(guess, growth).coeffs()[::-1])
+            if reverse.mul_low(series, len(terms)).degree() < guess.degree():
+                return guess
+    raise AssertionError("unreachable")
+
+
+def _modular_fits(series: fmpq_poly, size: int, growth: int) -> Iterator[tuple[list[int], int]]:
+    """The coefficients of `fit`, leading one first, modulo ever larger products of primes.
+
+    `series` has the `size` terms as its coefficients. The roots are divided by `growth` before the
+    residues are combined, since that makes the coefficients much shorter.
+    """
+    integers = series.numer().coeffs() + [fmpz(0)] * (size - series.length())
+    combined: list[int] = []
+    modulus = 1
+    for ring in map(_prime_ring, count()):
+        # Berlekamp–Massey modulo one prime, and reducing each term.
+        spend(size * (20_000 + length(integers[-1]) // 10), _FITTING)
+        prime = int(ring.modulus())
+        coefficients = ring.minpoly([term % prime for term in integers]).coeffs()[::-1]
+        if len(coefficients) < len(combined) or not growth % prime:  # this prime is unlucky
+            continue
+        if len(coefficients) > len(combined):  # all earlier primes were
+            combined, modulus = [0] * len(coefficients), 1
+        inverse, power, residues = pow(growth, -1, prime), 1, []
+        for coefficient in coefficients:
+            residues.append(int(coefficient) * power)
+            power = power * inverse % prime
+        combined, modulus = chinese(combined, modulus, residues, prime), modulus * prime
+        yield combined, modulus
+
+
+@cache
+def _prime_ring(index: int) -> fmpz_mod_poly_ctx:
+    """The polynomials modulo a long prime, a different one for each index."""
+    start = 2**_PRIME_BITS + (index << 32) + 1
+    return fmpz_mod_poly_ctx(next(p for p in count(start, 2) if fmpz(p).is_probable_prime()))
+
+
+def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
+    """The shortest recurrence of the terms, in their own field.
+
+    `current` holds c with Σ c_i·a_(n−i) = 0 on the terms so far. Where it misses a term, a shifted
+    multiple of `previous`, the recurrence from before the order last rose, cancels the miss.
+    """
+    current: list[Scalar] = [ONE]
+    previous, previous_miss, order, shift = [ONE], ONE, 0, 1
+    for n in range(len(terms)):
+        spend(2 * sum(product_work(c, terms[n]) for c in current), _FITTING)
+        if miss := sum((c * terms[n - i] for i, c in enumerate(current[: n + 1])), ZERO):
+            multiple = miss / previous_miss
+            mended = current + [ZERO] * (len(previous) + shift - len(current))
+            for i, coefficient in enumerate(previous, shift):
+                mended[i] -= multiple * coefficient
+            if 2 * order <= n:
+                previous, previous_miss, order, shift = current, miss, n + 1 - order, 0
+            current = mended
+        shift += 1
+    return polynomial((current + [ZERO] * order)[order::-1])
+
+
+def likely_order(terms: Sequence[Any]) -> int:
+    """The order of the shortest recurrence of the terms, unless bad luck makes it seem lower."""
+    ring, values = _prime_ring(0), unify(terms)
+    field = next((value.field for value in values if isinstance(value, Ratio)), None)
+    if field is None or not field.radicals:  # a radical cannot be given an arbitrary value
+        prime, point = int(ring.modulus()), _arbitrary_point(field)
+        with suppress(ValueError):
+            return int(ring.minpoly([_residue(value, prime, point) for value in values]).degree())
+    return int(_berlekamp_massey(terms).degree())
+
+
+def likely_orbit_order(
+    law: Vector, operator: Operator, function: Vector, size: int, field: Field | None
+) -> int:
+    """A lower bound on the order of law·Kⁿ·function, from `size` terms in machine integers.
+
+    `field` holds all the scalars that are not rational.
+    """
+    from scipy.sparse import csr_array
+
+    def residues(values: Any) -> Array:
+        in_field = (v.within(field) if field and isinstance(v, Ratio) else v for v in values)
+        return np.array([_residue(value, prime, point) for value in in_field])
+
+    def on_leaf(leaf: Sparse) -> _Pull:
+        cells = residues(leaf.table.values)[leaf.table.which], (leaf.rows, leaf.columns)
+        matrix = csr_array(cells, shape=leaf.shape)
+        return lambda f: matrix @ f % prime
+
+    def on_sum(weights: Sequence[Scalar], parts: list[_Pull]) -> _Pull:
+        shares = residues(weights)
+        return lambda f: sum(share * part(f) for share, part in zip(shares, parts)) % prime
+
+    def on_product(parts: list[_Pull]) -> _Pull:
+        return lambda f: reduce(lambda g, part: part(g), reversed(parts), f)
+
+    try:
+        prime, point = _small_prime_and_point(field)
+        pull = operator.fold(on_leaf, on_sum, on_product)
+        start, values = residues(law.numerators), residues(function.numerators)
+    except ValueError:  # the prime divides a denominator, or none suits the radicals
+        return 0
+    terms = []
+    for _ in range(size):
+        terms.append(int(start @ values))
+        values = pull(values)
+    return int(fmpz_mod_poly_ctx(prime).minpoly(terms).degree())
+
+
+def _small_prime_and_point(field: Field | None) -> tuple[int, list[fmpz]]:
+    """A small prime, and values for the field's variables that respect its arithmetic.
+
+    Variable 0 is the algebraic number α, so its value must be a root of α's minimal polynomial.
+    """
+    point = _arbitrary_point(field)
+    if field is None or field.modulus is None:
+        return _SMALL_PRIME, point
+    by_power = {int(powers[0]): c for powers, c in field.modulus.terms()}
+    minimal = fmpq_poly([by_power.get(k, 0) for k in range(max(by_power) + 1)]).numer()
+    for prime in range(_SMALL_PRIME, 2, -2):
+        if fmpz(prime).is_prime() and (roots := nmod_poly(minimal, prime).roots()):
+            return prime, [fmpz(int(roots[0][0])), *point[1:]]
+    raise ValueError("α has no value modulo any small prime")
+
+
+def _arbitrary_point(field: Field | None) -> list[fmpz]:
+    """Values for a field's variables: unrelated to each other, and the same in every run."""
+    generators = field.generators if field else ()
+    return [fmpz(1), *(fmpz(1009 + crc32(str(g).encode()) % 9973) for g in generators)]
+
+
+def _residue(value: Any, prime: int, point: list[fmpz]) -> int:
+    """A scalar at a point, modulo a prime. Raises `ValueError` if its denominator is 0 there."""
+    if isinstance(value, Ratio):
+        top = _residue(value.numerator(*point), prime, point)
+        bottom = _residue(value.denominator(*point), prime, point)
+    else:
+        top, bottom = int(value.numerator % prime), int(value.denominator % prime)
+    return top * pow(bottom, -1, prime) % prime
