@@ -61,12 +61,6 @@ class Entries(NamedTuple):
     columns: Array
     values: Vector
 
-    def find(self, rows: Array, columns: Array, width: int) -> Array | None:
-        """The places of some cells of a matrix with `width` columns; None if one cell is zero."""
-        cells, wanted = self.rows * width + self.columns, rows * width + columns
-        places = np.searchsorted(cells, wanted).clip(max=len(cells) - 1)
-        return places if (cells[places] == wanted).all() else None
-
 
 class Operator(ABC):
     """A matrix K of non-negative scalars, known through its action."""

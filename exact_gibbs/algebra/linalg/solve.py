@@ -1,28 +1,25 @@
 """Exact linear systems. `solve` is the one entry, and the entries of the system choose its method.
 
-Rational entries:
+1. Rational entries go to FLINT, which lifts a solution modulo a prime and so avoids long
+   intermediate numbers.
 
-1. A dense system of short integers with one right side is guessed in floats (`refinement`) and
-   checked. BLAS makes that about twice as fast as FLINT at 300 to 500 unknowns.
-2. Any other goes to FLINT, as does one whose guesses fail.
+Other entries would need a gcd of polynomials at every step of an elimination. Two kinds can be
+turned into rational ones:
 
-Entries that are not rational, in which elimination needs a polynomial gcd at every step:
-
-3. With radicals alone, each unknown of a number field of degree d becomes d rational ones.
-4. With one parameter or exponential, a huge integer stands in for it (`kronecker`), so that FLINT
-   solves one integer system.
-5. All else, and a system so small that setting up 3 or 4 does not pay, goes by sparse elimination.
+2. With radicals alone, each unknown in a number field of degree d becomes d rational unknowns.
+3. With one parameter or exponential, a huge integer stands in for it (see `kronecker`).
+4. All else, and a system so small that setting up 2 or 3 does not pay, goes by sparse elimination.
    Its answers swell with each further parameter, so it reaches only a few dozen unknowns.
+
+A stationary law can often be guessed without building its system: see `markov.stationary`.
 """
 
-from contextlib import suppress
 from operator import mul
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
 from exact_gibbs.algebra.linalg import kronecker
-from exact_gibbs.algebra.linalg.refinement import guess_solutions
 from exact_gibbs.algebra.linalg.work import length, product_work, require, term_count
 from exact_gibbs.algebra.scalars.fields import Field
 from exact_gibbs.algebra.scalars.numbers import ZERO
@@ -36,9 +33,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.budget import spend
 
-_SMALL_RATIONAL = 40  # unknowns, up to which FLINT is as fast as any guess
-_SMALL_SYMBOLIC = 6  # unknowns, up to which elimination is as fast as the other methods
-_SHORT_BITS = 30  # of an integer that leaves room in a float for a round of refinement
+_SMALL = 6  # unknowns, up to which elimination is as fast as the other methods
 _COORDINATES = 1024  # rational unknowns, up to which they stand for unknowns with radicals
 
 
@@ -47,16 +42,22 @@ def solve(matrix: Array, right: Array) -> Array:
 
     Raises `ZeroDivisionError` if the matrix is singular.
     """
-    size, augmented = len(matrix), np.hstack((matrix, right))
+    size, width = right.shape
+    augmented = np.hstack((matrix, right))
     kinds = set(map(type, augmented.flat))
     if Ratio not in kinds:
-        return _solve_rational(matrix, right, in_integers=fmpq not in kinds)
+        # One factorisation, and lifting to about size·bits bits. Right sides share some work.
+        bits = max(map(length, matrix.diagonal()), default=0)
+        spend(size**3 * width**0.5 * (1 + bits / 60), f"a system in {size:,} unknowns")
+        kind = fmpq_mat if fmpq in kinds else fmpz_mat
+        solution = kind(matrix.tolist()).solve(kind(right.tolist()))
+        return objects(solution.entries()).reshape(size, width)
 
     # size³ operations on entries whose degree grows with size. The default budget reaches 128.
     require(220 * size**4, *symbolic_system(size))
     entries = unify(ZERO + entry for entry in augmented.flat)
     rows = objects(entries).reshape(size, -1)
-    if size <= _SMALL_SYMBOLIC:
+    if size <= _SMALL:
         return _eliminate(rows)
     ratios = [entry for entry in entries if isinstance(entry, Ratio)]
     field = ratios[0].field
@@ -78,25 +79,6 @@ def symbolic_system(size: int) -> tuple[str, str]:
         f"a system in {size:,} unknowns with symbolic entries",
         "give the parameters rational values and use rational weights",
     )
-
-
-def _solve_rational(matrix: Array, right: Array, in_integers: bool) -> Array:
-    size, width = right.shape
-    bits = max(map(length, matrix.diagonal()), default=0)
-    # A factorisation modulo one prime, and lifting to about size·bits bits; sides share some work.
-    spend(size**3 * width**0.5 * (1 + bits / 60), f"a system in {size:,} unknowns")
-    flint_matrix = fmpz_mat if in_integers else fmpq_mat
-    left_side = flint_matrix(size, size, matrix.ravel().tolist())
-    right_side = flint_matrix(size, width, right.ravel().tolist())
-    if in_integers and width == 1 and size > _SMALL_RATIONAL and bits <= _SHORT_BITS:
-        with suppress(OverflowError), np.errstate(all="ignore"):  # if another entry is long
-            floats = matrix.astype(float)
-            if 3 * np.count_nonzero(floats) >= size**2:
-                for guess in guess_solutions(floats, right[:, 0].astype(float)):
-                    column = fmpz_mat(size, 1, guess.numerators.tolist())
-                    if left_side * column == right_side * guess.denominator:
-                        return objects(guess.scalars())[:, None]
-    return objects(left_side.solve(right_side).entries()).reshape(size, width)
 
 
 def _solve_by_coordinates(rows: Array, field: Field) -> Array:
