@@ -51,7 +51,11 @@ def step_bits(operator: Operator) -> int:
     if (bits := length(operator.denominator)) > 1:
         return bits
     # There is no common denominator to go by, so the entries carry their own.
-    return operator.fold(on_leaf, lambda _, parts: max(parts), sum)
+    return operator.fold(on_leaf, lambda _, parts: max(parts), _total)
+
+
+def _total(parts: list[int]) -> int:
+    return sum(parts)
 
 
 def step_cost(operator: Operator, width: int, product_cost: int) -> int:
@@ -202,7 +206,7 @@ class FloatWalk(Enclosed):
             longest = (np.bincount(side, minlength=1).max() for side in (leaf.rows, leaf.columns))
             return 4 + int(max(longest))
 
-        in_tree = self.operator.fold(on_leaf, lambda _, parts: 4 + len(parts) + max(parts), sum)
+        in_tree = self.operator.fold(on_leaf, lambda _, parts: 4 + len(parts) + max(parts), _total)
         return in_tree + self.size + 8
 
     def error(self, steps: int) -> float:

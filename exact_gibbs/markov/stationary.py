@@ -101,16 +101,15 @@ def _balanced_on_tree(operator: Operator) -> Vector | None:
 
     size = operator.shape[0]
     try:
-        rows, columns, values = operator.entries()
+        rows, columns, values = entries = operator.entries()
     except TooLargeError:
         return None
     order, parent_of = breadth_first_order(digraph(rows, columns, size), 0)
     children = order[1:].astype(np.int64)
     parents = parent_of[children].astype(np.int64)
-    cells = rows * size + columns  # in increasing order
-    if not np.isin(children * size + parents, cells).all():
+    down, up = entries.find(parents, children, size), entries.find(children, parents, size)
+    if up is None:
         return None
-    down, up = np.searchsorted(cells, [parents * size + children, children * size + parents])
     weights = [ONE] * size
     for child, parent, there, back in zip(
         children.tolist(), parents.tolist(), values.numerators[down], values.numerators[up]

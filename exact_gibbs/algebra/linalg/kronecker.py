@@ -35,8 +35,9 @@ def solve(rows: Array, field: Field, variable: int, what: str, advice: str) -> A
     # The product of the rows' heights roughly bounds the coefficients. Most are much shorter.
     bits = 64 + sum(max(poly.height_bits() for poly in row) for row in polys) // 4
     while True:
-        # A fit to FLINT's times, for an integer solution of degree·bits bits.
-        spend(size * (size + 8 * width) * width**0.5 * (degree * bits) ** 1.5 / 250, what, advice)
+        # Fits to FLINT's times, for a solution of degree·bits bits and for finding a prime base.
+        work = size * (size + 8 * width) * width**0.5 * (degree * bits) ** 1.5 / 250
+        spend(work + bits**3 / 30, what, advice)
         numerators, denominator = _guess(polys, bits)
         if (polys[:, :size].dot(numerators) == polys[:, size:] * boxed(denominator)).all():
             inverse = 1 / as_scalar(denominator)
@@ -44,18 +45,20 @@ def solve(rows: Array, field: Field, variable: int, what: str, advice: str) -> A
         bits = 2 * bits + 1
 
 
+def univariate(poly: fmpq_mpoly, variable: int) -> fmpq_poly:
+    """A polynomial in which only this variable occurs, as a polynomial in one variable."""
+    result = fmpq_poly()
+    for powers, coefficient in poly.terms():
+        result[int(powers[variable])] = coefficient
+    return result
+
+
 def _cleared(row: Array, variable: int) -> Array:
     """A multiple of a row, as polynomials with integer coefficients and no common factor."""
 
-    def univariate(poly: fmpq_mpoly) -> fmpq_poly:
-        result = fmpq_poly()
-        for powers, coefficient in poly.terms():
-            result[int(powers[variable])] = coefficient
-        return result
-
     def as_fraction(value: Scalar) -> tuple[fmpq_poly, fmpq_poly]:
         if isinstance(value, Ratio):
-            return univariate(value.numerator), univariate(value.denominator)
+            return univariate(value.numerator, variable), univariate(value.denominator, variable)
         return fmpq_poly([value]), fmpq_poly([1])
 
     fractions = list(map(as_fraction, row))

@@ -61,6 +61,12 @@ class Entries(NamedTuple):
     columns: Array
     values: Vector
 
+    def find(self, rows: Array, columns: Array, width: int) -> Array | None:
+        """The places of some cells of a matrix with `width` columns; None if one cell is zero."""
+        cells, wanted = self.rows * width + self.columns, rows * width + columns
+        places = np.searchsorted(cells, wanted).clip(max=len(cells) - 1)
+        return places if (cells[places] == wanted).all() else None
+
 
 class Operator(ABC):
     """A matrix K of non-negative scalars, known through its action."""
@@ -201,7 +207,7 @@ class Sparse(Operator):
             scales = row_gcds * boxed(factor)
             if forward:
                 return short_part.act(numerators * scales, True)
-            return short_part.act(numerators, False) * scales
+            return np.asarray(short_part.act(numerators, False) * scales)
         values = self._scaled_values(factor, is_long)
         sources, which, run_starts, destinations = self._by_column if forward else self._by_row
         terms = numerators[sources]

@@ -5,7 +5,7 @@ They read only sizes and lengths, and are meant to be right within a factor of a
 
 from typing import Any
 
-from flint import arb, ctx, fmpq
+from flint import ctx, fmpq, fmpz
 
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.budget import affords, spend
@@ -25,14 +25,15 @@ def product_work(value: Any, factor: Any = 1) -> int:
 
     Each formula is the cost of the call from Python, plus a term that grows with the lengths.
     """
-    if isinstance(value, Ratio) or isinstance(factor, Ratio):
-        return 3000 + 30 * term_count(value) * term_count(factor)
-    if isinstance(value, arb) or isinstance(factor, arb):
-        return 400 + int(ctx.prec) // 4
-    if isinstance(value, fmpq) or isinstance(factor, fmpq):  # each result needs a gcd
+    kinds = {type(value), type(factor)}
+    if kinds <= {int, fmpz}:
+        words = 1 + factor.bit_length() // 64
+        return int(100 + value.bit_length() * words**0.5 / 50)
+    if kinds <= {int, fmpz, fmpq}:  # each result needs a gcd
         return 400 + length(value) + length(factor)
-    words = 1 + int(factor).bit_length() // 64
-    return int(100 + int(value.bit_length()) * words**0.5 / 50)
+    if Ratio in kinds:
+        return 3000 + 30 * term_count(value) * term_count(factor)
+    return 400 + int(ctx.prec) // 4  # balls
 
 
 def term_count(value: Any) -> int:

@@ -18,6 +18,7 @@ import numpy as np
 from flint import fmpq, fmpq_poly, fmpz, fmpz_mod_poly_ctx, nmod_poly
 
 from exact_gibbs.algebra.linalg.charpoly import scale_roots
+from exact_gibbs.algebra.linalg.kronecker import univariate
 from exact_gibbs.algebra.linalg.operators import Operator, Sparse
 from exact_gibbs.algebra.linalg.reconstruction import chinese, small_multiples
 from exact_gibbs.algebra.linalg.work import length, product_work
@@ -33,7 +34,8 @@ _PRIME_BITS = 255  # long primes need fewer calls from Python, and are almost ne
 _SMALL_PRIME = 1_048_573  # below 2²⁰, so that 2²³ products of residues add up within a word
 _FITTING = "fitting a recurrence"
 
-_Pull = Callable[[Array], Array]
+_Pull = Callable[[Array], Any]
+"""f ↦ Kf on residues."""
 
 
 def fit(terms: Sequence[Any], growth: Any) -> Poly:
@@ -167,8 +169,7 @@ def _small_prime_and_point(field: Field | None) -> tuple[int, list[fmpz]]:
     point = _arbitrary_point(field)
     if field is None or field.modulus is None:
         return _SMALL_PRIME, point
-    by_power = {int(powers[0]): c for powers, c in field.modulus.terms()}
-    minimal = fmpq_poly([by_power.get(k, 0) for k in range(max(by_power) + 1)]).numer()
+    minimal = univariate(field.modulus, 0).numer()
     for prime in range(_SMALL_PRIME, 2, -2):
         if fmpz(prime).is_prime() and (roots := nmod_poly(minimal, prime).roots()):
             return prime, [fmpz(int(roots[0][0])), *point[1:]]

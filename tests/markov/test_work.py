@@ -1,0 +1,55 @@
+"""The work of operators, walks and solves counts against the budget."""
+
+import numpy as np
+import pytest
+from flint import fmpq
+
+from exact_gibbs.algebra.linalg.charpoly import characteristic
+from exact_gibbs.algebra.linalg.operators import Product, Sparse
+from exact_gibbs.algebra.scalars.vectors import Table, Vector, objects
+from exact_gibbs.algebra.sequences.recurrences import orbit
+from exact_gibbs.budget import Budget, Meter
+from exact_gibbs.errors import TooLargeError
+from exact_gibbs.markov.first_exit import until_exit
+from exact_gibbs.markov.powers import BallWalk, ExactWalk, FloatWalk
+
+SIZE = 300
+ORIGIN = Vector(objects([1] + [0] * (SIZE - 1)))
+
+
+def lazy_rotation():
+    rows = np.repeat(np.arange(SIZE), 2)
+    stays = np.tile([1, 0], SIZE)
+    table = Table([fmpq(1, 3), fmpq(2, 3)], stays)
+    return Sparse((SIZE, SIZE), rows, (rows + 1 - stays) % SIZE, table)
+
+
+TASKS = {
+    "step": lambda k: k.push(ORIGIN),
+    "multiply out": lambda k: Product([k, k]).dense(),
+    "exact walk": lambda k: ExactWalk(k, ORIGIN).at(20),
+    "float walk": lambda k: FloatWalk(k, ORIGIN).at(20),
+    "ball walk": lambda k: BallWalk(k, ORIGIN, 100).at(20),
+    "solve": lambda k: until_exit(k, np.arange(1, 50), np.ones((49, 1), dtype=object)),
+    "recurrence": lambda k: orbit(ORIGIN, k, Vector(objects([0, 1] * (SIZE // 2)))),
+    "spectrum": characteristic,
+}
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_a_meter_stops_what_it_cannot_pay_for(task):
+    with Meter(1e10) as meter:
+        task(lazy_rotation())
+    spent = 1e10 - meter.left
+    assert spent > 0
+    with Meter(spent / 2), pytest.raises(TooLargeError, match=r"eg\.Budget"):
+        task(lazy_rotation())
+
+
+def test_all_the_calls_to_one_walk_share_a_budget():
+    cost = FloatWalk(lazy_rotation(), ORIGIN).step_cost(1)
+    with Budget(15 * cost):
+        walk = FloatWalk(lazy_rotation(), ORIGIN)
+        assert walk.at(10)[10, 0] == pytest.approx(3.0**-10)
+        with pytest.raises(TooLargeError, match="300 states for 20 steps"):
+            walk.at(20)
