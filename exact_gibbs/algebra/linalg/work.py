@@ -32,8 +32,15 @@ def product_work(value: Any, factor: Any = 1) -> int:
     if kinds <= {int, fmpz, fmpq}:  # each result needs a gcd
         return 400 + length(value) + length(factor)
     if Ratio in kinds:
-        return 3000 + 30 * term_count(value) * term_count(factor)
+        return 3000 + 30 * _weight(value) * _weight(factor)
     return 400 + int(ctx.prec) // 4  # balls
+
+
+def _weight(value: Any) -> int:
+    """The terms of a scalar, weighted by the square root of the words in a typical coefficient."""
+    poly = value.numerator
+    typical = poly.coefficient(len(poly) // 2) if isinstance(value, Ratio) else value
+    return int(term_count(value) * (1 + length(typical) / 64) ** 0.5)
 
 
 def term_count(value: Any) -> int:

@@ -99,9 +99,10 @@ def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
     current: list[Scalar] = [ONE]
     previous, previous_miss, order, shift = [ONE], ONE, 0, 1
     for n in range(len(terms)):
-        spend(2 * sum(product_work(c, terms[n]) for c in current), _FITTING)
+        spend(sum(product_work(c, terms[n]) for c in current), _FITTING)
         if miss := sum((c * terms[n - i] for i, c in enumerate(current[: n + 1])), ZERO):
             multiple = miss / previous_miss
+            spend(sum(product_work(c, multiple) for c in previous), _FITTING)
             mended = current + [ZERO] * (len(previous) + shift - len(current))
             for i, coefficient in enumerate(previous, shift):
                 mended[i] -= multiple * coefficient
