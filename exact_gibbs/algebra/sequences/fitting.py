@@ -49,7 +49,7 @@ def fit(terms: Sequence[Any], growth: Any) -> Poly:
             continue
         next_attempt = primes * 9 // 8 + 1  # so that all attempts cost a few times the last
         if fractions := small_multiples(residues, modulus):
-            guess = fmpq_poly([fmpq(*pair) for pair in reversed(fractions)])
+            guess = polynomial([fmpq(*pair) for pair in reversed(fractions)])
             # From the order on, the coefficients of this product are the residual.
             reverse = fmpq_poly(scale_roots(guess, growth).coeffs()[::-1])
             if reverse.mul_low(series, len(terms)).degree() < guess.degree():
