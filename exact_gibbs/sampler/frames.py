@@ -19,7 +19,7 @@ def _folder(file: str) -> str:
 
 
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
-_PLUMBING = (
+_TRUSTED_FOLDERS = (
     _folder(os.path.dirname(__file__)),
     *(_folder(str(module.__file__)) for module in (numpy, sympy, mpmath)),
 )
@@ -31,9 +31,9 @@ def is_installed(file: str) -> bool:
 
 
 @cache
-def is_plumbing(file: str) -> bool:
+def is_trusted_library(file: str) -> bool:
     """Whether a file is part of Python, of the numerical stack or of this package."""
-    if file.startswith(_PLUMBING) or file.endswith((".pyx", ".pxd")):
+    if file.startswith(_TRUSTED_FOLDERS) or file.endswith((".pyx", ".pxd")):
         return True
     return f"{os.sep}scipy{os.sep}" in file if is_installed(file) else file.startswith(_STANDARD)
 
@@ -59,7 +59,7 @@ def step_frames() -> list[FrameType]:
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code is not enter.__code__:
-        if not is_plumbing(frame.f_code.co_filename):
+        if not is_trusted_library(frame.f_code.co_filename):
             frames.append(frame)
         frame = frame.f_back
     return frames if frame is not None else []
@@ -74,7 +74,7 @@ def raised_at(traceback: TracebackType | None) -> str:
     """The line of the step at which an exception arose; empty if there is none."""
     found = ""
     while traceback is not None:
-        if not is_plumbing((code := traceback.tb_frame.f_code).co_filename):
+        if not is_trusted_library((code := traceback.tb_frame.f_code).co_filename):
             found = place(code, traceback.tb_lineno)
         traceback = traceback.tb_next
     return found

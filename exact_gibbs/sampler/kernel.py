@@ -17,19 +17,14 @@ from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.code import Code, GridError
 from exact_gibbs.kernels.explicit import Unknown, explicit, read_cost
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
-from exact_gibbs.sampler.audit.hidden_state import Frozen
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope
+from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, UserCode
 from exact_gibbs.sampler.audit.rounding_errors import measure_row, table_rounding
 from exact_gibbs.sampler.calling.caller import GENERATOR_NAMES, Caller
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
-from exact_gibbs.sampler.enumeration.findings import Failure, Findings, Job
-from exact_gibbs.sampler.enumeration.readings import (
-    PYTHONS,
-    Readings,
-    enumerate_readings,
-    readings_of,
-)
-from exact_gibbs.sampler.enumeration.rows import Survey
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
+from exact_gibbs.sampler.enumeration.readings import Readings, enumerate_readings, readings_of
+from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.run import Habit
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
@@ -103,8 +98,8 @@ def from_sampler(
     )
     domain = domain.knowing(values.values())
     integers = frozenset(name for name in values if domain.symbols[name].is_integer)
-    job = Job(readings.caller, values, domain, int(max_paths), integers=integers)
-    return _Request(readings, job, target, read_cost(cost), int(jobs)).kernel()
+    plan = RunPlan(readings.caller, values, domain, int(max_paths), integers=integers)
+    return _Request(readings, plan, target, read_cost(cost), int(jobs)).kernel()
 
 
 @dataclass(frozen=True)
@@ -112,42 +107,44 @@ class _Request:
     """The checked arguments of `from_sampler`."""
 
     readings: Readings
-    job: Job
+    plan: RunPlan
     target: Target
     cost: Scalar | None
     workers: int
-    frozen: Frozen | None = None
+    frozen: FrozenObjects | None = None
     """What the step reached at its first run. After that, a crash is a finding and no error."""
 
     def kernel(self) -> Kernel:
         enumeration, readings = enumerate_readings(
-            self.readings, self.job, self.target, self.workers
+            self.readings, self.plan, self.target, self.workers
         )
         failure = enumeration.failure
         if failure and enumeration.crashed and not self.frozen:
             is_misuse = isinstance(failure.error, TypeError | AttributeError)
-            advice = _guesses(self.job.caller) if is_misuse else []
+            advice = _guesses(self.plan.caller) if is_misuse else []
             if is_misuse and len(self.readings.state_types) > 1:
                 advice.append("If the state is no list or flat array, pass a real one as `like`.")
             raise KernelError(" ".join([failure.reason, *advice])) from failure.error
-        job = replace(enumeration.job, is_vouched_for=self.job.is_vouched_for or not failure)
-        frozen = self.frozen or Frozen(Scope.of(job.caller.step), job.caller.roots)
-        return replace(self, readings=readings, job=job, frozen=frozen).kernel_of(enumeration)
+        plan = replace(
+            enumeration.plan, was_checked_in_floats=self.plan.was_checked_in_floats or not failure
+        )
+        frozen = self.frozen or FrozenObjects(UserCode.of(plan.caller.step), plan.caller.roots)
+        return replace(self, readings=readings, plan=plan, frozen=frozen).kernel_of(enumeration)
 
     def as_first_run(self) -> AbstractContextManager[None]:
         assert self.frozen is not None
         return self.frozen.restored()
 
     def kernel_of(self, enumeration: Enumeration) -> Kernel:
-        job, findings, sources = enumeration
-        name = getattr(getattr(job.caller.step, "func", job.caller.step), "__name__", "<step>")
+        plan, findings, sources = enumeration
+        name = getattr(getattr(plan.caller.step, "func", plan.caller.step), "__name__", "<step>")
         shared: dict[str, Any] = {
-            "domain": job.domain,
+            "domain": plan.domain,
             "name": name.replace("<lambda>", "step").strip("<>"),
             "rebuild": self.rebuild,
         }
         if failure := findings.failure:
-            is_wrong = failure.kind == "outside" or (failure.kind == "crash" and job.is_on_grid)
+            is_wrong = failure.kind == "outside" or (failure.kind == "crash" and plan.is_on_grid)
             return _NotFound(
                 base=self.target,
                 **shared,
@@ -169,29 +166,29 @@ class _Request:
             notes=[*self._notes(findings.habits), *findings.notes],
             cost=self.cost,
             code=_Step(self, enumeration),
-            critical=list(findings.edges.values()),
+            critical=list(findings.critical.values()),
             truncated=bool(findings.missing),
         )
 
     def rebuild(self, fixing: Fixing) -> Kernel:
         """The kernel at values of its parameters, by running the step again."""
-        values = {name: fixing.scalar(value) for name, value in self.job.values.items()}
-        domain = fixing.domain(self.job.domain)
-        job = replace(self.job, values=values, domain=domain, is_audited=False)
+        values = {name: fixing.scalar(value) for name, value in self.plan.values.items()}
+        domain = fixing.domain(self.plan.domain)
+        plan = replace(self.plan, values=values, domain=domain, is_audited=False)
         cost = None if self.cost is None else fixing.scalar(self.cost)
         target = fixing.target(self.target)
         with self.as_first_run():
-            return replace(self, job=job, target=target, cost=cost).kernel()
+            return replace(self, plan=plan, target=target, cost=cost).kernel()
 
     def _notes(self, habits: set[Habit]) -> list[str]:
-        job = self.job
+        plan = self.plan
         notes = [_holds_for(self.readings, habits), _ASSUMED]
-        if job.values:
+        if plan.values:
             notes.append(_IDEAL_ARITHMETIC)
         elif Habit.USES_UNIFORMS in habits:
             notes.append(_IDEAL_UNIFORMS)
-        notes += _guesses(job.caller)
-        if unused := [name for name in self.target.domain.symbols if name not in job.values]:
+        notes += _guesses(plan.caller)
+        if unused := [name for name in self.target.domain.symbols if name not in plan.values]:
             notes.append(
                 f"The step was not given {', '.join(unused)}, and is held to every value of the "
                 "target's: pass `parameters`, or fix the target with `subs` (`--set` in a shell)."
@@ -242,9 +239,9 @@ class _Step:
 
     @property
     def grid_error(self) -> GridError:
-        job, findings, _ = self.enumeration
+        plan, findings, _ = self.enumeration
         # Exact parameters become floats in a real run, whose effect only that run can show.
-        return GridError(inf, inf) if job.values else findings.grid_error
+        return GridError(inf, inf) if plan.values else findings.grid_error
 
     @property
     def float_rounding(self) -> fmpq:
@@ -253,18 +250,18 @@ class _Step:
 
     @cached_property
     def table_rounding(self) -> fmpq:
-        caller = self.enumeration.job.caller
-        return table_rounding(Reach(Scope.of(caller.step), caller.roots))
+        caller = self.enumeration.plan.caller
+        return table_rounding(ObjectGraph(UserCode.of(caller.step), caller.roots))
 
     def choices(self, start: State, end: State) -> Sequence[str]:
-        job = self.enumeration.job
-        space = job.caller.space
+        plan = self.enumeration.plan
+        space = plan.caller.space
         with (
             suppress(UndecidedError),
             self.request.as_first_run(),
-            Survey(replace(job, is_audited=True)) as survey,
+            RowFinder(replace(plan, is_audited=True)) as finder,
         ):
-            return survey.stories(space.state(space.code(start)), space.code(end))
+            return finder.stories(space.state(space.code(start)), space.code(end))
         return ()
 
     def disturbs(self, other: Code) -> str | None:
@@ -277,10 +274,10 @@ class _Step:
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         if start not in self._errors:
-            job, findings, _ = self.enumeration
+            plan, findings, _ = self.enumeration
             with self.request.as_first_run():
                 is_known = start in findings.rows
-                self._errors[start] = measure_row(job.in_floats(), start) if is_known else {}
+                self._errors[start] = measure_row(plan.in_floats(), start) if is_known else {}
         return self._errors[start]
 
     def on_grid(self) -> Kernel:
@@ -289,11 +286,11 @@ class _Step:
     @cached_property
     def _on_grid(self) -> Kernel:
         request = self.request
-        job = replace(self.enumeration.job.in_floats(), is_on_grid=True)
+        plan = replace(self.enumeration.plan.in_floats(), is_on_grid=True)
         try:
             with request.as_first_run():
-                enumeration = enumerate_rows(job, request.target, request.workers)
+                enumeration = enumerate_rows(plan, request.target, request.workers)
         except UndecidedError as error:
             failure = Failure("undecided", request.target.states[0], f"{error}.")
             enumeration = self.enumeration._replace(findings=Findings(failure=failure))
-        return replace(request, job=job).kernel_of(enumeration)
+        return replace(request, plan=plan).kernel_of(enumeration)

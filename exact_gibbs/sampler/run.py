@@ -35,11 +35,11 @@ UNREPEATABLE = (
 )
 
 
-class Halt(BaseException):
+class EndOfRun(BaseException):
     """Ends a run early. It is no `Exception`, so that the step's own handlers let it through."""
 
 
-class Stop(Halt):
+class CannotFollow(EndOfRun):
     """The kernel cannot be found. The arguments are the reason and the line, if it is known."""
 
     def __str__(self) -> str:
@@ -47,7 +47,7 @@ class Stop(Halt):
         return f"at {line}, {reason}" if line else str(reason)
 
 
-class NeedsFloat(Stop):
+class NeedsRealFloat(CannotFollow):
     """A stand-in reached code that takes only real floats. Wider patches may help."""
 
 
@@ -86,7 +86,7 @@ def _brief(formula: sp.Expr) -> sp.Expr:
     return sp.expand(formula).evalf(6) if is_long else formula
 
 
-class Setting:
+class RunContext:
     """What all runs of one enumeration share, and what they found out about their numbers."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Setting:
         self.defers = defers
         """Whether a comparison of arrays waits until its cells are read."""
         self.rounding: fmpq = ZERO
-        self.edges: dict[Any, Scalar] = {}
+        self.critical: dict[Any, Scalar] = {}
         """The paths that were found are the step's paths only where none of these is zero."""
         self.notes: dict[str, None] = {}
         self.memo: dict[Any, Any] = {}
@@ -124,7 +124,7 @@ class Setting:
         if signs >= {-1, 1}:
             shown = _brief(to_sympy(value))
             settling = self._settling(value) or shown
-            stop(
+            give_up(
                 f"the step needs the sign of {shown}, which the assumptions leave open; settle it "
                 f'with `assume`, as in "{settling} > 0" or "{settling} < 0", and verify each case '
                 "on its own"
@@ -150,7 +150,7 @@ class Setting:
             return bool(value)
         signs = self.domain.signs(value)
         if 0 in signs:
-            self.edges.setdefault(key(value), value)
+            self.critical.setdefault(key(value), value)
         return signs != {0}
 
 
@@ -160,13 +160,13 @@ class Run:
     sums_loops = False
 
     def __init__(
-        self, setting: Setting, picks: Sequence[Pick], points: Sequence[float] | None = None
+        self, context: RunContext, picks: Sequence[Pick], points: Sequence[float] | None = None
     ) -> None:
-        self.setting, self.picks = setting, picks
+        self.context, self.picks = context, picks
         self.depth = self.draws = 0
         self.intervals: list[list[Scalar]] = []
         """What is known of each uniform: its lower and upper end."""
-        self.ended: Halt | None = None
+        self.ended: EndOfRun | None = None
         self.log: list[tuple[str, str, Any]] | None = None
         """If a list, it gets the line, the call and the result of each draw."""
         self.points = points
@@ -184,19 +184,19 @@ class Run:
         if self.depth > len(self.picks):
             return self.extend(law, is_split)
         pick = self.picks[self.depth - 1]
-        if pick.law != law and not (self.points is not None and self.setting.is_symbolic):
-            self.halt(Stop(UNREPEATABLE, here()))
+        if pick.law != law and not (self.points is not None and self.context.is_symbolic):
+            self.end_with(CannotFollow(UNREPEATABLE, here()))
         return pick.option
 
-    def blur(self, probability: Scalar, grid_points: float) -> None:
+    def add_grid_error(self, probability: Scalar, grid_points: float) -> None:
         """Note that a real generator may give this outcome so many grid points more or fewer."""
-        self.setting.habits.add(Habit.USES_UNIFORMS)
+        self.context.habits.add(Habit.USES_UNIFORMS)
         if isinstance(probability, fmpq) and probability != 1:
             self.grid_error += grid_points / max(float(probability) * GRID, 1e-100)
 
     def extend(self, law: Law, is_split: bool) -> int:
         """Make a choice beyond `picks`."""
-        self.halt(Stop(UNREPEATABLE, here()))
+        self.end_with(CannotFollow(UNREPEATABLE, here()))
 
     def revisit(self, point: Hashable) -> None:
         """The step is at the head of a loop, in a condition that `point` describes in full."""
@@ -207,9 +207,9 @@ class Run:
         if self.ended:
             raise self.ended
         if self.draws > LONGEST_PATH:
-            stop(f"one path made more than {LONGEST_PATH:,} draws; the step may never return")
+            give_up(f"one path made more than {LONGEST_PATH:,} draws; the step may never return")
 
-    def halt(self, why: Halt) -> NoReturn:
+    def end_with(self, why: EndOfRun) -> NoReturn:
         """End the run. The first cause is kept, even if the step catches it."""
         self.ended = self.ended or why
         raise self.ended
@@ -230,6 +230,6 @@ def current() -> Run:
     return ACTIVE.run
 
 
-def stop(reason: str, kind: type[Stop] = Stop) -> NoReturn:
+def give_up(reason: str, kind: type[CannotFollow] = CannotFollow) -> NoReturn:
     """Give up on the step, at the line that is running."""
-    current().halt(kind(reason, here()))
+    current().end_with(kind(reason, here()))

@@ -16,11 +16,11 @@ import numpy as np
 import pytest
 
 import exact_gibbs as eg
-from exact_gibbs.sampler.audit.object_graph import Scope
+from exact_gibbs.sampler.audit.object_graph import UserCode
 from exact_gibbs.sampler.enumeration.choice_tree import execute
 from exact_gibbs.sampler.providers import draws, generators, patches
-from exact_gibbs.sampler.proxies.standins import Floats, StandIn
-from exact_gibbs.sampler.run import Run, Setting, Stop
+from exact_gibbs.sampler.proxies.standins import StandIn, StandInArray
+from exact_gibbs.sampler.run import CannotFollow, Run, RunContext
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -241,10 +241,12 @@ class SampledRun(Run):
     """Takes each option with the probability that the stand-in gives it."""
 
     def __init__(self, mode, source, memo):
-        setting = Setting(COIN.domain, is_symbolic=False, defers=False, is_on_grid=mode == "grid")
-        setting.memo, self.source = memo, source
+        context = RunContext(
+            COIN.domain, is_symbolic=False, defers=False, is_on_grid=mode == "grid"
+        )
+        context.memo, self.source = memo, source
         super().__init__(
-            setting, (), [source.random() for _ in range(8)] if mode == "floats" else None
+            context, (), [source.random() for _ in range(8)] if mode == "floats" else None
         )
 
     def extend(self, law, is_split):
@@ -260,7 +262,7 @@ def describe(value):
         is_numpy = type(value < 0) is np.bool_
         cell = next((k for k in range(-2, 5) if value < k / 2 + 1e-3), None)
         return ("NumPy float" if is_numpy else "float", cell)
-    if isinstance(value, Floats):
+    if isinstance(value, StandInArray):
         return ("ndarray", "float", value.shape, *map(describe, value.ravel()[:]))
     if isinstance(value, np.ma.MaskedArray):
         return ("masked", describe(value.filled(-1)))
@@ -313,7 +315,7 @@ def difference(text, kind, mode, memo, most_runs):
             seen[stand_in()] += 1
             if runs == 1 and expected == seen and isinstance(next(iter(seen)), type):
                 break
-    except Stop as why:
+    except CannotFollow as why:
         is_allowed = text.removeprefix("rng.") in MAY_STOP or isinstance(real(), type)
         is_allowed |= text.endswith((" / 0", " % 0"))  # for which NumPy gives no finite number
         return None if is_allowed else f"{text}: stops, for {why}"
@@ -392,7 +394,7 @@ def test_a_uniform_acts_as_the_real_float(number, monkeypatch):
     ]
     texts = [use.replace("_", number) for use in uses] if number else forms(OTHER_USES)
     monkeypatch.setitem(NAMES, "float", patches._Float)
-    with patches.patched(Scope.of(outcome), [], is_wide=True):
+    with patches.patched(UserCode.of(outcome), [], patches_floats=True):
         report = differences(texts, "Generator", MODES[: 2 if number == "rng.random()" else 1])
     assert not report, report
 

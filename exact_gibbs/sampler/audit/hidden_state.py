@@ -21,8 +21,14 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from exact_gibbs.errors import UndecidedError
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot, is_foreign_array, summary
-from exact_gibbs.sampler.run import stop
+from exact_gibbs.sampler.audit.object_graph import (
+    ObjectGraph,
+    Slot,
+    UserCode,
+    is_foreign_array,
+    summary,
+)
+from exact_gibbs.sampler.run import give_up
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift"
 _USES = "getattr setattr eq ne lt le gt ge bool hash int float index len iter next contains call "
@@ -84,21 +90,21 @@ def _tripwire(name: str) -> Any:
     """An object that stops the run at any use."""
 
     def trip(*_: Any, **__: Any) -> NoReturn:
-        stop(hidden_state(name))
+        give_up(hidden_state(name))
 
     uses = [*_USES.split(), *(side + op for op in _OPERATORS.split() for side in ("", "r"))]
     return type("Tripwire", (), {f"__{use}__": trip for use in uses})()
 
 
-def rebound(walks: Iterable[Reach]) -> list[Slot]:
+def rebound(walks: Iterable[ObjectGraph]) -> list[Slot]:
     """The variables, attributes and items that hold different values in different walks."""
     first: dict[Any, tuple[Slot, Any]] = {}  # the slot keeps alive the objects behind the ids
     found = {}
-    for reach in walks:
-        for slot, (_, held) in zip(reach.slots, reach.contents):
+    for graph in walks:
+        for slot, (_, held) in zip(graph.slots, graph.contents):
             if isinstance(slot.assign, partial):
                 holder, item = slot.assign.args
-                value = id(slot.value) if id(slot.value) in reach.objects else held
+                value = id(slot.value) if id(slot.value) in graph.objects else held
                 if first.setdefault(place := (id(holder), item), (slot, value))[1] != value:
                     found[place] = slot
     return list(found.values())
@@ -119,16 +125,16 @@ def tripwires(slots: Sequence[Slot]) -> Iterator[Callable[[], None]]:
         yield arm
 
 
-def iterators(reach: Reach) -> list[Slot]:
+def iterators(graph: ObjectGraph) -> list[Slot]:
     """The places through which the step reaches an iterator, whose position cannot be compared."""
 
     def is_iterator(value: Any) -> bool:
         if isinstance(value, io.IOBase):  # a log that is only written to is harmless
             return not value.closed and value.readable() and not value.writable()
-        return isinstance(value, Iterator) and not reach.scope.has_class(type(value))
+        return isinstance(value, Iterator) and not graph.user_code.has_class(type(value))
 
-    held = (slot for slot in reach.slots if is_iterator(slot.value))
-    return [wirable for slot in held if (wirable := reach.assignable(slot))]
+    held = (slot for slot in graph.slots if is_iterator(slot.value))
+    return [wirable for slot in held if (wirable := graph.assignable(slot))]
 
 
 class Saved(NamedTuple):
@@ -142,19 +148,19 @@ class Saved(NamedTuple):
         self.put(self.contents)
 
 
-def snapshot(reach: Reach) -> dict[Any, Saved]:
+def snapshot(graph: ObjectGraph) -> dict[Any, Saved]:
     """Shallow copies of all that the step reaches and could change, by place."""
     saved: dict[Any, Saved] = {}
-    for slot in reach.slots:
+    for slot in graph.slots:
         held = slot.value
-        if reach.scope.has_class(type(held)) and not isinstance(held, dict | list):
+        if graph.user_code.has_class(type(held)) and not isinstance(held, dict | list):
             held = getattr(held, "__dict__", None)  # so that a new attribute is seen too
         if isinstance(held, np.ndarray) and not held.flags.writeable:
             continue
         if isinstance(held, _CONTAINERS) and id(held) not in saved:
             contents = list(held.items()) if isinstance(held, dict) else copy(held)
             saved[id(held)] = Saved(slot.name, contents, partial(_refill, held))
-    for slot in reach.slots:
+    for slot in graph.slots:
         if isinstance(slot.assign, partial) and id(slot.assign.args[0]) not in saved:
             holder, item = slot.assign.args
             saved[id(holder), item] = Saved(slot.name, (slot.value,), partial(_reassign, slot))
@@ -216,33 +222,33 @@ def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[tuple[Saved, Sa
     return spoiled
 
 
-def filled_dicts(reach: Reach) -> list[Slot]:
+def filled_dicts(graph: ObjectGraph) -> list[Slot]:
     """The dicts that may be caches which an earlier run has filled."""
     # Not a `defaultdict`, which fills itself when emptied even if it was a table of data.
-    slots = (slot for slot in reach.slots if type(slot.value) in (dict, OrderedDict) and slot.value)
+    slots = (slot for slot in graph.slots if type(slot.value) in (dict, OrderedDict) and slot.value)
     return list({id(slot.value): slot for slot in slots}.values())
 
 
-def memoised(reach: Reach) -> list[Slot]:
+def memoised(graph: ObjectGraph) -> list[Slot]:
     """The user's functions that are wrapped in `functools.cache` or `lru_cache`."""
     return [
         slot
-        for slot in reach.slots
+        for slot in graph.slots
         if type(slot.value).__name__ == "_lru_cache_wrapper"
-        and slot.value.__wrapped__ in reach.functions
+        and slot.value.__wrapped__ in graph.functions
     ]
 
 
-class Frozen:
+class FrozenObjects:
     """What a step reached when its kernel was found. The user may change it before a later run."""
 
-    def __init__(self, scope: Scope, roots: Sequence[Slot] = ()) -> None:
-        self._walk = partial(Reach, scope, roots)
-        reach = self._walk()
-        self._then = snapshot(reach)
+    def __init__(self, user_code: UserCode, roots: Sequence[Slot] = ()) -> None:
+        self._walk = partial(ObjectGraph, user_code, roots)
+        graph = self._walk()
+        self._then = snapshot(graph)
         self._fingerprints = [
             (name, value, summary(value))
-            for name, value, _ in reach.slots
+            for name, value, _ in graph.slots
             if is_foreign_array(value)
         ]
 
@@ -251,7 +257,9 @@ class Frozen:
         return self._then.keys()
 
     def __reduce__(self) -> Any:
-        return Frozen, (Scope(""),)  # a worker gets the step by value, which nobody changes there
+        return FrozenObjects, (
+            UserCode(""),
+        )  # a worker gets the step by value, which nobody changes there
 
     @contextmanager
     def restored(self) -> Iterator[None]:

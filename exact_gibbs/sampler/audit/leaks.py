@@ -18,11 +18,18 @@ import numpy as np
 import sympy.core.random
 
 from exact_gibbs.sampler.audit.hidden_state import hidden_state, never_read
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot, entries, names_in, nested
-from exact_gibbs.sampler.frames import here, is_plumbing, place
+from exact_gibbs.sampler.audit.object_graph import (
+    ObjectGraph,
+    Slot,
+    UserCode,
+    entries,
+    names_in,
+    nested,
+)
+from exact_gibbs.sampler.frames import here, is_trusted_library, place
 from exact_gibbs.sampler.providers.generators import GLOBAL_NUMPY, GLOBAL_PYTHON, SPENT
 from exact_gibbs.sampler.providers.patches import generator_for
-from exact_gibbs.sampler.run import ACTIVE, Stop
+from exact_gibbs.sampler.run import ACTIVE, CannotFollow
 
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"}
 _CLOCKS |= {f"{name}_ns" for name in _CLOCKS} | {"now", "utcnow", "today", "localtime", "gmtime"}
@@ -61,41 +68,41 @@ def _state(bits: Any) -> bytes:
     return pickle.dumps(bits.getstate() if isinstance(bits, random.Random) else bits.state)
 
 
-def _differences(before: Reach, after: Reach) -> list[str]:
+def _differences(before: ObjectGraph, after: ObjectGraph) -> list[str]:
     """The names whose values differ. A name that is new comes before the object that holds it."""
     old, new = defaultdict[str, list[Hashable]](list), defaultdict[str, list[Hashable]](list)
-    for summaries, reach in ((old, before), (new, after)):
-        for name, summary in reach.contents:
+    for summaries, graph in ((old, before), (new, after)):
+        for name, summary in graph.contents:
             summaries[name].append(summary)
     names = [name for name in {**new, **old} if old.get(name) != new.get(name)]
     return sorted(names, key=lambda name: name in old)
 
 
-def library_in_the_way(reach: Reach) -> str:
+def library_in_the_way(graph: ObjectGraph) -> str:
     """A sentence that names PyTorch or JAX if the step uses one; else nothing."""
     homes = {
         str(getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", ""))
-        for value in reach.objects.values()
-        if isinstance(value, ModuleType) or not reach.scope.has_class(type(value))
+        for value in graph.objects.values()
+        if isinstance(value, ModuleType) or not graph.user_code.has_class(type(value))
     }
     packages = {home.partition(".")[0].removesuffix("lib") for home in homes}
     names = [name for package, name in _LIBRARIES.items() if package in packages]
     return f"the step uses {names[0]}, whose draws and arrays cannot be followed" if names else ""
 
 
-class Watch:
+class LeakDetector:
     """Remembers the real generators and all that the step reaches, to see if they change."""
 
-    def __init__(self, scope: Scope, roots: Sequence[Slot]) -> None:
-        self.scope, self.roots = scope, roots
-        self.reach = Reach(scope, roots)
+    def __init__(self, user_code: UserCode, roots: Sequence[Slot]) -> None:
+        self.user_code, self.roots = user_code, roots
+        self.graph = ObjectGraph(user_code, roots)
         kinds = set(np.random.BitGenerator.__subclasses__())
         self.states: dict[Any, bytes] = {}
         self._remember(item for item in gc.get_objects() if type(item) in kinds)
         torchs = getattr(sys.modules.get("torch"), "default_generator", None)
-        self._remember((GLOBAL_PYTHON, torchs, *self.reach.objects.values()))
+        self._remember((GLOBAL_PYTHON, torchs, *self.graph.objects.values()))
         self.executed: dict[int, CodeType] = {}
-        self.heard: Stop | None = None
+        self.heard: CannotFollow | None = None
         self.changed: set[str] = set()
 
     def _remember(self, items: Iterable[Any]) -> None:
@@ -113,23 +120,23 @@ class Watch:
 
     def _codes(self) -> list[CodeType]:
         """The step's own code; what was seen to run comes first."""
-        codes = [code for function in self.reach.functions for code in nested(function.__code__)]
+        codes = [code for function in self.graph.functions for code in nested(function.__code__)]
         return sorted(codes, key=lambda code: id(code) not in self.executed)
 
     def check_compiled(self) -> None:
         """Numba and C libraries have generators of their own, whose state cannot be watched."""
-        for slot in self.reach.slots:
+        for slot in self.graph.slots:
             if isinstance(slot.value, (ctypes.CDLL, _C_FUNCTION)) or slot.value is ctypes:
-                raise Stop(
+                raise CannotFollow(
                     f"the step calls compiled code through `{slot.name}`, which may keep state or "
                     "have randomness that is not intercepted; tabulate its values before the step",
                     self.line_of(slot.name),
                 )
-        for slot in self.reach.slots:
+        for slot in self.graph.slots:
             if not str(type(slot.value).__module__).startswith("numba."):
                 continue
             if "jitclass" in type(slot.value).__module__:
-                raise Stop(
+                raise CannotFollow(
                     f"`{slot.name}` is a Numba class, whose state cannot be watched in compiled "
                     "code; set NUMBA_DISABLE_JIT=1",
                     self.line_of(slot.name),
@@ -138,7 +145,7 @@ class Watch:
                 code = item.py_func.__code__
                 for named in entries(item.py_func.__globals__, names_in(code)):
                     if "random" in names_in(code) or generator_for(named.value):
-                        raise Stop(
+                        raise CannotFollow(
                             f"`{code.co_name}` draws in compiled code, which cannot be "
                             "intercepted; pass its `py_func`, or set NUMBA_DISABLE_JIT=1",
                             self.line_of("random", nested(code)),
@@ -179,15 +186,15 @@ class Watch:
         for bits, state in self.states.items():
             if _state(bits) != state:
                 if bits is _bits(GLOBAL_NUMPY) or bits is GLOBAL_PYTHON:
-                    raise Stop(
+                    raise CannotFollow(
                         "the step drew from a global generator by a way that was not intercepted, "
                         f"such as another thread, compiled code or a library's own name; {_MEND}",
                         "",
                     )
                 if _is_torchs(bits):
-                    raise Stop(_leak(_TORCH).args[0], self.line_of("torch"))
-                name = next((s.name for s in self.reach.slots if _bits(s.value) is bits), "")
-                raise Stop(
+                    raise CannotFollow(_leak(_TORCH).args[0], self.line_of("torch"))
+                name = next((s.name for s in self.graph.slots if _bits(s.value) is bits), "")
+                raise CannotFollow(
                     f"the step drew from a private generator{f', `{name}`,' * bool(name)} that "
                     f"was not intercepted; {_MEND}",
                     self.line_of(name),
@@ -195,24 +202,28 @@ class Watch:
 
     def has_changed(self) -> bool:
         """Whether anything that the step reaches has changed since this was last asked."""
-        before, self.reach = self.reach, Reach(self.scope, self.roots)
-        self._remember(self.reach.objects.values())  # a step may make its generator on first use
-        if before.contents == self.reach.contents:
+        before, self.graph = self.graph, ObjectGraph(self.user_code, self.roots)
+        self._remember(self.graph.objects.values())  # a step may make its generator on first use
+        if before.contents == self.graph.contents:
             return False
-        self.changed.update(_differences(before, self.reach))
+        self.changed.update(_differences(before, self.graph))
         return True
 
-    def walker(self) -> Callable[[], Reach]:
+    def walker(self) -> Callable[[], ObjectGraph]:
         """Gives walks that leave out what the step never reads."""
-        return partial(Reach, self.scope, self.roots, self._unread())
+        return partial(ObjectGraph, self.user_code, self.roots, self._unread())
 
     def named(self) -> set[str]:
         """The globals, attributes and outer variables in the user's code that was seen to run."""
-        codes = [code for code in self.executed.values() if self.scope.has_file(code.co_filename)]
+        codes = [
+            code for code in self.executed.values() if self.user_code.has_file(code.co_filename)
+        ]
         return {name for code in codes for name in (*code.co_names, *code.co_freevars)}
 
     def _unread(self) -> set[str]:
-        return never_read(c for c in self.executed.values() if self.scope.has_file(c.co_filename))
+        return never_read(
+            c for c in self.executed.values() if self.user_code.has_file(c.co_filename)
+        )
 
     def suspects(self) -> list[str]:
         """The names that the step reads, and whose values have changed at some time."""
@@ -225,26 +236,26 @@ class Watch:
         before = walk()
         yield
         if names := _differences(before, walk()):
-            raise Stop(hidden_state(names[0]), self.line_of(names[0]))
+            raise CannotFollow(hidden_state(names[0]), self.line_of(names[0]))
 
 
 class _NoisyLock:
     """For a NumPy generator that the step seeds and drops. Only its lock shows that it drew."""
 
-    def __init__(self, make: Callable[[], Any], watch: Watch) -> None:
+    def __init__(self, make: Callable[[], Any], detector: LeakDetector) -> None:
         lock = make()
-        self.acquire, self.release, self.watch = lock.acquire, lock.release, watch
+        self.acquire, self.release, self.detector = lock.acquire, lock.release, detector
 
     def __enter__(self) -> None:
         if ACTIVE.run:
-            self.watch.heard = self.watch.heard or _leak(_PRIVATE)
+            self.detector.heard = self.detector.heard or _leak(_PRIVATE)
         self.acquire()
 
     def __exit__(self, *_: object) -> None:
         self.release()
 
 
-def _judge(frame: FrameType, function: Any) -> Stop | None:
+def _judge(frame: FrameType, function: Any) -> CannotFollow | None:
     name, owner = function.__name__, function.__self__
     if name in _ENTROPY:
         what = "made a private generator, or took entropy from the system,"
@@ -254,7 +265,7 @@ def _judge(frame: FrameType, function: Any) -> Stop | None:
         if owner in _SYMPY:
             return None
         what = _PRIVATE
-    elif name in _CLOCKS and not is_plumbing(file := frame.f_code.co_filename):
+    elif name in _CLOCKS and not is_trusted_library(file := frame.f_code.co_filename):
         if "numba" in file or "llvmlite" in file:  # the compiler times itself
             return None
         what = "read the clock, a source of randomness"
@@ -263,5 +274,5 @@ def _judge(frame: FrameType, function: Any) -> Stop | None:
     return _leak(what)
 
 
-def _leak(what: str) -> Stop:
-    return Stop(f"the step {what} that was not intercepted; {_MEND}", here())
+def _leak(what: str) -> CannotFollow:
+    return CannotFollow(f"the step {what} that was not intercepted; {_MEND}", here())

@@ -35,10 +35,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exact_gibbs.algebra.scalars.rational_functions import key
-from exact_gibbs.sampler.frames import is_installed, is_plumbing
+from exact_gibbs.sampler.frames import is_installed, is_trusted_library
 from exact_gibbs.sampler.providers.generators import BY_KIND, GLOBAL_NUMPY, GLOBAL_PYTHON
 from exact_gibbs.sampler.proxies.grid import GridUniform
-from exact_gibbs.sampler.proxies.standins import Floats
+from exact_gibbs.sampler.proxies.standins import StandInArray
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
 from exact_gibbs.sampler.proxies.uniforms import Uniform
 
@@ -48,7 +48,14 @@ _ATOMS = (int, float, complex, str, bytes, range, slice, type(None), type(...))
 _VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe", "currentframe"})
 _COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
-_COMPARABLE |= {np.ndarray, Floats, SimpleNamespace, MemberDescriptorType, bytearray, array.array}
+_COMPARABLE |= {
+    np.ndarray,
+    StandInArray,
+    SimpleNamespace,
+    MemberDescriptorType,
+    bytearray,
+    array.array,
+}
 """The types whose whole state the walk sees. Subclasses from a library may keep more."""
 _CONTAINER_MODULES = ("collections", "queue", "argparse", "networkx.classes", "scipy.sparse")
 """Their objects hold the user's data, in attributes."""
@@ -64,22 +71,24 @@ class Slot(NamedTuple):
     assign: Callable[[Any], None] | None = None
 
 
-class Scope(NamedTuple):
+class UserCode(NamedTuple):
     """Tells the user's code, whose insides are examined, from libraries, which are not."""
 
     package: str
     """The folder of the step's package, which counts as the user's even if it is installed."""
 
     @staticmethod
-    def of(step: Any) -> "Scope":
+    def of(step: Any) -> "UserCode":
         while isinstance(step, partial):
             step = step.func
         module = sys.modules.get(str(getattr(step, "__module__", "")).partition(".")[0])
         file = getattr(module, "__file__", None) or "\0"
-        return Scope(file.removesuffix("__init__.py"))
+        return UserCode(file.removesuffix("__init__.py"))
 
     def has_file(self, file: str) -> bool:
-        return not is_plumbing(file) and (not is_installed(file) or file.startswith(self.package))
+        return not is_trusted_library(file) and (
+            not is_installed(file) or file.startswith(self.package)
+        )
 
     def has_module(self, module: ModuleType) -> bool:
         if file := vars(module).get("__file__"):
@@ -95,7 +104,7 @@ class Scope(NamedTuple):
 
 def _is_stateless(file: str | None) -> bool:
     """Whether a library's file is trusted to keep nothing that a step could read back."""
-    return file is None or is_plumbing(file)
+    return file is None or is_trusted_library(file)
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -133,11 +142,13 @@ def entries(space: Any, names: Iterable[str]) -> Iterator[Slot]:
     )
 
 
-class Reach:
+class ObjectGraph:
     """The walk from some roots, breadth first. It does not follow the names in `skipped`."""
 
-    def __init__(self, scope: Scope, roots: Iterable[Slot], skipped: Collection[str] = ()) -> None:
-        self.scope = scope
+    def __init__(
+        self, user_code: UserCode, roots: Iterable[Slot], skipped: Collection[str] = ()
+    ) -> None:
+        self.user_code = user_code
         self.slots: list[Slot] = []
         self.contents: list[tuple[str, Hashable]] = []
         """For each slot, its name and a summary of what it holds."""
@@ -184,12 +195,12 @@ class Reach:
         if kind is FunctionType:
             yield from self._function(name, value)
         elif issubclass(kind, ModuleType):
-            if self.scope.has_module(value):
+            if self.user_code.has_module(value):
                 yield from entries(vars(value), [n for n in vars(value) if n[:2] != "__"])
             else:
                 self.is_whole &= _is_stateless(vars(value).get("__file__"))
         elif issubclass(kind, type):
-            for base in filter(self.scope.has_class, value.__mro__):
+            for base in filter(self.user_code.has_class, value.__mro__):
                 for field, member in list(vars(base).items()):
                     if callable(member) or not field.startswith(("__", "_abc_")):
                         yield Slot(field, member, partial(setattr, base, field))
@@ -208,7 +219,7 @@ class Reach:
 
     def _function(self, name: str, function: FunctionType) -> Iterator[Slot]:
         code = function.__code__
-        if not self.scope.has_file(code.co_filename):
+        if not self.user_code.has_file(code.co_filename):
             if hasattr(function, "__wrapped__"):
                 yield Slot(name, function.__wrapped__)
             self.is_whole &= _is_stateless(code.co_filename) and not function.__closure__
@@ -218,7 +229,7 @@ class Reach:
         self.is_whole &= not looks_at_itself(code)
         yield from entries(function.__globals__, names_in(code))
         for slot in entries(sys.modules, names_in(code)):  # an import inside the function
-            if isinstance(slot.value, ModuleType) and self.scope.has_module(slot.value):
+            if isinstance(slot.value, ModuleType) and self.user_code.has_module(slot.value):
                 yield Slot(slot.name, slot.value)
         yield from entries(vars(function), list(vars(function)))
         yield from entries(function.__kwdefaults__, list(function.__kwdefaults__ or ()))
@@ -232,7 +243,7 @@ class Reach:
 
     def _instance(self, name: str, value: Any) -> Iterator[Slot]:
         kind = type(value)
-        is_own = self.scope.has_class(kind)
+        is_own = self.user_code.has_class(kind)
         if is_own or kind is SimpleNamespace or kind.__module__.startswith(_CONTAINER_MODULES):
             yield Slot(name, kind)
             yield from entries(fields := getattr(value, "__dict__", {}), list(fields))
@@ -263,7 +274,7 @@ class Reach:
             yield Slot(name, wrapped)  # lru_cache, numba
             return
         self.is_whole &= kind.__name__ in _STATELESS or all(
-            base in _COMPARABLE or self.scope.has_class(base) for base in kind.__mro__
+            base in _COMPARABLE or self.user_code.has_class(base) for base in kind.__mro__
         )
 
 

@@ -34,13 +34,13 @@ from exact_gibbs.sampler.audit.hidden_state import (
     snapshot,
     tripwires,
 )
-from exact_gibbs.sampler.audit.leaks import Watch
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot
-from exact_gibbs.sampler.enumeration.choice_tree import Crash, Path, Tree, execute
-from exact_gibbs.sampler.enumeration.findings import Job
+from exact_gibbs.sampler.audit.leaks import LeakDetector
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode
+from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree, Crash, Path, execute
+from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.providers.patches import with_real_float
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
-from exact_gibbs.sampler.run import UNREPEATABLE, Habit, Run, Setting, Stop
+from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Habit, Run, RunContext
 from exact_gibbs.targets.space import State
 
 Cases: TypeAlias = Sequence[tuple[State, Path]]
@@ -73,18 +73,20 @@ class CrashInFloats(Exception):
 
 
 class Replays:
-    """Replays batches of paths, and raises `Stop` at any sign of trouble."""
+    """Replays batches of paths, and raises `CannotFollow` at any sign of trouble."""
 
-    def __init__(self, job: Job, found: Setting, scope: Scope) -> None:
-        self.job, self.found, self.scope = job, found, scope
-        self.setting = Setting(
-            job.domain,
+    def __init__(self, plan: RunPlan, found: RunContext, user_code: UserCode) -> None:
+        self.plan, self.found, self.user_code = plan, found, user_code
+        self.context = RunContext(
+            plan.domain,
             is_symbolic=found.is_symbolic,
             defers=found.defers,
             is_on_grid=found.is_on_grid,
         )
-        self.setting.memo = found.memo
-        self.stand_ins = {name: Symbolic(value) for name, value in job.values.items()} | job.floats
+        self.context.memo = found.memo
+        self.stand_ins = {
+            name: Symbolic(value) for name, value in plan.values.items()
+        } | plan.floats
         self.done = 0
         self.state: State = None
         """The start of the path that was replayed last."""
@@ -94,18 +96,18 @@ class Replays:
         self._fresh: dict[Any, Saved] = {}
 
     @cached_property
-    def watch(self) -> Watch:
-        return Watch(self.scope, self.job.caller.roots)
+    def detector(self) -> LeakDetector:
+        return LeakDetector(self.user_code, self.plan.caller.roots)
 
     def begin(self) -> None:
         """Take note of the step's memory, before it has run."""
-        self.watch.has_changed()
-        self.watch.changed.clear()  # by the patches
-        self._fresh = snapshot(self.watch.reach)
+        self.detector.has_changed()
+        self.detector.changed.clear()  # by the patches
+        self._fresh = snapshot(self.detector.graph)
 
     def forget(self) -> None:
         """Put the step's memory back as it was before it ran."""
-        now = snapshot(Reach(self.scope, self.job.caller.roots))
+        now = snapshot(ObjectGraph(self.user_code, self.plan.caller.roots))
         for place in changed(self._fresh, now):
             self._fresh[place].restore()
 
@@ -118,17 +120,17 @@ class Replays:
         """Audit the step: for leaks, for memory, and for code that tells stand-ins from floats."""
         self._choose_point()
         runs = self._in_floats(order := self._shuffled(cases))  # first, for listening is slow
-        with self.watch.listening():
+        with self.detector.listening():
             self._pass(order, runs)
-        self.watch.check_randomness()
-        if has_memory := self.watch.has_changed():
+        self.detector.check_randomness()
+        if has_memory := self.detector.has_changed():
             self._pass(order := self._shuffled(cases))
-            with self.watch.expecting_rest():
+            with self.detector.expecting_rest():
                 self._pass(order)
             self._try_scratch(order)
         self._try_iterators(order)
         self._try_caches(order)
-        if self.job.caller.encode or Habit.RETURNS_OTHER_STATE in self.found.habits:
+        if self.plan.caller.encode or Habit.RETURNS_OTHER_STATE in self.found.habits:
             self._try_carrying(order)
         for turn in count():
             if self.done >= (_LEAST_WITH_MEMORY if has_memory else _LEAST) or not cases:
@@ -136,12 +138,12 @@ class Replays:
             order = self._shuffled(cases)
             self._pass(order, self._in_floats(order) if turn % 2 else ())
         if has_memory:
-            self.watch.has_changed()
-            self.watch.check_randomness()
+            self.detector.has_changed()
+            self.detector.check_randomness()
 
     def _try_scratch(self, cases: Cases) -> None:
         """What differs from call to call must be written before it is read."""
-        walk, walks, snapshots = self.watch.walker(), [], []
+        walk, walks, snapshots = self.detector.walker(), [], []
         for case in cases[:_WALKS]:
             self._pass([case])
             walks.append(walk())
@@ -160,7 +162,7 @@ class Replays:
 
         That makes a difference if the object is the step's own buffer, or holds a stale weight.
         """
-        caller = self.job.caller
+        caller = self.plan.caller
         ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
         for state, path in cases:
             if path.outcome != caller.space.code(state):
@@ -169,27 +171,27 @@ class Replays:
             if not (earlier := ways_in[caller.space.code(state)]):
                 continue
             earlier.rotate()
-            first = Run(self.setting, earlier[0][1].picks)
+            first = Run(self.context, earlier[0][1].picks)
             execute(first, partial(caller, earlier[0][0], self.stand_ins))
             if first.new_state is not None:
                 self.state, outcome = state, None
-                with suppress(Stop):
+                with suppress(CannotFollow):
                     call = partial(caller, state, self.stand_ins, first.new_state)
-                    outcome = execute(Run(self.setting, path.picks), call)[0]
+                    outcome = execute(Run(self.context, path.picks), call)[0]
                 if outcome != path.outcome:
-                    raise Stop(_CARRIES_MORE, "")
+                    raise CannotFollow(_CARRIES_MORE, "")
 
     def _try_iterators(self, cases: Cases) -> None:
         """An iterator that outlives a call must not be used by the next one."""
-        if wired := iterators(self.watch.walker()()):
+        if wired := iterators(self.detector.walker()()):
             with tripwires(wired) as arm:
                 self._each_after(arm, cases)
 
     def _try_caches(self, cases: Cases) -> None:
         """Each path must be the same from empty caches as from those that all paths have filled."""
-        reach = self.watch.walker()()
-        now = snapshot(reach)
-        places, functions = changed(self._fresh, now), memoised(reach)
+        graph = self.detector.walker()()
+        now = snapshot(graph)
+        places, functions = changed(self._fresh, now), memoised(graph)
 
         def empty() -> None:
             for place in places:
@@ -202,7 +204,7 @@ class Replays:
                 self._each_after(empty, cases)
         for place in places:
             now[place].restore()
-        for slot in filled_dicts(reach)[:_MOST_DICTS]:
+        for slot in filled_dicts(graph)[:_MOST_DICTS]:
             self._try_from_empty(slot, now[id(slot.value)], cases)
 
     def _try_from_empty(self, slot: Slot, saved: Saved, cases: Cases) -> None:
@@ -211,11 +213,13 @@ class Replays:
             for state, path in cases:
                 slot.value.clear()
                 self.state, outcome = state, None
-                with suppress(Stop):
+                with suppress(CannotFollow):
                     outcome = self._outcome(state, path)
                 if outcome != path.outcome:
                     if slot.value and not isinstance(outcome, Crash):
-                        raise Stop(order_matters(slot.name), self.watch.line_of(slot.name))
+                        raise CannotFollow(
+                            order_matters(slot.name), self.detector.line_of(slot.name)
+                        )
                     return  # it is a table of data
         finally:
             saved.restore()
@@ -230,35 +234,42 @@ class Replays:
         """If a replay comes out differently, the cause is in what these names hold."""
         try:
             yield
-        except Stop:
-            suspects = [*self.watch.suspects(), *(slot.name for slot in memoised(self.watch.reach))]
+        except CannotFollow:
+            suspects = [
+                *self.detector.suspects(),
+                *(slot.name for slot in memoised(self.detector.graph)),
+            ]
             known = [name for name in names if name in suspects] or suspects or names
-            raise Stop(reason(known[-1]), self.watch.line_of(known[-1])) from None
+            raise CannotFollow(reason(known[-1]), self.detector.line_of(known[-1])) from None
 
-    def explain(self, state: State, why: Stop) -> Stop:
+    def explain(self, state: State, why: CannotFollow) -> CannotFollow:
         """A leak or hidden state at a known line, if one is behind a failure; else the failure."""
         if why.args[0] not in (UNREPEATABLE, UNLIKE_FLOATS):
             return why
         try:
-            self.watch.has_changed()
-            with self.watch.listening():
+            self.detector.has_changed()
+            with self.detector.listening():
                 self._wander(state)
-            self.watch.check_randomness()
-            self.watch.has_changed()
-            with self.watch.expecting_rest():
+            self.detector.check_randomness()
+            self.detector.has_changed()
+            with self.detector.expecting_rest():
                 self._wander(state)
-        except Stop as cause:
+        except CannotFollow as cause:
             return cause
-        suspects = self.watch.suspects() or [slot.name for slot in iterators(self.watch.reach)]
+        suspects = self.detector.suspects() or [
+            slot.name for slot in iterators(self.detector.graph)
+        ]
         if suspects:
-            return Stop(hidden_state("`, `".join(suspects)), self.watch.line_of(suspects[0]))
+            return CannotFollow(
+                hidden_state("`, `".join(suspects)), self.detector.line_of(suspects[0])
+            )
         return why
 
     def _wander(self, state: State) -> None:
         """Run the step once, by its first option at every choice."""
-        tree = Tree(self.setting, self.watch.scope, self.job.max_paths)
-        with suppress(Stop):
-            next(tree.search(partial(self.job.caller, state, self.stand_ins), lambda _: 0), None)
+        tree = ChoiceTree(self.context, self.detector.user_code, self.plan.max_paths)
+        with suppress(CannotFollow):
+            next(tree.search(partial(self.plan.caller, state, self.stand_ins), lambda _: 0), None)
 
     def _shuffled(self, cases: Cases) -> Cases:
         ranks = [hash((k, self.done)) for k in range(len(cases))]
@@ -266,8 +277,8 @@ class Replays:
 
     def _choose_point(self) -> None:
         """Values of the parameters at which the paths that were found are the step's paths."""
-        generic = [Constraint(edge, SIGNS["!="]) for edge in self.found.edges.values()]
-        point = self.job.domain.example(*generic) if self.job.values else None
+        generic = [Constraint(edge, SIGNS["!="]) for edge in self.found.critical.values()]
+        point = self.plan.domain.example(*generic) if self.plan.values else None
         if point != self._point:
             self._point, self._floats = point, {}
 
@@ -280,12 +291,12 @@ class Replays:
                     to_sympy(substitute(value, self._point or {})).evalf(30)
                 )
             except TooLargeError:
-                raise Stop(_TOO_FINE, "") from None
+                raise CannotFollow(_TOO_FINE, "") from None
         return self._floats[known]
 
     def _points(self, path: Path) -> list[float] | None:
         """A float in each interval, often at an end; None if rounding could change the path."""
-        if self.job.values and (self._point is None or not self._float(path.mass) > 1e-12):
+        if self.plan.values and (self._point is None or not self._float(path.mass) > 1e-12):
             return None
         rounding = self.found.rounding
         margin = 20 * float(rounding) if rounding > ROUNDING[64] else 1e-9
@@ -303,39 +314,41 @@ class Replays:
         return [
             None
             if (points := self._points(path)) is None
-            else Run(self.setting, [pick for pick in path.picks if not pick.is_split], points)
+            else Run(self.context, [pick for pick in path.picks if not pick.is_split], points)
             for _, path in cases
         ]
 
     def _outcome(self, state: State, path: Path) -> Hashable:
-        call = partial(self.job.caller, state, self.stand_ins)
-        return execute(Run(self.setting, path.picks), call)[0]
+        call = partial(self.plan.caller, state, self.stand_ins)
+        return execute(Run(self.context, path.picks), call)[0]
 
     def _pass(self, cases: Cases, in_floats: Sequence[Run | None] = ()) -> None:
         """A path that has no run in floats is replayed with the stand-ins."""
-        values = {} if self._point is None else self.job.values
-        floats = {name: self.job.number(name, self._float(v)) for name, v in values.items()}
-        floats |= self.job.floats
+        values = {} if self._point is None else self.plan.values
+        floats = {name: self.plan.number(name, self._float(v)) for name, v in values.items()}
+        floats |= self.plan.floats
         for (state, path), run in zip_longest(cases, in_floats):
-            if not self.job.is_audited and self.watch.heard:  # at once, to name the right state
-                raise self.watch.heard
+            if not self.plan.is_audited and self.detector.heard:  # at once, to name the right state
+                raise self.detector.heard
             self.state, self.done = state, self.done + 1
             outcome = error = None
             if run:
                 try:
                     outcome, error = execute(
-                        run, partial(with_real_float, self.job.caller, state, floats)
+                        run, partial(with_real_float, self.plan.caller, state, floats)
                     )
                     if outcome == path.outcome:
                         continue
-                except Stop:  # not `suppress`, whose calls the listener would hear
+                except CannotFollow:  # not `suppress`, whose calls the listener would hear
                     pass
             if self._outcome(state, path) != path.outcome:
-                raise Stop(UNREPEATABLE, "")
+                raise CannotFollow(UNREPEATABLE, "")
             # At extreme values floats overflow and take other paths, which the grid then shows.
-            is_extreme = self.job.is_vouched_for and (not error or isinstance(error, OverflowError))
+            is_extreme = self.plan.was_checked_in_floats and (
+                not error or isinstance(error, OverflowError)
+            )
             if not run or is_extreme:
                 continue
             if error and (run.points or floats):
                 raise CrashInFloats(path._replace(outcome=outcome, error=error))
-            raise Stop(UNLIKE_FLOATS if run.points or floats else UNREPEATABLE, "")
+            raise CannotFollow(UNLIKE_FLOATS if run.points or floats else UNREPEATABLE, "")

@@ -22,9 +22,9 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ZERO, last_printed_place
-from exact_gibbs.sampler.audit.object_graph import Reach, as_array, is_foreign_array
-from exact_gibbs.sampler.enumeration.findings import Job
-from exact_gibbs.sampler.enumeration.rows import Survey
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, as_array, is_foreign_array
+from exact_gibbs.sampler.enumeration.findings import RunPlan
+from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
 
 _TRIALS = 6
@@ -50,16 +50,16 @@ _OPERATIONS = {
 }
 
 
-def measure_row(job: Job, state: State) -> dict[int, fmpq]:
+def measure_row(plan: RunPlan, state: State) -> dict[int, fmpq]:
     """By code of the next state, the error that rounding may have put into this row."""
     errors: dict[int, fmpq] = {}
-    with Survey(job) as survey:
-        plain, reach = survey.law(state) or {}, survey.reach
-        jitter = survey.setting.jitter = Jitter()
-        with _jittering_code(reach.functions, jitter):
+    with RowFinder(plan) as finder:
+        plain, graph = finder.law(state) or {}, finder.graph
+        jitter = finder.context.jitter = Jitter()
+        with _jittering_code(graph.functions, jitter):
             for jitter.trial in range(_TRIALS):
-                with _jittering_data(reach, jitter):
-                    moved = survey.law(state) or plain
+                with _jittering_data(graph, jitter):
+                    moved = finder.law(state) or plain
                 for end in plain.keys() | moved.keys():
                     change = abs(moved.get(end, ZERO) - plain.get(end, ZERO))
                     error = min(_SAFETY * change, change + _SIZEABLE)
@@ -67,13 +67,13 @@ def measure_row(job: Job, state: State) -> dict[int, fmpq]:
     return errors
 
 
-def table_rounding(reach: Reach) -> fmpq:
+def table_rounding(graph: ObjectGraph) -> fmpq:
     """The relative error from arithmetic that cannot be watched; 0 if the step rests on none.
 
     That is arithmetic which was done before the step ran, or is done inside a library.
     """
     error = 0.0
-    for _, value, _ in reach.slots:
+    for _, value, _ in graph.slots:
         if _is_opaque(value):
             error = max(error, _UNWATCHED)
         if is_foreign_array(value):
@@ -218,9 +218,9 @@ def _jittering_code(functions: Iterable[FunctionType], jitter: Jitter) -> Iterat
 
 
 @contextmanager
-def _jittering_data(reach: Reach, jitter: Jitter) -> Iterator[None]:
+def _jittering_data(graph: ObjectGraph, jitter: Jitter) -> Iterator[None]:
     with ExitStack() as undo:
-        for _, value, assign in reach.slots:
+        for _, value, assign in graph.slots:
             if assign and (moved := jitter.if_large(value)) is not value:
                 undo.callback(assign, value)
                 assign(moved)

@@ -18,7 +18,7 @@ from exact_gibbs.sampler.calling.state_types import StateType, flat_values, type
 from exact_gibbs.sampler.providers.generators import BY_KIND
 from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.proxies.standins import has_stand_in
-from exact_gibbs.sampler.run import Habit, NeedsFloat, current, stop
+from exact_gibbs.sampler.run import Habit, NeedsRealFloat, current, give_up
 from exact_gibbs.targets.space import Space, State
 from exact_gibbs.targets.target import Target
 
@@ -154,23 +154,23 @@ class Caller:
             result = self.step(given, **{self.keyword: rng}, **parameters)
         else:
             result = self.step(given, rng, **parameters)
-        setting = current().setting
+        context = current().context
         if result is given or result is None:
-            setting.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
+            context.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
         if result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
             result = given
         current().new_state = result if type(result) is type(given) else None
         values = self._values(self.decode(result) if self.decode else result)
         if not self.decode:
             self._note_habits(state, given, result, values)
-            setting.new_states.setdefault(type_key(result), result)
+            context.new_states.setdefault(type_key(result), result)
         if (code := self._codes.get(values)) is None:
             code = self._codes[values] = self._code(values)
         return code
 
     def _note_habits(self, state: State, given: Any, result: Any, values: tuple[Any, ...]) -> None:
         """Record what tells whether the new state is the result or the changed argument."""
-        habits, left_in_place = current().setting.habits, values
+        habits, left_in_place = current().context.habits, values
         if result is not given:
             left_in_place = None  # type: ignore[assignment]
             if not has_stand_in(given):
@@ -212,7 +212,7 @@ class Caller:
                     return (result,)
         values = flat_values(result, names)
         if has_stand_in(values):
-            stop("the new state holds a continuous or symbolic number", NeedsFloat)
+            give_up("the new state holds a continuous or symbolic number", NeedsRealFloat)
         is_unnamed = isinstance(result, Mapping) and not {*map(str, result)} >= {*names}
         if is_unnamed and not isinstance(self.state_type.build(self.space.state(0)), Mapping):
             raise self._no_state(result)
@@ -234,7 +234,7 @@ class Caller:
             if str(known) == str(value) or (
                 is_close and isclose(value, known, rel_tol=1e-6, abs_tol=1e-12)
             ):
-                stop(
+                give_up(
                     f"the step gave {self.space.names[variable]} the value {value!r}, which is not "
                     f"quite {known!r}; round or convert it in `decode`"
                 )

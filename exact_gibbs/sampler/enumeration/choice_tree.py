@@ -11,10 +11,20 @@ from flint import fmpq
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.kernels.code import GridError
-from exact_gibbs.sampler.audit.object_graph import Scope
+from exact_gibbs.sampler.audit.object_graph import UserCode
 from exact_gibbs.sampler.enumeration.loops import heads, tracer
 from exact_gibbs.sampler.frames import enter, here, raised_at, step_frames
-from exact_gibbs.sampler.run import ACTIVE, UNREPEATABLE, Halt, Law, Pick, Run, Setting, Stop, stop
+from exact_gibbs.sampler.run import (
+    ACTIVE,
+    UNREPEATABLE,
+    CannotFollow,
+    EndOfRun,
+    Law,
+    Pick,
+    Run,
+    RunContext,
+    give_up,
+)
 
 _LOOP_DEPTH = 12  # a path this long inside a `while` is worth the cost of tracing
 _SHORTEST_CUT = 40  # a shorter path is followed however unlikely it is
@@ -56,11 +66,11 @@ class Path(NamedTuple):
     error: BaseException | None
 
 
-class _Ended(Halt):
+class _Ended(EndOfRun):
     """The path has an outcome, though the step did not return."""
 
 
-class _Loops(Halt):
+class _Loops(EndOfRun):
     """The search must start again, and watch for loops."""
 
 
@@ -71,8 +81,8 @@ def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseExcep
     error = None
     try:
         outcome = enter(call)
-    except Halt as halt:
-        run.ended = run.ended or halt
+    except EndOfRun as ending:
+        run.ended = run.ended or ending
     except (Exception, SystemExit) as raised:
         outcome, error = Crash(type(raised).__name__, raised_at(raised.__traceback__)), raised
     finally:
@@ -82,7 +92,7 @@ def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseExcep
     if run.ended:
         raise run.ended
     if run.depth < len(run.picks) and not (error and run.points is not None):
-        raise Stop(UNREPEATABLE, "")
+        raise CannotFollow(UNREPEATABLE, "")
     return outcome, error
 
 
@@ -104,8 +114,8 @@ class _Search(Run):
     picks: list[Pick]
     sums_loops = True
 
-    def __init__(self, tree: "Tree") -> None:
-        super().__init__(tree.setting, tree.picks)
+    def __init__(self, tree: "ChoiceTree") -> None:
+        super().__init__(tree.context, tree.picks)
         self.tree = tree
         self.seen: dict[Hashable, int] = {}
 
@@ -120,26 +130,26 @@ class _Search(Run):
         if (option := _next_option(law, -1)) is None:
             raise ValueError("there is nothing to draw from")
         if isinstance(law, int) and law > tree.max_paths:
-            stop(f"a draw has {law:,} values, past the budget of {tree.max_paths:,} paths")
+            give_up(f"a draw has {law:,} values, past the budget of {tree.max_paths:,} paths")
         self.picks.append(_pick(law, option, before, is_split))
         return option
 
     def _check_depth(self, mass: Scalar) -> None:
         if not self.tree.is_traced and any(heads(frame.f_code) for frame in step_frames()):
-            self.halt(_Loops())
+            self.end_with(_Loops())
         if isinstance(mass, fmpq):
             if self.depth > _SHORTEST_CUT and mass < _NEGLIGIBLE:
                 self.tree.cut_at = self.tree.cut_at or here()
-                self.halt(_Ended(MISSING))
+                self.end_with(_Ended(MISSING))
         elif self.depth > _LONGEST_SYMBOLIC:
-            stop(
+            give_up(
                 "a loop goes on with a probability that depends on a parameter, so it cannot be "
                 "cut off; write it with `redraw`, or give the parameters values"
             )
 
     def revisit(self, point: Hashable) -> None:
         if (depth := self.seen.setdefault(point, self.depth)) != self.depth:
-            self.halt(_Ended(Back(depth)))
+            self.end_with(_Ended(Back(depth)))
         self.choose(_HEAD)
 
 
@@ -148,8 +158,8 @@ class _Probe(Run):
 
     sums_loops = True
 
-    def __init__(self, setting: Setting, seed: int, limit: int) -> None:
-        super().__init__(setting, ())
+    def __init__(self, context: RunContext, seed: int, limit: int) -> None:
+        super().__init__(context, ())
         self.seed, self.room = seed, float(limit)
         self.seen: set[Hashable] = set()
 
@@ -157,21 +167,21 @@ class _Probe(Run):
         options = range(law) if isinstance(law, int) else [i for i, p in enumerate(law) if p]
         self.room /= len(options)
         if self.room < 1:
-            self.halt(_Ended(MISSING))
+            self.end_with(_Ended(MISSING))
         return options[hash((self.seed, self.depth, 0)) // 2**20 % len(options)]
 
     def revisit(self, point: Hashable) -> None:
         if point in self.seen:
-            self.halt(_Ended(None))
+            self.end_with(_Ended(None))
         self.seen.add(point)
 
 
 @dataclass
-class Tree:
+class ChoiceTree:
     """The paths from one state. After `search`, `law` is the probability of each outcome."""
 
-    setting: Setting
-    scope: Scope
+    context: RunContext
+    user_code: UserCode
     max_paths: int
     is_traced: bool = False
     paths: int = 0
@@ -226,7 +236,7 @@ class Tree:
                 or (self.paths == _FORECAST_AFTER and self._is_hopeless(call))
             ):
                 reason = f"the step needs more than the budget of {self.max_paths:,} paths"
-                raise Stop(f"{reason}; {_BUDGET_MEND}", self.cut_at)
+                raise CannotFollow(f"{reason}; {_BUDGET_MEND}", self.cut_at)
             mass = self.picks[-1].mass if self.picks else ONE
             if not run.ended:
                 picks = tuple(pick for pick in self.picks if pick.law is not _HEAD)
@@ -242,7 +252,7 @@ class Tree:
 
     def _is_hopeless(self, call: Callable[[], Hashable]) -> bool:
         """Whether most random descents estimate the paths at 100 times the budget (Knuth)."""
-        probes = [_Probe(self.setting, seed, 100 * self.max_paths) for seed in range(15)]
+        probes = [_Probe(self.context, seed, 100 * self.max_paths) for seed in range(15)]
         return sum(self._execute(probe, call)[0] is MISSING for probe in probes) > len(probes) / 2
 
     def _execute(
@@ -251,7 +261,7 @@ class Tree:
         if not self.is_traced:
             return execute(run, call)
         outer = sys.gettrace()
-        sys.settrace(tracer(run, self.scope))
+        sys.settrace(tracer(run, self.user_code))
         try:
             return execute(run, call)
         finally:
@@ -274,8 +284,8 @@ class Tree:
         below = self.sums.pop()
         factor = ONE
         if back := below.pop(Back(len(self.picks)), ZERO):
-            if not self.setting.nonzero(mass - back):
-                raise Stop("the step may enter a loop that it can never leave", "")
+            if not self.context.nonzero(mass - back):
+                raise CannotFollow("the step may enter a loop that it can never leave", "")
             factor = mass / (mass - back)
             if isinstance(factor, fmpq):
                 self.gain = max(self.gain, int(factor.ceil()))

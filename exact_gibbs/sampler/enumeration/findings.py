@@ -21,7 +21,7 @@ from exact_gibbs.targets.space import State
 
 
 @dataclass(frozen=True)
-class Job:
+class RunPlan:
     """All that a worker needs to find rows."""
 
     caller: Caller
@@ -33,9 +33,9 @@ class Job:
     """The parameters that the step gets as plain floats."""
     integers: frozenset[str] = frozenset()
     """The parameters whose symbols are declared to be integers."""
-    is_wide: bool = False
+    patches_floats: bool = False
     """Whether the step needs the slower ways: wide patches, and no deferred comparisons."""
-    is_vouched_for: bool = False
+    was_checked_in_floats: bool = False
     """Whether the step's formulas were checked in floats already, at other parameter values."""
     is_audited: bool = False
     """Whether the step has been replayed already, and was found to have no leaks or memory."""
@@ -46,7 +46,7 @@ class Job:
         """The value of a parameter, in the type that a real run would give it."""
         return round(value) if name in self.integers else value
 
-    def in_floats(self) -> "Job":
+    def in_floats(self) -> "RunPlan":
         """With floats for the parameters, as in a real run. None of them may be free."""
         floats = {
             name: self.number(name, float(Fraction(str(bounds(value)[0]))))  # the nearest float
@@ -71,7 +71,7 @@ class Findings:
     """Rows, by state and by the code of the next, and what qualifies them."""
 
     rows: dict[State, dict[Any, Scalar]] = field(default_factory=dict)
-    edges: dict[Any, Scalar] = field(default_factory=dict)
+    critical: dict[Any, Scalar] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     habits: set[Habit] = field(default_factory=set)
     returned_types: dict[str, StateType] = field(default_factory=dict)
@@ -91,7 +91,7 @@ class Findings:
 
     def add(self, other: "Findings") -> None:
         self.rows |= other.rows
-        self.edges |= other.edges
+        self.critical |= other.critical
         self.notes |= other.notes
         self.habits |= other.habits
         self.written |= other.written
@@ -107,5 +107,5 @@ class Findings:
 
     def exceeds_rounding(self, mass: Scalar, domain: Domain) -> bool:
         """Whether a probability is, for some admissible values, more than rounding explains."""
-        generic = [Constraint(edge, SIGNS["!="]) for edge in self.edges.values()]
+        generic = [Constraint(edge, SIGNS["!="]) for edge in self.critical.values()]
         return domain.example(Constraint(mass - self.rounding, SIGNS[">"]), *generic) is not None

@@ -15,9 +15,9 @@ from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 from exact_gibbs.sampler.audit.object_graph import (
-    Reach,
-    Scope,
+    ObjectGraph,
     Slot,
+    UserCode,
     entries,
     looks_at_itself,
     may_change_sets,
@@ -67,10 +67,10 @@ def heads(code: CodeType) -> dict[int, frozenset[str]]:
 class _Condition:
     """Equal to another if the same objects hold the same values. It keeps the objects alive."""
 
-    def __init__(self, loop: object, reach: Reach) -> None:
-        self.objects = reach.objects
-        places = [id(slot.value) for slot in reach.slots if id(slot.value) in reach.objects]
-        self.key = loop, tuple(reach.contents), tuple(places)
+    def __init__(self, loop: object, graph: ObjectGraph) -> None:
+        self.objects = graph.objects
+        places = [id(slot.value) for slot in graph.slots if id(slot.value) in graph.objects]
+        self.key = loop, tuple(graph.contents), tuple(places)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -79,19 +79,19 @@ class _Condition:
         return isinstance(other, _Condition) and self.key == other.key
 
 
-def _is_complete(reach: Reach, code: CodeType) -> bool:
+def _is_complete(graph: ObjectGraph, code: CodeType) -> bool:
     """Whether the walk sees all that the loop could depend on."""
-    codes = [code, *(function.__code__ for function in reach.functions)]
-    return reach.is_whole and not (reach.has_set and any(map(may_change_sets, codes)))
+    codes = [code, *(function.__code__ for function in graph.functions)]
+    return graph.is_whole and not (graph.has_set and any(map(may_change_sets, codes)))
 
 
-def tracer(run: Run, scope: Scope) -> Callable[[FrameType, str, Any], Any]:
+def tracer(run: Run, user_code: UserCode) -> Callable[[FrameType, str, Any], Any]:
     """A function for `sys.settrace` that tells the run each time a loop is at its head."""
     serials: Iterator[int] = count()
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if not scope.has_file(code.co_filename) or not (live := heads(code)):
+        if not user_code.has_file(code.co_filename) or not (live := heads(code)):
             return None
         # An entry into a loop ends when the frame runs anything above its head. That is how an
         # enclosing `for` advances, whose iterator is out of sight on the interpreter's stack.
@@ -103,9 +103,9 @@ def tracer(run: Run, scope: Scope) -> Callable[[FrameType, str, Any], Any]:
                 del entered[head]
             if event == "line" and at in live:
                 own = [Slot(n, value) for n, value in frame.f_locals.items() if n in live[at]]
-                reach = Reach(scope, [*own, *entries(frame.f_globals, names_in(code))])
-                if _is_complete(reach, code):
-                    run.revisit(_Condition(entered.setdefault(at, next(serials)), reach))
+                graph = ObjectGraph(user_code, [*own, *entries(frame.f_globals, names_in(code))])
+                if _is_complete(graph, code):
+                    run.revisit(_Condition(entered.setdefault(at, next(serials)), graph))
             return on_line
 
         return on_line
@@ -126,8 +126,8 @@ def redraw(draw: Callable[[], T], until: Callable[[T], Any]) -> T:
     run, loop = ACTIVE.run, object()
     while True:
         if run is not None and run.sums_loops:
-            reach = Reach(Scope.of(draw), [Slot("draw", draw), Slot("until", until)])
-            if not reach.has_iterator:
-                run.revisit(_Condition(loop, reach))
+            graph = ObjectGraph(UserCode.of(draw), [Slot("draw", draw), Slot("until", until)])
+            if not graph.has_iterator:
+                run.revisit(_Condition(loop, graph))
         if until(value := draw()):
             return value

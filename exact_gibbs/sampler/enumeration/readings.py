@@ -24,7 +24,7 @@ from exact_gibbs.sampler.calling.caller import (
 )
 from exact_gibbs.sampler.calling.state_types import BOOLEANS, StateType, plausible_types, type_like
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
-from exact_gibbs.sampler.enumeration.findings import Failure, Findings, Job
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
 from exact_gibbs.sampler.enumeration.traces import show_probability
 from exact_gibbs.sampler.frames import is_plain_python
 from exact_gibbs.sampler.providers.generators import BY_KIND
@@ -91,21 +91,23 @@ def readings_of(
     return Readings(caller, state_types, generators)
 
 
-def enumerate_readings(readings: Readings, job: Job, target: Target, workers: int) -> Agreement:
+def enumerate_readings(
+    readings: Readings, plan: RunPlan, target: Target, workers: int
+) -> Agreement:
     """The one kernel of all the readings on which the step runs, or the reason that there is none.
 
     If it runs on none, the failure is that of the likeliest reading.
     """
     crashed: list[Enumeration] = []
     running: list[Enumeration] = []
-    for enumeration in _enumerations(readings, job, target, workers):
+    for enumeration in _enumerations(readings, plan, target, workers):
         (crashed if enumeration.crashed else running).append(enumeration)
         if not enumeration.crashed and (doubt := _doubt(running[0], enumeration, readings)):
             undecided = Findings(failure=Failure("undecided", target.states[0], doubt))
             return Agreement(running[0]._replace(findings=undecided), readings)
     if not running:
         return Agreement(max(crashed, key=_is_informative), readings)
-    callers = [enumeration.job.caller for enumeration in running]
+    callers = [enumeration.plan.caller for enumeration in running]
     state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
     return Agreement(running[0], Readings(callers[0], state_types, generators))
@@ -120,15 +122,15 @@ def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
 
 
 def _enumerations(
-    readings: Readings, job: Job, target: Target, workers: int
+    readings: Readings, plan: RunPlan, target: Target, workers: int
 ) -> Iterator[Enumeration]:
     """Under each reading that may differ. Only the first on which the step runs is audited."""
 
     def under(caller: Caller) -> Enumeration:
-        nonlocal job
-        enumeration = enumerate_rows(replace(job, caller=caller), target, workers)
+        nonlocal plan
+        enumeration = enumerate_rows(replace(plan, caller=caller), target, workers)
         if not enumeration.crashed:
-            job = replace(enumeration.job, is_audited=True)
+            plan = replace(enumeration.plan, is_audited=True)
         return enumeration
 
     has_run = False
@@ -205,7 +207,7 @@ def _doubt(first: Enumeration, other: Enumeration, readings: Readings) -> str:
         return _FORGOTTEN_RETURN
     if other is first or not (behaviours := _difference(first, other)):
         return ""
-    callers = first.job.caller, other.job.caller
+    callers = first.plan.caller, other.plan.caller
     if callers[0].ignores_result != callers[1].ignores_result:
         return (
             "The step changes its argument and returns something else, and either could be the "
@@ -242,7 +244,7 @@ def _difference(first: Enumeration, other: Enumeration) -> tuple[str, str] | Non
         one, two = (e.failure.reason if e.failure else "It has a kernel." for e in (first, other))
         return one, two
     findings, space = first.findings, first.sources.space
-    findings.edges |= other.findings.edges
+    findings.critical |= other.findings.critical
     findings.unit = max(findings.unit, other.findings.unit)
     findings.grid_error = findings.grid_error.covering(other.findings.grid_error)
     for state, row in findings.rows.items():

@@ -15,15 +15,22 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.errors import ModelError
 from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.audit.leaks import library_in_the_way
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, UserCode
 from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, CrashInFloats, Replays
 from exact_gibbs.sampler.calling.caller import Outside
 from exact_gibbs.sampler.calling.state_types import other_types
-from exact_gibbs.sampler.enumeration.choice_tree import MISSING, Crash, Path, Tree, execute
-from exact_gibbs.sampler.enumeration.findings import Failure, Findings, Job
+from exact_gibbs.sampler.enumeration.choice_tree import MISSING, ChoiceTree, Crash, Path, execute
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
 from exact_gibbs.sampler.enumeration.traces import show_probability, tell
 from exact_gibbs.sampler.providers.patches import patched
-from exact_gibbs.sampler.run import UNREPEATABLE, NeedsFloat, Pick, Run, Setting, Stop
+from exact_gibbs.sampler.run import (
+    UNREPEATABLE,
+    CannotFollow,
+    NeedsRealFloat,
+    Pick,
+    Run,
+    RunContext,
+)
 from exact_gibbs.targets.space import State
 
 _BATCH = 4000  # paths that wait for their replay
@@ -52,25 +59,27 @@ def _is_weighted(pick: Pick) -> bool:
     return not (pick.is_split or isinstance(pick.law, int))
 
 
-class Survey:
+class RowFinder:
     """Finds rows, inside `with`: the patches are in place for that long."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.scope = job, Scope.of(job.caller.step)
-        self.setting = Setting(
-            job.domain,
-            is_symbolic=bool(job.values),
-            defers=not job.is_wide,
-            is_on_grid=job.is_on_grid,
+    def __init__(self, plan: RunPlan) -> None:
+        self.plan, self.user_code = plan, UserCode.of(plan.caller.step)
+        self.context = RunContext(
+            plan.domain,
+            is_symbolic=bool(plan.values),
+            defers=not plan.patches_floats,
+            is_on_grid=plan.is_on_grid,
         )
-        self.replays = Replays(job, self.setting, self.scope)
+        self.replays = Replays(plan, self.context, self.user_code)
         self._undo = ExitStack()
         self._waiting: list[tuple[State, Path]] = []
         self._leaving: Failure | None = None
 
-    def __enter__(self) -> "Survey":
-        self._undo.enter_context(patched(self.scope, self.job.caller.roots, self.job.is_wide))
-        if not self.job.is_audited:
+    def __enter__(self) -> "RowFinder":
+        self._undo.enter_context(
+            patched(self.user_code, self.plan.caller.roots, self.plan.patches_floats)
+        )
+        if not self.plan.is_audited:
             self.replays.begin()
         return self
 
@@ -78,41 +87,44 @@ class Survey:
         self._undo.close()
 
     @property
-    def reach(self) -> Reach:
-        return Reach(self.scope, self.job.caller.roots)
+    def graph(self) -> ObjectGraph:
+        return ObjectGraph(self.user_code, self.plan.caller.roots)
 
     def rows(self, states: Sequence[State], tick: Callable[[], Any] = lambda: None) -> Findings:
         """The rows of some states, or the first failure among them. `tick` counts each row."""
-        setting = self.setting
-        found = Findings(edges=setting.edges, notes=setting.notes, habits=setting.habits)
+        context = self.context
+        found = Findings(critical=context.critical, notes=context.notes, habits=context.habits)
         self.replays.state, self._waiting, self._leaving = states[0], [], None
         try:
-            if not self.job.is_audited:
-                self.replays.watch.check_compiled()
+            if not self.plan.is_audited:
+                self.replays.detector.check_compiled()
             for state in states:
                 found.rows[state] = self._row(state, found)
                 tick()
             self._replay()
-        except (Stop, _Failed, CrashInFloats) as why:
+        except (CannotFollow, _Failed, CrashInFloats) as why:
             failure = self._failure(why)
-            if not self.job.is_audited:  # or a cache that this run has filled would hide the fault
+            if not self.plan.is_audited:  # or a cache that this run has filled would hide the fault
                 self.replays.forget()
-            is_cramped = isinstance(why, NeedsFloat) or why.args[0] == UNLIKE_FLOATS
-            is_sure = failure.kind == "crash" and self.job.is_audited  # it was replayed in floats
-            if (is_cramped or (failure.error and not is_sure)) and not self.job.is_wide:
+            is_cramped = isinstance(why, NeedsRealFloat) or why.args[0] == UNLIKE_FLOATS
+            is_sure = failure.kind == "crash" and self.plan.is_audited  # it was replayed in floats
+            if (is_cramped or (failure.error and not is_sure)) and not self.plan.patches_floats:
                 self._undo.close()
-                self.job = replace(self.job, is_wide=True)
-                setting.defers = self.replays.setting.defers = False
+                self.plan = replace(self.plan, patches_floats=True)
+                context.defers = self.replays.context.defers = False
                 return self.__enter__().rows(states)
             found.failure = self._naming_library(failure, is_cramped)
-        caller = self.job.caller
+        caller = self.plan.caller
         if not (caller.encode or found.failure):
-            examples = setting.new_states.values()
+            examples = context.new_states.values()
             found.returned_types = other_types(examples, caller.state_type, caller.space)
-        if not self.job.is_audited:
-            found.written, found.named = self.replays.watch.changed, self.replays.watch.named()
-        found.unit = setting.rounding
-        if setting.rounding > ROUNDING[64] and not self.job.is_on_grid:
+        if not self.plan.is_audited:
+            found.written, found.named = (
+                self.replays.detector.changed,
+                self.replays.detector.named(),
+            )
+        found.unit = context.rounding
+        if context.rounding > ROUNDING[64] and not self.plan.is_on_grid:
             found.grid_error = GridError(inf, inf)  # narrow floats round the uniform itself
         return found
 
@@ -121,14 +133,14 @@ class Survey:
         tree = self._tree()
         try:
             deque(tree.search(self._call(state), lambda path: path.outcome), maxlen=0)
-        except Stop:
+        except CannotFollow:
             return None
         return {end: mass for end, mass in tree.law.items() if isinstance(end, int)}
 
     def stories(self, start: State, end: int) -> list[str]:
         """The likeliest ways from a state to the one with this code."""
         paths: list[Path] = []
-        with suppress(Stop):
+        with suppress(CannotFollow):
             search = self._tree().search(self._call(start), lambda path: path.outcome)
             paths = [path for path in search if path.outcome == end]
             paths.sort(key=lambda path: -_size(path.mass))
@@ -137,7 +149,7 @@ class Survey:
         return []
 
     def _story(self, state: State, path: Path) -> str:
-        run = Run(self.setting, path.picks)
+        run = Run(self.context, path.picks)
         run.log = []
         execute(run, self._call(state))
         return f"{tell(run.log)} (probability {show_probability(path.mass)})"
@@ -146,30 +158,30 @@ class Survey:
         state = self.replays.state
         if isinstance(why, CrashInFloats):
             return _raised(state, why.args[0])
-        if isinstance(why, Stop):
-            cause = why if self.job.is_audited else self.replays.explain(state, why)
+        if isinstance(why, CannotFollow):
+            cause = why if self.plan.is_audited else self.replays.explain(state, why)
             return Failure("undecided", state, str(cause))
         failure: Failure = why.args[0]
         return failure
 
     def _naming_library(self, failure: Failure, is_cramped: bool) -> Failure:
         """PyTorch and JAX take neither a stand-in for a number, nor our generator for a key."""
-        if not (is_cramped or failure.error) or not (library := library_in_the_way(self.reach)):
+        if not (is_cramped or failure.error) or not (library := library_in_the_way(self.graph)):
             return failure
         is_key = isinstance(failure.error, TypeError) and "Generator" in str(failure.error)
         if failure.kind == "crash" and not is_key:
             return failure
         return replace(failure, kind="undecided", reason=f"{library}: {failure.reason}")
 
-    def _tree(self) -> Tree:
-        return Tree(self.setting, self.scope, self.job.max_paths)
+    def _tree(self) -> ChoiceTree:
+        return ChoiceTree(self.context, self.user_code, self.plan.max_paths)
 
     def _call(self, state: State) -> Callable[[], Hashable]:
-        return partial(self.job.caller, state, self.replays.stand_ins)
+        return partial(self.plan.caller, state, self.replays.stand_ins)
 
     def _replay(self) -> None:
         state, cases, self._waiting = self.replays.state, self._waiting, []
-        if not self.job.is_audited:
+        if not self.plan.is_audited:
             self.replays.check(cases)
         self.replays.state = state
 
@@ -183,16 +195,16 @@ class Survey:
             chance = show_probability(tree.law[_LEAVES], 2)
             reason = f"a real generator leads out of the space with probability {chance} a step"
             raise _Failed(replace(self._leaving, reason=f"{reason}: {self._leaving.reason}"))
-        if tree.is_traced and not self.job.is_audited:
+        if tree.is_traced and not self.plan.is_audited:
             again = replace(self._tree(), is_traced=True)
-            with self.replays.watch.listening():  # a rejected round is part of no replayed path
+            with self.replays.detector.listening():  # a rejected round is part of no replayed path
                 deque(again.search(self._call(state), judge), maxlen=0)
             if again.law != tree.law:
-                raise Stop(UNREPEATABLE, "")
+                raise CannotFollow(UNREPEATABLE, "")
         if len(self._waiting) >= _BATCH:
             self._replay()
         found.spread, row = max(found.spread, most * tree.gain), tree.law
-        stay = self.job.caller.space.code(state)
+        stay = self.plan.caller.space.code(state)
         found.grid_error = found.grid_error.covering(tree.grid_error(stay))
         if tree.cut_at:
             note = f"The draws at {tree.cut_at} were followed until the rest was negligible."
@@ -200,7 +212,9 @@ class Survey:
         if missing := row.pop(MISSING, ZERO):
             allowed = max(self._widest_sliver(), ROUNDING[64]) * most
             if not row or not isinstance(missing, fmpq) or missing > allowed:
-                raise Stop("the paths that could not be followed are not negligible", tree.cut_at)
+                raise CannotFollow(
+                    "the paths that could not be followed are not negligible", tree.cut_at
+                )
             found.missing = max(found.missing, missing)
             # To an end that the step does reach, so that no transition is invented.
             row[max(row, key=lambda end: _size(row[end]))] += missing
@@ -210,7 +224,7 @@ class Survey:
         """The outcome that a path counts as. Raises if it shows that there is no kernel."""
         if not isinstance(outcome := path.outcome, Crash | Outside):
             return outcome
-        if self.job.is_on_grid:
+        if self.plan.is_on_grid:
             if any(_size(high - low) <= _NEVER for low, high in path.intervals):
                 return MISSING
             if self._leaving is None:
@@ -228,14 +242,14 @@ class Survey:
             raise _Failed(self._crash(state, path))
         self._replay()
         failure = self._outside(state, path)
-        is_sure = Findings(edges=found.edges).exceeds_rounding(path.mass, self.job.domain)
+        is_sure = Findings(critical=found.critical).exceeds_rounding(path.mass, self.plan.domain)
         raise _Failed(failure if is_sure else replace(failure, kind="undecided"))
 
     def _outside(self, state: State, path: Path) -> Failure:
         assert isinstance(path.outcome, Outside)
         values, variable = path.outcome
         reason = (
-            f"the step gives {self.job.caller.space.names[variable]} the value {values[variable]}, "
+            f"the step gives {self.plan.caller.space.names[variable]} the value {values[variable]}, "
             f"which is outside the space: {self._story(state, path)}"
         )
         return Failure("outside", state, reason, values)
@@ -246,10 +260,10 @@ class Survey:
         if failure.error is None:
             return failure
         try:
-            if self.job.is_audited:
+            if self.plan.is_audited:
                 self.replays.in_floats([(state, path)])
             self._replay()
-        except Stop as why:
+        except CannotFollow as why:
             if why.args[0] != UNLIKE_FLOATS:
                 raise
             blame = "this happens only on the stand-in for a uniform or a parameter"
@@ -258,9 +272,9 @@ class Survey:
 
     def _widest_sliver(self) -> fmpq:
         """The widest gap that rounding may leave between a running sum of probabilities and 1."""
-        if not self.setting.rounding:
+        if not self.context.rounding:
             return ZERO
-        return _NEVER if self.job.domain.symbols else max(self.setting.rounding, ROUNDING[32])
+        return _NEVER if self.plan.domain.symbols else max(self.context.rounding, ROUNDING[32])
 
 
 def _raised(state: State, path: Path) -> Failure:

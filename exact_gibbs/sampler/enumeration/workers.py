@@ -10,9 +10,9 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from exact_gibbs.errors import KernelError
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope
-from exact_gibbs.sampler.enumeration.findings import Findings, Job
-from exact_gibbs.sampler.enumeration.rows import Survey
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, UserCode
+from exact_gibbs.sampler.enumeration.findings import Findings, RunPlan
+from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.providers.generators import GLOBAL_NUMPY, GLOBAL_PYTHON
 from exact_gibbs.targets.space import State
 
@@ -24,7 +24,7 @@ _SMALLEST_PART = 4
 _GLOBALS = (GLOBAL_NUMPY, GLOBAL_PYTHON)
 
 
-def find_rows(job: Job, states: Sequence[State], jobs: int) -> tuple[Findings, Job]:
+def find_rows(plan: RunPlan, states: Sequence[State], jobs: int) -> tuple[Findings, RunPlan]:
     """The rows of these states, and the job with the patches that turned out to be needed."""
     from tqdm import tqdm
 
@@ -36,19 +36,19 @@ def find_rows(job: Job, states: Sequence[State], jobs: int) -> tuple[Findings, J
     with bar:
         done: dict[int, Findings] = {}
         if jobs != 1 and len(parts) > 1:
-            with Survey(job) as survey:  # most failures show at once, before any worker starts
-                done[0] = survey.rows(parts[0], bar.update)
-            job = survey.job
+            with RowFinder(plan) as finder:  # most failures show at once, before any worker starts
+                done[0] = finder.rows(parts[0], bar.update)
+            plan = finder.plan
             if not done[0].failure:
-                for i, more in enumerate(_in_parallel(_pack(job), parts[1:], jobs), 1):
+                for i, more in enumerate(_in_parallel(_pack(plan), parts[1:], jobs), 1):
                     if more is not None:
                         done[i] = more
                         bar.update(len(more.rows))
-        with Survey(job) as survey:
+        with RowFinder(plan) as finder:
             for i, part in enumerate(parts):
                 if not found.failure:
-                    found.add(done.get(i) or survey.rows(part, bar.update))
-    return found, survey.job
+                    found.add(done.get(i) or finder.rows(part, bar.update))
+    return found, finder.plan
 
 
 def _in_parallel(packed: bytes, parts: Sequence[Sequence[State]], jobs: int) -> Iterator[Any]:
@@ -60,8 +60,8 @@ def _in_parallel(packed: bytes, parts: Sequence[Sequence[State]], jobs: int) -> 
 
 def _work(packed: bytes, states: Sequence[State]) -> Findings | None:
     """None for a failure, which the caller meets again itself, with the source at hand."""
-    with Survey(_Unpickler(io.BytesIO(packed)).load()) as survey:
-        found = survey.rows(states)
+    with RowFinder(_Unpickler(io.BytesIO(packed)).load()) as finder:
+        found = finder.rows(states)
     return None if found.failure else found
 
 
@@ -70,7 +70,7 @@ class _Unpickler(pickle.Unpickler):
         return _GLOBALS[which]
 
 
-def _pack(job: Job) -> bytes:
+def _pack(plan: RunPlan) -> bytes:
     """The job as bytes. The user's modules go by value, for a worker may not be able to import
     them, and the global generators by name, for a copy of one would be a private generator."""
     import cloudpickle
@@ -84,8 +84,8 @@ def _pack(job: Job) -> bytes:
                 return marshal.loads, (marshal.dumps(value),)
             return super().reducer_override(value)
 
-    reach = Reach(Scope.of(job.caller.step), job.caller.roots)
-    names = {function.__module__ for function in reach.functions}
+    graph = ObjectGraph(UserCode.of(plan.caller.step), plan.caller.roots)
+    names = {function.__module__ for function in graph.functions}
     names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     with ExitStack() as undo, io.BytesIO() as file:
         for module in map(sys.modules.get, names):
@@ -93,7 +93,7 @@ def _pack(job: Job) -> bytes:
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            Pickler(file).dump(job)
+            Pickler(file).dump(plan)
         except (pickle.PicklingError, TypeError) as error:
             raise KernelError(f"the step cannot be sent to workers ({error}); use jobs=1") from None
         return file.getvalue()

@@ -18,16 +18,15 @@ from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.proxies.grid import snapped
 from exact_gibbs.sampler.proxies.standins import (
-    Floats,
     StandIn,
+    StandInArray,
     as_numpy,
     as_python,
     has_stand_in,
     plain,
 )
 from exact_gibbs.sampler.proxies.symbolic import at_value, check_law
-from exact_gibbs.sampler.proxies.uniforms import uniform as _fresh_uniform
-from exact_gibbs.sampler.run import GRID, Law, current, stop
+from exact_gibbs.sampler.run import GRID, Law, current, give_up
 
 _MOST_TRIALS = 1000
 _EXCESS = 1e-12  # by which NumPy lets the probabilities of a multinomial draw exceed 1
@@ -40,14 +39,16 @@ def pick(law: Law, *, is_exact: bool = False) -> int:
     run.count()
     option = run.choose(law)
     if not (isinstance(law, int) or is_exact):
-        run.blur(law[option], _BLUR)
+        run.add_grid_error(law[option], _BLUR)
     return option
 
 
 def _refuse_unchecked(draws: int, *parameters: Any) -> None:
     """Symbolic arguments are checked as they are used, while NumPy checks even unused ones."""
     if not draws and has_stand_in(parameters):
-        stop("a draw of no values has a symbolic argument, which NumPy may refuse; skip the call")
+        give_up(
+            "a draw of no values has a symbolic argument, which NumPy may refuse; skip the call"
+        )
 
 
 def _numbers(values: Any) -> Any:
@@ -76,16 +77,16 @@ def _floats(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = 
     result = _each(draw, size, *parameters, dtype=object)
     if not isinstance(result, np.ndarray):
         return result
-    return result.view(Floats) if has_stand_in(result) else result.astype(dtype)
+    return result.view(StandInArray) if has_stand_in(result) else result.astype(dtype)
 
 
 def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
     run = current()
     if out is not None:
-        stop("uniforms are written into an array of real floats; leave out `out`")
+        give_up("uniforms are written into an array of real floats; leave out `out`")
     dtype = np.dtype(dtype)
     if is_float32 := dtype == np.float32:
-        run.setting.rounded(32)
+        run.context.rounded(32)
     if size is None:
         return _fresh_uniform(run, is_float32=is_float32)
     draw = partial(_fresh_uniform, run, is_float32=is_float32, kind=dtype.type)
@@ -143,24 +144,24 @@ def random_integers(low: Any, high: Any = None, size: Any = None) -> Any:
 
 def random_bytes(length: int) -> bytes:
     if length < 0:
-        stop("the number of bytes to draw is negative")
+        give_up("the number of bytes to draw is negative")
     return bytes(pick(256) for _ in range(int(length)))
 
 
 def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
     """An index, as NumPy's `choice` finds it: by a uniform among the float sums of the weights."""
-    setting = current().setting
-    if len(set(weights) - {0}) == 1 and not (setting.is_on_grid or setting.jitter):
+    context = current().context
+    if len(set(weights) - {0}) == 1 and not (context.is_on_grid or context.jitter):
         share = fmpq(1, sum(map(bool, weights)))
         return pick(tuple(share if weight else ZERO for weight in weights))
     sums = np.cumsum(weights)  # which lose tiny weights
     cuts: list[Any] = [ZERO, *map(at_value, (sums / sums[-1])[:-1]), ONE]
-    if setting.jitter:
+    if context.jitter:
         cuts = sorted(min(max(cut, ZERO), ONE) for cut in cuts)
-    if setting.is_on_grid:
+    if context.is_on_grid:
         cuts = [snapped(cut, GRID) for cut in cuts]
     law = tuple(high - low for low, high in pairwise(cuts))
-    return pick(law, is_exact=setting.is_on_grid and is_first)
+    return pick(law, is_exact=context.is_on_grid and is_first)
 
 
 def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
@@ -172,7 +173,7 @@ def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
         return _by_running_sum(weights, is_first=not taken)
     law = check_law([at_value(weight) for weight in p])
     left = 1 - sum(law[i] for i in taken)
-    if not current().setting.nonzero(left + ZERO):
+    if not current().context.nonzero(left + ZERO):
         raise ValueError("Fewer non-zero entries in p than size")
     return pick(tuple(ZERO if i in taken else value / left for i, value in enumerate(law)))
 
@@ -189,7 +190,11 @@ def distinct(population: int, wanted: int) -> list[int]:
 def _as_array(values: Any) -> Any:
     """NumPy's draws drop the subclass of an array, but an array of stand-ins stays one."""
     items = np.asarray(values)
-    return items.view(Floats) if isinstance(values, Floats) or has_stand_in(items) else items
+    return (
+        items.view(StandInArray)
+        if isinstance(values, StandInArray) or has_stand_in(items)
+        else items
+    )
 
 
 def choice(
@@ -215,7 +220,7 @@ def choice(
     elif shuffle or wanted < 2:
         taken = distinct(population, wanted)
     else:
-        stop("`shuffle=False` leaves the order of the sample to NumPy; leave it out")
+        give_up("`shuffle=False` leaves the order of the sample to NumPy; leave it out")
     index = taken[0] if size is None else np.array(taken, dtype=np.int64).reshape(size)
     if not items.ndim:
         return index
@@ -264,7 +269,7 @@ def _coin(p: Any) -> tuple[Any, ...]:
 
 def _binomial(n: Any, p: Any) -> int:
     if (n := int(n)) > _MOST_TRIALS:
-        stop(f"a binomial draw has more than {_MOST_TRIALS:,} trials")
+        give_up(f"a binomial draw has more than {_MOST_TRIALS:,} trials")
     if n < 0:
         raise ValueError("n < 0")
     no, yes = _coin(p)
@@ -346,7 +351,7 @@ def geometric(p: Any, size: Any = None) -> Any:
 
 def _from_masses(law: Any, *shapes: Any) -> int:
     """A draw from one of SciPy's discrete laws whose support has a lower end."""
-    memo, shapes = current().setting.memo, tuple(map(float, shapes))
+    memo, shapes = current().context.memo, tuple(map(float, shapes))
 
     def chance(k: int) -> Any:
         if (known := (law.name, shapes, k)) not in memo:
@@ -357,7 +362,7 @@ def _from_masses(law: Any, *shapes: Any) -> int:
     if law.name == "logser" and shapes == (0,):  # NumPy takes the limit, which SciPy leaves out
         return 1
     if math.isnan(first := law.support(*shapes)[0]):
-        stop(f"the law {law.name} is not defined at {', '.join(map(str, shapes))}")
+        give_up(f"the law {law.name} is not defined at {', '.join(map(str, shapes))}")
     return _first_success(map(chance, count(int(first))), int(first))
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from exact_gibbs.sampler.frames import here
 from exact_gibbs.sampler.providers import draws
-from exact_gibbs.sampler.proxies.standins import Floats, check_types, has_stand_in, settle
-from exact_gibbs.sampler.run import ACTIVE, Habit, stop
+from exact_gibbs.sampler.proxies.standins import StandInArray, check_types, has_stand_in, settle
+from exact_gibbs.sampler.run import ACTIVE, Habit, give_up
 
 GLOBAL_NUMPY: Any = np.random.mtrand._rand
 GLOBAL_PYTHON: Any = random._inst
@@ -27,11 +27,11 @@ _MODERN_CHECKER, _LEGACY_CHECKER = np.random.default_rng(0), np.random.RandomSta
 def _refusal(name: str) -> Callable[..., NoReturn]:
     def refuse(*_: Any, **__: Any) -> NoReturn:
         if name in _SEEDING:
-            stop(
+            give_up(
                 f"`{name}` touches the state of the generator, after which its draws may not be "
                 "fresh; seed it once, outside the step"
             )
-        stop(
+        give_up(
             f"`{name}` is a continuous draw, whose values cannot be listed; only discrete draws "
             "and uniforms that are compared with a threshold can"
         )
@@ -41,7 +41,7 @@ def _refusal(name: str) -> Callable[..., NoReturn]:
 
 def _for_checker(name: str, argument: Any) -> Any:
     """An argument that the real method may change without the step seeing it."""
-    if isinstance(argument, Floats):
+    if isinstance(argument, StandInArray):
         argument = settle(argument)
     if name in _IN_PLACE and isinstance(argument, np.ndarray):
         return copy(argument) if argument.flags.writeable else argument
@@ -60,8 +60,8 @@ def _method(name: str, draw: Callable[..., Any], real: Any, checker: Any = None)
         if (run := ACTIVE.run) is None:
             return getattr(real, name)(*arguments, **options)
         if may_be_pythons and self is not PYTHON:
-            run.setting.habits.add(Habit.DRAWS_FROM_RNG)
-        if run.setting.jitter:  # moved probabilities need not sum to 1
+            run.context.habits.add(Habit.DRAWS_FROM_RNG)
+        if run.context.jitter:  # moved probabilities need not sum to 1
             return draw(*arguments, **options)
         if check_once and not options and _WHOLE.issuperset(map(type, arguments)):
             check_once(*arguments)
@@ -121,7 +121,7 @@ class _Primitives(random.Random):
 
 def _spawn(n_children: Any) -> list[Any]:
     if n_children < 0:
-        stop("the number of generators to spawn is negative")
+        give_up("the number of generators to spawn is negative")
     return [MODERN] * int(n_children)
 
 

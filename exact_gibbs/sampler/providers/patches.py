@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from exact_gibbs.sampler.audit.object_graph import Reach, Scope, Slot, entries, names_in
-from exact_gibbs.sampler.frames import is_plumbing
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode, entries, names_in
+from exact_gibbs.sampler.frames import is_trusted_library
 from exact_gibbs.sampler.providers.draws import by_masses
 from exact_gibbs.sampler.providers.generators import (
     BY_KIND,
@@ -24,8 +24,8 @@ from exact_gibbs.sampler.providers.generators import (
 )
 from exact_gibbs.sampler.proxies.standins import (
     FUNCTIONS,
-    Floats,
     StandIn,
+    StandInArray,
     as_python,
     check_types,
     has_stand_in,
@@ -59,7 +59,7 @@ class Patch:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         caller = sys._getframe(1).f_code.co_filename
-        if ACTIVE.run is None or (is_plumbing(caller) and caller != random.__file__):
+        if ACTIVE.run is None or (is_trusted_library(caller) and caller != random.__file__):
             return self.real(*arguments, **options)
         return self.special(self.real, *arguments, **options)
 
@@ -72,7 +72,9 @@ def _scalar(rule: Callable[..., Any], real: Any, *arguments: Any) -> Any:
     if not has_stand_in(arguments):
         return real(*arguments)
     check_types(real, *arguments)
-    return as_python(rule(*(x.item() if isinstance(x, StandIn | Floats) else x for x in arguments)))
+    return as_python(
+        rule(*(x.item() if isinstance(x, StandIn | StandInArray) else x for x in arguments))
+    )
 
 
 def _require_domain(is_inside: bool) -> None:
@@ -87,7 +89,7 @@ def _logarithm(x: Any, base: Any = None) -> Any:
     if isinstance(x, StandIn):
         _require_domain(x > 0)
         return x.log()
-    is_exact = current().setting.is_symbolic and 0 < x < math.inf
+    is_exact = current().context.is_symbolic and 0 < x < math.inf
     return Symbolic(as_written(as_python(x))).log() if is_exact else math.log(x)
 
 
@@ -103,7 +105,7 @@ def _square_root(x: Any) -> Any:
 
 def _exponential(name: str, largest: float, x: Any) -> Any:
     """`math` overflows above `largest`. Arithmetic on parameters is exact, and never does."""
-    if not current().setting.is_symbolic and x > largest:
+    if not current().context.is_symbolic and x > largest:
         low, high = x.interval
         if (high - low) * GRID > 1:  # or else no real uniform gets here
             raise OverflowError("math range error")
@@ -118,21 +120,21 @@ def _container(real: Any, *arguments: Any, **options: Any) -> Any:
     """A new array of floats, as one that can hold symbolic numbers too."""
     made = real(*arguments, **options)
     run = ACTIVE.run
-    if run and run.setting.is_symbolic and run.points is None and made.dtype == np.float64:
-        return made.astype(object).view(Floats)
+    if run and run.context.is_symbolic and run.points is None and made.dtype == np.float64:
+        return made.astype(object).view(StandInArray)
     return made
 
 
 def _conversion(real: Any, values: Any, dtype: Any = None, **options: Any) -> Any:
     if not has_stand_in(values):
         return real(values, dtype, **options)
-    made = real(values, object, **options).view(Floats)
+    made = real(values, object, **options).view(StandInArray)
     return made if dtype is None else made.astype(dtype)
 
 
 def _elementwise(real: Any, values: Any, *others: Any, **options: Any) -> Any:
     if has_stand_in(values) and not isinstance(values, StandIn):
-        values = np.asarray(values, dtype=object).view(Floats)
+        values = np.asarray(values, dtype=object).view(StandInArray)
     return real(values, *others, **options)
 
 
@@ -146,7 +148,7 @@ class _FloatType(type):
     dtype = np.dtype(float)
 
     def __call__(cls, value: Any = 0.0, /) -> Any:
-        if isinstance(value, Floats) and not value.ndim:
+        if isinstance(value, StandInArray) and not value.ndim:
             value = value[()]
         return value.item() if isinstance(value, StandIn) else float(value)
 
@@ -192,25 +194,25 @@ def _wide_patches() -> tuple[list[Any], dict[int, Patch]]:
 
 
 @contextmanager
-def patched(scope: Scope, roots: Iterable[Slot], is_wide: bool) -> Iterator[None]:
+def patched(user_code: UserCode, roots: Iterable[Slot], patches_floats: bool) -> Iterator[None]:
     """Intercept the global generators, under every name that the step reaches.
 
     Wide patches also let stand-ins through `math`, `float` and new arrays of floats. They are slow
     and confuse compilers such as Numba, so they are kept for steps that need them.
     """
     with _LOCK, ExitStack() as undo:
-        modules, wide = _wide_patches() if is_wide else ([], {})
+        modules, wide = _wide_patches() if patches_floats else ([], {})
         modules += [np.random, np.random.mtrand, random]
-        reach = Reach(scope, roots)
-        if any("rvs" in names_in(function.__code__) for function in reach.functions):
+        graph = ObjectGraph(user_code, roots)
+        if any("rvs" in names_in(function.__code__) for function in graph.functions):
             importlib.import_module("scipy.stats")  # now, or it would keep a stand-in for good
         public = (slot for module in modules for slot in entries(vars(module), list(vars(module))))
-        for slot in [*reach.slots, *public]:
+        for slot in [*graph.slots, *public]:
             stand_in = generator_for(slot.value) or wide.get(id(slot.value))
             if stand_in and slot.assign:
                 undo.callback(slot.assign, slot.value)
                 slot.assign(stand_in)
-        for space in (function.__globals__ for function in reach.functions if is_wide):
+        for space in (function.__globals__ for function in graph.functions if patches_floats):
             if "float" not in space:
                 undo.callback(_SHADOWED.pop)
                 undo.callback(space.pop, "float")

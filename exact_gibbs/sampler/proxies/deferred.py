@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from exact_gibbs.sampler.run import ACTIVE, NeedsFloat, stop
+from exact_gibbs.sampler.run import ACTIVE, NeedsRealFloat, give_up
 
 _SETTLED_BY = {
     np.bitwise_and: False,
@@ -42,7 +42,7 @@ class Deferred(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         if self._whole is None:
             if self._is_sliced and ACTIVE.run:  # a slice would not follow changes to the whole
-                stop("an array of comparisons is used after a slice of it", NeedsFloat)
+                give_up("an array of comparisons is used after a slice of it", NeedsRealFloat)
             self._whole = self._read(self._cells)
         return np.array(self._whole, dtype, copy=copy)
 

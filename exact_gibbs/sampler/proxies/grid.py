@@ -15,7 +15,7 @@ from flint import fmpq
 
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.sampler.proxies.standins import COMPARISONS, StandIn
-from exact_gibbs.sampler.run import GRID, Run, stop
+from exact_gibbs.sampler.run import GRID, Run, give_up
 
 _MONOTONE = {"exp", "exp2", "expm1", "log", "log1p", "sqrt", "sinh", "tanh", "expit", "log_expit"}
 _MONOTONE |= {"logit"}
@@ -67,13 +67,13 @@ class GridUniform(StandIn):
 
     def over(self, other: Any) -> Any:
         if not other:
-            stop("a uniform draw is divided by zero")
+            give_up("a uniform draw is divided by zero")
         return self.then(lambda x: x / other)
 
     def _refuse_zero_divisor(self) -> None:
         """Python raises at a zero. One point in 2⁵³ is negligible, but not one in 2²⁴."""
         if self.size < GRID and not self.is_numpy and self.holds((0,), 0):
-            stop("the step divides by a float32 uniform, which is 0 once in 2^24 draws")
+            give_up("the step divides by a float32 uniform, which is 0 once in 2^24 draws")
 
     def divisor_of(self, other: Any) -> Any:
         self._refuse_zero_divisor()
@@ -84,7 +84,7 @@ class GridUniform(StandIn):
         if other < 0:
             self._refuse_zero_divisor()
         if self.holds((-1,), 0) and other % 1:  # a power, too, is monotone on each side of 0
-            stop("a negative number is raised to a fractional power")
+            give_up("a negative number is raised to a fractional power")
         return self.then(lambda x: x**other if x else np.power(x, float(other)))
 
     def exponent_of(self, base: Any) -> Any:

@@ -19,7 +19,7 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs.sampler.proxies.deferred import Deferred
-from exact_gibbs.sampler.run import ACTIVE, NeedsFloat, current, stop
+from exact_gibbs.sampler.run import ACTIVE, NeedsRealFloat, current, give_up
 
 
 class StandIn:
@@ -78,7 +78,7 @@ class StandIn:
     def through(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
         """A NumPy function of some values, of which this is one."""
         if ufunc.__name__ not in FUNCTIONS:
-            stop(f"{self.what} goes through {ufunc.__name__}, which cannot be followed exactly")
+            give_up(f"{self.what} goes through {ufunc.__name__}, which cannot be followed exactly")
         return FUNCTIONS[ufunc.__name__](*map(self.operand, values))
 
     @staticmethod
@@ -129,7 +129,7 @@ class StandIn:
         if not self.meets(base):
             return NotImplemented
         if not base > 0:
-            stop(f"{self.what} is the exponent of a number that is not positive")
+            give_up(f"{self.what} is the exponent of a number that is not positive")
         return self._typed(self.exp() if base == math.e else self.exponent_of(base), base)
 
     def _compare(self, signs: tuple[int, ...], other: Any) -> Any:
@@ -196,10 +196,10 @@ class StandIn:
         return self - other * math.floor(self / other) if self.meets(other) else NotImplemented
 
     def _escapes(self, use: str) -> NoReturn:
-        stop(
+        give_up(
             f"{self.what} is {use}, which cannot be followed exactly; keep it in plain Python or "
             "NumPy arithmetic until it is compared",
-            NeedsFloat,
+            NeedsRealFloat,
         )
 
     def __float__(self) -> float:
@@ -250,10 +250,10 @@ def plain(value: Any) -> Any:
     if not isinstance(value, np.generic):
         return value
     if isinstance(value, np.floating) and value.itemsize < 8:
-        setting = current().setting
-        setting.rounded(8 * value.itemsize)
-        if setting.jitter and math.isfinite(value):  # while its width is still known
-            return setting.jitter.threshold(value)
+        context = current().context
+        context.rounded(8 * value.itemsize)
+        if context.jitter and math.isfinite(value):  # while its width is still known
+            return context.jitter.threshold(value)
     return value.item()
 
 
@@ -362,7 +362,7 @@ def check_types(real: Callable[..., Any], /, *arguments: Any, **options: Any) ->
 _SEARCHES = {np.searchsorted: 1, np.digitize: 0}  # the place of the keys among the arguments
 
 
-class Floats(np.ndarray[Any, Any]):
+class StandInArray(np.ndarray[Any, Any]):
     """An object array that acts as an array of floats, some of which are stand-ins."""
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -390,7 +390,7 @@ class Floats(np.ndarray[Any, Any]):
         if np.dtype(dtype).kind != "f" or not has_stand_in(self):
             return self.view(np.ndarray).astype(dtype, *others, **options)
         if np.dtype(dtype).itemsize < 8:
-            current().setting.rounded(8 * np.dtype(dtype).itemsize)
+            current().context.rounded(8 * np.dtype(dtype).itemsize)
         return settle(np.frompyfunc(partial(_cast, np.dtype(dtype)), 1, 1)(np.asarray(self)))
 
 
@@ -401,7 +401,7 @@ def _cast(dtype: Any, value: Any) -> Any:
 def _objects(value: Any) -> Any:
     """An operand as an array of objects. Floats keep their NumPy type, which says their width."""
     is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
-    if is_float and (value.itemsize < 8 or current().setting.is_on_grid):
+    if is_float and (value.itemsize < 8 or current().context.is_on_grid):
         return np.fromiter(value.flat, object, value.size).reshape(value.shape)
     return np.asarray(plain(value), dtype=object)
 
@@ -416,8 +416,8 @@ def _apply(ufunc: Any, *values: Any) -> Any:
 
 def _can_wait(ufunc: Any, method: str, inputs: tuple[Any, ...]) -> bool:
     is_comparison = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal)
-    is_many = any(isinstance(x, Floats) and x.size > 2 for x in inputs)
-    return is_comparison and is_many and method == "__call__" and current().setting.defers
+    is_many = any(isinstance(x, StandInArray) and x.size > 2 for x in inputs)
+    return is_comparison and is_many and method == "__call__" and current().context.defers
 
 
 def _dispatch(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -427,7 +427,7 @@ def _dispatch(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[st
     if not has_stand_in(inputs):
         result = getattr(ufunc, method)(*map(settle, inputs), **options)
     elif method == "at" or options.pop("where", True) is not True:
-        stop(f"{ufunc.__name__} with `at` or `where` cannot be followed exactly")
+        give_up(f"{ufunc.__name__} with `at` or `where` cannot be followed exactly")
     elif _can_wait(ufunc, method, inputs) and out is None and not options:
         return Deferred.of(lambda x, y: _apply(ufunc, x(), y()), bool, *map(_objects, inputs))
     else:
@@ -443,9 +443,9 @@ def _dispatch(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[st
 
 
 def settle(result: Any) -> Any:
-    """An object array as `Floats`, or as an ordinary array once no stand-in is left in it."""
+    """An object array as `StandInArray`, or as an ordinary array once no stand-in is left in it."""
     if not isinstance(result, np.ndarray):
         return result
     if result.dtype != object:
-        return result.view(np.ndarray) if isinstance(result, Floats) else result
-    return result.view(Floats) if has_stand_in(result) else np.array(result.tolist())
+        return result.view(np.ndarray) if isinstance(result, StandInArray) else result
+    return result.view(StandInArray) if has_stand_in(result) else np.array(result.tolist())

@@ -12,7 +12,7 @@ from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.parser import exponential, power
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.sampler.proxies.standins import StandIn, plain
-from exact_gibbs.sampler.run import current, stop
+from exact_gibbs.sampler.run import current, give_up
 
 
 def is_finite(number: Any) -> bool:
@@ -26,14 +26,14 @@ def at_value(number: Any) -> Scalar:
     if not isinstance(number := plain(number), float):
         value, rounding = read(number)
         if rounding:
-            current().setting.rounded()
+            current().context.rounded()
         return value
-    if jitter := current().setting.jitter:
+    if jitter := current().context.jitter:
         number = jitter.threshold(number)
     top, bottom = number.as_integer_ratio()
     # An odd numerator of 17 to 24 bits is the trace of a float32 that was widened on the way,
     # unless the number is tiny: cancellation leaves a float64 as few.
-    current().setting.rounded(32 if 1 < bottom < 2**44 and 2**16 <= abs(top) < 2**24 else 64)
+    current().context.rounded(32 if 1 < bottom < 2**44 and 2**16 <= abs(top) < 2**24 else 64)
     return fmpq(top, bottom)
 
 
@@ -46,7 +46,7 @@ def as_written(number: Any) -> Scalar:
 
 def transcendental(function: Callable[..., sp.Expr], *values: Scalar) -> Scalar:
     """A SymPy function of scalars. SymPy is slow, and a step asks for few different values."""
-    memo, known = current().setting.memo, (function, *map(key, values))
+    memo, known = current().context.memo, (function, *map(key, values))
     if known not in memo:
         exprs = [to_sympy(value) for value in values]
         symbols = {symbol for expr in exprs for symbol in expr.free_symbols}
@@ -66,7 +66,7 @@ class Symbolic(StandIn):
         self.value, self.is_numpy = value, False
 
     def _sign(self) -> int:
-        return current().setting.sign(self.value)
+        return current().context.sign(self.value)
 
     def plus(self, other: Any) -> Any:
         other = plain(other)
@@ -81,20 +81,20 @@ class Symbolic(StandIn):
     def over(self, other: Any) -> Any:
         if not is_finite(other := plain(other)):
             return 1 / other
-        if not current().setting.nonzero(divisor := as_written(other)):
-            stop("a symbolic number is divided by zero")
+        if not current().context.nonzero(divisor := as_written(other)):
+            give_up("a symbolic number is divided by zero")
         return Symbolic(self.value / divisor)
 
     def power(self, other: Any) -> Any:
         if not is_finite(other := plain(other)):
-            stop(f"a symbolic number is raised to the power {other}")
+            give_up(f"a symbolic number is raised to the power {other}")
         exponent = as_written(other)
         if isinstance(exponent, fmpq) and exponent.denominator == 1:
             base = self if exponent >= 0 else Symbolic(ONE).over(self)
             return Symbolic(base.value ** abs(int(exponent)))
         if self._sign() <= 0:
-            if self.value or current().setting.sign(exponent) <= 0:
-                stop("a symbolic power has a base that is not positive")
+            if self.value or current().context.sign(exponent) <= 0:
+                give_up("a symbolic power has a base that is not positive")
             return self
         return Symbolic(transcendental(power, self.value, exponent))
 
@@ -106,29 +106,29 @@ class Symbolic(StandIn):
 
     def log(self) -> Any:
         if (sign := self._sign()) < 0:
-            stop("the step takes the logarithm of a negative number")
+            give_up("the step takes the logarithm of a negative number")
         return Symbolic(transcendental(sp.log, self.value)) if sign else -math.inf
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
         if not is_finite(other := plain(other)):
             return other == other and (-1 if other > 0 else 1) in signs
-        setting, difference = current().setting, self.value - as_written(other)
-        if len(answers := {sign in signs for sign in setting.signs(difference)}) == 1:
+        context, difference = current().context, self.value - as_written(other)
+        if len(answers := {sign in signs for sign in context.signs(difference)}) == 1:
             return answers.pop()
         if signs == (0,):
-            return not setting.nonzero(difference)
-        return setting.sign(difference) in signs
+            return not context.nonzero(difference)
+        return context.sign(difference) in signs
 
 
 def check_law(probabilities: list[Scalar]) -> tuple[Scalar, ...]:
     """Exact probabilities, which NumPy had no chance to check."""
-    setting = current().setting
-    if any(setting.side(p) < 0 for p in probabilities):
+    context = current().context
+    if any(context.side(p) < 0 for p in probabilities):
         raise ValueError("probabilities are not non-negative")
     total = sum(probabilities, ZERO)
     if total != 1:
         slack = fmpq(1, 10**8)  # as in NumPy
-        if setting.signs(total - 1 - slack) != {-1} or setting.signs(total - 1 + slack) != {1}:
-            stop(f"the probabilities of a draw sum to {to_sympy(total)}, not 1")
+        if context.signs(total - 1 - slack) != {-1} or context.signs(total - 1 + slack) != {1}:
+            give_up(f"the probabilities of a draw sum to {to_sympy(total)}, not 1")
         return tuple(p / total for p in probabilities)
     return tuple(probabilities)

@@ -19,7 +19,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.sampler.proxies.grid import GridUniform
 from exact_gibbs.sampler.proxies.standins import StandIn, plain
 from exact_gibbs.sampler.proxies.symbolic import Symbolic, at_value, is_finite, transcendental
-from exact_gibbs.sampler.run import GRID, UNREPEATABLE, Run, current, stop
+from exact_gibbs.sampler.run import GRID, UNREPEATABLE, Run, current, give_up
 
 Below: TypeAlias = Callable[[Scalar], bool]
 """Says whether a number is below a threshold, and splits its uniform if need be."""
@@ -37,9 +37,9 @@ def uniform(run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] 
     run.intervals.append(interval := [ZERO, ONE])
     if run.points is not None:
         if len(run.intervals) > len(run.points):
-            stop(UNREPEATABLE)
+            give_up(UNREPEATABLE)
         return run.points[len(run.intervals) - 1]
-    if run.setting.is_on_grid:
+    if run.context.is_on_grid:
         size = _FLOAT32_GRID if is_float32 else GRID
         draw: StandIn = GridUniform(run, interval, size, lambda k: kind(k / size))
     else:
@@ -50,16 +50,16 @@ def uniform(run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] 
 
 def _split(run: Run, interval: list[Scalar], threshold: Scalar) -> bool:
     if run is not current():
-        stop("the step uses a uniform that an earlier call drew, so it has hidden state")
+        give_up("the step uses a uniform that an earlier call drew, so it has hidden state")
     low, high = interval
-    if run.setting.side(threshold - high) >= 0:
+    if run.context.side(threshold - high) >= 0:
         return True
-    if run.setting.side(above := threshold - low) <= 0:
+    if run.context.side(above := threshold - low) <= 0:
         return False
     share = above / (high - low)
     is_below = not run.choose((share, 1 - share), True)
     interval[is_below] = threshold
-    run.blur(interval[1] - interval[0], 2 * _BLUR)
+    run.add_grid_error(interval[1] - interval[0], 2 * _BLUR)
     return is_below
 
 
@@ -67,10 +67,10 @@ def _inverse(exactly: Callable[..., sp.Expr], floats: Callable[..., float], *val
     """A threshold passed back through exp, log or a power. Only with parameters is that exact."""
     is_simple = all(not isinstance(v, fmpq) or v.denominator <= 10**6 for v in values)
     if any(not isinstance(v, fmpq) for v in values) or (
-        current().setting.is_symbolic and is_simple
+        current().context.is_symbolic and is_simple
     ):
         return transcendental(exactly, *values)
-    current().setting.rounded()
+    current().context.rounded()
     return fmpq(*floats(*map(float, values)).as_integer_ratio())
 
 
@@ -97,7 +97,7 @@ class Uniform(StandIn):
         return self._combined() if isinstance(other, Uniform) else plain(other)
 
     def _combined(self) -> NoReturn:
-        stop(
+        give_up(
             "two continuous values are combined or compared, and only a comparison of one uniform "
             "with a threshold can be followed exactly; draw with `choice` or `permutation`"
         )
@@ -109,11 +109,11 @@ class Uniform(StandIn):
         if isinstance(shift, fmpq):  # a float sum keeps fewer of the uniform's bits
             run = current()
             run.grid_error += abs(float(shift)) * _BLUR / GRID
-            run.setting.largest_shift = max(run.setting.largest_shift, abs(float(shift)))
+            run.context.largest_shift = max(run.context.largest_shift, abs(float(shift)))
         return self._with(lambda t: self.below(t - shift))
 
     def _scaled(self, factor: Scalar) -> Any:
-        if not (sign := current().setting.sign(factor)):
+        if not (sign := current().context.sign(factor)):
             return 0.0
         return self._with(lambda t: self.below(t / factor) == (sign > 0))
 
@@ -125,23 +125,23 @@ class Uniform(StandIn):
     def over(self, other: Any) -> Any:
         if not is_finite(other := self._other(other)):
             return 1 / other
-        if not current().setting.nonzero(divisor := at_value(other)):
-            stop("a uniform draw is divided by zero")
+        if not current().context.nonzero(divisor := at_value(other)):
+            give_up("a uniform draw is divided by zero")
         return self._scaled(1 / divisor)
 
     def power(self, other: Any) -> Any:
         if not is_finite(other := self._other(other)):
-            stop(f"a uniform draw is raised to the power {other}")
-        setting, exponent = current().setting, at_value(other)
-        if not (sign := setting.sign(exponent)):
+            give_up(f"a uniform draw is raised to the power {other}")
+        context, exponent = current().context, at_value(other)
+        if not (sign := context.sign(exponent)):
             return 1.0
         if self.below(ZERO):
             if not isinstance(exponent, fmpq) or exponent.denominator != 1:
-                stop("a negative number is raised to a fractional power")
+                give_up("a negative number is raised to a fractional power")
             return (-self).power(other) * (-1) ** (int(exponent) % 2)
 
         def below(t: Scalar) -> bool:
-            if setting.sign(t) <= 0:
+            if context.sign(t) <= 0:
                 return False
             if exponent == sign:
                 return self.below(t**sign) == (sign > 0)
@@ -154,18 +154,18 @@ class Uniform(StandIn):
         return scaled.exp() if isinstance(scaled, StandIn) else 1.0
 
     def exp(self) -> Any:
-        sign = current().setting.sign
+        sign = current().context.sign
         return self._with(lambda t: sign(t) > 0 and self.below(_inverse(sp.log, math.log, t)))
 
     def log(self) -> Any:
         if self.below(ZERO):
-            stop("the step takes the logarithm of a negative number")
+            give_up("the step takes the logarithm of a negative number")
         return self._with(lambda t: self.below(_inverse(exponential, _bounded_exp, t)))
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
         if isinstance(other, Uniform) and other.below is self.below:
             return 0 in signs
         if not is_finite(other := self._other(other)):
-            current().setting.rounded()
+            current().context.rounded()
             return other == other and (-1 if other > 0 else 1) in signs
         return signs != (0,) and (-1 if self.below(at_value(other)) else 1) in signs
