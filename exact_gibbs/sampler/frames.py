@@ -4,7 +4,6 @@ import linecache
 import os
 import sys
 import sysconfig
-from collections.abc import Mapping
 from functools import cache
 from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any
@@ -38,14 +37,10 @@ def is_trusted_library(file: str) -> bool:
     return f"{os.sep}scipy{os.sep}" in file if is_installed(file) else file.startswith(_STANDARD)
 
 
-def is_plain_python(space: Mapping[str, Any]) -> bool:
-    """Whether a module's names come from `random`, and none from NumPy."""
-    homes = (
-        getattr(v, "__name__" if type(v) is ModuleType else "__module__", type(v).__module__)
-        for v in space.values()
-    )
-    packages = {str(home).partition(".")[0] for home in homes}
-    return "random" in packages and "numpy" not in packages
+def package_of(value: Any) -> str:
+    """The top-level package that a module, a function, a class or an object comes from."""
+    attribute = "__name__" if isinstance(value, ModuleType) else "__module__"
+    return str(getattr(value, attribute, type(value).__module__)).partition(".")[0]
 
 
 def place(code: CodeType, line: int | None) -> str:

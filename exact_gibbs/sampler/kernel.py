@@ -25,6 +25,7 @@ from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
 from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
 from exact_gibbs.sampler.enumeration.readings import Readings, enumerate_readings, readings_of
 from exact_gibbs.sampler.enumeration.rows import RowFinder
+from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, PROVIDER_OF
 from exact_gibbs.sampler.run import Habit
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
@@ -202,10 +203,10 @@ def _holds_for(readings: Readings, habits: set[Habit]) -> str:
     types = f"{', '.join(others)} or {last}" if others else last
     state = "the state that `encode` makes of" if readings.caller.encode else "a state that is"
     generator = ""
-    if readings.generators == [PYTHONS]:
-        generator = ", with Python's generator"
-    elif len(readings.generators) == 1 and Habit.DRAWS_FROM_RNG in habits:
-        generator = ", with NumPy's generator"
+    if len(readings.generators) == 1:
+        provider = PROVIDER_OF[readings.generators[0]]
+        if Habit.DRAWS_FROM_RNG in habits or DEFAULT_GENERATOR not in provider.stand_ins:
+            generator = f", with {provider.library}'s generator"
     return f"This holds for {state} {types}{generator}."
 
 

@@ -18,12 +18,14 @@ import pytest
 import exact_gibbs as eg
 from exact_gibbs.sampler.audit.object_graph import UserCode
 from exact_gibbs.sampler.enumeration.choice_tree import execute
-from exact_gibbs.sampler.providers import draws, generators, patches
+from exact_gibbs.sampler.providers import STAND_INS, draws, patches, python_random
+from exact_gibbs.sampler.proxies import float_patches
 from exact_gibbs.sampler.proxies.standins import StandIn, StandInArray
 from exact_gibbs.sampler.run import CannotFollow, Run, RunContext
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+BY_CLASS = {name.rpartition(".")[2]: rng for name, rng in STAND_INS.items()}
 COIN = eg.Target({"x": [0, 1]})
 REAL = {
     "Generator": np.random.default_rng,
@@ -33,7 +35,7 @@ REAL = {
 INTERCEPTED = {
     "Generator": [*draws.MODERN, "spawn"],
     "RandomState": list(draws.LEGACY),
-    "Random": [name for name in generators._PYTHON_DRAWS if hasattr(random.Random, name)],
+    "Random": [name for name in python_random.DRAWS if hasattr(random.Random, name)],
 }
 RUNS = 18  # the fewest at which an outcome that only one side gives, every time, is a difference
 RUNS_FOR_LAW = 300
@@ -304,9 +306,7 @@ def difference(text, kind, mode, memo, most_runs):
 
     def stand_in():
         run = SampledRun(mode, source, memo)
-        return execute(run, lambda: outcome(text, generators.BY_KIND[kind], with_dtype=with_dtype))[
-            0
-        ]
+        return execute(run, lambda: outcome(text, BY_CLASS[kind], with_dtype=with_dtype))[0]
 
     expected, seen = Counter(), Counter()
     try:
@@ -383,7 +383,7 @@ OTHER_USES = """rng.random(1).tolist(); rng.random(1).item()
     rng.permutation(rng.random(1))[0]; rng.permuted(rng.random(1))[0]; rng.choice([rng.random()])
     rng.shuffle(x := rng.random(2)); rng.uniform(rng.random(1)[0] * 0, 1)
     (0 * rng.random()) ** -1; 0 ** -rng.random()"""
-PATCHED_MATH = [real.__name__ for real, _ in patches._SPECIALS if real.__module__ == "math"]
+PATCHED_MATH = [real.__name__ for real, _ in float_patches._SPECIALS if real.__module__ == "math"]
 TWICE_IN_FORMULA = ("sinh", "cosh")  # which combine two functions of one uniform, and so stop
 
 
@@ -393,7 +393,7 @@ def test_a_uniform_acts_as_the_real_float(number, monkeypatch):
         f"math.{name}(_)" for name in PATCHED_MATH if name not in TWICE_IN_FORMULA
     ]
     texts = [use.replace("_", number) for use in uses] if number else forms(OTHER_USES)
-    monkeypatch.setitem(NAMES, "float", patches._Float)
+    monkeypatch.setitem(NAMES, "float", float_patches._Float)
     with patches.patched(UserCode.of(outcome), [], patches_floats=True):
         report = differences(texts, "Generator", MODES[: 2 if number == "rng.random()" else 1])
     assert not report, report

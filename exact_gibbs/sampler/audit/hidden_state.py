@@ -6,16 +6,13 @@ state: the step is then no function of its state and its draws.
 """
 
 import array
-import dis
 import io
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import partial
-from itertools import pairwise
 from operator import is_
-from types import CodeType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -33,43 +30,8 @@ from exact_gibbs.sampler.run import give_up
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift"
 _USES = "getattr setattr eq ne lt le gt ge bool hash int float index len iter next contains call "
 _USES += "getitem setitem neg abs invert repr format array"
-_TALLYING = {"append", "extend", "add"}
 _CONTAINERS = (dict, list, set, deque, np.ndarray, bytearray, array.array)
 _LARGEST_BYTE = 127  # fits every integer dtype, and is seldom a value or an index
-
-
-def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
-    """Where code names what it only adds to, as in `self.calls += 1` or `log.append(x)`.
-
-    The instructions of such a chain of names all start at one place. They serve in place of the
-    source, which a step that was typed at a prompt does not have.
-    """
-    chains: dict[Any, list[dis.Instruction]] = {}
-    for step, following in pairwise(dis.get_instructions(code)):
-        if not (at := step.positions) or at.col_offset is None:
-            continue
-        chain = chains.setdefault((at.lineno, at.col_offset), [])
-        is_update = step.opname.startswith("STORE") and any(s.positions == at for s in chain)
-        is_log = step.opname == "CALL" and following.opname == "POP_TOP"
-        names = [s for s in chain if s.opname.startswith("LOAD") and isinstance(s.argval, str)]
-        is_tally = is_update or (is_log and names and names[-1].argval in _TALLYING)
-        if is_tally and not any(s.opname.startswith("CALL") for s in chain):
-            yield from (s.positions for s in names if s.positions)
-        chain.append(step)
-
-
-def never_read(codes: Iterable[CodeType]) -> set[str]:
-    """The names that this code only stores or adds to. They cannot affect what it does."""
-    written, read = set[str](), set[str]()
-    for code in codes:
-        tallies = set(_tally_spans(code))
-        for step in dis.get_instructions(code):
-            if isinstance(step.argval, tuple):
-                read.update(name for name in step.argval if isinstance(name, str))
-            elif isinstance(step.argval, str):
-                is_write = step.opname.startswith("STORE") or step.positions in tallies
-                (written if is_write else read).add(step.argval)
-    return written - read
 
 
 def hidden_state(name: str) -> str:

@@ -1,71 +1,25 @@
 """Watches for what makes a step more than a function of its state and the intercepted draws."""
 
-import ctypes
 import dis
 import gc
-import os
-import pickle
-import random
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import product
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-import numpy as np
-import sympy.core.random
-
-from exact_gibbs.sampler.audit.hidden_state import hidden_state, never_read
-from exact_gibbs.sampler.audit.object_graph import (
-    ObjectGraph,
-    Slot,
-    UserCode,
-    entries,
-    names_in,
-    nested,
-)
-from exact_gibbs.sampler.frames import here, is_trusted_library, place
-from exact_gibbs.sampler.providers.generators import GLOBAL_NUMPY, GLOBAL_PYTHON, SPENT
-from exact_gibbs.sampler.providers.patches import generator_for
+from exact_gibbs.sampler.audit.hidden_state import hidden_state
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode
+from exact_gibbs.sampler.frames import here, package_of, place
+from exact_gibbs.sampler.instructions import nested, never_read
+from exact_gibbs.sampler.providers import PROVIDERS
+from exact_gibbs.sampler.providers.provider import Objection, Provider
 from exact_gibbs.sampler.run import ACTIVE, CannotFollow
 
-_CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"}
-_CLOCKS |= {f"{name}_ns" for name in _CLOCKS} | {"now", "utcnow", "today", "localtime", "gmtime"}
-_ENTROPY = {"urandom", "getrandom"}
-_SUSPECTS = _CLOCKS | _ENTROPY | {"random", "getrandbits"}
-_SYMPY = (sympy.core.random.rng, sympy.core.random._assumptions_rng)
-_MEND = "draw from the step's `rng` argument, or from the global `numpy.random` or `random`"
-_TORCH_DRAWS = {"rand", "randn", "randint", "randperm", "bernoulli", "multinomial", "normal"}
-_TORCH_DRAWS |= {"poisson", "binomial", "uniform", "random", "exponential", "geometric", "dropout"}
-_TORCH_DRAWS |= {name + end for name in _TORCH_DRAWS for end in ("_", "_like")} | {"manual_seed"}
-_SUSPECTS |= _TORCH_DRAWS
-_TORCH = "drew from PyTorch's generator, a source of randomness"
-_JAX = "drew from JAX's `jax.random`, a source of randomness"
-_JAX_RANDOM = os.path.join("jax", "_src", "random")
-_C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
-_LIBRARIES = {"torch": "PyTorch", "jax": "JAX"}
-_PRIVATE = "drew from a private generator"
-
-
-def _bits(value: Any) -> Any:
-    """The object that holds a generator's state; None for what is no generator."""
-    kind = type(value)
-    if issubclass(kind, np.random.Generator | np.random.RandomState):
-        return value._bit_generator
-    is_bits = kind is random.Random or issubclass(kind, np.random.BitGenerator) or _is_torchs(value)
-    return value if is_bits else None
-
-
-def _is_torchs(value: Any) -> bool:
-    return type(value).__name__ == "Generator" and type(value).__module__.startswith("torch")
-
-
-def _state(bits: Any) -> bytes:
-    if _is_torchs(bits):
-        return bytes(bits.get_state().numpy())
-    return pickle.dumps(bits.getstate() if isinstance(bits, random.Random) else bits.state)
+_SUSPECT_CALLS = {name for provider in PROVIDERS for name in provider.suspect_calls}
 
 
 def _differences(before: ObjectGraph, after: ObjectGraph) -> list[str]:
@@ -79,15 +33,16 @@ def _differences(before: ObjectGraph, after: ObjectGraph) -> list[str]:
 
 
 def library_in_the_way(graph: ObjectGraph) -> str:
-    """A sentence that names PyTorch or JAX if the step uses one; else nothing."""
-    homes = {
-        str(getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", ""))
+    """A sentence that names a library which the step uses and which takes no stand-ins, if any."""
+    packages = {
+        package_of(value)
         for value in graph.objects.values()
         if isinstance(value, ModuleType) or not graph.user_code.has_class(type(value))
     }
-    packages = {home.partition(".")[0].removesuffix("lib") for home in homes}
-    names = [name for package, name in _LIBRARIES.items() if package in packages]
-    return f"the step uses {names[0]}, whose draws and arrays cannot be followed" if names else ""
+    for provider in PROVIDERS:
+        if provider.refuses_stand_ins(packages):
+            return f"the step uses {provider.library}, whose draws and arrays cannot be followed"
+    return ""
 
 
 class LeakDetector:
@@ -96,19 +51,24 @@ class LeakDetector:
     def __init__(self, user_code: UserCode, roots: Sequence[Slot]) -> None:
         self.user_code, self.roots = user_code, roots
         self.graph = ObjectGraph(user_code, roots)
-        kinds = set(np.random.BitGenerator.__subclasses__())
-        self.states: dict[Any, bytes] = {}
-        self._remember(item for item in gc.get_objects() if type(item) in kinds)
-        torchs = getattr(sys.modules.get("torch"), "default_generator", None)
-        self._remember((GLOBAL_PYTHON, torchs, *self.graph.objects.values()))
+        self.generators: dict[Any, tuple[Provider, object]] = {}
+        """For each real generator, its provider and its state when it was first seen."""
+        for provider in PROVIDERS:
+            self._watch_generators(provider.real_generators())
+        self._watch_generators(self.graph.objects.values())
         self.executed: dict[int, CodeType] = {}
+        """By `id`, the code that was heard to run."""
         self.heard: CannotFollow | None = None
+        """The first objection that was raised while listening."""
         self.changed: set[str] = set()
+        """The names whose values have changed at some time."""
 
-    def _remember(self, items: Iterable[Any]) -> None:
-        for bits in filter(None, map(_bits, items)):
-            if bits not in SPENT and bits not in self.states:
-                self.states[bits] = _state(bits)
+    def _watch_generators(self, values: Iterable[Any]) -> None:
+        """Note the state of each real generator among these values that is not yet watched."""
+        for value, provider in product(values, PROVIDERS):
+            generator = provider.generator_in(value)
+            if generator is not None and generator not in self.generators:
+                self.generators[generator] = provider, provider.state_of(generator)
 
     def line_of(self, name: str, codes: Iterable[CodeType] = ()) -> str:
         """The first line that mentions a name, by default in the step's own code."""
@@ -123,55 +83,40 @@ class LeakDetector:
         codes = [code for function in self.graph.functions for code in nested(function.__code__)]
         return sorted(codes, key=lambda code: id(code) not in self.executed)
 
-    def check_compiled(self) -> None:
-        """Numba and C libraries have generators of their own, whose state cannot be watched."""
-        for slot in self.graph.slots:
-            if isinstance(slot.value, (ctypes.CDLL, _C_FUNCTION)) or slot.value is ctypes:
-                raise CannotFollow(
-                    f"the step calls compiled code through `{slot.name}`, which may keep state or "
-                    "have randomness that is not intercepted; tabulate its values before the step",
-                    self.line_of(slot.name),
-                )
-        for slot in self.graph.slots:
-            if not str(type(slot.value).__module__).startswith("numba."):
-                continue
-            if "jitclass" in type(slot.value).__module__:
-                raise CannotFollow(
-                    f"`{slot.name}` is a Numba class, whose state cannot be watched in compiled "
-                    "code; set NUMBA_DISABLE_JIT=1",
-                    self.line_of(slot.name),
-                )
-            if hasattr(item := getattr(slot.value, "_dispatcher", slot.value), "py_func"):
-                code = item.py_func.__code__
-                for named in entries(item.py_func.__globals__, names_in(code)):
-                    if "random" in names_in(code) or generator_for(named.value):
-                        raise CannotFollow(
-                            f"`{code.co_name}` draws in compiled code, which cannot be "
-                            "intercepted; pass its `py_func`, or set NUMBA_DISABLE_JIT=1",
-                            self.line_of("random", nested(code)),
-                        )
+    def _located(self, objection: Objection) -> CannotFollow:
+        line = self.line_of(objection.name, objection.codes) if objection.name else ""
+        return CannotFollow(objection.reason, line)
+
+    def check_objects(self) -> None:
+        """Raise if the step reaches something whose draws could not be noticed."""
+        for provider in PROVIDERS:
+            if objection := provider.objection_to_objects(self.graph):
+                raise self._located(objection)
+
+    def _object_to(self, reason: str | None) -> None:
+        """Keep the first reason to give up that arises inside the step."""
+        if reason and ACTIVE.run and not self.heard:
+            self.heard = CannotFollow(reason, here())
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Note which code runs, and each call to a clock, to the system's entropy, to a generator
-        of Python's or to a new one of NumPy's."""
+        """Inside, a profiler notes which code runs, and shows the providers each suspect call."""
         executed = self.executed
 
         def listen(frame: FrameType, event: str, function: Any) -> None:
             if event == "call":
                 if id(code := frame.f_code) not in executed:
                     executed[id(code)] = code
-                    if _JAX_RANDOM in code.co_filename and ACTIVE.run:
-                        self.heard = self.heard or _leak(_JAX)
-            elif event == "c_call" and function.__name__ in _SUSPECTS and ACTIVE.run:
-                self.heard = self.heard or _judge(frame, function)
+                    for provider in PROVIDERS:
+                        self._object_to(provider.objection_to_code(code))
+            elif event == "c_call" and function.__name__ in _SUSPECT_CALLS and ACTIVE.run:
+                for provider in PROVIDERS:
+                    self._object_to(provider.objection_to_call(frame, function))
 
         outer: Any = sys.getprofile()
         with ExitStack() as undo:
-            locks = vars(np.random.bit_generator)
-            for name in locks.keys() & {"Lock", "RLock"}:
-                undo.callback(locks.update, {name: locks[name]})
-                locks[name] = partial(_NoisyLock, locks[name], self)
+            for provider in PROVIDERS:
+                provider.listen(undo, self._object_to)
             if gc.isenabled():  # the collector runs others' code, which may well read the clock
                 undo.callback(gc.enable)
                 gc.disable()
@@ -180,30 +125,23 @@ class LeakDetector:
             yield
 
     def check_randomness(self) -> None:
-        """Raise if the step has used any that was not intercepted."""
+        """Raise if a draw was heard that was not intercepted, or a real generator has moved."""
         if self.heard:
             raise self.heard
-        for bits, state in self.states.items():
-            if _state(bits) != state:
-                if bits is _bits(GLOBAL_NUMPY) or bits is GLOBAL_PYTHON:
-                    raise CannotFollow(
-                        "the step drew from a global generator by a way that was not intercepted, "
-                        f"such as another thread, compiled code or a library's own name; {_MEND}",
-                        "",
-                    )
-                if _is_torchs(bits):
-                    raise CannotFollow(_leak(_TORCH).args[0], self.line_of("torch"))
-                name = next((s.name for s in self.graph.slots if _bits(s.value) is bits), "")
-                raise CannotFollow(
-                    f"the step drew from a private generator{f', `{name}`,' * bool(name)} that "
-                    f"was not intercepted; {_MEND}",
-                    self.line_of(name),
+        for generator, (provider, state) in self.generators.items():
+            if provider.state_of(generator) != state:
+                slots = self.graph.slots
+                names = (
+                    name for name, value, _ in slots if provider.generator_in(value) is generator
                 )
+                raise self._located(provider.objection_to_draw(generator, next(names, "")))
 
     def has_changed(self) -> bool:
         """Whether anything that the step reaches has changed since this was last asked."""
         before, self.graph = self.graph, ObjectGraph(self.user_code, self.roots)
-        self._remember(self.graph.objects.values())  # a step may make its generator on first use
+        self._watch_generators(
+            self.graph.objects.values()
+        )  # a step may make its generator on first use
         if before.contents == self.graph.contents:
             return False
         self.changed.update(_differences(before, self.graph))
@@ -237,42 +175,3 @@ class LeakDetector:
         yield
         if names := _differences(before, walk()):
             raise CannotFollow(hidden_state(names[0]), self.line_of(names[0]))
-
-
-class _NoisyLock:
-    """For a NumPy generator that the step seeds and drops. Only its lock shows that it drew."""
-
-    def __init__(self, make: Callable[[], Any], detector: LeakDetector) -> None:
-        lock = make()
-        self.acquire, self.release, self.detector = lock.acquire, lock.release, detector
-
-    def __enter__(self) -> None:
-        if ACTIVE.run:
-            self.detector.heard = self.detector.heard or _leak(_PRIVATE)
-        self.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
-
-
-def _judge(frame: FrameType, function: Any) -> CannotFollow | None:
-    name, owner = function.__name__, function.__self__
-    if name in _ENTROPY:
-        what = "made a private generator, or took entropy from the system,"
-    elif "torch" in f"{function.__module__} {type(owner).__module__}":
-        what = _TORCH
-    elif isinstance(owner, random.Random):
-        if owner in _SYMPY:
-            return None
-        what = _PRIVATE
-    elif name in _CLOCKS and not is_trusted_library(file := frame.f_code.co_filename):
-        if "numba" in file or "llvmlite" in file:  # the compiler times itself
-            return None
-        what = "read the clock, a source of randomness"
-    else:
-        return None
-    return _leak(what)
-
-
-def _leak(what: str) -> CannotFollow:
-    return CannotFollow(f"the step {what} that was not intercepted; {_MEND}", here())

@@ -7,7 +7,6 @@ remembers between calls, and it tells whether a loop is back in a condition that
 import array
 import builtins
 import decimal
-import dis
 import fractions
 import gc
 import sys
@@ -15,7 +14,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from operator import length_hint, setitem
 from queue import SimpleQueue
@@ -36,7 +35,8 @@ import numpy as np
 
 from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.sampler.frames import is_installed, is_trusted_library
-from exact_gibbs.sampler.providers.generators import BY_KIND, GLOBAL_NUMPY, GLOBAL_PYTHON
+from exact_gibbs.sampler.instructions import looks_at_itself, names_in
+from exact_gibbs.sampler.providers import GLOBAL_GENERATORS, STAND_INS
 from exact_gibbs.sampler.proxies.grid import GridUniform
 from exact_gibbs.sampler.proxies.standins import StandInArray
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
@@ -46,7 +46,6 @@ _MOST_OBJECTS = 100_000
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 _ATOMS = (int, float, complex, str, bytes, range, slice, type(None), type(...))
 _VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
-_REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe", "currentframe"})
 _COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
 _COMPARABLE |= {
     np.ndarray,
@@ -59,8 +58,7 @@ _COMPARABLE |= {
 """The types whose whole state the walk sees. Subclasses from a library may keep more."""
 _CONTAINER_MODULES = ("collections", "queue", "argparse", "networkx.classes", "scipy.sparse")
 """Their objects hold the user's data, in attributes."""
-_SET_CHANGES = {"add", "pop", "remove", "discard", "clear", "-=", "|=", "&=", "^="}
-_GENERATORS = {id(generator) for generator in (*BY_KIND.values(), GLOBAL_NUMPY, GLOBAL_PYTHON)}
+_GENERATORS = {id(generator) for generator in (*STAND_INS.values(), *GLOBAL_GENERATORS)}
 
 
 class Slot(NamedTuple):
@@ -105,34 +103,6 @@ class UserCode(NamedTuple):
 def _is_stateless(file: str | None) -> bool:
     """Whether a library's file is trusted to keep nothing that a step could read back."""
     return file is None or is_trusted_library(file)
-
-
-def nested(code: CodeType) -> Iterator[CodeType]:
-    """A code object, and those of the functions and comprehensions in it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
-@cache
-def names_in(code: CodeType) -> tuple[str, ...]:
-    """The globals and attributes that a function mentions."""
-    return tuple(dict.fromkeys(name for part in nested(code) for name in part.co_names))
-
-
-@cache
-def may_change_sets(code: CodeType) -> bool:
-    """Whether code could. A set's next `pop`, and its later order, depend on its history."""
-    words = (step.argrepr for part in nested(code) for step in dis.get_instructions(part))
-    return any(
-        word in _SET_CHANGES or word.endswith("update") for word in (*words, *names_in(code))
-    )
-
-
-def looks_at_itself(code: CodeType) -> bool:
-    """Whether code may use variables that it does not name."""
-    return not _REFLECTION.isdisjoint(names_in(code))
 
 
 def entries(space: Any, names: Iterable[str]) -> Iterator[Slot]:

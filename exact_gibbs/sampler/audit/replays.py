@@ -38,7 +38,7 @@ from exact_gibbs.sampler.audit.leaks import LeakDetector
 from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode
 from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree, Crash, Path, execute
 from exact_gibbs.sampler.enumeration.findings import RunPlan
-from exact_gibbs.sampler.providers.patches import with_real_float
+from exact_gibbs.sampler.proxies.float_patches import with_real_float
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
 from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Habit, Run, RunContext
 from exact_gibbs.targets.space import State

@@ -1,12 +1,12 @@
 """How a step is called: its state, its generator and its parameters going in, a state back."""
 
 import inspect
-import random
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import isclose
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from exact_gibbs.errors import KernelError, ModelError
 from exact_gibbs.sampler.audit.object_graph import Slot
 from exact_gibbs.sampler.calling.state_types import StateType, flat_values, type_key
-from exact_gibbs.sampler.providers.generators import BY_KIND
+from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, STAND_INS
 from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.proxies.standins import has_stand_in
 from exact_gibbs.sampler.run import Habit, NeedsRealFloat, current, give_up
@@ -25,8 +25,6 @@ from exact_gibbs.targets.target import Target
 GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "random", "rnd"}
 _FLAGS = (bool, np.bool_)  # as from a step that says whether it accepted its move
 _BARE = (tuple, int, float, np.number, np.bool_)
-_KINDS = {np.random.Generator: "Generator", np.random.RandomState: "RandomState"}
-_KINDS |= {random.Random: "Random"}  # type: ignore[dict-item]
 
 
 class Outside(NamedTuple):
@@ -73,17 +71,24 @@ def generator_argument(step: Any, parameters: Sequence[str]) -> inspect.Paramete
     return next(iter(named + [p for p in others if p.default is p.empty]), None)
 
 
-def generator_kind(given: Any, argument: inspect.Parameter | None) -> str | None:
-    """The key of `BY_KIND` that the user stated, by the option, an annotation or a default."""
-    if given is not None and given not in _KINDS:
+def stated_generator(given: Any, argument: inspect.Parameter | None) -> str | None:
+    """The dotted name of the class that the option, an annotation or a default states, if any.
+
+    A step that takes no generator needs only one reading, and gets the default class.
+    """
+    if given is not None:
+        for name in STAND_INS:
+            if given is resolve_name(name):
+                return name
+        *others, last = STAND_INS
         raise KernelError(
-            "generator must be one of the classes numpy.random.Generator, "
-            f"numpy.random.RandomState and random.Random, not {given!r:.60}"
+            f"generator must be one of the classes {', '.join(others)} and {last}, "
+            f"not {given!r:.60}"
         )
-    if given is not None or argument is None:
-        return _KINDS.get(given, "Generator")
+    if argument is None:
+        return DEFAULT_GENERATOR
     hint = f"{argument.annotation} {type(argument.default)}"
-    return next((kind for kind in _KINDS.values() if kind in hint), None)
+    return next((name for name in STAND_INS if name.rpartition(".")[2] in hint), None)
 
 
 def generator_keyword(step: Any, target: Target, parameters: Sequence[str]) -> str | None:
@@ -119,7 +124,7 @@ class Caller:
     """The name of the generator's argument; empty if it goes by position, None if there is none."""
     state_type: StateType
     generator: str
-    """The class of the generator, as a key of `BY_KIND`."""
+    """The class of the generator, as a key of `STAND_INS`."""
     ignores_result: bool = False
     """Whether the new state is the argument, whatever the step returns."""
 
@@ -147,7 +152,7 @@ class Caller:
             given = self.encode(given)
         if carried is not None:
             given = carried
-        rng = BY_KIND[self.generator]
+        rng = STAND_INS[self.generator]
         if self.keyword is None:
             result = self.step(given, **parameters)
         elif self.keyword:

@@ -14,15 +14,8 @@ from itertools import count, pairwise
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from exact_gibbs.sampler.audit.object_graph import (
-    ObjectGraph,
-    Slot,
-    UserCode,
-    entries,
-    looks_at_itself,
-    may_change_sets,
-    names_in,
-)
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode, entries
+from exact_gibbs.sampler.instructions import looks_at_itself, may_change_sets, names_in
 from exact_gibbs.sampler.run import ACTIVE, Run
 
 T = TypeVar("T")

@@ -19,22 +19,21 @@ from exact_gibbs.sampler.calling.caller import (
     Caller,
     generator_argument,
     generator_keyword,
-    generator_kind,
     signature_of,
+    stated_generator,
 )
 from exact_gibbs.sampler.calling.state_types import BOOLEANS, StateType, plausible_types, type_like
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
 from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
 from exact_gibbs.sampler.enumeration.traces import show_probability
-from exact_gibbs.sampler.frames import is_plain_python
-from exact_gibbs.sampler.providers.generators import BY_KIND
+from exact_gibbs.sampler.frames import package_of
+from exact_gibbs.sampler.providers import PROVIDER_OF, PROVIDERS
 from exact_gibbs.sampler.run import Habit
 from exact_gibbs.targets.target import Target
 
 _LAST_BITS = 1e-12
 """The relative difference that a list and an array may make, by adding floats in another order."""
 
-NUMPYS, PYTHONS = ["Generator", "RandomState"], "Random"  # keys of `BY_KIND`
 
 _FORGOTTEN_RETURN = (
     "The step returns a new state on some paths and None on others, and never changes its "
@@ -81,14 +80,17 @@ def readings_of(
     else:
         first = next(iter(signature_of(step).parameters.values()))
         state_types = plausible_types(target.space, first.annotation)
-    if (stated := generator_kind(generator, generator_argument(step, parameters))) is not None:
-        generators = [stated]
-    else:
-        function = inspect.unwrap(getattr(step, "func", step))
-        is_pythons = is_plain_python(getattr(function, "__globals__", {}))
-        generators = [PYTHONS, *NUMPYS] if is_pythons else [*NUMPYS, PYTHONS]
+    stated = stated_generator(generator, generator_argument(step, parameters))
+    generators = [stated] if stated else _plausible_generators(step)
     caller = Caller(step, target.space, encode, decode, keyword, state_types[0], generators[0])
     return Readings(caller, state_types, generators)
+
+
+def _plausible_generators(step: Any) -> list[str]:
+    """Every class of generator; first any that the imports of the step's module point to."""
+    function = inspect.unwrap(getattr(step, "func", step))
+    packages = set(map(package_of, getattr(function, "__globals__", {}).values()))
+    return sorted(PROVIDER_OF, key=lambda name: not PROVIDER_OF[name].is_meant_by(packages))
 
 
 def enumerate_readings(
@@ -114,11 +116,10 @@ def enumerate_readings(
 
 
 def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
-    """Whether a crash is not just from the wrong generator, and came after some finished row."""
-    error = enumeration.failure and enumeration.failure.error
-    lacks_method = isinstance(error, AttributeError) and error.obj in BY_KIND.values()
-    is_misused = lacks_method or (isinstance(error, TypeError) and "Random." in str(error))
-    return not is_misused, bool(enumeration.findings.rows)
+    """Ranks crashes: best is one that is not due to the class of generator, and came late."""
+    error = enumeration.failure.error if enumeration.failure else None
+    is_misuse = any(provider.is_misuse(error) for provider in PROVIDERS)
+    return not is_misuse, bool(enumeration.findings.rows)
 
 
 def _enumerations(
@@ -154,22 +155,10 @@ def _enumerations(
                     yield in_place
             if not enumeration.crashed:
                 has_run = True
-                generators = _still_plausible(generators, generator, habits)
+                generators = PROVIDER_OF[generator].still_plausible(generator, generators, habits)
                 known = {known.name for known in state_types}
                 more = _further_types(enumeration, is_guessed=len(readings.state_types) > 1)
                 state_types += [new for new in more if new.name not in known]
-
-
-def _still_plausible(generators: list[str], running: str, habits: set[Habit]) -> list[str]:
-    """The classes of generator that may give another kernel than one on which the step runs.
-
-    NumPy's two agree on the methods that they share. Python's comes first in a module that imports
-    `random` and no NumPy, which says whose generator is meant.
-    """
-    if running == PYTHONS:
-        return [PYTHONS] if generators[0] == PYTHONS else generators
-    may_be_pythons = PYTHONS in generators and Habit.DRAWS_FROM_RNG in habits
-    return [running, PYTHONS] if may_be_pythons else [running]
 
 
 def _further_types(enumeration: Enumeration, *, is_guessed: bool) -> list[StateType]:
@@ -223,8 +212,9 @@ def _doubt(first: Enumeration, other: Enumeration, readings: Readings) -> str:
         )
     if callers[0].generator != callers[1].generator:
         what = "the class of its generator"
-        names = ["Python's" if caller.generator == PYTHONS else "NumPy's" for caller in callers]
-        mend = "Pass generator=random.Random or generator=numpy.random.RandomState (--generator)"
+        names = [f"{PROVIDER_OF[caller.generator].library}'s" for caller in callers]
+        options = " or ".join(f"generator={caller.generator}" for caller in callers)
+        mend = f"Pass {options} (--generator)"
     else:
         what = "the type of its state"
         names = [caller.state_type.name for caller in callers]

@@ -22,6 +22,7 @@ from exact_gibbs.sampler.calling.state_types import other_types
 from exact_gibbs.sampler.enumeration.choice_tree import MISSING, ChoiceTree, Crash, Path, execute
 from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
 from exact_gibbs.sampler.enumeration.traces import show_probability, tell
+from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, STAND_INS
 from exact_gibbs.sampler.providers.patches import patched
 from exact_gibbs.sampler.run import (
     UNREPEATABLE,
@@ -97,7 +98,7 @@ class RowFinder:
         self.replays.state, self._waiting, self._leaving = states[0], [], None
         try:
             if not self.plan.is_audited:
-                self.replays.detector.check_compiled()
+                self.replays.detector.check_objects()
             for state in states:
                 found.rows[state] = self._row(state, found)
                 tick()
@@ -106,14 +107,14 @@ class RowFinder:
             failure = self._failure(why)
             if not self.plan.is_audited:  # or a cache that this run has filled would hide the fault
                 self.replays.forget()
-            is_cramped = isinstance(why, NeedsRealFloat) or why.args[0] == UNLIKE_FLOATS
+            needs_floats = isinstance(why, NeedsRealFloat) or why.args[0] == UNLIKE_FLOATS
             is_sure = failure.kind == "crash" and self.plan.is_audited  # it was replayed in floats
-            if (is_cramped or (failure.error and not is_sure)) and not self.plan.patches_floats:
+            if (needs_floats or (failure.error and not is_sure)) and not self.plan.patches_floats:
                 self._undo.close()
                 self.plan = replace(self.plan, patches_floats=True)
                 context.defers = self.replays.context.defers = False
                 return self.__enter__().rows(states)
-            found.failure = self._naming_library(failure, is_cramped)
+            found.failure = self._naming_library(failure, needs_floats)
         caller = self.plan.caller
         if not (caller.encode or found.failure):
             examples = context.new_states.values()
@@ -164,12 +165,13 @@ class RowFinder:
         failure: Failure = why.args[0]
         return failure
 
-    def _naming_library(self, failure: Failure, is_cramped: bool) -> Failure:
-        """PyTorch and JAX take neither a stand-in for a number, nor our generator for a key."""
-        if not (is_cramped or failure.error) or not (library := library_in_the_way(self.graph)):
+    def _naming_library(self, failure: Failure, needs_floats: bool) -> Failure:
+        """Make a failure undecided if it may come from a library that refuses our stand-ins."""
+        if not (needs_floats or failure.error) or not (library := library_in_the_way(self.graph)):
             return failure
-        is_key = isinstance(failure.error, TypeError) and "Generator" in str(failure.error)
-        if failure.kind == "crash" and not is_key:
+        rng_class = type(STAND_INS[DEFAULT_GENERATOR]).__name__
+        refuses_rng = isinstance(failure.error, TypeError) and rng_class in str(failure.error)
+        if failure.kind == "crash" and not refuses_rng:
             return failure
         return replace(failure, kind="undecided", reason=f"{library}: {failure.reason}")
 
@@ -246,10 +248,12 @@ class RowFinder:
         raise _Failed(failure if is_sure else replace(failure, kind="undecided"))
 
     def _outside(self, state: State, path: Path) -> Failure:
+        """For a path on which the step gave a variable a value that it does not have."""
         assert isinstance(path.outcome, Outside)
         values, variable = path.outcome
+        name = self.plan.caller.space.names[variable]
         reason = (
-            f"the step gives {self.plan.caller.space.names[variable]} the value {values[variable]}, "
+            f"the step gives {name} the value {values[variable]}, "
             f"which is outside the space: {self._story(state, path)}"
         )
         return Failure("outside", state, reason, values)

@@ -13,7 +13,7 @@ from exact_gibbs.errors import KernelError
 from exact_gibbs.sampler.audit.object_graph import ObjectGraph, UserCode
 from exact_gibbs.sampler.enumeration.findings import Findings, RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
-from exact_gibbs.sampler.providers.generators import GLOBAL_NUMPY, GLOBAL_PYTHON
+from exact_gibbs.sampler.providers import GLOBAL_GENERATORS
 from exact_gibbs.targets.space import State
 
 QUIET_SECONDS = 1
@@ -21,7 +21,6 @@ QUIET_SECONDS = 1
 
 _MOST_PARTS = 16
 _SMALLEST_PART = 4
-_GLOBALS = (GLOBAL_NUMPY, GLOBAL_PYTHON)
 
 
 def find_rows(plan: RunPlan, states: Sequence[State], jobs: int) -> tuple[Findings, RunPlan]:
@@ -67,7 +66,7 @@ def _work(packed: bytes, states: Sequence[State]) -> Findings | None:
 
 class _Unpickler(pickle.Unpickler):
     def persistent_load(self, which: int) -> Any:
-        return _GLOBALS[which]
+        return GLOBAL_GENERATORS[which]
 
 
 def _pack(plan: RunPlan) -> bytes:
@@ -77,7 +76,7 @@ def _pack(plan: RunPlan) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, value: Any) -> int | None:
-            return next((i for i, known in enumerate(_GLOBALS) if value is known), None)
+            return next((i for i, shared in enumerate(GLOBAL_GENERATORS) if value is shared), None)
 
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, CodeType):  # cloudpickle would drop the name of its file

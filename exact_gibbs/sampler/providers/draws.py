@@ -26,6 +26,7 @@ from exact_gibbs.sampler.proxies.standins import (
     plain,
 )
 from exact_gibbs.sampler.proxies.symbolic import at_value, check_law
+from exact_gibbs.sampler.proxies.uniforms import fresh_uniform
 from exact_gibbs.sampler.run import GRID, Law, current, give_up
 
 _MOST_TRIALS = 1000
@@ -88,8 +89,8 @@ def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
     if is_float32 := dtype == np.float32:
         run.context.rounded(32)
     if size is None:
-        return _fresh_uniform(run, is_float32=is_float32)
-    draw = partial(_fresh_uniform, run, is_float32=is_float32, kind=dtype.type)
+        return fresh_uniform(run, is_float32=is_float32)
+    draw = partial(fresh_uniform, run, is_float32=is_float32, kind=dtype.type)
     return _floats(draw, size, dtype=dtype)
 
 

@@ -31,7 +31,9 @@ _BLUR = 8  # grid points, by which a few float operations may move each end of a
 _FLOAT32_GRID = 2**24
 
 
-def uniform(run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] = float) -> Any:
+def fresh_uniform(
+    run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] = float
+) -> Any:
     """A fresh draw from (0, 1). `kind` is the type that the real generator would give it."""
     run.count()
     run.intervals.append(interval := [ZERO, ONE])

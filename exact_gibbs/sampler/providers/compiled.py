@@ -1,0 +1,64 @@
+"""Numba and C libraries, whose generators can be neither patched nor watched.
+
+A rare draw in there would pass every replay. So the objection is to reaching such code at all.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from exact_gibbs.sampler.instructions import names_in, nested
+from exact_gibbs.sampler.providers.provider import Objection, Provider
+
+if TYPE_CHECKING:
+    from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+
+_C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
+
+
+class CtypesProvider(Provider):
+    def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
+        for name, value, _ in graph.slots:
+            if isinstance(value, (ctypes.CDLL, _C_FUNCTION)) or value is ctypes:
+                return Objection(
+                    f"the step calls compiled code through `{name}`, which may keep state or "
+                    "have randomness that is not intercepted; tabulate its values before the step",
+                    name,
+                )
+        return None
+
+
+class NumbaProvider(Provider):
+    """A compiled function is allowed if its Python source makes no draw."""
+
+    def __init__(self, compiles: Sequence[Provider]) -> None:
+        self.compiles = compiles
+        """The libraries whose draws Numba replaces with its own."""
+
+    def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
+        for name, value, _ in graph.slots:
+            if not (home := str(type(value).__module__)).startswith("numba."):
+                continue
+            if "jitclass" in home:
+                return Objection(
+                    f"`{name}` is a Numba class, whose state cannot be watched in compiled "
+                    "code; set NUMBA_DISABLE_JIT=1",
+                    name,
+                )
+            source = getattr(getattr(value, "_dispatcher", value), "py_func", None)
+            if source is not None and self._may_draw(source):
+                return Objection(
+                    f"`{source.__code__.co_name}` draws in compiled code, which cannot be "
+                    "intercepted; pass its `py_func`, or set NUMBA_DISABLE_JIT=1",
+                    "random",
+                    nested(source.__code__),
+                )
+        return None
+
+    def _may_draw(self, source: Any) -> bool:
+        """Whether a function mentions `random`, or a global that is one of its draws."""
+        names = names_in(source.__code__)
+        values = [source.__globals__[name] for name in names if name in source.__globals__]
+        if values and "random" in names:
+            return True
+        return any(provider.stand_in_for(value) for provider in self.compiles for value in values)

@@ -1,0 +1,133 @@
+"""NumPy's `Generator` and `RandomState`, and the functions of `numpy.random`.
+
+The draws themselves are in `draws.py`. Each call goes first to a real generator, the *checker*,
+whose result is dropped: so a call that fails in production fails here too.
+"""
+
+import gc
+import pickle
+import random
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from copy import copy
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator, RandomState
+
+from exact_gibbs.sampler.providers import draws
+from exact_gibbs.sampler.providers.generators import Check, redirected, stand_in_methods
+from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
+from exact_gibbs.sampler.proxies.standins import StandInArray, check_types, has_stand_in, settle
+from exact_gibbs.sampler.run import Habit, give_up
+
+GLOBAL: Any = np.random.mtrand._rand
+
+_MODERN_CHECKER, _LEGACY_CHECKER = np.random.default_rng(0), RandomState(0)
+_CHECKERS_BITS = (_MODERN_CHECKER.bit_generator, _LEGACY_CHECKER._bit_generator)
+"""These move during a run without affecting it, so they are not watched."""
+_IN_PLACE = {"shuffle", "permuted", "random"}
+"""The methods that may write to an argument."""
+_ONLY_INT = frozenset({int})
+_UNLIKE_PYTHONS = set(dir(random.Random)) - {"random", "uniform"}
+"""Python's generator has these too, with another meaning: its `randint(a, b)` includes b."""
+
+
+def _check_of(checker: Any, name: str) -> Check:
+    """Calls the checker's method of this name, with placeholders for any stand-ins."""
+    real = getattr(checker, name)
+    once = lru_cache(256)(real)  # for calls such as `integers(3)`, which come on every path
+
+    def check(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        if not options and _ONLY_INT.issuperset(map(type, arguments)):
+            once(*arguments)
+            return
+        call = partial(check_types, real) if has_stand_in((*arguments, *options.values())) else real
+        call(
+            *(_for_checker(name, argument) for argument in arguments),
+            **{keyword: _for_checker(name, option) for keyword, option in options.items()},
+        )
+
+    return check
+
+
+def _for_checker(name: str, argument: Any) -> Any:
+    """An argument that the real method may change without the step seeing it."""
+    if isinstance(argument, StandInArray):
+        argument = settle(argument)
+    if name in _IN_PLACE and isinstance(argument, np.ndarray):
+        return copy(argument) if argument.flags.writeable else argument
+    if name == "shuffle" and hasattr(argument, "__setitem__"):
+        return [None] * len(argument)  # a copy of a wrapper would share the items
+    return argument
+
+
+def _spawn(n_children: Any) -> list[Any]:
+    if n_children < 0:
+        give_up("the number of generators to spawn is negative")
+    return [MODERN] * int(n_children)
+
+
+def _stand_in_class(real: Any, exact_draws: Mapping[str, Any], checker: Any) -> Any:
+    """A subclass, since SciPy and `default_rng` reject an object that only looks like one."""
+    methods = stand_in_methods(real, exact_draws, partial(_check_of, checker), _UNLIKE_PYTHONS)
+    return type(type(real).__name__, (type(real),), methods)
+
+
+MODERN = _stand_in_class(
+    np.random.default_rng(), draws.MODERN | {"spawn": _spawn}, _MODERN_CHECKER
+)(np.random.PCG64(0))
+LEGACY = _stand_in_class(GLOBAL, draws.LEGACY, _LEGACY_CHECKER)(0)
+
+
+class NumPyProvider(Provider):
+    library = "NumPy"
+    stand_ins = {"numpy.random.Generator": MODERN, "numpy.random.RandomState": LEGACY}  # noqa: RUF012
+    modules = (np.random, np.random.mtrand)
+    global_generators = (GLOBAL,)
+
+    def stand_in_for(self, value: Any) -> Any:
+        return redirected(value, GLOBAL, LEGACY)
+
+    def still_plausible(self, running: str, classes: list[str], habits: set[Habit]) -> list[str]:
+        """NumPy's two classes agree on the methods that they share, so one stands for both."""
+        if Habit.DRAWS_FROM_RNG not in habits:
+            return [running]
+        return [running, *(name for name in classes if name not in self.stand_ins)]
+
+    def real_generators(self) -> Iterable[Any]:
+        """Every one in the process, since a library may hold its own out of sight."""
+        kinds = set(np.random.BitGenerator.__subclasses__())
+        return [item for item in gc.get_objects() if type(item) in kinds]
+
+    def generator_in(self, value: Any) -> Any:
+        if issubclass(type(value), (Generator, RandomState)):
+            value = value._bit_generator
+        is_bits = issubclass(type(value), np.random.BitGenerator)
+        return value if is_bits and value not in _CHECKERS_BITS else None
+
+    def state_of(self, generator: Any) -> object:
+        return pickle.dumps(generator.state)
+
+    def listen(self, undo: ExitStack, object_to: Callable[[str], None]) -> None:
+        """A generator that the step seeds and drops is not watched. Only its lock shows a draw."""
+        namespace = vars(np.random.bit_generator)
+        for name in namespace.keys() & {"Lock", "RLock"}:
+            undo.callback(namespace.update, {name: namespace[name]})
+            namespace[name] = partial(_ReportingLock, namespace[name], object_to)
+
+
+class _ReportingLock:
+    """The lock of a new generator, which NumPy enters for each draw."""
+
+    def __init__(self, make_lock: Callable[[], Any], object_to: Callable[[str], None]) -> None:
+        lock = make_lock()
+        self.acquire, self.release, self.object_to = lock.acquire, lock.release, object_to
+
+    def __enter__(self) -> None:
+        self.object_to(not_intercepted("drew from a private generator"))
+        self.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

@@ -1,0 +1,113 @@
+"""The one protocol that every source of randomness meets.
+
+A step's kernel is exact only if each of its draws becomes a choice of the run. So a provider does
+two things for its library. It *intercepts* the draws that it can, by giving stand-ins for the
+library's generators. And it *objects* to all other draws, which makes the verdict undecided.
+
+Every method does nothing by default. To add a library, subclass `Provider` in a file of its own,
+and add an instance to `PROVIDERS` in this package's `__init__.py`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from types import CodeType, FrameType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from exact_gibbs.sampler.run import Habit
+
+if TYPE_CHECKING:  # the graph itself needs the providers, to stay out of their generators
+    from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+
+_ADVICE = "draw from the step's `rng` argument, or from the global `numpy.random` or `random`"
+
+
+def not_intercepted(deed: str) -> str:
+    """The reason to give up on a step that did this, such as "drew from a private generator"."""
+    return f"the step {deed} that was not intercepted; {_ADVICE}"
+
+
+class Objection(NamedTuple):
+    """A reason to give up. It is reported at the first line that mentions `name`."""
+
+    reason: str
+    name: str = ""
+    codes: Iterable[CodeType] = ()
+    """Where to look for the name; by default in the step's own code."""
+
+
+class Provider:
+    """One library that has randomness."""
+
+    library = ""
+    """Its name in messages."""
+    stand_ins: Mapping[str, Any] = {}
+    """By the dotted name of each class that a step's `rng` may be, the object that it gets."""
+    modules: Sequence[ModuleType] = ()
+    """The modules in which every name is offered to `stand_in_for`."""
+    global_generators: Sequence[Any] = ()
+    """The real generators behind the library's own functions, such as `random.random`."""
+    suspect_calls: Collection[str] = ()
+    """The names of the compiled functions about which `objection_to_call` is to be asked."""
+
+    # Interception
+
+    def stand_in_for(self, value: Any) -> Any:
+        """What replaces a value that the step reaches; None if it stays."""
+
+    def install(self, undo: ExitStack, graph: "ObjectGraph") -> None:
+        """Make any further patches, and put their removal on `undo`. No name is patched yet."""
+
+    # Which generator a step means, if the user has not said
+
+    def is_meant_by(self, packages: Collection[str]) -> bool:
+        """Whether a module that imports just these packages means this library's generator."""
+        return False
+
+    def still_plausible(self, running: str, classes: list[str], habits: set[Habit]) -> list[str]:
+        """The step runs with our class `running`. Gives it, and those that may act differently."""
+        return classes
+
+    def is_misuse(self, error: BaseException | None) -> bool:
+        """Whether an error shows that the step expects another class of generator than ours."""
+        lacks_method = isinstance(error, AttributeError)
+        return lacks_method and any(error.obj is rng for rng in self.stand_ins.values())  # type: ignore[union-attr]
+
+    # Real generators, none of which may move while the step runs
+
+    def real_generators(self) -> Iterable[Any]:
+        """Those to watch even if the step is not seen to reach them."""
+        return self.global_generators
+
+    def generator_in(self, value: Any) -> Any:
+        """The object that holds the state, if the value is a real generator; otherwise None."""
+
+    def state_of(self, generator: Any) -> object:
+        """For what `generator_in` gave, a value that changes at every draw."""
+
+    # Objections
+
+    def objection_to_draw(self, generator: Any, name: str) -> Objection:
+        """For a real generator whose state has changed. The step calls it `name`, if anything."""
+        if any(self.generator_in(shared) is generator for shared in self.global_generators):
+            return Objection(
+                "the step drew from a global generator by a way that was not intercepted, "
+                f"such as another thread, compiled code or a library's own name; {_ADVICE}"
+            )
+        named = f", `{name}`," if name else ""
+        return Objection(not_intercepted(f"drew from a private generator{named}"), name)
+
+    def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
+        """For a step that merely reaches something whose draws could not be noticed."""
+
+    def objection_to_code(self, code: CodeType) -> str | None:
+        """For a Python function that the step was heard to call."""
+
+    def objection_to_call(self, caller: FrameType, function: Any) -> str | None:
+        """For a compiled function that the step was heard to call."""
+
+    def listen(self, undo: ExitStack, object_to: Callable[[str], None]) -> None:
+        """Until `undo` closes, pass on the reason for each draw that shows in no other way."""
+
+    def refuses_stand_ins(self, packages: Collection[str]) -> bool:
+        """Whether the library is among these, and raises on stand-ins for numbers or generators."""
+        return False

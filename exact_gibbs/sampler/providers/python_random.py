@@ -1,0 +1,91 @@
+"""Python's `random.Random`, and the functions of the module `random`."""
+
+import operator
+import random
+from collections.abc import Collection
+from types import FrameType
+from typing import Any
+
+import sympy.core.random
+
+from exact_gibbs.sampler.providers import draws
+from exact_gibbs.sampler.providers.generators import redirected, stand_in_methods
+from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
+from exact_gibbs.sampler.run import Habit
+
+_GLOBAL: Any = random._inst
+_SYMPYS_GENERATORS = (sympy.core.random.rng, sympy.core.random._assumptions_rng)
+"""SymPy draws from these while it does the arithmetic of parameters, whose results they leave."""
+
+
+class _Primitives(random.Random):
+    """Python builds its other discrete draws, and `uniform`, on these three."""
+
+    def __init__(self) -> None:
+        pass
+
+    def random(self) -> Any:
+        return draws.random()
+
+    def getrandbits(self, k: int, /) -> int:
+        return draws.pick(1 << operator.index(k))
+
+    def _randbelow(self, n: int) -> int:
+        return draws.pick(n)
+
+    def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
+        """Python's own redraws duplicates from a large population, which has no last path."""
+        if counts is not None:  # Python turns this into a sample without counts
+            return super().sample(population, k, counts=counts)
+        super().sample(population, 0)
+        if not 0 <= k <= len(population):
+            raise ValueError("Sample larger than population or is negative")
+        places = [None] * k  # as in Python, which thus refuses a `k` that is a float or an array
+        return [population[i] for i in draws.distinct(len(population), len(places))]
+
+
+def _binomialvariate(n: Any = 1, p: Any = 0.5) -> Any:
+    if n < 0 or not 0 <= p <= 1:
+        raise ValueError("n must be non-negative, and p in the range 0.0 <= p <= 1.0")
+    return draws.binomial(operator.index(n), p)
+
+
+_BUILT_ON = "random getrandbits randbytes randrange randint choice choices sample shuffle uniform"
+DRAWS = {name: getattr(_Primitives(), name) for name in _BUILT_ON.split()}
+DRAWS["binomialvariate"] = _binomialvariate
+
+_STAND_IN = type("Random", (_Primitives,), stand_in_methods(_GLOBAL, DRAWS))()
+
+
+class PythonProvider(Provider):
+    library = "Python"
+    stand_ins = {"random.Random": _STAND_IN}  # noqa: RUF012
+    modules = (random,)
+    global_generators = (_GLOBAL,)
+    suspect_calls = ("random", "getrandbits")  # every other draw calls one of these
+
+    def stand_in_for(self, value: Any) -> Any:
+        return redirected(value, _GLOBAL, _STAND_IN)
+
+    def is_meant_by(self, packages: Collection[str]) -> bool:
+        return "random" in packages and "numpy" not in packages
+
+    def still_plausible(self, running: str, classes: list[str], habits: set[Habit]) -> list[str]:
+        """Ours comes first only where the user or the module's imports say that it is meant."""
+        return [running] if classes[0] == running else classes
+
+    def is_misuse(self, error: BaseException | None) -> bool:
+        has_other_signature = isinstance(error, TypeError) and "Random." in str(error)
+        return has_other_signature or super().is_misuse(error)
+
+    def generator_in(self, value: Any) -> Any:
+        return value if type(value) is random.Random else None
+
+    def state_of(self, generator: Any) -> object:
+        return generator.getstate()
+
+    def objection_to_call(self, caller: FrameType, function: Any) -> str | None:
+        owner = function.__self__
+        if isinstance(owner, random.Random) and owner not in _SYMPYS_GENERATORS:
+            return not_intercepted("drew from a private generator")
+        return None

@@ -1,0 +1,190 @@
+"""Puts stand-ins wherever a step finds its randomness, and takes them out again."""
+
+import math
+import random
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from exact_gibbs.sampler.frames import is_trusted_library
+from exact_gibbs.sampler.proxies.standins import (
+    FUNCTIONS,
+    StandIn,
+    StandInArray,
+    as_python,
+    check_types,
+    has_stand_in,
+)
+from exact_gibbs.sampler.proxies.symbolic import Symbolic, as_written
+from exact_gibbs.sampler.run import ACTIVE, GRID, current
+
+_SHADOWED: list[dict[str, Any]] = []  # the namespaces in which `float` is patched
+
+
+class Patch:
+    """Calls `special` while a step runs. Unlike a function, it does not bind in a class."""
+
+    def __init__(self, real: Any, special: Callable[..., Any]) -> None:
+        self.real, self.special = real, special
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        caller = sys._getframe(1).f_code.co_filename
+        if ACTIVE.run is None or (is_trusted_library(caller) and caller != random.__file__):
+            return self.real(*arguments, **options)
+        return self.special(self.real, *arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real, name)
+
+
+def _scalar(rule: Callable[..., Any], real: Any, *arguments: Any) -> Any:
+    """A function of `math`, which takes any number as a Python float, and gives one."""
+    if not has_stand_in(arguments):
+        return real(*arguments)
+    check_types(real, *arguments)
+    return as_python(
+        rule(*(x.item() if isinstance(x, StandIn | StandInArray) else x for x in arguments))
+    )
+
+
+def _require_domain(is_inside: bool) -> None:
+    """`math` raises where NumPy gives an infinity or NaN."""
+    if not is_inside:
+        raise ValueError("math domain error")
+
+
+def _logarithm(x: Any, base: Any = None) -> Any:
+    if base is not None:
+        return _logarithm(x) / _logarithm(base)
+    if isinstance(x, StandIn):
+        _require_domain(x > 0)
+        return x.log()
+    is_exact = current().context.is_symbolic and 0 < x < math.inf
+    return Symbolic(as_written(as_python(x))).log() if is_exact else math.log(x)
+
+
+def _logarithm_of_one_plus(x: Any) -> Any:
+    _require_domain(x > -1)
+    return FUNCTIONS["log1p"](x)
+
+
+def _square_root(x: Any) -> Any:
+    _require_domain(x >= 0)
+    return FUNCTIONS["sqrt"](x)
+
+
+def _exponential(name: str, largest: float, x: Any) -> Any:
+    """`math` overflows above `largest`. Arithmetic on parameters is exact, and never does."""
+    if not current().context.is_symbolic and x > largest:
+        low, high = x.interval
+        if (high - low) * GRID > 1:  # or else no real uniform gets here
+            raise OverflowError("math range error")
+    return FUNCTIONS[name](x)
+
+
+def _sum(real: Any, values: Any) -> Any:
+    return _scalar(sum, real, list(values))
+
+
+def _container(real: Any, *arguments: Any, **options: Any) -> Any:
+    """A new array of floats, as one that can hold symbolic numbers too."""
+    made = real(*arguments, **options)
+    run = ACTIVE.run
+    if run and run.context.is_symbolic and run.points is None and made.dtype == np.float64:
+        return made.astype(object).view(StandInArray)
+    return made
+
+
+def _conversion(real: Any, values: Any, dtype: Any = None, **options: Any) -> Any:
+    if not has_stand_in(values):
+        return real(values, dtype, **options)
+    made = real(values, object, **options).view(StandInArray)
+    return made if dtype is None else made.astype(dtype)
+
+
+def _elementwise(real: Any, values: Any, *others: Any, **options: Any) -> Any:
+    if has_stand_in(values) and not isinstance(values, StandIn):
+        values = np.asarray(values, dtype=object).view(StandInArray)
+    return real(values, *others, **options)
+
+
+def _logsumexp(real: Any, a: Any, axis: Any = None, b: Any = None, **options: Any) -> Any:
+    if not has_stand_in(a):
+        return real(a, axis, b, **options)
+    return np.log(np.sum(_elementwise(np.exp, a) * (1 if b is None else b), axis, **options))
+
+
+class _FloatType(type):
+    dtype = np.dtype(float)
+
+    def __call__(cls, value: Any = 0.0, /) -> Any:
+        if isinstance(value, StandInArray) and not value.ndim:
+            value = value[()]
+        return value.item() if isinstance(value, StandIn) else float(value)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, float | StandIn)
+
+
+class _Float(metaclass=_FloatType):
+    """Takes the name `float` in the step's modules, and lets stand-ins through."""
+
+
+_MATH = "sinh cosh tanh fabs isfinite isnan isinf"
+_LOG_OF_LARGEST = math.log(sys.float_info.max)
+_OVERFLOWS_ABOVE = {
+    "exp": _LOG_OF_LARGEST,
+    "expm1": _LOG_OF_LARGEST,
+    "exp2": sys.float_info.max_exp,
+}
+_SPECIALS: list[tuple[Any, Any]] = [
+    *((getattr(math, name), partial(_scalar, FUNCTIONS[name])) for name in _MATH.split()),
+    *(
+        (getattr(math, name), partial(_scalar, partial(_exponential, name, largest)))
+        for name, largest in _OVERFLOWS_ABOVE.items()
+    ),
+    (math.log, partial(_scalar, _logarithm)),
+    (math.log1p, partial(_scalar, _logarithm_of_one_plus)),
+    (math.sqrt, partial(_scalar, _square_root)),
+    (math.pow, partial(_scalar, pow)),
+    (math.fsum, _sum),
+    *((f, _container) for f in (np.zeros, np.ones, np.empty, np.full)),
+    *((f, _container) for f in (np.zeros_like, np.ones_like, np.empty_like)),
+    *((f, _conversion) for f in (np.array, np.asarray)),
+    *((f, _elementwise) for f in (np.exp, np.log, np.tanh, np.cosh, np.sinh, np.sqrt)),
+]
+
+
+def float_patches() -> tuple[list[ModuleType], dict[int, Patch]]:
+    """The modules that hold functions to patch, and each patch by the `id` of the real function."""
+    import scipy.special
+
+    specials = [*_SPECIALS, (scipy.special.logsumexp, _logsumexp)]
+    return [math, np, scipy.special], {id(real): Patch(real, rule) for real, rule in specials}
+
+
+def shadow_float(undo: ExitStack, functions: Iterable[FunctionType]) -> None:
+    """Until `undo` closes, `float` lets stand-ins through in the modules of these functions."""
+    for function in functions:
+        namespace = function.__globals__
+        if "float" not in namespace:
+            undo.callback(_SHADOWED.pop)
+            undo.callback(namespace.pop, "float")
+            _SHADOWED.append(namespace)
+            namespace["float"] = _Float
+
+
+def with_real_float(call: Callable[..., Any], *arguments: Any) -> Any:
+    """Call with `float` as itself, for a replay must not share that patch's side effects."""
+    for namespace in _SHADOWED:
+        namespace["float"] = float
+    try:
+        return call(*arguments)
+    finally:
+        for namespace in _SHADOWED:
+            namespace["float"] = _Float
