@@ -1,4 +1,10 @@
-"""Python code to kernels: a step is run on every path of its random choices."""
+"""Python code to kernels: a step is run on every path of its random choices.
+
+`kernel.py` is the way in. `calling/` hands the step a state and reads its result. `providers/`
+turns its draws into choices of a `Run`, and `proxies/` holds what it gets in place of uniforms and
+parameters. `enumeration/` sums the paths into rows, and `audit/` tests that the step depends on
+nothing else.
+"""
 
 from exact_gibbs.sampler.calling.caller import parameters_of
 from exact_gibbs.sampler.enumeration.loops import redraw

@@ -31,10 +31,15 @@ def is_installed(file: str) -> bool:
 
 @cache
 def is_trusted_library(file: str) -> bool:
-    """Whether a file is part of Python, of the numerical stack or of this package."""
+    """Whether a file is part of Python, NumPy, SciPy, SymPy, mpmath or this package.
+
+    Such code is never blamed for a fault, and is trusted to keep nothing that a step reads back.
+    """
     if file.startswith(_TRUSTED_FOLDERS) or file.endswith((".pyx", ".pxd")):
         return True
-    return f"{os.sep}scipy{os.sep}" in file if is_installed(file) else file.startswith(_STANDARD)
+    if is_installed(file):  # asked first, since site-packages may lie inside Python's own folder
+        return f"{os.sep}scipy{os.sep}" in file
+    return file.startswith(_STANDARD)
 
 
 def package_of(value: Any) -> str:
@@ -43,14 +48,15 @@ def package_of(value: Any) -> str:
     return str(getattr(value, attribute, type(value).__module__)).partition(".")[0]
 
 
-def place(code: CodeType, line: int | None) -> str:
+def describe_line(code: CodeType, line: int | None) -> str:
     """A line as `file:number (its text)`."""
+    location = f"{os.path.basename(code.co_filename)}:{line}"
     text = linecache.getline(code.co_filename, line or 0).strip()
-    return f"{os.path.basename(code.co_filename)}:{line}" + f" (`{text:.100}`)" * bool(text)
+    return f"{location} (`{text:.100}`)" if text else location
 
 
 def step_frames() -> list[FrameType]:
-    """The frames of the running step that are no plumbing, innermost first."""
+    """The frames of the running step outside trusted libraries, innermost first."""
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code is not enter.__code__:
@@ -62,17 +68,17 @@ def step_frames() -> list[FrameType]:
 
 def here() -> str:
     """The line of the step that is running; empty if there is none."""
-    return next((place(frame.f_code, frame.f_lineno) for frame in step_frames()), "")
+    return next((describe_line(frame.f_code, frame.f_lineno) for frame in step_frames()), "")
 
 
 def raised_at(traceback: TracebackType | None) -> str:
     """The line of the step at which an exception arose; empty if there is none."""
-    found = ""
+    innermost = ""
     while traceback is not None:
         if not is_trusted_library((code := traceback.tb_frame.f_code).co_filename):
-            found = place(code, traceback.tb_lineno)
+            innermost = describe_line(code, traceback.tb_lineno)
         traceback = traceback.tb_next
-    return found
+    return innermost
 
 
 def enter(function: object, *arguments: object) -> object:

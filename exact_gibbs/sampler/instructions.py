@@ -8,10 +8,13 @@ from types import CodeType
 from typing import Any
 
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe", "currentframe"})
+"""The functions through which code can use a variable without naming it."""
 
 
 _SET_CHANGES = {"add", "pop", "remove", "discard", "clear", "-=", "|=", "&=", "^="}
+"""The methods and operators that change a set, besides those that end in `update`."""
 _TALLYING = {"append", "extend", "add"}
+"""The methods that add to a log."""
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -30,8 +33,10 @@ def names_in(code: CodeType) -> tuple[str, ...]:
 
 @cache
 def may_change_sets(code: CodeType) -> bool:
-    """Whether code could. A set's next `pop`, and its later order, depend on its history."""
-    words = (step.argrepr for part in nested(code) for step in dis.get_instructions(part))
+    """Whether code may change a set, whose order then depends on more than its contents."""
+    words = (
+        instruction.argrepr for part in nested(code) for instruction in dis.get_instructions(part)
+    )
     return any(
         word in _SET_CHANGES or word.endswith("update") for word in (*words, *names_in(code))
     )
@@ -43,23 +48,30 @@ def looks_at_itself(code: CodeType) -> bool:
 
 
 def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
-    """Where code names what it only adds to, as in `self.calls += 1` or `log.append(x)`.
+    """The places in the source at which code names something only to add to it.
 
-    The instructions of such a chain of names all start at one place. They serve in place of the
-    source, which a step that was typed at a prompt does not have.
+    That is `self.calls += 1`, or `log.append(x)` with its result dropped. The instructions of such
+    a chain of names all start at one column. They serve in place of the source, which a step that
+    was typed at a prompt does not have.
     """
     chains: dict[Any, list[dis.Instruction]] = {}
-    for step, following in pairwise(dis.get_instructions(code)):
-        if not (at := step.positions) or at.col_offset is None:
+    for instruction, following in pairwise(dis.get_instructions(code)):
+        if not (span := instruction.positions) or span.col_offset is None:
             continue
-        chain = chains.setdefault((at.lineno, at.col_offset), [])
-        is_update = step.opname.startswith("STORE") and any(s.positions == at for s in chain)
-        is_log = step.opname == "CALL" and following.opname == "POP_TOP"
-        names = [s for s in chain if s.opname.startswith("LOAD") and isinstance(s.argval, str)]
-        is_tally = is_update or (is_log and names and names[-1].argval in _TALLYING)
-        if is_tally and not any(s.opname.startswith("CALL") for s in chain):
-            yield from (s.positions for s in names if s.positions)
-        chain.append(step)
+        chain = chains.setdefault((span.lineno, span.col_offset), [])
+        is_update = instruction.opname.startswith("STORE") and any(
+            earlier.positions == span for earlier in chain
+        )
+        is_log = instruction.opname == "CALL" and following.opname == "POP_TOP"
+        loads = [
+            earlier
+            for earlier in chain
+            if earlier.opname.startswith("LOAD") and isinstance(earlier.argval, str)
+        ]
+        is_tally = is_update or (is_log and loads and loads[-1].argval in _TALLYING)
+        if is_tally and not any(earlier.opname.startswith("CALL") for earlier in chain):
+            yield from (earlier.positions for earlier in loads if earlier.positions)
+        chain.append(instruction)
 
 
 def never_read(codes: Iterable[CodeType]) -> set[str]:
@@ -67,10 +79,12 @@ def never_read(codes: Iterable[CodeType]) -> set[str]:
     written, read = set[str](), set[str]()
     for code in codes:
         tallies = set(_tally_spans(code))
-        for step in dis.get_instructions(code):
-            if isinstance(step.argval, tuple):
-                read.update(name for name in step.argval if isinstance(name, str))
-            elif isinstance(step.argval, str):
-                is_write = step.opname.startswith("STORE") or step.positions in tallies
-                (written if is_write else read).add(step.argval)
+        for instruction in dis.get_instructions(code):
+            if isinstance(instruction.argval, tuple):
+                read.update(name for name in instruction.argval if isinstance(name, str))
+            elif isinstance(instruction.argval, str):
+                is_write = (
+                    instruction.opname.startswith("STORE") or instruction.positions in tallies
+                )
+                (written if is_write else read).add(instruction.argval)
     return written - read

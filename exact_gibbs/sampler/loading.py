@@ -4,7 +4,8 @@ import ast
 import importlib
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from types import ModuleType
@@ -18,11 +19,29 @@ from exact_gibbs.sampler.frames import raised_at
 _DTYPE_AND_SHAPE = re.compile(r"(bool|u?int(?:8|16|32|64)?|float(?:16|32|64)?)(?::(\d+(?:x\d+)*))?")
 
 
+FOLDERS: list[str] = []
+"""Those of the files that were loaded. A step may import its neighbours at any call."""
+
+
+@contextmanager
+def importing_from(folders: Iterable[str]) -> Iterator[None]:
+    """Inside, these folders are at the end of the import path."""
+    added = [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+    sys.path.extend(added)
+    try:
+        yield
+    finally:
+        for folder in added:
+            if folder in sys.path:
+                sys.path.remove(folder)
+
+
 def load_step(where: str) -> Callable[..., Any]:
     """The function that `file.py:name` or `module:name` stands for. This runs the file.
 
-    The name may be dotted, as in `my_code.py:sampler.step`. As for a script, the file's folder
-    joins the import path; a block under `if __name__ == "__main__"` does not run.
+    The name may be dotted, as in `my_code.py:sampler.step`. The file may import its neighbours,
+    while it is loaded and while the step is enumerated. A block under `if __name__ == "__main__"`
+    does not run.
 
     >>> load_step("random:shuffle").__name__
     'shuffle'
@@ -59,38 +78,45 @@ def read_like(text: str, size: int) -> Any:
 
 
 def _load(where: str) -> Any:
+    """The object that `file.py:name` or `module:name` stands for."""
     source, _, name = where.rpartition(":")
     if not source or not all(part.isidentifier() for part in name.split(".")):
         raise FileError(
             f"{where!r} names no function; write the file and the name, as in my_code.py:step"
         )
+    holder: Any = _import(source)
+    for part in name.split("."):
+        if not hasattr(holder, part):
+            public = [attribute for attribute in dir(holder) if not attribute.startswith("_")]
+            functions = [other for other in public if callable(getattr(holder, other, None))]
+            raise FileError(f"{source} has no {name!r}; {suggestion(part, functions)}")
+        holder = getattr(holder, part)
+    return holder
+
+
+def _import(source: str) -> ModuleType:
+    """Run a file, or import a module by its dotted name."""
     is_file = source.endswith(".py") or not all(map(str.isidentifier, source.split(".")))
-    if is_file and not Path(source).is_file():
-        raise FileError(f"cannot read {source}: there is no such file")
+    if is_file:
+        if not Path(source).is_file():
+            raise FileError(f"cannot read {source}: there is no such file")
+        FOLDERS.append(str(Path(source).resolve().parent))
     try:
-        found: Any = (
-            _run_file(Path(source).resolve()) if is_file else importlib.import_module(source)
-        )
+        with importing_from(FOLDERS):
+            return _run_file(Path(source).resolve()) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         line = raised_at(error.__traceback__)
-        what = f"{type(error).__name__}: {error}" + f" at {line}" * bool(line)
+        location = f" at {line}" if line else ""
         raise FileError(
-            f"importing {source} raised {what}; "
+            f"importing {source} raised {type(error).__name__}: {error}{location}; "
             'mend that, or move code that runs a chain under if __name__ == "__main__"'
         ) from error
-    for part in name.split("."):
-        if not hasattr(found, part):
-            known = [n for n in dir(found) if n[0] != "_" and callable(getattr(found, n, None))]
-            raise FileError(f"{source} has no {name!r}; {suggestion(part, known)}")
-        found = getattr(found, part)
-    return found
 
 
 def _run_file(path: Path) -> ModuleType:
+    """Run a file as a new module, whose name is not `__main__`."""
     name = f"_sampler_{path.stem.replace('.', '_')}"  # the bare stem could hide another module
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module

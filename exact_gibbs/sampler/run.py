@@ -24,7 +24,7 @@ Law: TypeAlias = int | tuple[Scalar, ...]
 """The probabilities of options 0, 1, …, or their number if they are equally likely."""
 
 LONGEST_PATH = 20_000
-"""Draws in one execution."""
+"""The draws in one execution, beyond which the step is taken never to return."""
 
 GRID = 2**53
 """A real generator's uniform is k/GRID, for a whole k from 0 to GRID − 1."""
@@ -40,15 +40,17 @@ class EndOfRun(BaseException):
 
 
 class CannotFollow(EndOfRun):
-    """The kernel cannot be found. The arguments are the reason and the line, if it is known."""
+    """The step's kernel cannot be found, so the verdict is undecided."""
+
+    def __init__(self, reason: str, line: str = "") -> None:
+        self.reason, self.line = reason, line
 
     def __str__(self) -> str:
-        reason, line = self.args
-        return f"at {line}, {reason}" if line else str(reason)
+        return f"at {self.line}, {self.reason}" if self.line else self.reason
 
 
 class NeedsRealFloat(CannotFollow):
-    """A stand-in reached code that takes only real floats. Wider patches may help."""
+    """A stand-in reached code that takes only real floats. The float patches may help."""
 
 
 class Habit(Enum):
@@ -66,6 +68,8 @@ class Habit(Enum):
 
 
 class Perturbation(Protocol):
+    """What moves floats when their rounding is measured; see `audit/rounding_errors.py`."""
+
     def threshold(self, value: Any) -> float:
         """A float that is about to enter a draw, moved by as much as its rounding."""
 
@@ -80,20 +84,26 @@ class Pick(NamedTuple):
     """Whether it narrows a uniform, so that a real float in its place makes no such choice."""
 
 
-def _brief(formula: sp.Expr) -> sp.Expr:
+def _with_decimals(formula: sp.Expr) -> sp.Expr:
     """With decimals in place of the long fractions that floats stand for."""
     is_long = any(max(abs(n.p), n.q) > 10**12 for n in formula.atoms(sp.Rational))
     return sp.expand(formula).evalf(6) if is_long else formula
 
 
 class RunContext:
-    """What all runs of one enumeration share, and what they found out about their numbers."""
+    """What all runs of one enumeration share, and what they found out about their numbers.
+
+    With parameters, one tree of paths serves all their values only if each comparison has one
+    answer throughout the domain. A difference that keeps its sign, but may vanish, is let pass and
+    recorded in `critical`. The step is run again wherever one of those is 0.
+    """
 
     def __init__(
         self, domain: Domain, *, is_symbolic: bool, defers: bool, is_on_grid: bool = False
     ) -> None:
         self.domain, self.is_symbolic, self.is_on_grid = domain, is_symbolic, is_on_grid
         self.jitter: Perturbation | None = None
+        """Set while the effect of rounding is being measured."""
         self.largest_shift = 0.0
         """The largest number that was added to a function of a uniform."""
         self.habits: set[Habit] = set()
@@ -102,36 +112,42 @@ class RunContext:
         self.defers = defers
         """Whether a comparison of arrays waits until its cells are read."""
         self.rounding: fmpq = ZERO
+        """The rounding of the narrowest float that has entered a probability."""
         self.critical: dict[Any, Scalar] = {}
         """The paths that were found are the step's paths only where none of these is zero."""
         self.notes: dict[str, None] = {}
         self.memo: dict[Any, Any] = {}
+        """Results of SymPy and SciPy, which are slow and are asked the same on every path."""
 
-    def rounded(self, width: int = 64) -> None:
+    def note_float(self, width: int = 64) -> None:
         """Note that a float of this many bits entered a probability."""
         self.rounding = max(self.rounding, ROUNDING[min(width, 64)])
 
     def signs(self, value: Scalar) -> frozenset[int]:
+        """The signs, of −1, 0 and 1, that a value may have under the assumptions."""
         if isinstance(value, Ratio):
             return self.domain.signs(value)
         return frozenset({(value > 0) - (value < 0)})
 
-    def side(self, value: Scalar) -> int:
-        """The sign that a value has wherever it is not zero."""
+    def weak_sign(self, value: Scalar) -> int:
+        """The sign that a value has wherever it is not zero. Gives up if it may have both.
+
+        Enough for a use that is continuous at zero, such as the probability of a branch.
+        """
         if not isinstance(value, Ratio):
-            return 1 if value > 0 else -1 if value else 0
+            return int(value > 0) - int(value < 0)
         signs = self.domain.signs(value)
         if signs >= {-1, 1}:
-            shown = _brief(to_sympy(value))
-            settling = self._settling(value) or shown
+            shown = _with_decimals(to_sympy(value))
+            decisive = self._decisive_parameter(value) or shown
             give_up(
                 f"the step needs the sign of {shown}, which the assumptions leave open; settle it "
-                f'with `assume`, as in "{settling} > 0" or "{settling} < 0", and verify each case '
+                f'with `assume`, as in "{decisive} > 0" or "{decisive} < 0", and verify each case '
                 "on its own"
             )
         return sum(signs)
 
-    def _settling(self, value: Scalar) -> Any:
+    def _decisive_parameter(self, value: Scalar) -> Any:
         """A parameter whose being positive would settle the sign of a value, if there is one."""
         for symbol in symbols([value]).values():
             with suppress(AssumptionError):
@@ -140,12 +156,12 @@ class RunContext:
         return None
 
     def sign(self, value: Scalar) -> int:
-        """The same, for a use that goes another way at zero."""
+        """As `weak_sign`, for a use that goes another way at zero, which is thus critical."""
         self.nonzero(value)
-        return self.side(value)
+        return self.weak_sign(value)
 
     def nonzero(self, value: Scalar) -> bool:
-        """Whether a value is not identically zero. Its zeros are kept for a separate check."""
+        """Whether a value is not identically zero. If it may vanish, it is recorded as critical."""
         if not isinstance(value, Ratio):
             return bool(value)
         signs = self.domain.signs(value)
@@ -155,15 +171,17 @@ class RunContext:
 
 
 class Run:
-    """Follows `picks`, and stops the step if it asks for anything else."""
+    """An execution that follows `picks`, and gives up if the step asks for any other choice."""
 
     sums_loops = False
+    """Whether `revisit` does anything, so that a loop's condition is worth describing."""
 
     def __init__(
         self, context: RunContext, picks: Sequence[Pick], points: Sequence[float] | None = None
     ) -> None:
         self.context, self.picks = context, picks
         self.depth = self.draws = 0
+        """The choices and the draws so far. A uniform is one draw, and any number of choices."""
         self.intervals: list[list[Scalar]] = []
         """What is known of each uniform: its lower and upper end."""
         self.ended: EndOfRun | None = None
@@ -177,7 +195,10 @@ class Run:
         """The relative change in this path's probability that a real generator may make."""
 
     def choose(self, law: Law, is_split: bool = False) -> int:
-        """The option that this path takes."""
+        """The option that this path takes at its next choice, whose law must not have changed.
+
+        Floats in place of parameters give a rounded law, which cannot be compared.
+        """
         if self.ended:
             raise self.ended
         self.depth += 1
@@ -189,19 +210,22 @@ class Run:
         return pick.option
 
     def add_grid_error(self, probability: Scalar, grid_points: float) -> None:
-        """Note that a real generator may give this outcome so many grid points more or fewer."""
+        """Note that a real generator may give an outcome so many grid points more or fewer.
+
+        The relative errors of the factors of a path's probability add up, to first order.
+        """
         self.context.habits.add(Habit.USES_UNIFORMS)
         if isinstance(probability, fmpq) and probability != 1:
             self.grid_error += grid_points / max(float(probability) * GRID, 1e-100)
 
     def extend(self, law: Law, is_split: bool) -> int:
-        """Make a choice beyond `picks`."""
+        """Make a choice beyond `picks`. Only a search may."""
         self.end_with(CannotFollow(UNREPEATABLE, here()))
 
-    def revisit(self, point: Hashable) -> None:
-        """The step is at the head of a loop, in a condition that `point` describes in full."""
+    def revisit(self, condition: Hashable) -> None:
+        """The step is at the head of a loop, and `condition` is all that its future depends on."""
 
-    def count(self) -> None:
+    def count_draw(self) -> None:
         """Count a draw, so that a loop which never branches ends too."""
         self.draws += 1
         if self.ended:
@@ -209,9 +233,9 @@ class Run:
         if self.draws > LONGEST_PATH:
             give_up(f"one path made more than {LONGEST_PATH:,} draws; the step may never return")
 
-    def end_with(self, why: EndOfRun) -> NoReturn:
+    def end_with(self, cause: EndOfRun) -> NoReturn:
         """End the run. The first cause is kept, even if the step catches it."""
-        self.ended = self.ended or why
+        self.ended = self.ended or cause
         raise self.ended
 
 

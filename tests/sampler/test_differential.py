@@ -20,7 +20,8 @@ from exact_gibbs.sampler.audit.object_graph import UserCode
 from exact_gibbs.sampler.enumeration.choice_tree import execute
 from exact_gibbs.sampler.providers import STAND_INS, draws, patches, python_random
 from exact_gibbs.sampler.proxies import float_patches
-from exact_gibbs.sampler.proxies.standins import StandIn, StandInArray
+from exact_gibbs.sampler.proxies.arrays import StandInArray
+from exact_gibbs.sampler.proxies.standins import StandIn
 from exact_gibbs.sampler.run import CannotFollow, Run, RunContext
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -383,7 +384,7 @@ OTHER_USES = """rng.random(1).tolist(); rng.random(1).item()
     rng.permutation(rng.random(1))[0]; rng.permuted(rng.random(1))[0]; rng.choice([rng.random()])
     rng.shuffle(x := rng.random(2)); rng.uniform(rng.random(1)[0] * 0, 1)
     (0 * rng.random()) ** -1; 0 ** -rng.random()"""
-PATCHED_MATH = [real.__name__ for real, _ in float_patches._SPECIALS if real.__module__ == "math"]
+PATCHED_MATH = [real.__name__ for real, _ in float_patches._RULES if real.__module__ == "math"]
 TWICE_IN_FORMULA = ("sinh", "cosh")  # which combine two functions of one uniform, and so stop
 
 

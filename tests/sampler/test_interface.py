@@ -118,8 +118,7 @@ def test_progress_shows_on_a_terminal_only(is_terminal, monkeypatch):
     assert ("0/2" in screen.getvalue()) is is_terminal
 
 
-def test_loading_a_step_from_a_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_loading_a_step_from_a_file(tmp_path):
     (tmp_path / "coin_parts.py").write_text(
         "from random import randrange\ntoss = lambda: randrange(2)"
     )
@@ -137,6 +136,23 @@ def test_loading_a_step_from_a_file(tmp_path, monkeypatch):
     assert eg.verify(eg.from_sampler(step, bits, jobs=2)).correct
 
 
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_loaded_step_imports_late_and_the_import_path_stays(jobs, tmp_path):
+    (tmp_path / f"late_{jobs}.py").write_text("SIDES = 2")
+    (tmp_path / "late.py").write_text(
+        "def step(s, rng):\n"
+        "    if s[0]:\n"  # first in states that go to a worker
+        f"        from late_{jobs} import SIDES\n"
+        "    s[rng.integers(3)] = rng.integers(2)\n"
+    )
+    path = list(sys.path)
+    step = load_step(f"{tmp_path}/late.py:step")
+    assert sys.path == path
+    bits = eg.Target(dict.fromkeys("abc", (0, 1)))
+    assert eg.verify(eg.from_sampler(step, bits, jobs=jobs)).correct
+    assert sys.path == path
+
+
 @pytest.mark.parametrize(
     ("text", "where", "message"),
     [
@@ -150,7 +166,6 @@ def test_loading_a_step_from_a_file(tmp_path, monkeypatch):
     ],
 )
 def test_a_step_that_cannot_be_loaded(text, where, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "code.py").write_text(text)
     with pytest.raises(eg.FileError, match=message):

@@ -124,6 +124,22 @@ def test_numba():
     assert eg.verify(eg.from_sampler(lambda s, rng: rng.random() < half(s[0]), COIN)).correct
 
 
+def test_a_draw_in_numba_is_seen_under_any_name():
+    numba = pytest.importorskip("numba", reason="Numba is not installed")
+    library, module, draw, alias = np, np.random, random.random, np.random.ranf
+    for source in (
+        lambda: rand() < 1e-12,
+        lambda: library.random.random() < 1e-12,
+        lambda: module.rand() < 1e-12,
+        lambda: draw() < 1e-12,
+        lambda: alias() < 1e-12,
+    ):
+        rare = numba.njit(source)
+        rare()  # compiled before anything is patched
+        why = reason(lambda s, rng, rare=rare: 0 if rare() else rng.integers(2))
+        assert "draws in compiled code" in why
+
+
 def test_a_test_of_a_uniforms_type_is_followed_or_found_by_replay():
     def step(s, rng, is_float=lambda u: type(u) is float):
         u = rng.random()

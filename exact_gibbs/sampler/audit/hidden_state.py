@@ -28,6 +28,7 @@ from exact_gibbs.sampler.audit.object_graph import (
 from exact_gibbs.sampler.run import give_up
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift"
+"""With `_USES`, the special methods through which code can use an object."""
 _USES = "getattr setattr eq ne lt le gt ge bool hash int float index len iter next contains call "
 _USES += "getitem setitem neg abs invert repr format array"
 _CONTAINERS = (dict, list, set, deque, np.ndarray, bytearray, array.array)
@@ -35,6 +36,7 @@ _LARGEST_BYTE = 127  # fits every integer dtype, and is seldom a value or an ind
 
 
 def hidden_state(name: str) -> str:
+    """The reason to give up on a step that reads what it changes."""
     return (
         f"the step has hidden state: it reads `{name}`, which changes from call to call; make it "
         "a variable of the target, or reset it in `encode`"
@@ -42,6 +44,7 @@ def hidden_state(name: str) -> str:
 
 
 def order_matters(name: str) -> str:
+    """The reason to give up on a step whose cache changes its answers."""
     return (
         f"the step has hidden state: what it keeps in `{name}` depends on the calls that came "
         "before, as in a cache whose key leaves something out; mend the key, or drop the cache"
@@ -54,22 +57,25 @@ def _tripwire(name: str) -> Any:
     def trip(*_: Any, **__: Any) -> NoReturn:
         give_up(hidden_state(name))
 
-    uses = [*_USES.split(), *(side + op for op in _OPERATORS.split() for side in ("", "r"))]
+    uses = [
+        *_USES.split(),
+        *(side + operator for operator in _OPERATORS.split() for side in ("", "r")),
+    ]
     return type("Tripwire", (), {f"__{use}__": trip for use in uses})()
 
 
-def rebound(walks: Iterable[ObjectGraph]) -> list[Slot]:
-    """The variables, attributes and items that hold different values in different walks."""
-    first: dict[Any, tuple[Slot, Any]] = {}  # the slot keeps alive the objects behind the ids
-    found = {}
-    for graph in walks:
-        for slot, (_, held) in zip(graph.slots, graph.contents):
+def rebound(graphs: Iterable[ObjectGraph]) -> list[Slot]:
+    """The variables, attributes and items that hold different values in different graphs."""
+    first_seen: dict[Any, tuple[Slot, Any]] = {}  # the slot keeps alive the objects behind the ids
+    varying = {}
+    for graph in graphs:
+        for slot, (_, description) in zip(graph.slots, graph.contents):
             if isinstance(slot.assign, partial):
                 holder, item = slot.assign.args
-                value = id(slot.value) if id(slot.value) in graph.objects else held
-                if first.setdefault(place := (id(holder), item), (slot, value))[1] != value:
-                    found[place] = slot
-    return list(found.values())
+                value = id(slot.value) if id(slot.value) in graph.objects else description
+                if first_seen.setdefault(place := (id(holder), item), (slot, value))[1] != value:
+                    varying[place] = slot
+    return list(varying.values())
 
 
 @contextmanager
@@ -95,8 +101,8 @@ def iterators(graph: ObjectGraph) -> list[Slot]:
             return not value.closed and value.readable() and not value.writable()
         return isinstance(value, Iterator) and not graph.user_code.has_class(type(value))
 
-    held = (slot for slot in graph.slots if is_iterator(slot.value))
-    return [wirable for slot in held if (wirable := graph.assignable(slot))]
+    holders = (slot for slot in graph.slots if is_iterator(slot.value))
+    return [assignable for slot in holders if (assignable := graph.assignable(slot))]
 
 
 class Saved(NamedTuple):
@@ -111,17 +117,21 @@ class Saved(NamedTuple):
 
 
 def snapshot(graph: ObjectGraph) -> dict[Any, Saved]:
-    """Shallow copies of all that the step reaches and could change, by place."""
+    """Shallow copies of all that the step reaches and could change.
+
+    A container is saved whole under its `id`. A variable outside any saved container is saved under
+    the `id` of its holder and its name.
+    """
     saved: dict[Any, Saved] = {}
     for slot in graph.slots:
-        held = slot.value
-        if graph.user_code.has_class(type(held)) and not isinstance(held, dict | list):
-            held = getattr(held, "__dict__", None)  # so that a new attribute is seen too
-        if isinstance(held, np.ndarray) and not held.flags.writeable:
+        container = slot.value
+        if graph.user_code.has_class(type(container)) and not isinstance(container, dict | list):
+            container = getattr(container, "__dict__", None)  # so that a new attribute is seen too
+        if isinstance(container, np.ndarray) and not container.flags.writeable:
             continue
-        if isinstance(held, _CONTAINERS) and id(held) not in saved:
-            contents = list(held.items()) if isinstance(held, dict) else copy(held)
-            saved[id(held)] = Saved(slot.name, contents, partial(_refill, held))
+        if isinstance(container, _CONTAINERS) and id(container) not in saved:
+            contents = list(container.items()) if isinstance(container, dict) else copy(container)
+            saved[id(container)] = Saved(slot.name, contents, partial(_refill, container))
     for slot in graph.slots:
         if isinstance(slot.assign, partial) and id(slot.assign.args[0]) not in saved:
             holder, item = slot.assign.args
@@ -135,6 +145,7 @@ def _reassign(slot: Slot, contents: tuple[Any]) -> None:
 
 
 def _refill(container: Any, contents: Any) -> None:
+    """Give a container its saved contents in place, so that all who hold it see them."""
     if isinstance(container, np.ndarray):
         container[...] = contents
     elif isinstance(container, dict):
@@ -159,6 +170,7 @@ def changed(before: dict[Any, Saved], after: dict[Any, Saved]) -> list[Any]:
 
 
 def _is_same(first: Any, second: Any) -> bool:
+    """Whether two saved contents have the same bytes, or the very same objects."""
     if isinstance(first, np.ndarray | bytearray | array.array):
         return np.asarray(first).tobytes() == np.asarray(second).tobytes()
     return len(first) == len(second) and all(map(_is_same_item, first, second))
@@ -171,13 +183,18 @@ def _is_same_item(first: Any, second: Any) -> bool:
 
 
 def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[tuple[Saved, Saved]]:
-    """Each array that differs between snapshots: as it was, and with nonsense where it differs."""
+    """Each array that differs between snapshots: as it was, and with nonsense where it differs.
+
+    A step that writes those cells before it reads them acts the same on both.
+    """
     first, *others = snapshots
     spoiled = []
     for place, saved in first.items():
         if isinstance(cells := saved.contents, np.ndarray) and cells.dtype.kind in "biuf":
             later = [other[place].contents for other in others if place in other]
-            varies = np.any([(cells != own) & (cells == cells) for own in later], axis=0)
+            varies = np.any(
+                [(cells != other_cells) & (cells == cells) for other_cells in later], axis=0
+            )
             if np.any(varies):
                 nonsense = {"f": np.nan, "b": cells == 0}.get(cells.dtype.kind, _LARGEST_BYTE)
                 spoiled.append((saved, saved._replace(contents=np.where(varies, nonsense, cells))))
@@ -205,8 +222,8 @@ class FrozenObjects:
     """What a step reached when its kernel was found. The user may change it before a later run."""
 
     def __init__(self, user_code: UserCode, roots: Sequence[Slot] = ()) -> None:
-        self._walk = partial(ObjectGraph, user_code, roots)
-        graph = self._walk()
+        self._make_graph = partial(ObjectGraph, user_code, roots)
+        graph = self._make_graph()
         self._then = snapshot(graph)
         self._fingerprints = [
             (name, value, summary(value))
@@ -216,6 +233,7 @@ class FrozenObjects:
 
     @property
     def places(self) -> Set[Any]:
+        """The keys of the snapshot. Two steps that share none cannot disturb each other."""
         return self._then.keys()
 
     def __reduce__(self) -> Any:
@@ -232,7 +250,7 @@ class FrozenObjects:
                     f"`{name}` has changed since the step's kernel was found, and the step must "
                     "be run again; call from_sampler again"
                 )
-        now = snapshot(self._walk())
+        now = snapshot(self._make_graph())
         places = changed(self._then, now)
         with ExitStack() as undo:
             for place in places:

@@ -1,10 +1,16 @@
-"""Watches for what makes a step more than a function of its state and the intercepted draws."""
+"""Notices what makes a step more than a function of its state and the intercepted draws.
+
+A *leak* is a draw that was not intercepted. It is noticed in three ways, each with the help of the
+providers: the step reaches code whose draws could not be seen, it is heard to call a source of
+randomness, or the state of a real generator has moved. The same detector compares the objects that
+the step reaches from time to time, which shows what it remembers.
+"""
 
 import dis
 import gc
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import product
@@ -12,11 +18,12 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from exact_gibbs.sampler.audit.hidden_state import hidden_state
-from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode
-from exact_gibbs.sampler.frames import here, package_of, place
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+from exact_gibbs.sampler.calling.caller import Caller
+from exact_gibbs.sampler.frames import describe_line, here, package_of
 from exact_gibbs.sampler.instructions import nested, never_read
 from exact_gibbs.sampler.providers import PROVIDERS
-from exact_gibbs.sampler.providers.provider import Objection, Provider
+from exact_gibbs.sampler.providers.provider import Provider
 from exact_gibbs.sampler.run import ACTIVE, CannotFollow
 
 _SUSPECT_CALLS = {name for provider in PROVIDERS for name in provider.suspect_calls}
@@ -48,9 +55,8 @@ def library_in_the_way(graph: ObjectGraph) -> str:
 class LeakDetector:
     """Remembers the real generators and all that the step reaches, to see if they change."""
 
-    def __init__(self, user_code: UserCode, roots: Sequence[Slot]) -> None:
-        self.user_code, self.roots = user_code, roots
-        self.graph = ObjectGraph(user_code, roots)
+    def __init__(self, caller: Caller) -> None:
+        self.caller, self.graph = caller, caller.graph()
         self.generators: dict[Any, tuple[Provider, object]] = {}
         """For each real generator, its provider and its state when it was first seen."""
         for provider in PROVIDERS:
@@ -70,28 +76,25 @@ class LeakDetector:
             if generator is not None and generator not in self.generators:
                 self.generators[generator] = provider, provider.state_of(generator)
 
-    def line_of(self, name: str, codes: Iterable[CodeType] = ()) -> str:
-        """The first line that mentions a name, by default in the step's own code."""
-        for code in codes or self._codes():
-            for step in dis.get_instructions(code):
-                if step.argval == name and step.opname.startswith("LOAD") and step.positions:
-                    return place(code, step.positions.lineno)
-        return ""
-
     def _codes(self) -> list[CodeType]:
         """The step's own code; what was seen to run comes first."""
         codes = [code for function in self.graph.functions for code in nested(function.__code__)]
         return sorted(codes, key=lambda code: id(code) not in self.executed)
 
-    def _located(self, objection: Objection) -> CannotFollow:
-        line = self.line_of(objection.name, objection.codes) if objection.name else ""
-        return CannotFollow(objection.reason, line)
+    def located(self, reason: str, name: str, codes: Iterable[CodeType] = ()) -> CannotFollow:
+        """The reason, at the first line that mentions a name; by default in the step's own code."""
+        for code in codes or self._codes():
+            for instruction in dis.get_instructions(code):
+                is_mention = instruction.opname.startswith("LOAD") and instruction.argval == name
+                if name and is_mention and instruction.positions:
+                    return CannotFollow(reason, describe_line(code, instruction.positions.lineno))
+        return CannotFollow(reason)
 
     def check_objects(self) -> None:
         """Raise if the step reaches something whose draws could not be noticed."""
         for provider in PROVIDERS:
             if objection := provider.objection_to_objects(self.graph):
-                raise self._located(objection)
+                raise self.located(*objection)
 
     def _object_to(self, reason: str | None) -> None:
         """Keep the first reason to give up that arises inside the step."""
@@ -134,11 +137,11 @@ class LeakDetector:
                 names = (
                     name for name, value, _ in slots if provider.generator_in(value) is generator
                 )
-                raise self._located(provider.objection_to_draw(generator, next(names, "")))
+                raise self.located(*provider.objection_to_draw(generator, next(names, "")))
 
     def has_changed(self) -> bool:
         """Whether anything that the step reaches has changed since this was last asked."""
-        before, self.graph = self.graph, ObjectGraph(self.user_code, self.roots)
+        before, self.graph = self.graph, self.caller.graph()
         self._watch_generators(
             self.graph.objects.values()
         )  # a step may make its generator on first use
@@ -147,21 +150,21 @@ class LeakDetector:
         self.changed.update(_differences(before, self.graph))
         return True
 
-    def walker(self) -> Callable[[], ObjectGraph]:
-        """Gives walks that leave out what the step never reads."""
-        return partial(ObjectGraph, self.user_code, self.roots, self._unread())
+    def graph_maker(self) -> Callable[[], ObjectGraph]:
+        """A function that makes the graph of the moment, without the names that are never read."""
+        return partial(self.caller.graph, self._unread())
+
+    def _executed_by_user(self) -> list[CodeType]:
+        is_users = self.graph.user_code.has_file
+        return [code for code in self.executed.values() if is_users(code.co_filename)]
 
     def named(self) -> set[str]:
-        """The globals, attributes and outer variables in the user's code that was seen to run."""
-        codes = [
-            code for code in self.executed.values() if self.user_code.has_file(code.co_filename)
-        ]
+        """The globals, attributes and outer variables in the user's code that was heard to run."""
+        codes = self._executed_by_user()
         return {name for code in codes for name in (*code.co_names, *code.co_freevars)}
 
     def _unread(self) -> set[str]:
-        return never_read(
-            c for c in self.executed.values() if self.user_code.has_file(c.co_filename)
-        )
+        return never_read(self._executed_by_user())
 
     def suspects(self) -> list[str]:
         """The names that the step reads, and whose values have changed at some time."""
@@ -169,9 +172,13 @@ class LeakDetector:
 
     @contextmanager
     def expecting_rest(self) -> Iterator[None]:
-        """Around a repeat of the same paths, which leaves a cache or a scratch array as it was."""
-        walk = self.walker()
-        before = walk()
+        """Raise if the code inside changes anything that the step reads.
+
+        It goes around a repeat of the same paths in the same order. That leaves a cache or a
+        scratch array as it was, but not a counter.
+        """
+        make_graph = self.graph_maker()
+        before = make_graph()
         yield
-        if names := _differences(before, walk()):
-            raise CannotFollow(hidden_state(names[0]), self.line_of(names[0]))
+        if names := _differences(before, make_graph()):
+            raise self.located(hidden_state(names[0]), names[0])

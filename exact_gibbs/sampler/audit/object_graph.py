@@ -1,7 +1,9 @@
 """Everything that a function can reach: its globals, closures, defaults, objects and containers.
 
-One walk serves three ends. It finds names that were imported from `random`, it shows what a step
-remembers between calls, and it tells whether a loop is back in a condition that it was in before.
+The graph serves three ends. It finds the names that were imported from `random`, it shows what a
+step remembers between calls, and it tells whether a loop is back in a condition that it was in
+before. The user's objects are opened in full. Of a library's, only the data is, and the graph then
+knows that it is not complete.
 """
 
 import array
@@ -37,12 +39,13 @@ from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.sampler.frames import is_installed, is_trusted_library
 from exact_gibbs.sampler.instructions import looks_at_itself, names_in
 from exact_gibbs.sampler.providers import GLOBAL_GENERATORS, STAND_INS
+from exact_gibbs.sampler.proxies.arrays import StandInArray
 from exact_gibbs.sampler.proxies.grid import GridUniform
-from exact_gibbs.sampler.proxies.standins import StandInArray
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
 from exact_gibbs.sampler.proxies.uniforms import Uniform
 
 _MOST_OBJECTS = 100_000
+"""A graph of this size takes a fraction of a second. One that is cut off is not complete."""
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 _ATOMS = (int, float, complex, str, bytes, range, slice, type(None), type(...))
 _VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
@@ -55,10 +58,11 @@ _COMPARABLE |= {
     bytearray,
     array.array,
 }
-"""The types whose whole state the walk sees. Subclasses from a library may keep more."""
+"""The types whose whole state the graph holds. Subclasses from a library may keep more."""
 _CONTAINER_MODULES = ("collections", "queue", "argparse", "networkx.classes", "scipy.sparse")
 """Their objects hold the user's data, in attributes."""
 _GENERATORS = {id(generator) for generator in (*STAND_INS.values(), *GLOBAL_GENERATORS)}
+"""These are not opened: the stand-ins have no state, and the real ones are watched apart."""
 
 
 class Slot(NamedTuple):
@@ -67,6 +71,7 @@ class Slot(NamedTuple):
     name: str
     value: Any
     assign: Callable[[Any], None] | None = None
+    """Puts another value there; None if that cannot be done, as in a tuple."""
 
 
 class UserCode(NamedTuple):
@@ -77,6 +82,7 @@ class UserCode(NamedTuple):
 
     @staticmethod
     def of(step: Any) -> "UserCode":
+        """For a step. One without a file gets a folder that no file is in."""
         while isinstance(step, partial):
             step = step.func
         module = sys.modules.get(str(getattr(step, "__module__", "")).partition(".")[0])
@@ -89,11 +95,13 @@ class UserCode(NamedTuple):
         )
 
     def has_module(self, module: ModuleType) -> bool:
+        """Whether a module is the user's Python. One with no file is, unless it is built in."""
         if file := vars(module).get("__file__"):
             return file.endswith(".py") and self.has_file(file)
         return module.__name__.partition(".")[0] not in sys.stdlib_module_names
 
     def has_class(self, kind: type) -> bool:
+        """Whether a class was written in the user's code, or at a prompt."""
         if kind.__flags__ & _IMMUTABLE_TYPE:
             return False
         module = sys.modules.get(kind.__module__)
@@ -105,15 +113,21 @@ def _is_stateless(file: str | None) -> bool:
     return file is None or is_trusted_library(file)
 
 
-def entries(space: Any, names: Iterable[str]) -> Iterator[Slot]:
-    """Some names of a namespace."""
+def entries(namespace: Any, names: Iterable[str]) -> Iterator[Slot]:
+    """The slots of those names that a namespace has."""
     return (
-        Slot(name, space[name], partial(setitem, space, name)) for name in names if name in space
+        Slot(name, namespace[name], partial(setitem, namespace, name))
+        for name in names
+        if name in namespace
     )
 
 
 class ObjectGraph:
-    """The walk from some roots, breadth first. It does not follow the names in `skipped`."""
+    """All that some roots reach now, breadth first, other than through the names in `skipped`.
+
+    If two complete graphs from the same roots have equal `contents`, each place holds an equal
+    value.
+    """
 
     def __init__(
         self, user_code: UserCode, roots: Iterable[Slot], skipped: Collection[str] = ()
@@ -125,11 +139,11 @@ class ObjectGraph:
         self.objects: dict[int, Any] = {}
         """All but plain numbers and text, by identity."""
         self.functions: list[FunctionType] = []
-        self.is_whole = True
+        self.is_complete = True
         """Whether the contents leave out nothing that could change."""
         self.has_iterator = self.has_set = False
-        self._named: set[str] = set()  # by the user's functions that the walk has met
-        self._holders: dict[int, Slot] = {}
+        self._named: set[str] = set()  # by the user's functions that were met so far
+        self._parents: dict[int, Slot] = {}
         pending = deque(roots)
         while pending and len(self.slots) < _MOST_OBJECTS:
             slot = pending.popleft()
@@ -138,37 +152,38 @@ class ObjectGraph:
             self.slots.append(slot)
             value, kind = slot.value, type(slot.value)
             if kind in _ATOMS or kind is bool or issubclass(kind, _VALUES):
-                held: Any = kind, value if kind is int else repr(value)
+                description: Any = kind, value if kind is int else repr(value)
             elif id(value) in self.objects:
-                held = None
+                description = None
             else:
                 self.objects[id(value)] = value
-                parts = list(self._parts(slot.name, value))
-                held = kind, len(parts), summary(value)
+                parts = list(self._slots_in(slot.name, value))
+                description = kind, len(parts), summary(value)
                 pending += parts
-                self._holders.update((id(part), slot) for part in parts if not part.assign)
-            self.contents.append((slot.name, held))
-        self.is_whole &= not pending
+                self._parents.update((id(part), slot) for part in parts if not part.assign)
+            self.contents.append((slot.name, description))
+        self.is_complete &= not pending
 
     def assignable(self, slot: Slot) -> Slot | None:
         """The nearest place on the way to a slot that can be given another value."""
-        while not slot.assign and id(slot) in self._holders:
-            slot = self._holders[id(slot)]
+        while not slot.assign and id(slot) in self._parents:
+            slot = self._parents[id(slot)]
         return slot if slot.assign else None
 
-    def _parts(self, name: str, value: Any) -> Iterator[Slot]:
+    def _slots_in(self, name: str, value: Any) -> Iterator[Slot]:
+        """The places directly inside a value that is held under `name`."""
         kind = type(value)
         if id(value) in _GENERATORS or kind in (Symbolic, Uniform, GridUniform, np.ufunc, object):
             return
         if kind is MethodType and id(value.__self__) in _GENERATORS:
             return
         if kind is FunctionType:
-            yield from self._function(name, value)
+            yield from self._slots_in_function(name, value)
         elif issubclass(kind, ModuleType):
             if self.user_code.has_module(value):
                 yield from entries(vars(value), [n for n in vars(value) if n[:2] != "__"])
             else:
-                self.is_whole &= _is_stateless(vars(value).get("__file__"))
+                self.is_complete &= _is_stateless(vars(value).get("__file__"))
         elif issubclass(kind, type):
             for base in filter(self.user_code.has_class, value.__mro__):
                 for field, member in list(vars(base).items()):
@@ -185,18 +200,19 @@ class ObjectGraph:
                 yield Slot(name, part, partial(_set_in_partial, value, i))
             yield Slot(name, value.keywords)
         else:
-            yield from self._instance(name, value)
+            yield from self._slots_in_instance(name, value)
 
-    def _function(self, name: str, function: FunctionType) -> Iterator[Slot]:
+    def _slots_in_function(self, name: str, function: FunctionType) -> Iterator[Slot]:
+        """The globals that a user's function names, and its attributes, closure and defaults."""
         code = function.__code__
         if not self.user_code.has_file(code.co_filename):
             if hasattr(function, "__wrapped__"):
                 yield Slot(name, function.__wrapped__)
-            self.is_whole &= _is_stateless(code.co_filename) and not function.__closure__
+            self.is_complete &= _is_stateless(code.co_filename) and not function.__closure__
             return
         self.functions.append(function)
         self._named.update(names_in(code))
-        self.is_whole &= not looks_at_itself(code)
+        self.is_complete &= not looks_at_itself(code)
         yield from entries(function.__globals__, names_in(code))
         for slot in entries(sys.modules, names_in(code)):  # an import inside the function
             if isinstance(slot.value, ModuleType) and self.user_code.has_module(slot.value):
@@ -211,10 +227,14 @@ class ObjectGraph:
             variable = code.co_varnames[code.co_argcount - len(defaults) + i]
             yield Slot(variable, default, partial(_set_default, function, i))
 
-    def _instance(self, name: str, value: Any) -> Iterator[Slot]:
+    def _slots_in_instance(self, name: str, value: Any) -> Iterator[Slot]:
+        """An object's attributes, and then its items if it is a container.
+
+        Of a library's object, only the attributes that the user's code names are taken.
+        """
         kind = type(value)
-        is_own = self.user_code.has_class(kind)
-        if is_own or kind is SimpleNamespace or kind.__module__.startswith(_CONTAINER_MODULES):
+        is_users = self.user_code.has_class(kind)
+        if is_users or kind is SimpleNamespace or kind.__module__.startswith(_CONTAINER_MODULES):
             yield Slot(name, kind)
             yield from entries(fields := getattr(value, "__dict__", {}), list(fields))
             for base in kind.__mro__:
@@ -226,9 +246,9 @@ class ObjectGraph:
             yield from entries(fields, [field for field in fields if field in self._named])
         if isinstance(value, dict):
             mapping: Any = OrderedDict if isinstance(value, OrderedDict) else dict
-            for item, held in list(mapping.items(value)):
+            for item, content in list(mapping.items(value)):
                 yield Slot(name, item)
-                yield Slot(name, held, partial(mapping.__setitem__, value, item))
+                yield Slot(name, content, partial(mapping.__setitem__, value, item))
             yield Slot(name, getattr(value, "default_factory", None))
         elif isinstance(value, list):
             yield from (Slot(name, x, partial(setitem, value, i)) for i, x in enumerate(value))
@@ -237,19 +257,20 @@ class ObjectGraph:
             yield from (Slot(name, item) for item in value)
         elif isinstance(value, np.ndarray):
             yield from (Slot(name, x) for x in (value.flat if value.dtype == object else ()))
-        elif isinstance(value, Iterator) and not is_own:
+        elif isinstance(value, Iterator) and not is_users:
             self.has_iterator = True
             yield from (Slot(name, x) for x in gc.get_referents(value) if type(x) is not CodeType)
-        elif not is_own and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):
+        elif not is_users and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):
             yield Slot(name, wrapped)  # lru_cache, numba
             return
-        self.is_whole &= kind.__name__ in _STATELESS or all(
+        self.is_complete &= kind.__name__ in _STATELESS or all(
             base in _COMPARABLE or self.user_code.has_class(base) for base in kind.__mro__
         )
 
 
 _ARRAY_LIBRARIES = {"pandas", "torch", "jaxlib", "xarray"}
 _STATELESS = {"cython_function_or_method", "_ArrayFunctionDispatcher", "_tuplegetter", "Patch"}
+"""By name, further types that keep nothing between calls."""
 
 
 def is_foreign_array(value: Any) -> bool:
@@ -259,11 +280,12 @@ def is_foreign_array(value: Any) -> bool:
 
 
 def as_array(value: Any) -> Any:
+    """A tensor, a Series or the like as NumPy's array."""
     return np.asarray(value.detach() if hasattr(type(value), "detach") else value)
 
 
 def summary(value: Any) -> Hashable:
-    """What an object holds besides other objects."""
+    """What an object holds besides other objects, such as an array's cells or a position."""
     kind = type(value)
     if kind is Symbolic:
         return key(value.value)  # type: ignore[no-any-return]
@@ -287,11 +309,13 @@ def summary(value: Any) -> Hashable:
 
 
 def _set_in_partial(function: Any, index: int, value: Any) -> None:
+    """Replace the function (index 0) or an argument of a `partial`, which are read-only."""
     parts = [function.func, *function.args]
     parts[index] = value
     function.__setstate__((parts[0], tuple(parts[1:]), function.keywords, vars(function)))
 
 
 def _set_default(function: FunctionType, index: int, value: Any) -> None:
+    """Replace one default argument of a function."""
     defaults = function.__defaults__ or ()
     function.__defaults__ = (*defaults[:index], value, *defaults[index + 1 :])

@@ -28,6 +28,7 @@ from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
 
 _TRIALS = 6
+"""Enough that two moves hardly cancel in all of them; each costs an enumeration of the row."""
 _LAST_PLACES = 4  # the most that a float is moved; library functions are as accurate as this
 _SAFETY = 8  # the moves of two floats may nearly cancel, but hardly to 1/8 in all the trials
 _LARGE = 2**16  # from here, a float's last place matters in the exponent of a probability
@@ -54,14 +55,14 @@ def measure_row(plan: RunPlan, state: State) -> dict[int, fmpq]:
     """By code of the next state, the error that rounding may have put into this row."""
     errors: dict[int, fmpq] = {}
     with RowFinder(plan) as finder:
-        plain, graph = finder.law(state) or {}, finder.graph
+        row, graph = finder.law(state) or {}, plan.caller.graph()
         jitter = finder.context.jitter = Jitter()
         with _jittering_code(graph.functions, jitter):
             for jitter.trial in range(_TRIALS):
                 with _jittering_data(graph, jitter):
-                    moved = finder.law(state) or plain
-                for end in plain.keys() | moved.keys():
-                    change = abs(moved.get(end, ZERO) - plain.get(end, ZERO))
+                    moved_row = finder.law(state) or row
+                for end in row.keys() | moved_row.keys():
+                    change = abs(moved_row.get(end, ZERO) - row.get(end, ZERO))
                     error = min(_SAFETY * change, change + _SIZEABLE)
                     errors[end] = max(errors.get(end, ZERO), error)
     return errors
@@ -100,6 +101,7 @@ def _is_float_array(value: Any) -> bool:
 
 
 def _is_short(value: float) -> bool:
+    """Whether a float has so few decimal digits that it was typed, and not computed."""
     return not isfinite(value) or float(f"{value:.{EXACT_DIGITS}g}") == value
 
 
@@ -110,6 +112,7 @@ class Jitter:
     trial: int = 0
 
     def _moved(self, value: float, error: float) -> float:
+        """The value moved by between half and all of `error`. Its size and the trial decide how."""
         draw = hash((abs(value), self.trial, 0.1)) // 2**16 % 2**16 / 2**16
         size = error * (0.5 + abs(draw - 0.5))
         return value + size * (1 if (draw < 0.5) == (value > 0) else -1)
@@ -123,7 +126,7 @@ class Jitter:
             )
         if type(value) is not float and not isinstance(value, np.floating):
             return value
-        return type(value)(self._moved(float(value), _error(value)))
+        return type(value)(self._moved(float(value), _apparent_error(value)))
 
     def if_large(self, value: Any) -> Any:
         """Large floats are moved wherever they appear, since a library may subtract them."""
@@ -131,32 +134,36 @@ class Jitter:
         return self.operand(value) if is_float and np.any(np.abs(value) > _LARGE) else value
 
     def __rmatmul__(self, result: tuple[Any]) -> Any:
+        """`(result,) @ jitter` is how instrumented code passes on the result of each call."""
         return self.if_large(*result)
 
     def threshold(self, value: Any) -> float:
         """A probability or a threshold. Even 0, 1/2 or 1 may be what rounding left of another."""
-        plain = float(value)
+        number = float(value)
         last_place = _LAST_PLACES * float(np.finfo(type(value)).epsneg)
-        if plain in (0, 1):
-            return abs(plain - last_place)
+        if number in (0, 1):
+            return abs(number - last_place)
         # exp(x) has the relative error that x has absolutely.
-        magnified = max(1, abs(log(abs(plain))) / _SAFETY)
-        return self._moved(plain, max(_error(value), last_place * abs(plain)) * magnified)
+        magnified = max(1, abs(log(abs(number))) / _SAFETY)
+        return self._moved(
+            number, max(_apparent_error(value), last_place * abs(number)) * magnified
+        )
 
 
-def _error(number: Any) -> float:
+def _apparent_error(number: Any) -> float:
     """The rounding error that a float's own digits suggest; 0 if they suggest that it is exact."""
     value = float(number)
     if not isfinite(value) or (value.is_integer() and abs(value) < 2**53):
         return 0.0
     mantissa, exponent = frexp(abs(value))
     digits = int(ldexp(mantissa, 53))
-    bits = 54 - (digits & -digits).bit_length()
+    bits = 54 - (digits & -digits).bit_length()  # up to the last that is 1
     last_bit = ldexp(1, exponent - bits)
     if isinstance(number, np.float32) and abs(value) > _LARGE:
         return float(np.spacing(abs(number)))
     if _is_short(value) and isinstance(number, float):  # as it was typed, or printed
-        return max(_LAST_PLACES * ulp(value) * (bits > 26), float(last_printed_place(value)) / 2)
+        storing = _LAST_PLACES * ulp(value) if bits > 26 else 0.0  # 0.1 is rounded, 0.25 is not
+        return max(storing, float(last_printed_place(value)) / 2)
     if bits > 16 or last_bit < 2**-40:  # cancellation leaves few bits, but only in a tiny number
         # The error of a large float is that of storing it, for no function has just computed it.
         return last_bit if abs(value) > _LARGE else _LAST_PLACES * last_bit
@@ -182,34 +189,44 @@ class _Operation:
 
 
 def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
-    """The same code, with each arithmetic operator replaced by an `_Operation`."""
+    """The same code, with each arithmetic operator replaced by an `_Operation`.
+
+    `a + b` becomes `(a, b) @ operation`, and `f(x)` becomes `(f(x),) @ jitter`. An operator is used
+    since, unlike a call, it has the same instructions in every version of Python.
+    """
     from bytecode import BinaryOp, Bytecode, Instr
 
     program = Bytecode.from_code(code)
     instructions: list[Any] = []
-    for step in program:
-        name, argument = getattr(step, "name", ""), getattr(step, "arg", 0)
-        at = partial(Instr, location=getattr(step, "location", None))
+    for instruction in program:
+        name, argument = getattr(instruction, "name", ""), getattr(instruction, "arg", 0)
+        located = partial(Instr, location=getattr(instruction, "location", None))
         if name == "LOAD_CONST" and isinstance(argument, CodeType):
-            step.arg = _instrumented(argument, jitter)  # type: ignore[union-attr]
+            instruction.arg = _instrumented(argument, jitter)  # type: ignore[union-attr]
         if name == "BINARY_OP" and (operation := BinaryOp(argument).name) in _OPERATIONS:
             hook = _Operation(_OPERATIONS[operation], jitter, operation.startswith("INPLACE"))
             instructions += [
-                at("BUILD_TUPLE", 2),
-                at("LOAD_CONST", hook),
-                at("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
+                located("BUILD_TUPLE", 2),
+                located("LOAD_CONST", hook),
+                located("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
             ]
         elif name in ("CALL", "CALL_KW"):
-            through = at("BINARY_OP", BinaryOp.MATRIX_MULTIPLY)
-            instructions += [step, at("BUILD_TUPLE", 1), at("LOAD_CONST", jitter), through]
+            through = located("BINARY_OP", BinaryOp.MATRIX_MULTIPLY)
+            instructions += [
+                instruction,
+                located("BUILD_TUPLE", 1),
+                located("LOAD_CONST", jitter),
+                through,
+            ]
         else:
-            instructions.append(step)
+            instructions.append(instruction)
     program[:] = instructions
     return program.to_code()
 
 
 @contextmanager
 def _jittering_code(functions: Iterable[FunctionType], jitter: Jitter) -> Iterator[None]:
+    """Inside, these functions move the operands of their arithmetic."""
     with ExitStack() as undo:
         for function in functions:
             undo.callback(setattr, function, "__code__", function.__code__)
@@ -219,6 +236,7 @@ def _jittering_code(functions: Iterable[FunctionType], jitter: Jitter) -> Iterat
 
 @contextmanager
 def _jittering_data(graph: ObjectGraph, jitter: Jitter) -> Iterator[None]:
+    """Inside, the large floats that the step reaches are moved."""
     with ExitStack() as undo:
         for _, value, assign in graph.slots:
             if assign and (moved := jitter.if_large(value)) is not value:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exact_gibbs.errors import KernelError, ModelError
-from exact_gibbs.sampler.audit.object_graph import Slot
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode
 from exact_gibbs.sampler.calling.state_types import StateType, flat_values, type_key
 from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, STAND_INS
 from exact_gibbs.sampler.proxies.deferred import Deferred
@@ -23,8 +23,9 @@ from exact_gibbs.targets.space import Space, State
 from exact_gibbs.targets.target import Target
 
 GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "random", "rnd"}
-_FLAGS = (bool, np.bool_)  # as from a step that says whether it accepted its move
+_BOOLEANS = (bool, np.bool_)  # as from a step that says whether it accepted its move
 _BARE = (tuple, int, float, np.number, np.bool_)
+"""Results that may as well be statistics of a move as a state of one or two variables."""
 
 
 class Outside(NamedTuple):
@@ -36,6 +37,7 @@ class Outside(NamedTuple):
 
 
 def signature_of(step: Any) -> inspect.Signature:
+    """The step's signature. Compiled code that shows none is taken to get the state alone."""
     if not callable(step):
         raise KernelError(f"the step must be a function such as step(state, rng), not {step!r:.60}")
     try:
@@ -56,14 +58,17 @@ def parameters_of(step: Callable[..., Any], target: Target) -> tuple[str, ...]:
 
 
 def _may_be_generator(default: Any) -> bool:
-    """Not so for `random=np.random.rand` or `rng=random`, which the patches follow as they are."""
+    """Whether an argument with this default may take a generator.
+
+    Not so for `random=np.random.rand` or `rng=random`, which the patches follow as they are.
+    """
     if isinstance(default, ModuleType | Collection) or callable(default):
         return default is inspect.Parameter.empty
     return True
 
 
 def generator_argument(step: Any, parameters: Sequence[str]) -> inspect.Parameter | None:
-    """The argument that gets the generator, if the step has one."""
+    """The argument for the generator: one named like it, or else the first with no default."""
     others = list(signature_of(step).parameters.values())[1:]
     others = [p for p in others if p.name not in parameters]
     others = [p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -130,14 +135,25 @@ class Caller:
 
     @property
     def roots(self) -> list[Slot]:
+        """The user's functions, from which all else that a run may touch is reached."""
         return [Slot("step", self.step), Slot("encode", self.encode), Slot("decode", self.decode)]
+
+    @property
+    def user_code(self) -> UserCode:
+        return UserCode.of(self.step)
+
+    def graph(self, skipped: Collection[str] = ()) -> ObjectGraph:
+        """All that the step reaches now, other than through the skipped names."""
+        return ObjectGraph(self.user_code, self.roots, skipped)
 
     @cached_property
     def _ranks(self) -> list[dict[Any, int]]:
+        """For each variable, the position of each of its values."""
         return [{value: i for i, value in enumerate(values)} for values in self.space.values]
 
     @cached_property
     def _codes(self) -> dict[tuple[Any, ...], Hashable]:
+        """The outcome for each tuple of values that was met so far."""
         return {}
 
     def __call__(
@@ -162,7 +178,7 @@ class Caller:
         context = current().context
         if result is given or result is None:
             context.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
-        if result is None or self.ignores_result or (type(result) in _FLAGS and len(state) > 1):
+        if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
             result = given
         current().new_state = result if type(result) is type(given) else None
         values = self._values(self.decode(result) if self.decode else result)
@@ -175,14 +191,16 @@ class Caller:
 
     def _note_habits(self, state: State, given: Any, result: Any, values: tuple[Any, ...]) -> None:
         """Record what tells whether the new state is the result or the changed argument."""
-        habits, left_in_place = current().context.habits, values
-        if result is not given:
-            left_in_place = None  # type: ignore[assignment]
-            if not has_stand_in(given):
-                with suppress(ModelError):  # `encode` may have made an object of it
-                    left_in_place = self._values(given)
-        if left_in_place is None:
+        if result is given:
+            left_in_place = values
+        elif has_stand_in(given):
             return
+        else:
+            try:
+                left_in_place = self._values(given)
+            except ModelError:  # `encode` may have made an object of it
+                return
+        habits = current().context.habits
         if left_in_place != state:
             habits.add(Habit.CHANGES_ARGUMENT)
         if left_in_place == values:
@@ -198,6 +216,7 @@ class Caller:
         habits.add(Habit.RETURNS_OTHER_STATE if is_alike else Habit.RETURNS_OTHER_TYPE)
 
     def _no_state(self, result: Any) -> ModelError:
+        """The error for a result that cannot be read as a state."""
         size = len(self.space.names)
         return ModelError(
             f"the step gave {result!r:.80}, which is no state of {size} "
@@ -206,6 +225,7 @@ class Caller:
         )
 
     def _values(self, result: Any) -> tuple[Any, ...]:
+        """One value for each variable, from what the step gave. They may lie outside the space."""
         names = self.space.names
         if isinstance(result, Deferred):
             result = np.asarray(result)
@@ -226,6 +246,7 @@ class Caller:
         return tuple(values)
 
     def _code(self, values: tuple[Any, ...]) -> Hashable:
+        """The code of the state with these values, or `Outside`."""
         for i, (value, ranks) in enumerate(zip(values, self._ranks)):
             if value not in ranks:
                 self._refuse_near_miss(value, i)
@@ -233,15 +254,15 @@ class Caller:
         return self.space.pack(ranks[value] for value, ranks in zip(values, self._ranks))
 
     def _refuse_near_miss(self, value: Any, variable: int) -> None:
-        """A value that is off only by rounding or by its type does not refute the sampler."""
-        for known in self.space.values[variable]:
-            is_close = isinstance(value, float) and hasattr(known, "__float__")
-            if str(known) == str(value) or (
-                is_close and isclose(value, known, rel_tol=1e-6, abs_tol=1e-12)
+        """Give up on a value that is off only by rounding or by its type, which refutes nothing."""
+        for allowed in self.space.values[variable]:
+            are_numbers = isinstance(value, float) and hasattr(allowed, "__float__")
+            if str(allowed) == str(value) or (
+                are_numbers and isclose(value, allowed, rel_tol=1e-6, abs_tol=1e-12)
             ):
                 give_up(
                     f"the step gave {self.space.names[variable]} the value {value!r}, which is not "
-                    f"quite {known!r}; round or convert it in `decode`"
+                    f"quite {allowed!r}; round or convert it in `decode`"
                 )
         if not isinstance(value, str | tuple | None) and not hasattr(value, "__float__"):
             raise self._no_state(value)

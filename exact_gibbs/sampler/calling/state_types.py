@@ -21,6 +21,7 @@ from exact_gibbs.targets.space import Space, State
 
 _LARGEST_EXACT = 2**53  # up to here, every integer is a float too
 _ORDINARY_ITEMS = {int, float, bool, str, tuple, list, np.int64, np.float64, np.str_}
+"""Items of a list that `type_key` does not tell apart. Others, such as a uint8, may wrap around."""
 _SCALAR_HINT = re.compile(r"(?:<class ')?(int|float|bool|str)(?:'>)?")
 _ANNOTATED_ITEMS = {"int": int, "float": float, "bool": bool}
 
@@ -88,7 +89,7 @@ def type_like(example: Any, space: Space) -> StateType:
             f"`like` holds {size:,} value{'' if size == 1 else 's'}, but a state of the target has "
             f"{len(names):,}; pass a state that holds just those, or build yours in `encode`"
         )
-    state_type = StateType(_describe(example), _builder(_kept(example), names))
+    state_type = StateType(_describe(example), _builder(_copy_with_layout(example), names))
     for rank in range(max(space.sizes)):  # between them, these states hold every value
         state = tuple(values[min(rank, len(values) - 1)] for values in space.values)
         try:
@@ -148,12 +149,15 @@ def flat_values(state: Any, names: tuple[str, ...]) -> list[Any]:
     return [value[0] if isinstance(value, list) and len(value) == 1 else value for value in values]
 
 
-def _kept(example: Any) -> Any:
-    """A copy, which an array needs with its layout: `ravel` is a view only of a contiguous one."""
+def _copy_with_layout(example: Any) -> Any:
+    """A copy of an example. An array's layout matters: `ravel` is a view only if it is
+    contiguous."""
     return _in_layout_of(example, example.copy()) if type(example) is np.ndarray else copy(example)
 
 
 def _in_layout_of(example: Any, array: Any) -> Any:
+    """The array with the example's kind of layout: C's order, Fortran's, padded rows, or
+    strided."""
     if type(example) is not np.ndarray or example.flags.c_contiguous:
         return array
     if example.flags.f_contiguous:
@@ -164,12 +168,14 @@ def _in_layout_of(example: Any, array: Any) -> Any:
 
 
 def _as_python(value: Any) -> Any:
+    """An array, a tensor or a deque as a list, and a NumPy scalar as a Python one."""
     if isinstance(value, deque | bytearray):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _describe(example: Any) -> str:
+    """The type of a state in words, such as "an array of int8 with shape (3, 3)"."""
     kind = "array" if isinstance(example, np.ndarray) else type(example).__name__
     name = f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}"
     if not np.isscalar(example) and hasattr(example, "dtype"):
@@ -182,7 +188,7 @@ def _describe(example: Any) -> str:
 
 
 def _builder(example: Any, names: tuple[str, ...]) -> Callable[[State], Any]:
-    """A state is built for every path, so the commonest types get a short way."""
+    """The `build` for an example. It runs on every path, so the commonest types get a short way."""
     if type(example) is np.ndarray and example.flags.c_contiguous and example.dtype.kind in "biuf":
         return lambda state: np.array(state, example.dtype).reshape(example.shape)
     if type(example) is list and {*map(type, example)} in ({int}, {float}, {bool}):
@@ -191,6 +197,7 @@ def _builder(example: Any, names: tuple[str, ...]) -> Callable[[State], Any]:
 
 
 def _build(example: Any, names: tuple[str, ...], state: State) -> Any:
+    """A state like the example, filled by name if that names the variables, and else in order."""
     if by_name(example, names) is None:
         is_flat = isinstance(example, list | tuple) and len(example) == len(names)
         return _fill(example, iter(state), is_flat=is_flat)

@@ -1,9 +1,18 @@
-"""The tree of a step's random choices from one state, searched depth first."""
+"""The tree of a step's random choices from one state, searched depth first.
+
+Each node is a draw, each branch one of its options, and each leaf an outcome. The probability of a
+leaf is the product of those of its branches. A Python function cannot be forked, so each leaf costs
+one run from the start, which repeats the picks of the last run up to the branch that changes.
+
+A loop that redraws makes the tree infinite. If it comes back to a condition that it was in, it is
+summed as a geometric series (see `loops.py`). Otherwise it is cut off where the mass is negligible.
+"""
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from math import inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from flint import fmpq
@@ -12,7 +21,7 @@ from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.audit.object_graph import UserCode
-from exact_gibbs.sampler.enumeration.loops import heads, tracer
+from exact_gibbs.sampler.enumeration.loops import loop_heads, tracer
 from exact_gibbs.sampler.frames import enter, here, raised_at, step_frames
 from exact_gibbs.sampler.run import (
     ACTIVE,
@@ -29,16 +38,20 @@ from exact_gibbs.sampler.run import (
 _LOOP_DEPTH = 12  # a path this long inside a `while` is worth the cost of tracing
 _SHORTEST_CUT = 40  # a shorter path is followed however unlikely it is
 _LONGEST_SYMBOLIC = 120
+"""Choices on a path whose mass has parameters, and so can never be called negligible."""
 _NEGLIGIBLE = fmpq(1, 2**70)
-_WORK_PER_PATH = 20  # in draws, so that few but very long paths exhaust the budget too
+"""Thousands of such paths together still weigh less than the rounding of one float64."""
+_DRAWS_PER_PATH = 20  # on average, so that few but very long paths meet the limit too
 _MOST_CUTS = 500  # more shows a loop with several ways back, whose paths double at each round
 _FORECAST_AFTER = 1000
+"""The paths after which the size of the tree is estimated, at the cost of 15 more."""
 _HEAD: Law = ()  # the law of a pick that stands for the head of a loop
+_OWN_OUTCOME = attrgetter("outcome")
 
 MISSING = object()
 """The outcome of a path that was not followed to its end."""
 
-_BUDGET_MEND = (
+_TOO_MANY_PATHS_ADVICE = (
     "verify one update instead of a sweep, write a redraw loop with `redraw`, or raise `max_paths`"
 )
 
@@ -57,25 +70,30 @@ class Back(NamedTuple):
 
 
 class Path(NamedTuple):
-    """One way through the step."""
+    """One way through the step: its choices, the interval of each uniform, and its probability."""
 
     picks: tuple[Pick, ...]
     intervals: list[list[Scalar]]
     mass: Scalar
     outcome: Hashable
+    """The code of the new state, or `Outside`, or `Crash`."""
     error: BaseException | None
 
 
-class _Ended(EndOfRun):
-    """The path has an outcome, though the step did not return."""
+class _EndsWith(EndOfRun):
+    """The path has this outcome, though the step did not return."""
 
 
-class _Loops(EndOfRun):
+class _RestartTraced(EndOfRun):
     """The search must start again, and watch for loops."""
 
 
 def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseException | None]:
-    """Run the step once. Gives its outcome, and the exception if it raised one."""
+    """Run the step once. Gives its outcome, and the exception if it raised one.
+
+    The reason for which a run was ended counts even if the step caught it. A run that leaves some
+    of its picks unused has not repeated the path, unless it raised on real floats.
+    """
     outer, ACTIVE.run = ACTIVE.run, run
     outcome: Any = None
     error = None
@@ -87,28 +105,30 @@ def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseExcep
         outcome, error = Crash(type(raised).__name__, raised_at(raised.__traceback__)), raised
     finally:
         ACTIVE.run = outer
-    if isinstance(run.ended, _Ended):
+    if isinstance(run.ended, _EndsWith):
         return run.ended.args[0], None
     if run.ended:
         raise run.ended
     if run.depth < len(run.picks) and not (error and run.points is not None):
-        raise CannotFollow(UNREPEATABLE, "")
+        raise CannotFollow(UNREPEATABLE)
     return outcome, error
 
 
 def _next_option(law: Law, after: int) -> int | None:
+    """The first option beyond `after` whose probability is not 0; None if there is none."""
     if isinstance(law, int):
         return after + 1 if after + 1 < law else None
     return next((i for i in range(after + 1, len(law)) if law[i]), None)
 
 
 def _pick(law: Law, option: int, before: Scalar, is_split: bool) -> Pick:
+    """The pick of an option, on a path that has had the probability `before`."""
     return Pick(
         law, option, before / law if isinstance(law, int) else before * law[option], is_split
     )
 
 
-class _Search(Run):
+class _SearchRun(Run):
     """Follows the picks of the tree, then takes the first option of each new choice."""
 
     picks: list[Pick]
@@ -117,7 +137,7 @@ class _Search(Run):
     def __init__(self, tree: "ChoiceTree") -> None:
         super().__init__(tree.context, tree.picks)
         self.tree = tree
-        self.seen: dict[Hashable, int] = {}
+        self.loop_conditions: dict[Hashable, int] = {}
 
     def extend(self, law: Law, is_split: bool) -> int:
         tree, before = self.tree, self.picks[-1].mass if self.picks else ONE
@@ -135,45 +155,50 @@ class _Search(Run):
         return option
 
     def _check_depth(self, mass: Scalar) -> None:
-        if not self.tree.is_traced and any(heads(frame.f_code) for frame in step_frames()):
-            self.end_with(_Loops())
+        """On a long path: start to look for loops, or else cut it off if it is negligible."""
+        if not self.tree.is_traced and any(loop_heads(frame.f_code) for frame in step_frames()):
+            self.end_with(_RestartTraced())
         if isinstance(mass, fmpq):
             if self.depth > _SHORTEST_CUT and mass < _NEGLIGIBLE:
                 self.tree.cut_at = self.tree.cut_at or here()
-                self.end_with(_Ended(MISSING))
+                self.end_with(_EndsWith(MISSING))
         elif self.depth > _LONGEST_SYMBOLIC:
             give_up(
                 "a loop goes on with a probability that depends on a parameter, so it cannot be "
                 "cut off; write it with `redraw`, or give the parameters values"
             )
 
-    def revisit(self, point: Hashable) -> None:
-        if (depth := self.seen.setdefault(point, self.depth)) != self.depth:
-            self.end_with(_Ended(Back(depth)))
+    def revisit(self, condition: Hashable) -> None:
+        """End the path if it was in this condition before; otherwise open a loop head here."""
+        if (depth := self.loop_conditions.setdefault(condition, self.depth)) != self.depth:
+            self.end_with(_EndsWith(Back(depth)))
         self.choose(_HEAD)
 
 
-class _Probe(Run):
-    """Takes random options, and ends with `MISSING` once their numbers multiply past a limit."""
+class _ProbeRun(Run):
+    """One random descent of the tree, to estimate its size.
+
+    It ends with `MISSING` once the product of the numbers of options on its way passes `limit`.
+    """
 
     sums_loops = True
 
     def __init__(self, context: RunContext, seed: int, limit: int) -> None:
         super().__init__(context, ())
         self.seed, self.room = seed, float(limit)
-        self.seen: set[Hashable] = set()
+        self.loop_conditions: set[Hashable] = set()
 
     def extend(self, law: Law, is_split: bool) -> int:
         options = range(law) if isinstance(law, int) else [i for i, p in enumerate(law) if p]
         self.room /= len(options)
         if self.room < 1:
-            self.end_with(_Ended(MISSING))
+            self.end_with(_EndsWith(MISSING))
         return options[hash((self.seed, self.depth, 0)) // 2**20 % len(options)]
 
-    def revisit(self, point: Hashable) -> None:
-        if point in self.seen:
-            self.end_with(_Ended(None))
-        self.seen.add(point)
+    def revisit(self, condition: Hashable) -> None:
+        if condition in self.loop_conditions:
+            self.end_with(_EndsWith(None))
+        self.loop_conditions.add(condition)
 
 
 @dataclass
@@ -184,29 +209,33 @@ class ChoiceTree:
     user_code: UserCode
     max_paths: int
     is_traced: bool = False
+    """Whether the runs are watched for loops, which is slow."""
     paths: int = 0
     cut_at: str = ""
     """The line at which the first negligible path was dropped."""
     gain: int = 1
     """The largest factor by which summing a loop has multiplied a probability."""
     picks: list[Pick] = field(default_factory=list)
+    """The path that the search is on."""
     sums: list[dict[Hashable, Scalar]] = field(default_factory=lambda: [{}])
     """The mass of each outcome so far: in the whole tree, then under each open loop head."""
 
-    blurred: dict[Hashable, list[float]] = field(default_factory=dict)
+    grid_sums: dict[Hashable, list[float]] = field(default_factory=dict)
     """For each outcome, the mass of its paths and the error that a real generator may make."""
     deepest_loops: int = 0
     """The largest number of loop heads on one path."""
 
     def grid_error(self, stay: Hashable) -> GridError:
-        """For the row of the state whose outcome is `stay`.
+        """How far a real generator may move this row. `stay` is the code of its own state.
 
-        Summing a loop divides by the mass of its ways out, which doubles a relative error.
+        Staying takes whatever the moves leave, so the row changes by at most twice their errors.
+        Summing a loop divides by the mass of its ways out, which adds twice the relative error for
+        each loop.
         """
-        moves = [sums for outcome, sums in self.blurred.items() if outcome not in (stay, MISSING)]
+        moves = [sums for outcome, sums in self.grid_sums.items() if outcome not in (stay, MISSING)]
         relative = max((error / mass if mass else inf for mass, error in moves), default=0.0)
         if self.deepest_loops:
-            stays = self.blurred.get(stay, [1.0, 0.0])
+            stays = self.grid_sums.get(stay, [1.0, 0.0])
             relative = max(relative, stays[1] / stays[0]) * (1 + 2 * self.deepest_loops)
             return GridError(relative, relative)
         return GridError(relative, 2 * sum(error for _, error in moves))
@@ -216,48 +245,57 @@ class ChoiceTree:
         return self.sums[0]
 
     def search(
-        self, call: Callable[[], Hashable], judge: Callable[[Path], Hashable]
+        self, call: Callable[[], Hashable], judge: Callable[[Path], Hashable] = _OWN_OUTCOME
     ) -> Iterator[Path]:
         """Yield each path on which the step returns or raises. `judge` says what it counts as."""
-        work = cuts = 0
+        draws_made = cuts = 0
         while True:
-            run = _Search(self)
+            run = _SearchRun(self)
             try:
                 outcome, error = self._execute(run, call)
-            except _Loops:
-                self.is_traced, self.picks, self.sums, self.blurred = True, [], [{}], {}
+            except _RestartTraced:
+                self.is_traced, self.picks, self.sums, self.grid_sums = True, [], [{}], {}
                 continue
-            self.paths, work = self.paths + 1, work + run.draws
-            cuts += outcome is MISSING
+            self.paths, draws_made = self.paths + 1, draws_made + run.draws
+            if outcome is MISSING:
+                cuts += 1
             if (
                 self.paths > self.max_paths
                 or cuts > max(_MOST_CUTS, self.max_paths // 200)
-                or work > _WORK_PER_PATH * max(self.max_paths, _FORECAST_AFTER * 10)
+                or draws_made > _DRAWS_PER_PATH * max(self.max_paths, _FORECAST_AFTER * 10)
                 or (self.paths == _FORECAST_AFTER and self._is_hopeless(call))
             ):
                 reason = f"the step needs more than the budget of {self.max_paths:,} paths"
-                raise CannotFollow(f"{reason}; {_BUDGET_MEND}", self.cut_at)
+                raise CannotFollow(f"{reason}; {_TOO_MANY_PATHS_ADVICE}", self.cut_at)
             mass = self.picks[-1].mass if self.picks else ONE
             if not run.ended:
                 picks = tuple(pick for pick in self.picks if pick.law is not _HEAD)
-                yield (path := Path(picks, run.intervals, mass, outcome, error))
+                path = Path(picks, run.intervals, mass, outcome, error)
+                yield path
                 outcome = judge(path)
             self.sums[-1][outcome] = self.sums[-1].get(outcome, ZERO) + mass
             if isinstance(mass, fmpq):
-                sums, share = self.blurred.setdefault(outcome, [0.0, 0.0]), float(mass)
-                sums[:] = sums[0] + share, sums[1] + share * run.grid_error
-                self.deepest_loops = max(self.deepest_loops, len(run.seen))
+                sums, share = self.grid_sums.setdefault(outcome, [0.0, 0.0]), float(mass)
+                sums[0] += share
+                sums[1] += share * run.grid_error
+                self.deepest_loops = max(self.deepest_loops, len(run.loop_conditions))
             if not self._advance():
                 return
 
     def _is_hopeless(self, call: Callable[[], Hashable]) -> bool:
-        """Whether most random descents estimate the paths at 100 times the budget (Knuth)."""
-        probes = [_Probe(self.context, seed, 100 * self.max_paths) for seed in range(15)]
+        """Whether most random descents estimate the paths at 100 times `max_paths`.
+
+        Knuth's estimate: for a descent that takes each option with equal chance, the product of the
+        numbers of options has the number of leaves as its mean. A vote is used, since the mean has
+        a heavy tail.
+        """
+        probes = [_ProbeRun(self.context, seed, 100 * self.max_paths) for seed in range(15)]
         return sum(self._execute(probe, call)[0] is MISSING for probe in probes) > len(probes) / 2
 
     def _execute(
         self, run: Run, call: Callable[[], Hashable]
     ) -> tuple[Hashable, BaseException | None]:
+        """As `execute`, under the tracer if loops are being looked for."""
         if not self.is_traced:
             return execute(run, call)
         outer = sys.gettrace()
@@ -280,15 +318,20 @@ class ChoiceTree:
         return False
 
     def _close_loop(self, mass: Scalar) -> None:
-        """Spread the mass that came back to a head over the ways out: the geometric series."""
-        below = self.sums.pop()
+        """Sum a loop whose head was reached with probability `mass`, and is now fully searched.
+
+        If a round comes back to the same condition with probability q, each way out of probability
+        p is taken in the end with probability p(1 + q + q² + …) = p/(1 − q). Here q =
+        returning/mass.
+        """
+        inside = self.sums.pop()
         factor = ONE
-        if back := below.pop(Back(len(self.picks)), ZERO):
-            if not self.context.nonzero(mass - back):
-                raise CannotFollow("the step may enter a loop that it can never leave", "")
-            factor = mass / (mass - back)
+        if returning := inside.pop(Back(len(self.picks)), ZERO):
+            if not self.context.nonzero(mass - returning):
+                raise CannotFollow("the step may enter a loop that it can never leave")
+            factor = mass / (mass - returning)
             if isinstance(factor, fmpq):
                 self.gain = max(self.gain, int(factor.ceil()))
-        above = self.sums[-1]
-        for outcome, own in below.items():
-            above[outcome] = above.get(outcome, ZERO) + own * factor
+        outside = self.sums[-1]
+        for outcome, outcome_mass in inside.items():
+            outside[outcome] = outside.get(outcome, ZERO) + outcome_mass * factor

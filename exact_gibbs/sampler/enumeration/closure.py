@@ -1,10 +1,11 @@
 """The rows of a step under one reading: from the support, and from all else that it reaches."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan, generic_point
 from exact_gibbs.sampler.enumeration.workers import find_rows
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -27,36 +28,42 @@ class Enumeration(NamedTuple):
 
 
 def enumerate_rows(plan: RunPlan, target: Target, workers: int) -> Enumeration:
-    """Run the step on every path from every state that matters."""
+    """Breadth first from the target's support, until no row leads to a new state."""
     findings = Findings()
-    sources = new = target.support
-    while len(new):
-        more, plan = find_rows(plan, new.tuples(), workers)
-        findings.add(more)
+    sources = frontier = target.support
+    while len(frontier):
+        layer, plan = find_rows(plan, frontier.tuples(), workers)
+        findings.add(layer)
         if findings.failure:
             findings.failure = _in_context(findings.failure, findings, plan, target)
             break
-        reached = target.space.listed([end for row in more.rows.values() for end in row]).codes
-        known, sources = len(sources), sources.plus(reached)
-        new = sources.take(np.arange(known, len(sources)))
+        reached = target.space.listed([end for row in layer.rows.values() for end in row]).codes
+        finished = len(sources)
+        sources = sources.plus(reached)
+        frontier = sources.take(np.arange(finished, len(sources)))
     return Enumeration(plan, findings, sources)
 
 
 def _in_context(failure: Failure, findings: Findings, plan: RunPlan, target: Target) -> Failure:
-    """With the state that it happened at. A move to a state of weight 0 is itself a fault."""
+    """The failure as a whole sentence, with the state at which it happened.
+
+    A correct step never reaches a state of weight 0. So a failure there refutes the step if it
+    moves off the support with more probability than rounding explains, and otherwise shows nothing.
+    """
     space = target.space
     kind, reason = failure.kind, f"From {space.show(failure.state)}, {failure.reason}."
     if target.support.index(failure.state) < 0:
         support = set(target.support.codes.tolist())
-        leaks = (
+        escapes = (
             f"The step moves from {space.show(state)} to {space.show(space.state(end))}"
             for state in target.states
             for end, mass in findings.rows[state].items()
-            if end not in support and findings.exceeds_rounding(mass, plan.domain)
+            if end not in support
+            and generic_point(plan.domain, findings.critical, mass - findings.rounding) is not None
         )
-        if leak := next(leaks, None):
-            kind, reason = "outside", f"{leak}, which has weight 0. {reason}"
+        if escape := next(escapes, None):
+            kind, reason = "outside", f"{escape}, which has weight 0. {reason}"
         else:
             kind = "undecided"
             reason += " That state has weight 0, and may be reached through rounding alone."
-    return Failure(kind, failure.state, reason, failure.returned, failure.error)
+    return replace(failure, kind=kind, reason=reason)

@@ -1,4 +1,4 @@
-"""What is asked of a worker, and what it hands back."""
+"""What an enumeration is asked to do, and what it finds. Both travel between processes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,19 +10,20 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.balls import bounds
+from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.calling.caller import Caller
 from exact_gibbs.sampler.calling.state_types import StateType
-from exact_gibbs.sampler.run import Habit
+from exact_gibbs.sampler.run import Habit, RunContext
 from exact_gibbs.targets.space import State
 
 
 @dataclass(frozen=True)
 class RunPlan:
-    """All that a worker needs to find rows."""
+    """How the step is to be run: all that a worker needs to find rows."""
 
     caller: Caller
     values: Mapping[str, Scalar]
@@ -34,13 +35,22 @@ class RunPlan:
     integers: frozenset[str] = frozenset()
     """The parameters whose symbols are declared to be integers."""
     patches_floats: bool = False
-    """Whether the step needs the slower ways: wide patches, and no deferred comparisons."""
+    """Whether `math`, `float` and new arrays must let stand-ins through. That is slow, and rules
+    out deferred comparisons, so it is turned on only when a step has failed without it."""
     was_checked_in_floats: bool = False
     """Whether the step's formulas were checked in floats already, at other parameter values."""
     is_audited: bool = False
     """Whether the step has been replayed already, and was found to have no leaks or memory."""
     is_on_grid: bool = False
     """Whether a uniform takes the values of a real generator, instead of any in (0, 1)."""
+
+    def new_context(self) -> RunContext:
+        return RunContext(
+            self.domain,
+            is_symbolic=bool(self.values),
+            defers=not self.patches_floats,
+            is_on_grid=self.is_on_grid,
+        )
 
     def number(self, name: str, value: float) -> float:
         """The value of a parameter, in the type that a real run would give it."""
@@ -57,22 +67,27 @@ class RunPlan:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why there is no kernel."""
+    """Why there is no kernel, as seen from one state."""
 
     kind: Literal["undecided", "outside", "crash"]
+    """The step could not be followed, left the space, or raised."""
     state: State
     reason: str
     returned: tuple[str, ...] = ()
+    """The values that were no state, if the step left the space."""
     error: BaseException | None = None
 
 
 @dataclass
 class Findings:
-    """Rows, by state and by the code of the next, and what qualifies them."""
+    """The rows of a kernel, and all that qualifies them."""
 
     rows: dict[State, dict[Any, Scalar]] = field(default_factory=dict)
+    """By state, and then by the code of the next state, the probability of the move."""
     critical: dict[Any, Scalar] = field(default_factory=dict)
+    """As `RunContext.critical`."""
     notes: dict[str, None] = field(default_factory=dict)
+    """Sentences for the verdict; a dict serves as a set that keeps its order."""
     habits: set[Habit] = field(default_factory=set)
     returned_types: dict[str, StateType] = field(default_factory=dict)
     """By name, the types of the new state, where they are not that of the old one."""
@@ -80,9 +95,9 @@ class Findings:
     """The names of the variables and attributes that the step was seen to change."""
     named: set[str] = field(default_factory=set)
     """The names in the code that the step was seen to run."""
-    unit: fmpq = ZERO
+    threshold_rounding: fmpq = ZERO
     """The rounding of one threshold."""
-    spread: int = 1
+    rounding_count: int = 1
     """How many such errors may add up in one probability."""
     missing: fmpq = ZERO
     """The largest mass, in one row, of paths that gave no state."""
@@ -90,6 +105,7 @@ class Findings:
     failure: Failure | None = None
 
     def add(self, other: "Findings") -> None:
+        """Take in the findings for other states. The first failure is kept."""
         self.rows |= other.rows
         self.critical |= other.critical
         self.notes |= other.notes
@@ -97,15 +113,22 @@ class Findings:
         self.written |= other.written
         self.named |= other.named
         self.returned_types |= other.returned_types
-        self.unit, self.spread = max(self.unit, other.unit), max(self.spread, other.spread)
-        self.missing, self.failure = max(self.missing, other.missing), self.failure or other.failure
+        self.threshold_rounding = max(self.threshold_rounding, other.threshold_rounding)
+        self.rounding_count = max(self.rounding_count, other.rounding_count)
+        self.missing = max(self.missing, other.missing)
         self.grid_error = self.grid_error.covering(other.grid_error)
+        self.failure = self.failure or other.failure
 
     @property
     def rounding(self) -> fmpq:
-        return self.unit * self.spread + self.missing
+        """How far rounding and dropped paths may have moved any one probability."""
+        return self.threshold_rounding * self.rounding_count + self.missing
 
-    def exceeds_rounding(self, mass: Scalar, domain: Domain) -> bool:
-        """Whether a probability is, for some admissible values, more than rounding explains."""
-        generic = [Constraint(edge, SIGNS["!="]) for edge in self.critical.values()]
-        return domain.example(Constraint(mass - self.rounding, SIGNS[">"]), *generic) is not None
+
+def generic_point(
+    domain: Domain, critical: Mapping[Any, Scalar], *positive: Scalar
+) -> Point | None:
+    """Admissible parameters at which no critical value is 0, and these values are above 0."""
+    constraints = [Constraint(value, SIGNS[">"]) for value in positive]
+    constraints += [Constraint(value, SIGNS["!="]) for value in critical.values()]
+    return domain.example(*constraints)

@@ -21,49 +21,68 @@ from exact_gibbs.sampler.run import ACTIVE, Run
 T = TypeVar("T")
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_NO_NEXT = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "RERAISE"}
-_NO_NEXT |= {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS"}
+_NO_NEXT = {
+    "JUMP_FORWARD",
+    "JUMP_BACKWARD",
+    "JUMP_BACKWARD_NO_INTERRUPT",
+    "RERAISE",
+    "RETURN_VALUE",
+    "RETURN_CONST",
+    "RAISE_VARARGS",
+}
+"""The instructions after which the next one in the code does not run."""
 
 
 @cache
-def heads(code: CodeType) -> dict[int, frozenset[str]]:
-    """The offset of the head of each `while` loop, and the local variables that are live there."""
+def loop_heads(code: CodeType) -> dict[int, frozenset[str]]:
+    """By the offset of the head of each `while` loop, the local variables that are live there.
+
+    A head is the target of a backward jump, other than that of a `for`. Code that can be suspended,
+    or that may read variables without naming them, is taken to have none.
+    """
     if code.co_flags & _RESUMABLE or looks_at_itself(code):
         return {}
     program = dis.Bytecode(code)
-    steps = {step.offset: step for step in program}
-    jumps = {at: step.argval for at, step in steps.items() if step.opcode in dis.hasjrel}
-    following = dict(pairwise(steps))
-    found = set()
+    instructions = {instruction.offset: instruction for instruction in program}
+    jumps = {at: jump.argval for at, jump in instructions.items() if jump.opcode in dis.hasjrel}
+    following = dict(pairwise(instructions))
+    heads = set()
     for at, target in jumps.items():
         first = target
-        while steps[first].opname == "EXTENDED_ARG":
+        while instructions[first].opname == "EXTENDED_ARG":
             first = following[first]
-        if target <= at and steps[first].opname != "FOR_ITER":
-            found.add(target)
+        if target <= at and instructions[first].opname != "FOR_ITER":
+            heads.add(target)
+
+    # A variable is live if some way onward reads it before it stores it. The sets are carried
+    # backwards along jumps and exception handlers, until they no longer change.
     handlers = program.exception_entries  # type: ignore[attr-defined]
-    live: dict[int, frozenset[str]] = dict.fromkeys(steps, frozenset())
+    live: dict[int, frozenset[str]] = dict.fromkeys(instructions, frozenset())
     before = None
-    while found and live != before:
+    while heads and live != before:
         before = dict(live)
-        for at, step in reversed(steps.items()):
-            after = [jumps.get(at), None if step.opname in _NO_NEXT else following.get(at)]
-            names = frozenset[str]().union(*(live[a] for a in after if a is not None))
-            if "FAST" in step.opname:  # from Python 3.13, one instruction may name two variables
-                named = [step.argval] if isinstance(step.argval, str) else step.argval
-                for verb, name in reversed(list(zip(step.opname.split("_FAST"), named))):
+        for at, instruction in reversed(instructions.items()):
+            onward = [jumps.get(at), None if instruction.opname in _NO_NEXT else following.get(at)]
+            names = frozenset[str]().union(*(live[to] for to in onward if to is not None))
+            if "FAST" in instruction.opname:  # from Python 3.13, it may name two variables
+                argument = instruction.argval
+                named = [argument] if isinstance(argument, str) else argument
+                for verb, name in reversed(list(zip(instruction.opname.split("_FAST"), named))):
                     names = names - {name} if verb.endswith("STORE") else names | {name}
             live[at] = names.union(*(live[h.target] for h in handlers if h.start <= at < h.end))
-    return {at: live[at].union(code.co_cellvars, code.co_freevars) for at in found}
+    return {at: live[at].union(code.co_cellvars, code.co_freevars) for at in heads}
 
 
 class _Condition:
-    """Equal to another if the same objects hold the same values. It keeps the objects alive."""
+    """All that a loop's future depends on. Equal if the same objects hold the same values.
+
+    It keeps the objects alive, so that no other object can take the `id` of one.
+    """
 
     def __init__(self, loop: object, graph: ObjectGraph) -> None:
         self.objects = graph.objects
-        places = [id(slot.value) for slot in graph.slots if id(slot.value) in graph.objects]
-        self.key = loop, tuple(graph.contents), tuple(places)
+        identities = [id(slot.value) for slot in graph.slots if id(slot.value) in graph.objects]
+        self.key = loop, tuple(graph.contents), tuple(identities)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -73,9 +92,9 @@ class _Condition:
 
 
 def _is_complete(graph: ObjectGraph, code: CodeType) -> bool:
-    """Whether the walk sees all that the loop could depend on."""
+    """Whether the graph holds all that the loop could depend on."""
     codes = [code, *(function.__code__ for function in graph.functions)]
-    return graph.is_whole and not (graph.has_set and any(map(may_change_sets, codes)))
+    return graph.is_complete and not (graph.has_set and any(map(may_change_sets, codes)))
 
 
 def tracer(run: Run, user_code: UserCode) -> Callable[[FrameType, str, Any], Any]:
@@ -84,7 +103,7 @@ def tracer(run: Run, user_code: UserCode) -> Callable[[FrameType, str, Any], Any
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if not user_code.has_file(code.co_filename) or not (live := heads(code)):
+        if not user_code.has_file(code.co_filename) or not (live := loop_heads(code)):
             return None
         # An entry into a loop ends when the frame runs anything above its head. That is how an
         # enclosing `for` advances, whose iterator is out of sight on the interpreter's stack.
@@ -95,8 +114,12 @@ def tracer(run: Run, user_code: UserCode) -> Callable[[FrameType, str, Any], Any
             for head in [head for head in entered if at < head]:
                 del entered[head]
             if event == "line" and at in live:
-                own = [Slot(n, value) for n, value in frame.f_locals.items() if n in live[at]]
-                graph = ObjectGraph(user_code, [*own, *entries(frame.f_globals, names_in(code))])
+                variables = [
+                    Slot(name, value) for name, value in frame.f_locals.items() if name in live[at]
+                ]
+                graph = ObjectGraph(
+                    user_code, [*variables, *entries(frame.f_globals, names_in(code))]
+                )
                 if _is_complete(graph, code):
                     run.revisit(_Condition(entered.setdefault(at, next(serials)), graph))
             return on_line

@@ -25,7 +25,7 @@ from exact_gibbs.sampler.calling.caller import (
 from exact_gibbs.sampler.calling.state_types import BOOLEANS, StateType, plausible_types, type_like
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
 from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
-from exact_gibbs.sampler.enumeration.traces import show_probability
+from exact_gibbs.sampler.enumeration.traces import probability_text
 from exact_gibbs.sampler.frames import package_of
 from exact_gibbs.sampler.providers import PROVIDER_OF, PROVIDERS
 from exact_gibbs.sampler.run import Habit
@@ -43,12 +43,13 @@ _FORGOTTEN_RETURN = (
 
 @dataclass(frozen=True)
 class Readings:
-    """What a step may take, the likeliest first."""
+    """The types of state and the classes of generator that a step may take, the likeliest first."""
 
     caller: Caller
     """Calls the step under the first reading."""
     state_types: Sequence[StateType]
     generators: Sequence[str]
+    """Dotted names, as in `PROVIDER_OF`."""
 
 
 class Agreement(NamedTuple):
@@ -68,7 +69,7 @@ def readings_of(
     decode: Any,
     generator: Any,
 ) -> Readings:
-    """Those that the options of `from_sampler` and the step's annotations leave open."""
+    """The readings that the options of `from_sampler` and the step's annotations leave open."""
     for name, function in (("encode", encode), ("decode", decode)):
         if function is not None and not callable(function):
             raise KernelError(f"{name} must be a function, not {function!r:.60}")
@@ -104,8 +105,10 @@ def enumerate_readings(
     running: list[Enumeration] = []
     for enumeration in _enumerations(readings, plan, target, workers):
         (crashed if enumeration.crashed else running).append(enumeration)
-        if not enumeration.crashed and (doubt := _doubt(running[0], enumeration, readings)):
-            undecided = Findings(failure=Failure("undecided", target.states[0], doubt))
+        if not enumeration.crashed and (
+            disagreement := _disagreement(running[0], enumeration, readings)
+        ):
+            undecided = Findings(failure=Failure("undecided", target.states[0], disagreement))
             return Agreement(running[0]._replace(findings=undecided), readings)
     if not running:
         return Agreement(max(crashed, key=_is_informative), readings)
@@ -125,9 +128,12 @@ def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
 def _enumerations(
     readings: Readings, plan: RunPlan, target: Target, workers: int
 ) -> Iterator[Enumeration]:
-    """Under each reading that may differ. Only the first on which the step runs is audited."""
+    """An enumeration under each reading that may differ from those before it.
 
-    def under(caller: Caller) -> Enumeration:
+    Only the first on which the step runs is audited, since leaks and memory belong to the code.
+    """
+
+    def enumerate_with(caller: Caller) -> Enumeration:
         nonlocal plan
         enumeration = enumerate_rows(replace(plan, caller=caller), target, workers)
         if not enumeration.crashed:
@@ -136,34 +142,38 @@ def _enumerations(
 
     has_run = False
     generators, state_types = list(readings.generators), list(readings.state_types)
-    for state_type in state_types:  # which grows
-        # A tuple or a bare value takes code that is no step at all, so it can only object.
+    for state_type in state_types:  # the list grows as the step returns new types
+        # Code that is no step at all may run on a tuple or a bare value. So such a reading may
+        # disagree with another, but is never the only one.
         if state_type.is_immutable and state_type is not state_types[0] and not has_run:
             continue
         for generator in list(generators):
             if generator not in generators:
                 continue
             caller = replace(readings.caller, state_type=state_type, generator=generator)
-            enumeration = under(caller)
+            enumeration = enumerate_with(caller)
             habits = enumeration.findings.habits
             if state_type.is_immutable and Habit.RETURNS_NONE in habits and len(state_types) > 1:
                 break  # a step that works in place does not take this type
             yield enumeration
             if _may_work_in_place(enumeration):
-                in_place = under(replace(caller, ignores_result=True))
+                in_place = enumerate_with(replace(caller, ignores_result=True))
                 if Habit.CHANGES_ARGUMENT in in_place.findings.habits:
                     yield in_place
             if not enumeration.crashed:
                 has_run = True
                 generators = PROVIDER_OF[generator].still_plausible(generator, generators, habits)
-                known = {known.name for known in state_types}
-                more = _further_types(enumeration, is_guessed=len(readings.state_types) > 1)
-                state_types += [new for new in more if new.name not in known]
+                listed = {listed.name for listed in state_types}
+                further = _further_types(enumeration, is_guessed=len(readings.state_types) > 1)
+                state_types += [new for new in further if new.name not in listed]
 
 
 def _further_types(enumeration: Enumeration, *, is_guessed: bool) -> list[StateType]:
-    """What the step returns is what its next call gets. And `~` leaves 0 and 1 unless they are
-    Booleans, so a step is not refuted for leaving those before it has run on such an array."""
+    """Types of state that this enumeration shows to be plausible too.
+
+    What the step returns is what its next call gets. And `~` maps 0 and 1 to −1 and −2 unless they
+    are Booleans, so a step on bits is not refuted before it has run on an array of those.
+    """
     failure, space = enumeration.failure, enumeration.sources.space
     if failure and is_guessed and all({*values} <= {0, 1} for values in space.values):
         return [BOOLEANS]
@@ -171,10 +181,10 @@ def _further_types(enumeration: Enumeration, *, is_guessed: bool) -> list[StateT
 
 
 def _may_work_in_place(enumeration: Enumeration) -> bool:
-    """Whether what the step returns may be statistics of a move that it makes in its argument.
+    """Whether the step may move its argument in place, and return mere statistics of the move.
 
-    Not so if it returns either its argument or another state of the same type, as a step does
-    that keeps a copy for a rejected move. An enumeration that failed has not seen all habits.
+    Not so if it returns either its argument or another state of the same type, as a step does that
+    keeps a copy for a rejected move. An enumeration that failed has not seen all habits.
     """
     habits, failure = enumeration.findings.habits, enumeration.failure
     if failure is not None and failure.kind != "outside":
@@ -185,7 +195,7 @@ def _may_work_in_place(enumeration: Enumeration) -> bool:
     return returns_statistics and (Habit.CHANGES_ARGUMENT in habits or failure is not None)
 
 
-def _doubt(first: Enumeration, other: Enumeration, readings: Readings) -> str:
+def _disagreement(first: Enumeration, other: Enumeration, readings: Readings) -> str:
     """Why two readings on which the step runs give no verdict; empty if they agree."""
     if first.failure is not None and first.failure.kind == "undecided":
         return first.failure.reason
@@ -214,28 +224,33 @@ def _doubt(first: Enumeration, other: Enumeration, readings: Readings) -> str:
         what = "the class of its generator"
         names = [f"{PROVIDER_OF[caller.generator].library}'s" for caller in callers]
         options = " or ".join(f"generator={caller.generator}" for caller in callers)
-        mend = f"Pass {options} (--generator)"
+        advice = f"Pass {options} (--generator)"
     else:
         what = "the type of its state"
         names = [caller.state_type.name for caller in callers]
-        mend = "Pass one real state of your program as like=state (--like)"
+        advice = "Pass one real state of your program as like=state (--like)"
     cases = " ".join(f"With {name}: {does}" for name, does in zip(names, behaviours))
-    return f"The step depends on {what}, which was not stated. {cases} {mend}."
+    return f"The step depends on {what}, which was not stated. {cases} {advice}."
 
 
 def _difference(first: Enumeration, other: Enumeration) -> tuple[str, str] | None:
-    """What the step does under each reading, at a place where they differ.
+    """What the step does under each reading, at a place where they differ; None if nowhere.
 
-    A difference in the last bits of a float is none, and joins the first reading's grid error.
+    The first enumeration will stand for both, so it takes on the other's critical values and
+    errors. A difference in the last bits of a float counts as one more such error.
     """
     if first.failure or other.failure:
         if first.failure and other.failure and first.failure.kind == other.failure.kind:
             return None
-        one, two = (e.failure.reason if e.failure else "It has a kernel." for e in (first, other))
-        return one, two
+        first_text, other_text = (
+            each.failure.reason if each.failure else "It has a kernel." for each in (first, other)
+        )
+        return first_text, other_text
     findings, space = first.findings, first.sources.space
     findings.critical |= other.findings.critical
-    findings.unit = max(findings.unit, other.findings.unit)
+    findings.threshold_rounding = max(
+        findings.threshold_rounding, other.findings.threshold_rounding
+    )
     findings.grid_error = findings.grid_error.covering(other.findings.grid_error)
     for state, row in findings.rows.items():
         if row == (other_row := other.findings.rows.get(state, {})):
@@ -244,12 +259,16 @@ def _difference(first: Enumeration, other: Enumeration) -> tuple[str, str] | Non
             masses = row.get(end, fmpq(0)), other_row.get(end, fmpq(0))
             if masses[0] != masses[1] and not _are_close(*masses):
                 move = f"It moves from ({space.show(state)}) to ({space.show(space.state(end))})"
-                one, two = map(show_probability, masses)
-                return f"{move} with probability {one}.", f"It does so with probability {two}."
+                first_text, other_text = map(probability_text, masses)
+                return (
+                    f"{move} with probability {first_text}.",
+                    f"It does so with probability {other_text}.",
+                )
         findings.grid_error = findings.grid_error.covering(GridError(_LAST_BITS, _LAST_BITS))
     return None
 
 
 def _are_close(first: Any, second: Any) -> bool:
+    """Whether two different probabilities are numbers that agree but for their last bits."""
     is_rational = isinstance(first, fmpq) and isinstance(second, fmpq)
     return is_rational and float(abs(first - second) / max(first, second)) <= _LAST_BITS

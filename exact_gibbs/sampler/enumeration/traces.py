@@ -1,7 +1,6 @@
 """The random choices of a path, in words."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,36 +10,36 @@ from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.sampler.proxies.grid import GridUniform
 from exact_gibbs.sampler.proxies.uniforms import Uniform
+from exact_gibbs.text.shown import Shown
 
-_MOST_DRAWS = 12
-
-
-def show_probability(value: Scalar, digits: int = 6) -> str:
-    """Exactly, unless it came from a float."""
-    if isinstance(value, fmpq) and value.denominator > 10 ** (digits + 3):
-        near_one = 0 < 1 - value < fmpq(1, 10**5)
-        return (
-            f"1 - {show_probability(1 - value)}"
-            if near_one
-            else f"{Decimal(str(to_sympy(value).evalf(digits))).normalize():g}"
-        )
-    return str(to_sympy(value))
+_MOST_DRAWS = 12  # about two lines of text
+_LONGEST_FRACTION = 19  # characters; a fraction that is longer stands for a float
 
 
-def _show(result: Any) -> str:
-    if isinstance(result, Uniform | GridUniform):
-        low, high = map(show_probability, result.interval)
-        return "any u" if result.interval == [0, 1] else f"{low} < u < {high}"
+def probability_text(value: Scalar) -> str:
+    """A formula in full, and a number as a fraction or else as a decimal."""
+    shown = Shown(to_sympy(value))
+    return shown.brief(_LONGEST_FRACTION) if isinstance(value, fmpq) else str(shown.exact())
+
+
+def _result_text(result: Any) -> str:
+    """What a draw gave. A uniform is told by the interval that the path has narrowed it to."""
     if isinstance(result, np.ndarray | np.generic):
-        return _show(result.tolist())
-    return f"[{', '.join(map(_show, result))}]" if isinstance(result, list) else repr(result)
+        return _result_text(result.tolist())
+    if isinstance(result, list):
+        return f"[{', '.join(map(_result_text, result))}]"
+    if not isinstance(result, Uniform | GridUniform):
+        return repr(result)
+    low, high = map(probability_text, result.interval)
+    return "any u" if result.interval == [0, 1] else f"{low} < u < {high}"
 
 
-def tell(log: Sequence[tuple[str, str, Any]]) -> str:
+def describe_draws(log: Sequence[tuple[str, str, Any]]) -> str:
     """Each draw with its result and its line. u is the uniform on (0, 1) behind a draw."""
-    told = [
-        f"{name} gives {_show(result):.200}" + f" at {line.partition(' (`')[0]}" * bool(line)
-        for line, name, result in log[:_MOST_DRAWS]
-    ]
-    rest = [f"{len(log) - len(told)} more draws"] * (len(log) > len(told))
-    return ", then ".join(told + rest) or "no draw is made"
+    phrases = []
+    for line, name, result in log[:_MOST_DRAWS]:
+        location = f" at {line.partition(' (`')[0]}" if line else ""
+        phrases.append(f"{name} gives {_result_text(result):.200}{location}")
+    if len(log) > _MOST_DRAWS:
+        phrases.append(f"{len(log) - _MOST_DRAWS} more draws")
+    return ", then ".join(phrases) or "no draw is made"

@@ -2,6 +2,7 @@
 
 import io
 import marshal
+import math
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,9 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from exact_gibbs.errors import KernelError
-from exact_gibbs.sampler.audit.object_graph import ObjectGraph, UserCode
 from exact_gibbs.sampler.enumeration.findings import Findings, RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
+from exact_gibbs.sampler.loading import FOLDERS, importing_from
 from exact_gibbs.sampler.providers import GLOBAL_GENERATORS
 from exact_gibbs.targets.space import State
 
@@ -20,58 +21,69 @@ QUIET_SECONDS = 1
 """How long an enumeration runs before it shows its progress."""
 
 _MOST_PARTS = 16
+"""Each part pays for its own patches and audit, so there are only enough to share out."""
 _SMALLEST_PART = 4
+"""Fewer states are not worth sending to a worker."""
 
 
-def find_rows(plan: RunPlan, states: Sequence[State], jobs: int) -> tuple[Findings, RunPlan]:
-    """The rows of these states, and the job with the patches that turned out to be needed."""
+def find_rows(plan: RunPlan, states: Sequence[State], workers: int) -> tuple[Findings, RunPlan]:
+    """The rows of these states, and the plan with the patches that turned out to be needed.
+
+    A part on which a worker failed is run again here, so the failure is the same as without
+    workers.
+    """
     from tqdm import tqdm
 
-    size = max(-(-len(states) // _MOST_PARTS), _SMALLEST_PART)
+    size = max(math.ceil(len(states) / _MOST_PARTS), _SMALLEST_PART)
     parts = [states[i : i + size] for i in range(0, len(states), size)]
-    found = Findings()
+    findings = Findings()
     # `disable=None` shows the bar on a terminal only.
     bar = tqdm(total=len(states), unit="state", delay=QUIET_SECONDS, leave=False, disable=None)
     with bar:
-        done: dict[int, Findings] = {}
-        if jobs != 1 and len(parts) > 1:
+        finished: dict[int, Findings] = {}
+        if workers != 1 and len(parts) > 1:
             with RowFinder(plan) as finder:  # most failures show at once, before any worker starts
-                done[0] = finder.rows(parts[0], bar.update)
+                finished[0] = finder.rows(parts[0], bar.update)
             plan = finder.plan
-            if not done[0].failure:
-                for i, more in enumerate(_in_parallel(_pack(plan), parts[1:], jobs), 1):
-                    if more is not None:
-                        done[i] = more
-                        bar.update(len(more.rows))
+            if not finished[0].failure:
+                for i, part_findings in enumerate(_in_parallel(_pack(plan), parts[1:], workers), 1):
+                    if part_findings is not None:
+                        finished[i] = part_findings
+                        bar.update(len(part_findings.rows))
         with RowFinder(plan) as finder:
             for i, part in enumerate(parts):
-                if not found.failure:
-                    found.add(done.get(i) or finder.rows(part, bar.update))
-    return found, finder.plan
+                if not findings.failure:
+                    findings.add(finished.get(i) or finder.rows(part, bar.update))
+    return findings, finder.plan
 
 
-def _in_parallel(packed: bytes, parts: Sequence[Sequence[State]], jobs: int) -> Iterator[Any]:
+def _in_parallel(packed: bytes, parts: Sequence[Sequence[State]], workers: int) -> Iterator[Any]:
     from joblib import Parallel, delayed
 
-    tasks = (delayed(_work)(packed, part) for part in parts)
-    yield from Parallel(n_jobs=jobs, return_as="generator")(tasks)
+    tasks = (delayed(_work)(packed, FOLDERS, part) for part in parts)
+    yield from Parallel(n_jobs=workers, return_as="generator")(tasks)
 
 
-def _work(packed: bytes, states: Sequence[State]) -> Findings | None:
-    """None for a failure, which the caller meets again itself, with the source at hand."""
-    with RowFinder(_Unpickler(io.BytesIO(packed)).load()) as finder:
-        found = finder.rows(states)
-    return None if found.failure else found
+def _work(packed: bytes, folders: Sequence[str], states: Sequence[State]) -> Findings | None:
+    """A worker's task. None for a failure, which the caller meets again with the source at hand."""
+    with importing_from(folders), RowFinder(_Unpickler(io.BytesIO(packed)).load()) as finder:
+        findings = finder.rows(states)
+    return None if findings.failure else findings
 
 
 class _Unpickler(pickle.Unpickler):
+    """Gives the step this process's own global generators."""
+
     def persistent_load(self, which: int) -> Any:
         return GLOBAL_GENERATORS[which]
 
 
 def _pack(plan: RunPlan) -> bytes:
-    """The job as bytes. The user's modules go by value, for a worker may not be able to import
-    them, and the global generators by name, for a copy of one would be a private generator."""
+    """The plan as bytes.
+
+    The user's modules go by value, since a worker may not be able to import them. The global
+    generators go by name, since a copy of one would be a private generator.
+    """
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -83,7 +95,7 @@ def _pack(plan: RunPlan) -> bytes:
                 return marshal.loads, (marshal.dumps(value),)
             return super().reducer_override(value)
 
-    graph = ObjectGraph(UserCode.of(plan.caller.step), plan.caller.roots)
+    graph = plan.caller.graph()
     names = {function.__module__ for function in graph.functions}
     names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     with ExitStack() as undo, io.BytesIO() as file:

@@ -4,9 +4,14 @@ A rare draw in there would pass every replay. So the objection is to reaching su
 """
 
 import ctypes
+import gc
+import importlib
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from exact_gibbs.sampler.frames import package_of
 from exact_gibbs.sampler.instructions import names_in, nested
 from exact_gibbs.sampler.providers.provider import Objection, Provider
 
@@ -35,6 +40,11 @@ class NumbaProvider(Provider):
         self.compiles = compiles
         """The libraries whose draws Numba replaces with its own."""
 
+    def install(self, undo: ExitStack, graph: "ObjectGraph") -> None:
+        """Numba lists the draws that it knows at its first compilation, which must be unpatched."""
+        if "numba" in map(package_of, map(type, graph.objects.values())):
+            _compile_once()
+
     def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
         for name, value, _ in graph.slots:
             if not (home := str(type(value).__module__)).startswith("numba."):
@@ -56,9 +66,24 @@ class NumbaProvider(Provider):
         return None
 
     def _may_draw(self, source: Any) -> bool:
-        """Whether a function mentions `random`, or a global that is one of its draws."""
+        """Whether a function mentions `random`, or a source of draws under any other name."""
         names = names_in(source.__code__)
         values = [source.__globals__[name] for name in names if name in source.__globals__]
-        if values and "random" in names:
-            return True
-        return any(provider.stand_in_for(value) for provider in self.compiles for value in values)
+        values += gc.get_referents(*(source.__closure__ or ()))
+        return "random" in names or any(map(self._is_source, values))
+
+    def _is_source(self, value: Any) -> bool:
+        """Whether it is a module of draws or a function of one, which may be patched by now."""
+        owner, home = getattr(value, "__self__", value), getattr(value, "__module__", None)
+        for provider in self.compiles:
+            sources = (*provider.modules, *provider.global_generators, *provider.stand_ins.values())
+            if any(owner is source for source in sources):
+                return True
+            if any(home == module.__name__ for module in provider.modules):
+                return True
+        return False
+
+
+@cache
+def _compile_once() -> None:
+    importlib.import_module("numba").njit(lambda: 0)()

@@ -15,32 +15,33 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.sampler.proxies.arrays import StandInArray
 from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.proxies.grid import snapped
-from exact_gibbs.sampler.proxies.standins import (
-    StandIn,
-    StandInArray,
-    as_numpy,
-    as_python,
-    has_stand_in,
-    plain,
-)
+from exact_gibbs.sampler.proxies.standins import StandIn, as_numpy, as_python, has_stand_in, plain
 from exact_gibbs.sampler.proxies.symbolic import at_value, check_law
 from exact_gibbs.sampler.proxies.uniforms import fresh_uniform
 from exact_gibbs.sampler.run import GRID, Law, current, give_up
 
 _MOST_TRIALS = 1000
+"""Beyond this, the exact probabilities of a binomial draw have tens of thousands of bits each."""
 _EXCESS = 1e-12  # by which NumPy lets the probabilities of a multinomial draw exceed 1
-_BLUR = 8  # grid points, by which NumPy's inversion of a distribution function may be off
+_INVERSION_ERROR = (
+    8  # grid points, by which NumPy's inversion of a distribution function may be off
+)
 
 
 def pick(law: Law, *, is_exact: bool = False) -> int:
-    """One option. NumPy's weighted draws rest on uniforms, and so share their grid."""
+    """Draw one option of a law.
+
+    NumPy's weighted draws rest on uniforms, so a real generator makes an error in them, unless
+    `is_exact` says that the law is that on its grid already.
+    """
     run = current()
-    run.count()
+    run.count_draw()
     option = run.choose(law)
     if not (isinstance(law, int) or is_exact):
-        run.add_grid_error(law[option], _BLUR)
+        run.add_grid_error(law[option], _INVERSION_ERROR)
     return option
 
 
@@ -58,7 +59,9 @@ def _numbers(values: Any) -> Any:
     return values.astype(float) if values.dtype.kind in "US" else values
 
 
-def _each(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np.int64) -> Any:
+def _for_each_cell(
+    draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np.int64
+) -> Any:
     """One draw for each cell of `size`, or of the broadcast parameters."""
     if size is None and not any(np.ndim(p) for p in parameters):
         return draw(*(p[()] if isinstance(p, np.ndarray) else p for p in parameters))
@@ -72,26 +75,28 @@ def _each(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np
     return result
 
 
-def _floats(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = float) -> Any:
+def _float_cells(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = float) -> Any:
+    """As `_for_each_cell`, for draws that give stand-ins, or real floats in a replay."""
     if current().points is not None:
-        return _each(draw, size, *parameters, dtype=dtype)
-    result = _each(draw, size, *parameters, dtype=object)
+        return _for_each_cell(draw, size, *parameters, dtype=dtype)
+    result = _for_each_cell(draw, size, *parameters, dtype=object)
     if not isinstance(result, np.ndarray):
         return result
     return result.view(StandInArray) if has_stand_in(result) else result.astype(dtype)
 
 
 def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    """Uniforms on (0, 1)."""
     run = current()
     if out is not None:
         give_up("uniforms are written into an array of real floats; leave out `out`")
     dtype = np.dtype(dtype)
     if is_float32 := dtype == np.float32:
-        run.context.rounded(32)
+        run.context.note_float(32)
     if size is None:
         return fresh_uniform(run, is_float32=is_float32)
     draw = partial(fresh_uniform, run, is_float32=is_float32, kind=dtype.type)
-    return _floats(draw, size, dtype=dtype)
+    return _float_cells(draw, size, dtype=dtype)
 
 
 def rand(*shape: int) -> Any:
@@ -99,6 +104,7 @@ def rand(*shape: int) -> Any:
 
 
 def _between(low: Any, high: Any, *, is_ordered: bool) -> Any:
+    """A uniform between two ends. With `is_ordered`, the ends must come in order."""
     low, high = as_python(plain(low)), as_python(plain(high))
     if is_ordered and high < low:
         raise ValueError("high - low < 0")
@@ -106,23 +112,24 @@ def _between(low: Any, high: Any, *, is_ordered: bool) -> Any:
 
 
 def uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
-    return _floats(partial(_between, is_ordered=True), size, low, high)
+    return _float_cells(partial(_between, is_ordered=True), size, low, high)
 
 
 def legacy_uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
     """`RandomState` takes the ends in either order."""
-    return _floats(partial(_between, is_ordered=False), size, low, high)
+    return _float_cells(partial(_between, is_ordered=False), size, low, high)
 
 
 def integers(
     low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
 ) -> Any:
+    """Uniform integers from `low` up to `high`, which is included only with `endpoint`."""
     if high is None:
         low, high = 0, low
     if size is None and type(low) is type(high) is int:
         result = low + pick(high - low + bool(endpoint))
     else:
-        result = _each(
+        result = _for_each_cell(
             lambda a, b: int(a) + pick(int(b) - int(a) + bool(endpoint)),
             size,
             low,
@@ -139,6 +146,7 @@ def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> A
 
 
 def random_integers(low: Any, high: Any = None, size: Any = None) -> Any:
+    """Uniform integers with both ends included; from 1 if only one is given."""
     low, high = (1, low) if high is None else (low, high)
     return integers(low, high, size, "long", endpoint=True)
 
@@ -150,7 +158,11 @@ def random_bytes(length: int) -> bytes:
 
 
 def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
-    """An index, as NumPy's `choice` finds it: by a uniform among the float sums of the weights."""
+    """An index, as NumPy's `choice` finds it: by a uniform among the float sums of the weights.
+
+    Equal weights are taken as exactly equal, unless the real generator or rounding is being
+    studied. Only the first draw of a sample is known to use one uniform of the grid in this way.
+    """
     context = current().context
     if len(set(weights) - {0}) == 1 and not (context.is_on_grid or context.jitter):
         share = fmpq(1, sum(map(bool, weights)))
@@ -173,14 +185,17 @@ def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
         at_value(max(weights))
         return _by_running_sum(weights, is_first=not taken)
     law = check_law([at_value(weight) for weight in p])
-    left = 1 - sum(law[i] for i in taken)
-    if not current().context.nonzero(left + ZERO):
+    remaining = 1 - sum(law[i] for i in taken)
+    if not current().context.nonzero(remaining + ZERO):
         raise ValueError("Fewer non-zero entries in p than size")
-    return pick(tuple(ZERO if i in taken else value / left for i, value in enumerate(law)))
+    return pick(tuple(ZERO if i in taken else value / remaining for i, value in enumerate(law)))
 
 
 def distinct(population: int, wanted: int) -> list[int]:
-    """An ordered sample without replacement."""
+    """An ordered sample without replacement from range(population).
+
+    These are the first swaps of a Fisher–Yates shuffle. Only the moved places are stored.
+    """
     moved: dict[int, int] = {}
     for i in range(wanted):
         j = i + pick(population - i)
@@ -206,6 +221,7 @@ def choice(
     axis: int = 0,
     shuffle: bool = True,
 ) -> Any:
+    """Items of `a`, or of range(a). Without replacement, each is drawn given those before it."""
     items = _as_array(a)
     population = items.shape[axis] if items.ndim else int(items)
     if p is not None and len(p) != population:
@@ -237,6 +253,7 @@ def permutation(x: Any, axis: int = 0) -> Any:
 
 
 def shuffle(x: Any, axis: int = 0) -> None:
+    """Put the items in a uniformly random order, in place."""
     if isinstance(x, np.ndarray | Deferred):
         items = x if isinstance(x, np.ndarray) else np.asarray(x)
         if items.size:
@@ -248,6 +265,7 @@ def shuffle(x: Any, axis: int = 0) -> None:
 
 
 def permuted(x: Any, *, axis: int | None = None, out: Any = None) -> Any:
+    """Shuffle each line along an axis on its own; with no axis, all cells together."""
     items = _as_array(x)
     if out is None:
         out = items.copy(order="K")
@@ -269,16 +287,17 @@ def _coin(p: Any) -> tuple[Any, ...]:
 
 
 def _binomial(n: Any, p: Any) -> int:
+    """k successes in n trials, with probability C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ."""
     if (n := int(n)) > _MOST_TRIALS:
         give_up(f"a binomial draw has more than {_MOST_TRIALS:,} trials")
     if n < 0:
         raise ValueError("n < 0")
-    no, yes = _coin(p)
-    return pick(tuple(math.comb(n, k) * yes**k * no ** (n - k) for k in range(n + 1)))
+    failure, success = _coin(p)
+    return pick(tuple(math.comb(n, k) * success**k * failure ** (n - k) for k in range(n + 1)))
 
 
 def binomial(n: Any, p: Any, size: Any = None) -> Any:
-    return _each(_binomial, size, n, p)
+    return _for_each_cell(_binomial, size, n, p)
 
 
 def _counts(
@@ -297,14 +316,14 @@ def _counts(
 
 def _multinomial(n: int, pvals: Any) -> list[int]:
     """By conditional binomials, as in NumPy: the last outcome takes whatever is left."""
-    counts, left = [], 1
+    counts, remaining = [], 1
     if any(isinstance(p, StandIn) and not 0 <= p <= 1 for p in pvals):
         raise ValueError("pvals < 0, pvals > 1 or pvals contains NaNs")
     for p in map(plain, pvals[:-1]):
-        if has_stand_in((p, left)) and p - left > _EXCESS:
+        if has_stand_in((p, remaining)) and p - remaining > _EXCESS:
             raise ValueError("sum(pvals[:-1]) > 1.0")
-        counts.append(n and _binomial(n, min(p / left, 1)))
-        n, left = n - counts[-1], left - p
+        counts.append(_binomial(n, min(p / remaining, 1)) if n else 0)
+        n, remaining = n - counts[-1], remaining - p
     return [*counts, n]
 
 
@@ -313,16 +332,18 @@ def multinomial(n: Any, pvals: Any, size: Any = None) -> Any:
 
 
 def _hypergeometric(good: Any, bad: Any, sample: Any) -> int:
+    """The number of good balls in a sample without replacement."""
     good, bad, sample = int(good), int(bad), int(sample)
     ways = [math.comb(good, k) * math.comb(bad, sample - k) for k in range(sample + 1)]
     return pick(tuple(fmpq(w, math.comb(good + bad, sample)) for w in ways))
 
 
 def hypergeometric(ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
-    return _each(_hypergeometric, size, ngood, nbad, nsample)
+    return _for_each_cell(_hypergeometric, size, ngood, nbad, nsample)
 
 
 def _from_urn(sample: int, colours: Any) -> list[int]:
+    """The sample's count of each colour: a hypergeometric draw, given the counts before it."""
     counts: list[int] = []
     for i, balls in enumerate(colours):
         counts.append(_hypergeometric(balls, sum(map(int, colours[i + 1 :])), sample - sum(counts)))
@@ -336,18 +357,22 @@ def multivariate_hypergeometric(
 
 
 def _first_success(chances: Iterator[Any], first: int) -> int:
-    """An unbounded count, from the chance that it is k given that it is at least k."""
+    """An unbounded count, from the chance that it is k given that it is at least k.
+
+    One coin for each k makes a tree that the search can cut off where the rest is negligible.
+    """
     return next(k for k, chance in enumerate(chances, first) if pick(_coin(chance)))
 
 
 def _geometric(p: Any) -> int:
+    """The number of trials up to and with the first success."""
     if not p > 0:
         raise ValueError("p <= 0, p > 1 or p contains NaNs")
     return _first_success(repeat(p), 1)
 
 
 def geometric(p: Any, size: Any = None) -> Any:
-    return _each(_geometric, size, p)
+    return _for_each_cell(_geometric, size, p)
 
 
 def _from_masses(law: Any, *shapes: Any) -> int:
@@ -355,10 +380,10 @@ def _from_masses(law: Any, *shapes: Any) -> int:
     memo, shapes = current().context.memo, tuple(map(float, shapes))
 
     def chance(k: int) -> Any:
-        if (known := (law.name, shapes, k)) not in memo:
+        if (entry := (law.name, shapes, k)) not in memo:
             mass, tail = law.pmf(k, *shapes), law.sf(k, *shapes)
-            memo[known] = float(mass / (mass + tail)) if tail > 0 else 1.0
-        return memo[known]
+            memo[entry] = float(mass / (mass + tail)) if tail > 0 else 1.0
+        return memo[entry]
 
     if law.name == "logser" and shapes == (0,):  # NumPy takes the limit, which SciPy leaves out
         return 1
@@ -371,7 +396,7 @@ def by_masses(name: str, size: Any, *shapes: Any) -> Any:
     """Draws from the discrete law that SciPy knows by this name."""
     import scipy.stats
 
-    return _each(partial(_from_masses, getattr(scipy.stats, name)), size, *shapes)
+    return _for_each_cell(partial(_from_masses, getattr(scipy.stats, name)), size, *shapes)
 
 
 SHARED: dict[str, Callable[..., Any]] = {
@@ -389,6 +414,7 @@ SHARED: dict[str, Callable[..., Any]] = {
     "logseries": lambda p, size=None: by_masses("logser", size, p),
     "zipf": lambda a, size=None: by_masses("zipf", size, a),
 }
+"""The methods that both of NumPy's classes have."""
 MODERN = SHARED | {
     "uniform": uniform,
     "integers": integers,

@@ -16,6 +16,7 @@ Check: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], None]
 """Takes the arguments and keywords of a call, and raises if the real method would."""
 
 _SEEDING = {"seed", "get_state", "set_state", "getstate", "setstate"}
+"""The methods that read or set a generator's state."""
 
 
 def stand_in_methods(
@@ -47,6 +48,8 @@ def redirected(value: Any, real: Any, stand_in: Any) -> Any:
 
 
 def _refusal(name: str) -> Callable[..., NoReturn]:
+    """The method for a name that cannot be enumerated. It gives up, and says why."""
+
     def refuse(*_: Any, **__: Any) -> NoReturn:
         if name in _SEEDING:
             give_up(

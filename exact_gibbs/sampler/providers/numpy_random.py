@@ -19,7 +19,8 @@ from numpy.random import Generator, RandomState
 from exact_gibbs.sampler.providers import draws
 from exact_gibbs.sampler.providers.generators import Check, redirected, stand_in_methods
 from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
-from exact_gibbs.sampler.proxies.standins import StandInArray, check_types, has_stand_in, settle
+from exact_gibbs.sampler.proxies.arrays import StandInArray, settle
+from exact_gibbs.sampler.proxies.standins import check_types, has_stand_in
 from exact_gibbs.sampler.run import Habit, give_up
 
 GLOBAL: Any = np.random.mtrand._rand
@@ -53,7 +54,7 @@ def _check_of(checker: Any, name: str) -> Check:
 
 
 def _for_checker(name: str, argument: Any) -> Any:
-    """An argument that the real method may change without the step seeing it."""
+    """An argument in a form that the checker takes, and may change without the step seeing it."""
     if isinstance(argument, StandInArray):
         argument = settle(argument)
     if name in _IN_PLACE and isinstance(argument, np.ndarray):
@@ -64,6 +65,7 @@ def _for_checker(name: str, argument: Any) -> Any:
 
 
 def _spawn(n_children: Any) -> list[Any]:
+    """Independent children of a stand-in are the stand-in, since each of its draws is fresh."""
     if n_children < 0:
         give_up("the number of generators to spawn is negative")
     return [MODERN] * int(n_children)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode, entries
+from exact_gibbs.sampler.loading import FOLDERS, importing_from
 from exact_gibbs.sampler.providers import PROVIDERS
 from exact_gibbs.sampler.proxies.float_patches import float_patches, shadow_float
 
@@ -18,7 +19,7 @@ def patched(user_code: UserCode, roots: Iterable[Slot], patches_floats: bool) ->
 
     With `patches_floats`, stand-ins also pass through the functions that take only real floats.
     """
-    with _LOCK, ExitStack() as undo:
+    with _LOCK, importing_from(FOLDERS), ExitStack() as undo:
         modules, float_functions = float_patches() if patches_floats else ([], {})
         graph = ObjectGraph(user_code, roots)
         for provider in PROVIDERS:
@@ -26,7 +27,8 @@ def patched(user_code: UserCode, roots: Iterable[Slot], patches_floats: bool) ->
             modules += provider.modules
         slots = graph.slots + [slot for m in modules for slot in entries(vars(m), list(vars(m)))]
         replacers: list[Callable[[Any], Any]] = [provider.stand_in_for for provider in PROVIDERS]
-        for stand_in_for in [*replacers, lambda value: float_functions.get(id(value))]:
+        replacers.append(lambda value: float_functions.get(id(value)))
+        for stand_in_for in replacers:
             for _, value, assign in slots:
                 if assign and (stand_in := stand_in_for(value)) is not None:
                     undo.callback(assign, value)

@@ -4,8 +4,8 @@ A step's kernel is exact only if each of its draws becomes a choice of the run. 
 two things for its library. It *intercepts* the draws that it can, by giving stand-ins for the
 library's generators. And it *objects* to all other draws, which makes the verdict undecided.
 
-Every method does nothing by default. To add a library, subclass `Provider` in a file of its own,
-and add an instance to `PROVIDERS` in this package's `__init__.py`.
+By default a provider has nothing to intercept or watch. To add a library, subclass `Provider` in a
+file of its own, and add an instance to `PROVIDERS` in this package's `__init__.py`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -19,7 +19,7 @@ _SYMPYS_GENERATORS = (sympy.core.random.rng, sympy.core.random._assumptions_rng)
 
 
 class _Primitives(random.Random):
-    """Python builds its other discrete draws, and `uniform`, on these three."""
+    """Python builds its other discrete draws, and `uniform`, on these."""
 
     def __init__(self) -> None:
         pass
@@ -34,7 +34,7 @@ class _Primitives(random.Random):
         return draws.pick(n)
 
     def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
-        """Python's own redraws duplicates from a large population, which has no last path."""
+        """Without replacement. Python's own redraws duplicates, which gives an infinite tree."""
         if counts is not None:  # Python turns this into a sample without counts
             return super().sample(population, k, counts=counts)
         super().sample(population, 0)

@@ -37,6 +37,7 @@ class Deferred(NDArrayOperatorsMixin):
         return Deferred(cells(*map(_readers, operands)), dtype)
 
     def _read(self, cells: Any) -> Any:
+        """Compute these cells, which may split uniforms."""
         return np.array([cell() for cell in cells.flat], self.dtype).reshape(cells.shape)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
@@ -81,6 +82,7 @@ class Deferred(NDArrayOperatorsMixin):
         return np.array, (np.array(self),)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """Logic and products stay deferred, and read the operand that is known first."""
         is_logic = all(getattr(operand, "dtype", None) == np.bool_ for operand in inputs)
         if method == "__call__" and not options:
             known_first = sorted(inputs, key=lambda operand: isinstance(operand, Deferred))
@@ -94,6 +96,7 @@ class Deferred(NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*_real(inputs), **_real(options))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        """`np.where` stays deferred, and reads only the branch that each cell takes."""
         if function is np.where and len(arguments) == 3:
             branches = [x.dtype if isinstance(x, Deferred) else x for x in arguments[1:]]
             if not any(isinstance(branch, list | tuple) for branch in branches) and all(
@@ -104,6 +107,7 @@ class Deferred(NDArrayOperatorsMixin):
 
 
 def _connect(settles: bool, first: Any, second: Any) -> Any:
+    """ "And" if `settles` is False, "or" if it is True. The second cell is read only if needed."""
     return settles if first() == settles else second()
 
 
@@ -116,6 +120,7 @@ def _is_factor(operand: Any) -> bool:
 
 
 def _product(kind: Any, first: Any, second: Any) -> Any:
+    """The product of two cells. The second is not read if the first is 0."""
     return factor * kind(second()) if (factor := kind(first())) else factor
 
 
@@ -131,6 +136,7 @@ def _readers(operand: Any) -> Any:
 
 
 def _real(value: Any) -> Any:
+    """The arguments of a call, with each deferred array computed in full."""
     if isinstance(value, dict):
         return {name: _real(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,9 @@
-"""Puts stand-ins wherever a step finds its randomness, and takes them out again."""
+"""Patches that let stand-ins through `math`, `float` and NumPy's constructors of arrays.
+
+These take only real floats, and offer no hook as NumPy's functions do. The patches are slow and
+confuse compilers such as Numba, so they are kept for steps that have failed without them. Each
+raises where the real function would.
+"""
 
 import math
 import random
@@ -12,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from exact_gibbs.sampler.frames import is_trusted_library
+from exact_gibbs.sampler.proxies.arrays import StandInArray
 from exact_gibbs.sampler.proxies.standins import (
     FUNCTIONS,
     StandIn,
-    StandInArray,
     as_python,
     check_types,
     has_stand_in,
@@ -27,22 +32,26 @@ _SHADOWED: list[dict[str, Any]] = []  # the namespaces in which `float` is patch
 
 
 class Patch:
-    """Calls `special` while a step runs. Unlike a function, it does not bind in a class."""
+    """Calls `rule(real, …)` for the step's own code, and the real function for anyone else.
 
-    def __init__(self, real: Any, special: Callable[..., Any]) -> None:
-        self.real, self.special = real, special
+    Python's `random` counts as the step's, since its draws do arithmetic on uniforms. Unlike a
+    function, a patch does not turn into a method when it is stored in a class.
+    """
+
+    def __init__(self, real: Any, rule: Callable[..., Any]) -> None:
+        self.real, self.rule = real, rule
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         caller = sys._getframe(1).f_code.co_filename
         if ACTIVE.run is None or (is_trusted_library(caller) and caller != random.__file__):
             return self.real(*arguments, **options)
-        return self.special(self.real, *arguments, **options)
+        return self.rule(self.real, *arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.real, name)
 
 
-def _scalar(rule: Callable[..., Any], real: Any, *arguments: Any) -> Any:
+def _math_function(rule: Callable[..., Any], real: Any, *arguments: Any) -> Any:
     """A function of `math`, which takes any number as a Python float, and gives one."""
     if not has_stand_in(arguments):
         return real(*arguments)
@@ -59,6 +68,8 @@ def _require_domain(is_inside: bool) -> None:
 
 
 def _logarithm(x: Any, base: Any = None) -> Any:
+    """`math.log`. With parameters about, that of a plain number is exact too, so that it
+    cancels."""
     if base is not None:
         return _logarithm(x) / _logarithm(base)
     if isinstance(x, StandIn):
@@ -88,10 +99,11 @@ def _exponential(name: str, largest: float, x: Any) -> Any:
 
 
 def _sum(real: Any, values: Any) -> Any:
-    return _scalar(sum, real, list(values))
+    """`math.fsum`, whose argument may be an iterator."""
+    return _math_function(sum, real, list(values))
 
 
-def _container(real: Any, *arguments: Any, **options: Any) -> Any:
+def _new_array(real: Any, *arguments: Any, **options: Any) -> Any:
     """A new array of floats, as one that can hold symbolic numbers too."""
     made = real(*arguments, **options)
     run = ACTIVE.run
@@ -101,6 +113,7 @@ def _container(real: Any, *arguments: Any, **options: Any) -> Any:
 
 
 def _conversion(real: Any, values: Any, dtype: Any = None, **options: Any) -> Any:
+    """`np.array` or `np.asarray`, of values that may hold stand-ins."""
     if not has_stand_in(values):
         return real(values, dtype, **options)
     made = real(values, object, **options).view(StandInArray)
@@ -108,18 +121,22 @@ def _conversion(real: Any, values: Any, dtype: Any = None, **options: Any) -> An
 
 
 def _elementwise(real: Any, values: Any, *others: Any, **options: Any) -> Any:
+    """A NumPy function of a list or a plain object array that may hold stand-ins."""
     if has_stand_in(values) and not isinstance(values, StandIn):
         values = np.asarray(values, dtype=object).view(StandInArray)
     return real(values, *others, **options)
 
 
 def _logsumexp(real: Any, a: Any, axis: Any = None, b: Any = None, **options: Any) -> Any:
+    """SciPy's `logsumexp`, by its definition; stand-ins do not overflow."""
     if not has_stand_in(a):
         return real(a, axis, b, **options)
     return np.log(np.sum(_elementwise(np.exp, a) * (1 if b is None else b), axis, **options))
 
 
 class _FloatType(type):
+    """Makes `float(x)` keep a stand-in, and `isinstance(x, float)` accept one."""
+
     dtype = np.dtype(float)
 
     def __call__(cls, value: Any = 0.0, /) -> Any:
@@ -142,30 +159,31 @@ _OVERFLOWS_ABOVE = {
     "expm1": _LOG_OF_LARGEST,
     "exp2": sys.float_info.max_exp,
 }
-_SPECIALS: list[tuple[Any, Any]] = [
-    *((getattr(math, name), partial(_scalar, FUNCTIONS[name])) for name in _MATH.split()),
+_RULES: list[tuple[Any, Any]] = [
+    *((getattr(math, name), partial(_math_function, FUNCTIONS[name])) for name in _MATH.split()),
     *(
-        (getattr(math, name), partial(_scalar, partial(_exponential, name, largest)))
+        (getattr(math, name), partial(_math_function, partial(_exponential, name, largest)))
         for name, largest in _OVERFLOWS_ABOVE.items()
     ),
-    (math.log, partial(_scalar, _logarithm)),
-    (math.log1p, partial(_scalar, _logarithm_of_one_plus)),
-    (math.sqrt, partial(_scalar, _square_root)),
-    (math.pow, partial(_scalar, pow)),
+    (math.log, partial(_math_function, _logarithm)),
+    (math.log1p, partial(_math_function, _logarithm_of_one_plus)),
+    (math.sqrt, partial(_math_function, _square_root)),
+    (math.pow, partial(_math_function, pow)),
     (math.fsum, _sum),
-    *((f, _container) for f in (np.zeros, np.ones, np.empty, np.full)),
-    *((f, _container) for f in (np.zeros_like, np.ones_like, np.empty_like)),
+    *((f, _new_array) for f in (np.zeros, np.ones, np.empty, np.full)),
+    *((f, _new_array) for f in (np.zeros_like, np.ones_like, np.empty_like)),
     *((f, _conversion) for f in (np.array, np.asarray)),
     *((f, _elementwise) for f in (np.exp, np.log, np.tanh, np.cosh, np.sinh, np.sqrt)),
 ]
+"""Each real function, with what is called in its place."""
 
 
 def float_patches() -> tuple[list[ModuleType], dict[int, Patch]]:
     """The modules that hold functions to patch, and each patch by the `id` of the real function."""
     import scipy.special
 
-    specials = [*_SPECIALS, (scipy.special.logsumexp, _logsumexp)]
-    return [math, np, scipy.special], {id(real): Patch(real, rule) for real, rule in specials}
+    rules = [*_RULES, (scipy.special.logsumexp, _logsumexp)]
+    return [math, np, scipy.special], {id(real): Patch(real, rule) for real, rule in rules}
 
 
 def shadow_float(undo: ExitStack, functions: Iterable[FunctionType]) -> None:

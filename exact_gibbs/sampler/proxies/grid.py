@@ -18,6 +18,7 @@ from exact_gibbs.sampler.proxies.standins import COMPARISONS, StandIn
 from exact_gibbs.sampler.run import GRID, Run, give_up
 
 _MONOTONE = {"exp", "exp2", "expm1", "log", "log1p", "sqrt", "sinh", "tanh", "expit", "log_expit"}
+"""NumPy's increasing functions of one argument, which are applied to the real float itself."""
 _MONOTONE |= {"logit"}
 _REFLECTED = {
     "add": "__radd__",
@@ -40,7 +41,7 @@ class GridUniform(StandIn):
     """A monotone function of one uniform on a grid of `size` points."""
 
     __slots__ = ("interval", "origin", "run", "size", "value_at")
-    what = "a uniform draw"
+    description = "a uniform draw"
 
     def __init__(
         self, run: Run, interval: list[Scalar], size: int, value_at: Callable[[int], Any]
@@ -53,22 +54,23 @@ class GridUniform(StandIn):
         self.origin = value_at
         """Shared by the stand-ins that differ from this one only in their float type."""
 
-    def then(self, function: Callable[[Any], Any]) -> "GridUniform":
+    def followed_by(self, function: Callable[[Any], Any]) -> "GridUniform":
+        """A monotone function of this value. It shares the interval, being of the same draw."""
         return GridUniform(self.run, self.interval, self.size, lambda k: function(self.value_at(k)))
 
     def plus(self, other: Any) -> Any:
-        return self.then(lambda x: x + other)
+        return self.followed_by(lambda x: x + other)
 
     def minus(self, other: Any) -> Any:
-        return self.then(lambda x: x - other)
+        return self.followed_by(lambda x: x - other)
 
     def times(self, other: Any) -> Any:
-        return self.then(lambda x: x * other)
+        return self.followed_by(lambda x: x * other)
 
     def over(self, other: Any) -> Any:
         if not other:
             give_up("a uniform draw is divided by zero")
-        return self.then(lambda x: x / other)
+        return self.followed_by(lambda x: x / other)
 
     def _refuse_zero_divisor(self) -> None:
         """Python raises at a zero. One point in 2⁵³ is negligible, but not one in 2²⁴."""
@@ -78,38 +80,38 @@ class GridUniform(StandIn):
     def divisor_of(self, other: Any) -> Any:
         self._refuse_zero_divisor()
         self.holds((-1,), 0)  # a reciprocal is monotone on each side of 0
-        return self.then(lambda x: other / x if x else np.divide(other, x))
+        return self.followed_by(lambda x: other / x if x else np.divide(other, x))
 
     def power(self, other: Any) -> Any:
         if other < 0:
             self._refuse_zero_divisor()
         if self.holds((-1,), 0) and other % 1:  # a power, too, is monotone on each side of 0
             give_up("a negative number is raised to a fractional power")
-        return self.then(lambda x: x**other if x else np.power(x, float(other)))
+        return self.followed_by(lambda x: x**other if x else np.power(x, float(other)))
 
     def exponent_of(self, base: Any) -> Any:
-        return self.then(lambda x: base**x)
+        return self.followed_by(lambda x: base**x)
 
     def exp(self) -> Any:
-        return self.then(np.exp)
+        return self.followed_by(np.exp)
 
     def log(self) -> Any:
-        return self.then(np.log)
+        return self.followed_by(np.log)
 
     def item(self) -> Any:
-        as_float = self.then(float)
+        as_float = self.followed_by(float)
         as_float.origin = self.origin
         return as_float
 
     def narrowed(self, dtype: Any) -> Any:
-        return self.then(np.dtype(dtype).type)
+        return self.followed_by(np.dtype(dtype).type)
 
-    def through(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
+    def under_ufunc(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
         if ufunc.__name__ in _MONOTONE:
-            return self.then(ufunc)
+            return self.followed_by(ufunc)
         if ufunc.__name__ in _REFLECTED and isinstance(values[0], np.generic):
             return getattr(values[1], _REFLECTED[ufunc.__name__])(values[0])
-        return super().through(ufunc, values)
+        return super().under_ufunc(ufunc, values)
 
     @staticmethod
     def operand(value: Any) -> Any:
@@ -123,7 +125,11 @@ class GridUniform(StandIn):
         return self._answer(COMPARISONS[signs], other)
 
     def _answer(self, compare: Callable[[Any, Any], Any], other: Any) -> bool:
-        """A choice between the grid points that give each answer, if both occur."""
+        """The answer to a comparison: a choice of the run, if it differs within the interval.
+
+        The value is monotone in k, so the answer changes at most once, at a point that bisection
+        finds. Each answer's probability is its share of the interval's grid points.
+        """
         low, high = (int(end * self.size) for end in self.interval)  # type: ignore[arg-type]
         with np.errstate(all="ignore"):
             first, last = (bool(compare(self.value_at(k), other)) for k in (low, high - 1))
@@ -134,7 +140,7 @@ class GridUniform(StandIn):
             )
         share = fmpq(cut - low, high - low)
         is_below = not self.run.choose((share, 1 - share), True)
-        self.interval[is_below] = fmpq(cut, self.size)
+        self.interval[1 if is_below else 0] = fmpq(cut, self.size)
         return first if is_below else last
 
 

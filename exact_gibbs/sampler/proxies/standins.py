@@ -1,7 +1,10 @@
-"""Objects that stand in for floats, and how they pass through NumPy.
+"""Objects that stand in for floats: functions of a uniform draw, and of the parameters.
+
+A subclass defines a few operations and one comparison, and gets all of Python's arithmetic and
+NumPy's functions from them.
 
 A stand-in is no subclass of `float`, for compiled code would read that one's value unnoticed. All
-that could let a value out, such as `float`, `hash` and `str`, stops the run instead.
+that could let a value out, such as `float`, `hash` and `str`, gives up on the step instead.
 """
 
 import math
@@ -18,7 +21,6 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.run import ACTIVE, NeedsRealFloat, current, give_up
 
 
@@ -26,7 +28,8 @@ class StandIn:
     """A real number that is known only through arithmetic and comparisons."""
 
     __slots__ = ("is_numpy",)
-    what: str
+    description: str
+    """What it is, for messages."""
     is_numpy: bool
     """Whether a real run holds a NumPy float here. Its comparisons give `np.bool_`, on which `~`
     is "not" and `+` is "or"; those of a Python float give `bool`, which acts as 0 or 1."""
@@ -47,25 +50,32 @@ class StandIn:
         return as_numpy(result) if self.is_numpy or is_numpy else result
 
     @abstractmethod
-    def plus(self, other: Any) -> Any: ...
+    def plus(self, other: Any) -> Any:
+        """self + other"""
 
     @abstractmethod
-    def times(self, other: Any) -> Any: ...
+    def times(self, other: Any) -> Any:
+        """self · other"""
 
     @abstractmethod
-    def over(self, other: Any) -> Any: ...
+    def over(self, other: Any) -> Any:
+        """self / other"""
 
     @abstractmethod
-    def power(self, other: Any) -> Any: ...
+    def power(self, other: Any) -> Any:
+        """self ** other"""
 
     @abstractmethod
-    def exponent_of(self, base: Any) -> Any: ...
+    def exponent_of(self, base: Any) -> Any:
+        """base ** self, for a positive base"""
 
     @abstractmethod
-    def exp(self) -> Any: ...
+    def exp(self) -> Any:
+        """The exponential function."""
 
     @abstractmethod
-    def log(self) -> Any: ...
+    def log(self) -> Any:
+        """The natural logarithm."""
 
     @abstractmethod
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
@@ -75,10 +85,13 @@ class StandIn:
         """This number cast to a float type. Only on a grid does that change it."""
         return self
 
-    def through(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
+    def under_ufunc(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
         """A NumPy function of some values, of which this is one."""
         if ufunc.__name__ not in FUNCTIONS:
-            give_up(f"{self.what} goes through {ufunc.__name__}, which cannot be followed exactly")
+            give_up(
+                f"{self.description} goes through {ufunc.__name__}, "
+                "which cannot be followed exactly"
+            )
         return FUNCTIONS[ufunc.__name__](*map(self.operand, values))
 
     @staticmethod
@@ -86,15 +99,15 @@ class StandIn:
         """Another number, in the form in which this kind of stand-in takes it."""
         return plain(value)
 
-    def meets(self, other: Any) -> bool:
+    def handles(self, other: Any) -> bool:
         """Whether this side computes the result of an operation with `other`."""
         return isinstance(other, _NUMBERS) or type(other) is type(self)
 
     def __add__(self, other: Any) -> Any:
-        return self._typed(self.plus(other), other) if self.meets(other) else NotImplemented
+        return self._typed(self.plus(other), other) if self.handles(other) else NotImplemented
 
     def __mul__(self, other: Any) -> Any:
-        return self._typed(self.times(other), other) if self.meets(other) else NotImplemented
+        return self._typed(self.times(other), other) if self.handles(other) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -108,32 +121,35 @@ class StandIn:
         return self.plus(-plain(other))
 
     def __sub__(self, other: Any) -> Any:
-        return self._typed(self.minus(other), other) if self.meets(other) else NotImplemented
+        return self._typed(self.minus(other), other) if self.handles(other) else NotImplemented
 
     def __rsub__(self, other: Any) -> Any:
-        return self._typed((-self).plus(other), other) if self.meets(other) else NotImplemented
+        return self._typed((-self).plus(other), other) if self.handles(other) else NotImplemented
 
     def __truediv__(self, other: Any) -> Any:
-        return self._typed(self.over(other), other) if self.meets(other) else NotImplemented
+        return self._typed(self.over(other), other) if self.handles(other) else NotImplemented
 
     def divisor_of(self, other: Any) -> Any:
+        """other / self"""
         return self.power(-1) * other
 
     def __rtruediv__(self, other: Any) -> Any:
-        return self._typed(self.divisor_of(other), other) if self.meets(other) else NotImplemented
+        return self._typed(self.divisor_of(other), other) if self.handles(other) else NotImplemented
 
     def __pow__(self, other: Any) -> Any:
-        return self._typed(self.power(other), other) if self.meets(other) else NotImplemented
+        return self._typed(self.power(other), other) if self.handles(other) else NotImplemented
 
     def __rpow__(self, base: Any) -> Any:
-        if not self.meets(base):
+        if not self.handles(base):
             return NotImplemented
         if not base > 0:
-            give_up(f"{self.what} is the exponent of a number that is not positive")
+            give_up(f"{self.description} is the exponent of a number that is not positive")
         return self._typed(self.exp() if base == math.e else self.exponent_of(base), base)
 
     def _compare(self, signs: tuple[int, ...], other: Any) -> Any:
-        return self._typed(self.holds(signs, other), other) if self.meets(other) else NotImplemented
+        return (
+            self._typed(self.holds(signs, other), other) if self.handles(other) else NotImplemented
+        )
 
     def __lt__(self, other: Any) -> Any:
         return self._compare((-1,), other)
@@ -151,7 +167,7 @@ class StandIn:
         return self._compare((0,), other)
 
     def __ne__(self, other: Any) -> Any:
-        if not self.meets(other):
+        if not self.handles(other):
             return NotImplemented
         return self._typed(not self.holds((0,), other), other)
 
@@ -182,23 +198,25 @@ class StandIn:
     __trunc__ = __int__
 
     def __round__(self, digits: int | None = None) -> Any:
+        """To the nearest integer, floor(x + 1/2); at a tie to the even one, as Python does."""
         if digits is not None:
             return self._typed(round(self * 10**digits) / 10**digits)
         nearest = (2 * self + 1).__floor__() // 2
         return nearest - (nearest % 2 if 2 * self + 1 == 2 * nearest else 0)
 
     def __floordiv__(self, other: Any) -> Any:
-        if not self.meets(other):
+        if not self.handles(other):
             return NotImplemented
         return self._typed(float(math.floor(self / other)), other)
 
     def __mod__(self, other: Any) -> Any:
-        return self - other * math.floor(self / other) if self.meets(other) else NotImplemented
+        return self - other * math.floor(self / other) if self.handles(other) else NotImplemented
 
     def _escapes(self, use: str) -> NoReturn:
+        """Give up, since the step needs the value itself."""
         give_up(
-            f"{self.what} is {use}, which cannot be followed exactly; keep it in plain Python or "
-            "NumPy arithmetic until it is compared",
+            f"{self.description} is {use}, which cannot be followed exactly; keep it in plain "
+            "Python or NumPy arithmetic until it is compared",
             NeedsRealFloat,
         )
 
@@ -212,13 +230,13 @@ class StandIn:
         self._escapes("pickled")
 
     def __repr__(self) -> str:
-        return self._escapes("turned into text") if ACTIVE.run else f"<{self.what}>"
+        return self._escapes("turned into text") if ACTIVE.run else f"<{self.description}>"
 
     def __format__(self, spec: str) -> str:
         return repr(self)
 
     def _sympy_(self) -> NoReturn:
-        raise sp.SympifyError(self.what)  # so that SymPy leaves the operation to this side
+        raise sp.SympifyError(self.description)  # so that SymPy leaves the operation to this side
 
     def item(self) -> Any:
         """As a Python float."""
@@ -232,11 +250,15 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         """NumPy's loops over plain object arrays call `x.tanh()` for `tanh(x)`."""
         if name not in FUNCTIONS:
-            raise AttributeError(f"{self.what} has no attribute {name!r}")
+            raise AttributeError(f"{self.description} has no attribute {name!r}")
         return partial(FUNCTIONS[name], self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return _dispatch(ufunc, method, inputs, options)
+        if not options and not any(isinstance(x, np.ndarray | list | tuple) for x in inputs):
+            return apply_ufunc(ufunc, *inputs)
+        from exact_gibbs.sampler.proxies.arrays import apply_to_arrays  # which builds on this class
+
+        return apply_to_arrays(ufunc, method, inputs, options)
 
 
 numbers.Real.register(StandIn)  # type: ignore[type-abstract]
@@ -246,12 +268,12 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_, numbers.Rational, Dec
 
 
 def plain(value: Any) -> Any:
-    """A NumPy scalar as a Python one. A narrow float leaves its mark on the kernel."""
+    """A NumPy scalar as a Python one. The rounding of a float32 or a float16 is noted."""
     if not isinstance(value, np.generic):
         return value
     if isinstance(value, np.floating) and value.itemsize < 8:
         context = current().context
-        context.rounded(8 * value.itemsize)
+        context.note_float(8 * value.itemsize)
         if context.jitter and math.isfinite(value):  # while its width is still known
             return context.jitter.threshold(value)
     return value.item()
@@ -345,6 +367,7 @@ def has_stand_in(values: Any) -> bool:
 
 
 def _with_placeholders(value: Any) -> Any:
+    """The value with 0.5, which is valid wherever a probability is, in place of stand-ins."""
     if not has_stand_in(value):
         return value
     if isinstance(value, np.ndarray):
@@ -359,93 +382,10 @@ def check_types(real: Callable[..., Any], /, *arguments: Any, **options: Any) ->
         real(*map(_with_placeholders, arguments), **options)
 
 
-_SEARCHES = {np.searchsorted: 1, np.digitize: 0}  # the place of the keys among the arguments
-
-
-class StandInArray(np.ndarray[Any, Any]):
-    """An object array that acts as an array of floats, some of which are stand-ins."""
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return _dispatch(ufunc, method, inputs, options)
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function in _SEARCHES and len(arguments) > (at := _SEARCHES[function]):
-            # One key at a time, for NumPy compares the keys with each other to save time.
-            before, keys, after = arguments[:at], np.asarray(arguments[at]), arguments[at + 1 :]
-            if keys.size > 1:
-                found = [function(*before, key, *after, **options) for key in keys.flat]
-                return np.reshape(found, keys.shape)
-        return super().__array_function__(function, types, arguments, options)
-
-    def __getitem__(self, index: Any) -> Any:
-        return as_numpy(super().__getitem__(index))
-
-    def item(self, *index: Any) -> Any:
-        return as_python(super().item(*index))
-
-    def tolist(self) -> Any:
-        return as_python(super().tolist())
-
-    def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
-        if np.dtype(dtype).kind != "f" or not has_stand_in(self):
-            return self.view(np.ndarray).astype(dtype, *others, **options)
-        if np.dtype(dtype).itemsize < 8:
-            current().context.rounded(8 * np.dtype(dtype).itemsize)
-        return settle(np.frompyfunc(partial(_cast, np.dtype(dtype)), 1, 1)(np.asarray(self)))
-
-
-def _cast(dtype: Any, value: Any) -> Any:
-    return value.narrowed(dtype) if isinstance(value, StandIn) else value
-
-
-def _objects(value: Any) -> Any:
-    """An operand as an array of objects. Floats keep their NumPy type, which says their width."""
-    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
-    if is_float and (value.itemsize < 8 or current().context.is_on_grid):
-        return np.fromiter(value.flat, object, value.size).reshape(value.shape)
-    return np.asarray(plain(value), dtype=object)
-
-
-def _apply(ufunc: Any, *values: Any) -> Any:
+def apply_ufunc(ufunc: Any, *values: Any) -> Any:
+    """A NumPy function of scalars, any of which may be a stand-in."""
     stand_in = next((value for value in values if isinstance(value, StandIn)), None)
     if stand_in is None:
         return ufunc(*values)
     values = tuple(as_numpy(value) if isinstance(value, StandIn) else value for value in values)
-    return as_numpy(stand_in.through(ufunc, values))
-
-
-def _can_wait(ufunc: Any, method: str, inputs: tuple[Any, ...]) -> bool:
-    is_comparison = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal)
-    is_many = any(isinstance(x, StandInArray) and x.size > 2 for x in inputs)
-    return is_comparison and is_many and method == "__call__" and current().context.defers
-
-
-def _dispatch(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if not options and not any(isinstance(x, np.ndarray | list | tuple) for x in inputs):
-        return _apply(ufunc, *inputs)
-    (out,) = options.pop("out", (None,))
-    if not has_stand_in(inputs):
-        result = getattr(ufunc, method)(*map(settle, inputs), **options)
-    elif method == "at" or options.pop("where", True) is not True:
-        give_up(f"{ufunc.__name__} with `at` or `where` cannot be followed exactly")
-    elif _can_wait(ufunc, method, inputs) and out is None and not options:
-        return Deferred.of(lambda x, y: _apply(ufunc, x(), y()), bool, *map(_objects, inputs))
-    else:
-        options.pop("dtype", None)
-        loop = ufunc
-        if ufunc not in (np.add, np.multiply, np.matmul):  # whose own object loops serve
-            loop = np.frompyfunc(partial(_apply, ufunc), ufunc.nin, 1, identity=None)
-        result = as_numpy(settle(getattr(loop, method)(*map(_objects, inputs), **options)))
-    if out is None:
-        return result
-    out[...] = result
-    return out
-
-
-def settle(result: Any) -> Any:
-    """An object array as `StandInArray`, or as an ordinary array once no stand-in is left in it."""
-    if not isinstance(result, np.ndarray):
-        return result
-    if result.dtype != object:
-        return result.view(np.ndarray) if isinstance(result, StandInArray) else result
-    return result.view(StandInArray) if has_stand_in(result) else np.array(result.tolist())
+    return as_numpy(stand_in.under_ufunc(ufunc, values))

@@ -16,7 +16,13 @@ from exact_gibbs.sampler.run import current, give_up
 
 
 def is_finite(number: Any) -> bool:
+    """False only for a float that is infinite or NaN."""
     return not isinstance(number, float) or math.isfinite(number)
+
+
+def holds_against_infinite(signs: tuple[int, ...], other: float) -> bool:
+    """`StandIn.holds` for any finite number, against an infinity or NaN."""
+    return not math.isnan(other) and (-1 if other > 0 else 1) in signs
 
 
 def at_value(number: Any) -> Scalar:
@@ -26,41 +32,44 @@ def at_value(number: Any) -> Scalar:
     if not isinstance(number := plain(number), float):
         value, rounding = read(number)
         if rounding:
-            current().context.rounded()
+            current().context.note_float()
         return value
     if jitter := current().context.jitter:
         number = jitter.threshold(number)
-    top, bottom = number.as_integer_ratio()
+    numerator, denominator = number.as_integer_ratio()
     # An odd numerator of 17 to 24 bits is the trace of a float32 that was widened on the way,
     # unless the number is tiny: cancellation leaves a float64 as few.
-    current().context.rounded(32 if 1 < bottom < 2**44 and 2**16 <= abs(top) < 2**24 else 64)
-    return fmpq(top, bottom)
+    was_float32 = 1 < denominator < 2**44 and 2**16 <= abs(numerator) < 2**24
+    current().context.note_float(32 if was_float32 else 64)
+    return fmpq(numerator, denominator)
 
 
 def as_written(number: Any) -> Scalar:
     """A finite coefficient of a parameter: 0.1 is 1/10, and only a long float is rounded data."""
-    if isinstance(number, float) and not (found := read(number))[1]:
-        return found[0]
+    if isinstance(number, float):
+        value, rounding = read(number)
+        if not rounding:
+            return value
     return at_value(number)
 
 
 def transcendental(function: Callable[..., sp.Expr], *values: Scalar) -> Scalar:
     """A SymPy function of scalars. SymPy is slow, and a step asks for few different values."""
-    memo, known = current().context.memo, (function, *map(key, values))
-    if known not in memo:
+    memo, entry = current().context.memo, (function, *map(key, values))
+    if entry not in memo:
         exprs = [to_sympy(value) for value in values]
         symbols = {symbol for expr in exprs for symbol in expr.free_symbols}
         real = {s: sp.Dummy(real=True) for s in symbols if not s.is_real}  # log(exp(β)) is β
         result = sp.expand_log(function(*(expr.xreplace(real) for expr in exprs)))
-        memo[known] = exact(result.xreplace({dummy: symbol for symbol, dummy in real.items()}))
-    return memo[known]
+        memo[entry] = exact(result.xreplace({dummy: symbol for symbol, dummy in real.items()}))
+    return memo[entry]
 
 
 class Symbolic(StandIn):
     """A function of the parameters. The assumptions settle its comparisons."""
 
     __slots__ = ("value",)
-    what = "a symbolic parameter"
+    description = "a symbolic parameter"
 
     def __init__(self, value: Scalar) -> None:
         self.value, self.is_numpy = value, False
@@ -110,8 +119,9 @@ class Symbolic(StandIn):
         return Symbolic(transcendental(sp.log, self.value)) if sign else -math.inf
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
+        """The answer that holds throughout the domain, except perhaps at critical values."""
         if not is_finite(other := plain(other)):
-            return other == other and (-1 if other > 0 else 1) in signs
+            return holds_against_infinite(signs, other)
         context, difference = current().context, self.value - as_written(other)
         if len(answers := {sign in signs for sign in context.signs(difference)}) == 1:
             return answers.pop()
@@ -121,9 +131,9 @@ class Symbolic(StandIn):
 
 
 def check_law(probabilities: list[Scalar]) -> tuple[Scalar, ...]:
-    """Exact probabilities, which NumPy had no chance to check."""
+    """Check exact probabilities as NumPy checks floats, and scale them to sum to exactly 1."""
     context = current().context
-    if any(context.side(p) < 0 for p in probabilities):
+    if any(context.weak_sign(p) < 0 for p in probabilities):
         raise ValueError("probabilities are not non-negative")
     total = sum(probabilities, ZERO)
     if total != 1:

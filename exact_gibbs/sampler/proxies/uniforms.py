@@ -8,7 +8,7 @@ through its inverse. Ties have probability 0, so `<` and `<=` are the same quest
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import sympy as sp
 from flint import fmpq
@@ -18,7 +18,13 @@ from exact_gibbs.algebra.scalars.parser import exponential, power
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.sampler.proxies.grid import GridUniform
 from exact_gibbs.sampler.proxies.standins import StandIn, plain
-from exact_gibbs.sampler.proxies.symbolic import Symbolic, at_value, is_finite, transcendental
+from exact_gibbs.sampler.proxies.symbolic import (
+    Symbolic,
+    at_value,
+    holds_against_infinite,
+    is_finite,
+    transcendental,
+)
 from exact_gibbs.sampler.run import GRID, UNREPEATABLE, Run, current, give_up
 
 Below: TypeAlias = Callable[[Scalar], bool]
@@ -27,7 +33,7 @@ Below: TypeAlias = Callable[[Scalar], bool]
 _LARGEST_EXPONENT = 709  # exp of more overflows
 
 
-_BLUR = 8  # grid points, by which a few float operations may move each end of an interval
+_END_ERROR = 8  # grid points, by which a few float operations may move each end of an interval
 _FLOAT32_GRID = 2**24
 
 
@@ -35,7 +41,7 @@ def fresh_uniform(
     run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] = float
 ) -> Any:
     """A fresh draw from (0, 1). `kind` is the type that the real generator would give it."""
-    run.count()
+    run.count_draw()
     run.intervals.append(interval := [ZERO, ONE])
     if run.points is not None:
         if len(run.intervals) > len(run.points):
@@ -51,58 +57,73 @@ def fresh_uniform(
 
 
 def _split(run: Run, interval: list[Scalar], threshold: Scalar) -> bool:
+    """Whether the uniform is below a threshold. One inside its interval makes that a choice.
+
+    Given all earlier answers, u is uniform on (low, high). So it is below t with probability (t −
+    low)/(high − low), and is then uniform on the part that was chosen.
+    """
     if run is not current():
         give_up("the step uses a uniform that an earlier call drew, so it has hidden state")
     low, high = interval
-    if run.context.side(threshold - high) >= 0:
+    if run.context.weak_sign(threshold - high) >= 0:
         return True
-    if run.context.side(above := threshold - low) <= 0:
+    if run.context.weak_sign(above := threshold - low) <= 0:
         return False
     share = above / (high - low)
     is_below = not run.choose((share, 1 - share), True)
-    interval[is_below] = threshold
-    run.add_grid_error(interval[1] - interval[0], 2 * _BLUR)
+    interval[1 if is_below else 0] = threshold
+    run.add_grid_error(interval[1] - interval[0], 2 * _END_ERROR)
     return is_below
 
 
 def _inverse(exactly: Callable[..., sp.Expr], floats: Callable[..., float], *values: Any) -> Any:
-    """A threshold passed back through exp, log or a power. Only with parameters is that exact."""
+    """A threshold passed back through exp, log or a power.
+
+    That is done exactly in a run with parameters, unless a value is a long fraction that came from
+    a float. Otherwise it is done in floats, and the kernel is rounded.
+    """
     is_simple = all(not isinstance(v, fmpq) or v.denominator <= 10**6 for v in values)
     if any(not isinstance(v, fmpq) for v in values) or (
         current().context.is_symbolic and is_simple
     ):
         return transcendental(exactly, *values)
-    current().context.rounded()
+    current().context.note_float()
     return fmpq(*floats(*map(float, values)).as_integer_ratio())
 
 
 def _bounded_exp(x: float) -> float:
+    """exp, without overflow. A threshold that large is above every value of a uniform anyway."""
     return math.exp(min(x, _LARGEST_EXPONENT))
 
 
 class Uniform(StandIn):
-    """A monotone function of one uniform draw."""
+    """A monotone function f(u) of one uniform draw, known by the test `below`: is f(u) < t?
+
+    Each operation gives a new test in terms of the old: f(u) + c < t exactly if f(u) < t − c.
+    """
 
     __slots__ = ("below", "interval")
-    what = "a uniform draw"
+    description = "a uniform draw"
 
     def __init__(self, interval: list[Scalar], below: Below) -> None:
         self.interval, self.below, self.is_numpy = interval, below, False
 
-    def meets(self, other: Any) -> bool:
-        return super().meets(other) or isinstance(other, Symbolic)
+    def handles(self, other: Any) -> bool:
+        return super().handles(other) or isinstance(other, Symbolic)
 
     def _with(self, below: Below) -> "Uniform":
+        """Another function of the same draw."""
         return Uniform(self.interval, below)
 
     def _other(self, other: Any) -> Any:
-        return self._combined() if isinstance(other, Uniform) else plain(other)
-
-    def _combined(self) -> NoReturn:
-        give_up(
-            "two continuous values are combined or compared, and only a comparison of one uniform "
-            "with a threshold can be followed exactly; draw with `choice` or `permutation`"
-        )
+        """The other operand, which must not be random too."""
+        if isinstance(other, Uniform):
+            give_up(
+                "two continuous values are combined or compared, and only a comparison of one "
+                "uniform with a threshold can be followed exactly; draw with `choice` or "
+                "`permutation`"
+            )
+        return plain(other)
 
     def plus(self, other: Any) -> Any:
         if not is_finite(other := self._other(other)):
@@ -110,11 +131,12 @@ class Uniform(StandIn):
         shift = at_value(other)
         if isinstance(shift, fmpq):  # a float sum keeps fewer of the uniform's bits
             run = current()
-            run.grid_error += abs(float(shift)) * _BLUR / GRID
+            run.grid_error += abs(float(shift)) * _END_ERROR / GRID
             run.context.largest_shift = max(run.context.largest_shift, abs(float(shift)))
         return self._with(lambda t: self.below(t - shift))
 
     def _scaled(self, factor: Scalar) -> Any:
+        """c·x < t means x < t/c for c > 0, and the opposite for c < 0."""
         if not (sign := current().context.sign(factor)):
             return 0.0
         return self._with(lambda t: self.below(t / factor) == (sign > 0))
@@ -132,6 +154,7 @@ class Uniform(StandIn):
         return self._scaled(1 / divisor)
 
     def power(self, other: Any) -> Any:
+        """A power is monotone on each side of 0, so the side is settled first."""
         if not is_finite(other := self._other(other)):
             give_up(f"a uniform draw is raised to the power {other}")
         context, exponent = current().context, at_value(other)
@@ -168,6 +191,6 @@ class Uniform(StandIn):
         if isinstance(other, Uniform) and other.below is self.below:
             return 0 in signs
         if not is_finite(other := self._other(other)):
-            current().context.rounded()
-            return other == other and (-1 if other > 0 else 1) in signs
+            current().context.note_float()
+            return holds_against_infinite(signs, other)
         return signs != (0,) and (-1 if self.below(at_value(other)) else 1) in signs

@@ -1,0 +1,96 @@
+"""The audit of a step: the order in which its paths are replayed, watched and tampered with.
+
+Enumeration gives the step's kernel only if the step is a function of its state and the intercepted
+draws. That cannot be proved of arbitrary code, so it is tested, and any sign against it makes the
+verdict undecided.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+from exact_gibbs.sampler.audit.hidden_state import hidden_state, iterators
+from exact_gibbs.sampler.audit.memory_trials import MemoryTrials
+from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, Cases, Replayer
+from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree
+from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Habit
+from exact_gibbs.targets.space import State
+
+_FEWEST_RUNS = 500
+"""A small kernel is replayed over and over, so that an unseen draw has many chances to show."""
+_FEWEST_RUNS_WITH_MEMORY = 4000
+"""More for a step that changes what it reaches, since it may act only on every n-th call."""
+
+
+class Auditor:
+    """Made when the patches are in place, and before the step runs."""
+
+    def __init__(self, replayer: Replayer) -> None:
+        self.replayer, self.detector = replayer, replayer.detector
+        self.detector.has_changed()
+        self.detector.changed.clear()  # so far, only the patches have changed anything
+        self.memory = MemoryTrials(replayer)
+
+    def check(self, cases: Cases) -> None:
+        """Raise at any sign of a leak, of hidden state, or of code that tests a float's type."""
+        replayer, detector, memory = self.replayer, self.detector, self.memory
+        replayer.choose_point()
+        order = self._shuffled(cases)
+        runs = replayer.float_runs(order)  # beforehand, since all is slow while listening
+        with detector.listening():
+            replayer.replay(order, runs)
+        detector.check_randomness()
+        if has_memory := detector.has_changed():
+            order = self._shuffled(cases)
+            replayer.replay(order)
+            with detector.expecting_rest():
+                replayer.replay(order)
+            memory.try_scratch(order)
+        memory.try_iterators(order)
+        memory.try_caches(order)
+        if replayer.plan.caller.encode or Habit.RETURNS_OTHER_STATE in replayer.search.habits:
+            memory.try_carrying(order)
+        fewest_runs = _FEWEST_RUNS_WITH_MEMORY if has_memory else _FEWEST_RUNS
+        uses_floats = False
+        while cases and replayer.runs_made < fewest_runs:
+            order = self._shuffled(cases)
+            replayer.replay(order, replayer.float_runs(order) if uses_floats else ())
+            uses_floats = not uses_floats
+        if has_memory:
+            detector.has_changed()  # which also finds the generators that the step has made
+            detector.check_randomness()
+
+    def explain(self, state: State, failure: CannotFollow) -> CannotFollow:
+        """If the step did not repeat itself, the leak or the hidden state that is to blame.
+
+        Gives the failure as it is if it is of another kind, or if no cause can be named.
+        """
+        if failure.reason not in (UNREPEATABLE, UNLIKE_FLOATS):
+            return failure
+        try:
+            self.detector.has_changed()
+            with self.detector.listening():
+                self._run_once(state)
+            self.detector.check_randomness()
+            self.detector.has_changed()
+            with self.detector.expecting_rest():
+                self._run_once(state)
+        except CannotFollow as cause:
+            return cause
+        suspects = self.detector.suspects() or [
+            slot.name for slot in iterators(self.detector.graph)
+        ]
+        if suspects:
+            return self.detector.located(hidden_state("`, `".join(suspects)), suspects[0])
+        return failure
+
+    def _run_once(self, state: State) -> None:
+        """Run the step once, by its first option at every choice."""
+        replayer, plan = self.replayer, self.replayer.plan
+        tree = ChoiceTree(replayer.context, plan.caller.user_code, plan.max_paths)
+        with suppress(CannotFollow):
+            next(tree.search(partial(plan.caller, state, replayer.stand_ins)), None)
+
+    def _shuffled(self, cases: Cases) -> Cases:
+        """In an order that differs from pass to pass, and needs no generator."""
+        ranks = [hash((k, self.replayer.runs_made)) for k in range(len(cases))]
+        return [cases[k] for k in sorted(range(len(cases)), key=ranks.__getitem__)]

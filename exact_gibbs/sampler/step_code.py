@@ -1,0 +1,76 @@
+"""What the prover may ask of the step behind a kernel. Most answers run the step again."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
+
+from flint import fmpq
+
+from exact_gibbs.errors import UndecidedError
+from exact_gibbs.kernels.code import Code, GridError
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
+from exact_gibbs.sampler.audit.rounding_errors import measure_row, table_rounding
+from exact_gibbs.sampler.enumeration.closure import Enumeration
+from exact_gibbs.sampler.enumeration.rows import RowFinder
+from exact_gibbs.targets.space import State
+
+
+@dataclass(frozen=True)
+class StepCode:
+    """The `Code` behind a kernel that was found. That protocol says what each method gives."""
+
+    enumeration: Enumeration
+    frozen: FrozenObjects
+    """What the step reached when it was enumerated, which is put back for each further run."""
+    find_on_grid: Callable[[], Kernel]
+    _errors: dict[State, Mapping[int, fmpq]] = field(default_factory=dict)
+
+    @property
+    def grid_error(self) -> GridError:
+        plan, findings, _ = self.enumeration
+        # Exact parameters become floats in a real run, whose effect only that run can show.
+        return GridError(inf, inf) if plan.values else findings.grid_error
+
+    @property
+    def float_rounding(self) -> fmpq:
+        findings = self.enumeration.findings
+        return findings.rounding - findings.missing
+
+    @cached_property
+    def table_rounding(self) -> fmpq:
+        return table_rounding(self.enumeration.plan.caller.graph())
+
+    def choices(self, start: State, end: State) -> Sequence[str]:
+        plan = self.enumeration.plan
+        space = plan.caller.space
+        with (
+            suppress(UndecidedError),
+            self.frozen.restored(),
+            RowFinder(replace(plan, is_audited=True)) as finder,
+        ):
+            return finder.likeliest_ways(space.state(space.code(start)), space.code(end))
+        return ()
+
+    def disturbs(self, other: Code) -> str | None:
+        if not isinstance(other, StepCode) or self.frozen.places.isdisjoint(other.frozen.places):
+            return None
+        writer, reader = self.enumeration.findings, other.enumeration.findings
+        return min((writer.written - reader.written) & reader.named, default=None)
+
+    def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
+        if start not in self._errors:
+            plan, findings, _ = self.enumeration
+            with self.frozen.restored():
+                has_row = start in findings.rows
+                self._errors[start] = measure_row(plan.in_floats(), start) if has_row else {}
+        return self._errors[start]
+
+    def on_grid(self) -> Kernel:
+        return self._on_grid
+
+    @cached_property
+    def _on_grid(self) -> Kernel:
+        return self.find_on_grid()
