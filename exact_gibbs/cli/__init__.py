@@ -49,6 +49,7 @@ class _UsageExit(Exception):
 
 
 def _run(argv: Sequence[str] | None) -> int:
+    """Parse the arguments and run the subcommand. Output is flushed, so a full disk raises here."""
     if sys.stdout is None:
         raise OSError("standard output is closed")
     for stream in (sys.stdout, sys.stderr):
@@ -81,7 +82,10 @@ def _fail(message: str, status: int = _FAILED) -> int:
 
 
 def _drop_unwritten_output() -> None:
-    """Python flushes both streams as it exits, and a failure then would change the status."""
+    """Python flushes both streams as it exits, and a failure then would change the status.
+
+    So a stream that cannot be written is pointed at the null device.
+    """
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

@@ -17,53 +17,66 @@ _QUESTIONS = {
     "mixing_time": "Mixing time: until total variation is at most {epsilon}, from {start}.",
     "variance": "Asymptotic variance of the average of {observable}, recorded after each {record}.",
 }
+_AS_DATA: dict[str | None, Any] = {  # by the value of --search
+    None: ranking.comparison_data,
+    "orders": ranking.orders_data,
+    "weights": ranking.weights_data,
+}
 
 
 def run(arguments: Namespace) -> int:
     model = open_model(arguments)
-    observable, start = arguments.observable, read_state(arguments.start, model)
-    by = arguments.by or (
-        "rate"
-        if (observable is None) == (start is None)
-        else "mixing-time"
-        if start
-        else "variance"
-    )
+    start = read_state(arguments.start, model)
+    by = arguments.by or _default_measure(arguments)
     free = sorted({name for kernel in model.kernels.values() for name in kernel.domain.symbols})
     if free and (by == "mixing-time" or arguments.search == "weights"):
         raise KernelError(f"this needs a value for {', '.join(free)}; give --set {free[0]}=VALUE")
-    measure = {"by": by, "observable": observable}
-    rest = {"start": start, "jobs": arguments.jobs}
-    rest |= {"epsilon": arguments.epsilon, "record": arguments.record}
-    found: Any
+    measure = {"by": by, "observable": arguments.observable}
+    options = {
+        "start": start,
+        "jobs": arguments.jobs,
+        "epsilon": arguments.epsilon,
+        "record": arguments.record,
+    }
+    result: Any
     if arguments.search is None:
-        costs = assignments(arguments.cost, "--cost") or None
-        prices = {
-            tuple(part.strip() for part in block.split("+")): price
-            for block, price in assignments(arguments.update_cost, "--update-cost").items()
-        }
-        found = compare(model.kernels, **measure, **rest, costs=costs, update_costs=prices or None)
-        as_data: Any = ranking.comparison_data
+        result = compare(model.kernels, **measure, **options, **_costs(arguments))
     elif model.target is None:
         raise KernelError("a search needs a model with a target; add --target")
     elif arguments.cost or arguments.update_cost:
         raise KernelError("a search counts time in steps; leave out the costs")
     elif arguments.search == "orders":
-        found = best_order(model.target, _updates(model, arguments), **measure, **rest)
-        as_data = ranking.orders_data
+        result = best_order(model.target, _updates(model, arguments), **measure, **options)
     elif start is not None:
         raise KernelError("a search of weights takes no start; leave out --start")
     else:
-        found = best_weights(model.target, _updates(model, arguments), **measure)
-        as_data = ranking.weights_data
+        result = best_weights(model.target, _updates(model, arguments), **measure)
+
     if arguments.json:
-        data = as_data(found)
-        show_json(data | {"notes": [*model.notes, *data.get("notes", ())]})
+        data = _AS_DATA[arguments.search](result)
+        show_json(data | {"notes": [*model.notes, *data["notes"]]})
         return 0
-    question = _QUESTIONS["mean" if found.by == "rate" and observable else found.by]
+    question = _QUESTIONS["mean" if result.by == "rate" and arguments.observable else result.by]
     question = question.format(**vars(arguments) | {"start": arguments.start or "the worst start"})
-    show(f"{verdicts.heading(arguments.model, model)}\n{question} Less is better.\n\n{found!r}")
+    show(f"{verdicts.heading(arguments.model, model)}\n{question} Less is better.\n\n{result!r}")
     return 0
+
+
+def _default_measure(arguments: Namespace) -> str:
+    """The measure that takes just what was given: a rate takes both or neither."""
+    if (arguments.observable is None) == (arguments.start is None):
+        return "rate"
+    return "variance" if arguments.start is None else "mixing-time"
+
+
+def _costs(arguments: Namespace) -> dict[str, Any]:
+    """`--cost` by kernel and `--update-cost` by block, as in `x+y=3`, for `compare`."""
+    by_block = {
+        tuple(name.strip() for name in block.split("+")): cost
+        for block, cost in assignments(arguments.update_cost, "--update-cost").items()
+    }
+    by_kernel = assignments(arguments.cost, "--cost")
+    return {"costs": by_kernel or None, "update_costs": by_block or None}
 
 
 def _updates(model: Model, arguments: Namespace) -> Sequence[Kernel] | None:

@@ -12,11 +12,12 @@ def run(arguments: Namespace) -> int:
     if arguments.html is None:
         show("\n".join(demo.lines()))
         return 0
+    # The page needs Matplotlib and Jinja, which the text should not wait for.
     from exact_gibbs.cli.report import write
     from exact_gibbs.report.html.study import Study
 
     target = two_spins(assume="-1 < r < 1")
     scans = {"sweep": systematic_scan(target), "random scan": random_scan(target)}
     note = "The spins x and y have weight 1 + r*x*y, so they agree with probability (1 + r)/2."
-    write(Study(scans, "y", None, None), arguments.html, "Two spins: sweep or random scan?", [note])
+    write(Study(scans, "y"), arguments.html, "Two spins: sweep or random scan?", [note])
     return 0

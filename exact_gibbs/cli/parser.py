@@ -20,10 +20,10 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str, *, model: bool = True) -> ArgumentParser:
-        own = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        subparser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         if model:
-            _add_model(own)
-        return own
+            _add_model(subparser)
+        return subparser
 
     demo = command("demo", "work through two spins: sweep against random scan", model=False)
     demo.add_argument("--html", metavar="FILE", help="write it as a page to explore")
@@ -51,9 +51,6 @@ def build_parser() -> ArgumentParser:
 
     rates = command("rates", "closed forms, gaps, mixing times and variances")
     _add_observable(rates)
-    rates.add_argument(
-        "--seconds", type=float, default=2, help="leave out a figure that takes longer (default: 2)"
-    )
 
     compare = command("compare", "rank the kernels at equal cost")
     _add_observable(compare)
@@ -95,13 +92,21 @@ def build_parser() -> ArgumentParser:
     check.add_argument("certificate", metavar="FILE", help="a file written by --certificate")
     check.epilog = "Exit status: 0 every claim holds, 1 one is false, 2 the file is malformed."
 
-    for own in (verify, rates):
-        own.add_argument(
+    for subparser in (rates, report):
+        subparser.add_argument(
+            "--seconds",
+            type=float,
+            default=2,
+            help="leave out a part whose work is estimated at more than this (default: 2)",
+        )
+
+    for subparser in (verify, rates):
+        subparser.add_argument(
             "--certificate", metavar="FILE", help="write the results as evidence for `check`"
         )
 
-    for own in (verify, rates, compare):
-        own.add_argument(
+    for subparser in (verify, rates, compare):
+        subparser.add_argument(
             "--json", action="store_true", help="print JSON, with exact numbers as text"
         )
     return parser

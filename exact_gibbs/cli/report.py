@@ -18,15 +18,15 @@ def run(arguments: Namespace) -> int:
         if os.path.isfile(output) and os.path.samefile(source, output):
             raise FileError(f"the page would replace its input {source}; choose another -o")
     model = open_model(arguments)
-    study = Study(
-        model.kernels, arguments.observable, read_state(arguments.start, model), arguments.slider
-    )
+    start = read_state(arguments.start, model)
+    study = Study(model.kernels, arguments.observable, start, arguments.slider, arguments.seconds)
     write(study, output, arguments.title or Path(arguments.model).name, model.notes)
     return 0
 
 
 def write(study: Study, path: str, title: str, notes: Sequence[str] = ()) -> None:
+    """Write the page, and print each kernel's outcome."""
     write_file(path, render(study, title, notes))
     show("\n".join(f"{name}: {result.outcome}" for name, result in study.results.items()))
-    parts = sum(map(len, study.left_out.values()))
-    show(f"Wrote {path}." + " Its last section says what was left out, and why." * bool(parts))
+    remark = " Its last section says what was left out, and why." if study.left_out else ""
+    show(f"Wrote {path}.{remark}")

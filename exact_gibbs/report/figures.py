@@ -1,53 +1,290 @@
-"""A figure about convergence, as text."""
+"""The figures that say how fast one kernel converges: gaps, distances, means, variances, bounds.
 
-from typing import Any, NamedTuple
+A figure that takes too much work, or has no meaning for this kernel, is left out with the reason.
+Whether a number is given exactly or between bounds is for its `Quantity` to choose.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import sympy as sp
 
-from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
+from exact_gibbs import limits
+from exact_gibbs.algebra.quantity import Length, Quantity
+from exact_gibbs.algebra.scalars.conversion import show_point
+from exact_gibbs.analysis.averages import variances
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
+from exact_gibbs.analysis.mixing.conductance import conductance
+from exact_gibbs.analysis.mixing.coupling import coupon_collector, dobrushin
+from exact_gibbs.analysis.mixing.distances import distance_of
+from exact_gibbs.analysis.mixing.mixing_times import mixing_time
+from exact_gibbs.analysis.special_cases import Exceptions
+from exact_gibbs.analysis.spectral import spectra
+from exact_gibbs.budget import spend
+from exact_gibbs.comparison.standings import Standing, standing
+from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.reference import reference
+from exact_gibbs.report.overview import Overview, for_the_command
 from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
 STEPS = (1, 2, 4, 8)
-"""After which the distance is shown."""
+"""After so many steps the distance is given; with parameters, after the first two only."""
 
-COLUMN = 44  # characters of an exact value in the table
+_WORK_A_STATE = 30_000  # to list a state with its moves, and to take a few steps from it
+_GAP_DIGITS = 8  # two more than a table shows; a large chain gets few from floating point
+_EIGENVALUES = 8  # as many as fit on a line
+_SHORT_RECURRENCE = 24  # autocovariances of at most this order are summed without a linear system
+# States up to which a distance is given as a formula in the parameters. It has a term |μ − π| for
+# each state, and from the worst start it is the largest of one such sum for each state.
+_FORMULA_FROM_ONE_START, _FORMULA_FROM_WORST_START = 8, 4
+
+
+class Formula(NamedTuple):
+    """A closed form or a list of eigenvalues, as text."""
+
+    whole: str | None
+    """None if it is too long to write out."""
+    brief: str
 
 
 class Figure(NamedTuple):
-    """A value as text, or why there is none. `shown` is `exact`, shortened for a table."""
+    """A value under its key in JSON, or the reason why it is `left_out`."""
 
     key: str
-    exact: str | None = None
-    shown: str = ""
-    decimal: str = ""
-    bounds: tuple[str, str] | None = None
+    value: Shown | Formula | None = None
     left_out: str = ""
+    exceptions: Exceptions = ()
+    """The values of the parameters at which it does not hold."""
 
 
-def exactly(key: str, value: Any) -> Figure:
-    text = typeset.text(value)
-    decimal = "" if value.is_infinite else typeset.decimal(value)
-    if value.is_Integer and len(text) < 16:
-        decimal = text
-    long = len(text) > (COLUMN if value.is_number else 4 * typeset.LONGEST)
-    return Figure(key, text, f"({len(text):,} characters; see --json)" if long else text, decimal)
+Figures = Iterator[Figure]
 
 
-def between(key: str, low: sp.Expr, high: sp.Expr) -> Figure:
-    ends = exactly(key, low), exactly(key, high)
-    shown = " to ".join(end.shown for end in ends)
-    if len(shown) > COLUMN and low.is_number and high.is_number:
-        shown = "(rigorous bounds; see --json)"
-    decimal = " to ".join(dict.fromkeys(end.decimal for end in ends if end.decimal))
-    return Figure(key, None, shown, decimal, (typeset.text(low), typeset.text(high)))
+class _Task(NamedTuple):
+    """A computation that gives the figure `key`, and perhaps others that follow from it."""
+
+    key: str
+    compute: Callable[[], Figures]
+    is_merit: bool = True
+    """A wrong kernel can excel in such a figure, so it is not given for one."""
+    needs_states: bool = True
+    after: str = ""
+    """The key of an easier figure. If that was left out, this one is not tried."""
 
 
-def formula(key: str, form: ClosedForm) -> Figure:
-    exact = None if form.is_long else typeset.text(form.expr)
-    if len(shown := repr(form)) > typeset.LONGEST or form.is_long:
-        shown = f"(a recurrence of order {form.order}{'; see --json' * bool(exact)})"
-    return Figure(key, exact, shown)
+class KernelFigures:
+    """The figures of one kernel of an overview.
+
+    Distances are from the overview's start if that was given, and otherwise from the worst state.
+    """
+
+    def __init__(self, overview: Overview, kernel: Kernel) -> None:
+        self.overview, self.kernel = overview, kernel
+        self.origin = overview.start if overview.is_start_given else None
+        """Where distances and mixing times are measured from; None for the worst state."""
+        self.left_out: dict[str, str] = {}
+        """By key, why a task failed."""
+        self._has_short_recurrence = False
+
+    @cached_property
+    def standing(self) -> Standing:
+        """Whether the kernel is correct; undecided if it takes too much work to find out."""
+        try:
+            with self.overview.limited():
+                return standing(self.kernel)
+        except TooLargeError:
+            return Standing(None, "was not checked", "Run verify, or allow more with --seconds.")
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        if self.standing.competes:
+            sentences = [
+                f"At {show_point(point)} the kernel {there.fault}, so its speed there is no merit. "
+                + there.evidence
+                for point, there in self.standing.exceptions
+            ]
+        else:
+            sentences = [f"The kernel {self.standing.fault}. {self.standing.evidence}"]
+        return [for_the_command(sentence).rstrip() for sentence in sentences]
+
+    @cached_property
+    def by_topic(self) -> dict[str, list[Figure]]:
+        """All the figures, under "spectrum", "distance", "observable" and "bounds"."""
+        distances = [
+            _Task(f"distance_{t}", partial(self._distance, t), False, after=f"distance_{t // 2}")
+            for t in (STEPS[:2] if self.kernel.parameters else STEPS)
+        ]
+        topics = {
+            "spectrum": [
+                _Task("spectral_gap", self._gap),
+                _Task("eigenvalues", self._eigenvalues, is_merit=False),
+            ],
+            "distance": [_Task("mixing_time", self._mixing_time), *distances],
+            "observable": [
+                _Task("closed_form", self._means, is_merit=False, needs_states=False),
+                _Task("rate", self._rate, needs_states=False, after="closed_form"),
+                _Task("mean", self._target_mean, is_merit=False),
+                _Task("autocovariance", self._autocovariance, after="closed_form"),
+                *self._error_tasks(),
+            ],
+            "bounds": [
+                _Task("conductance", self._conductance),
+                _Task("dobrushin_coefficient", self._path_coupling, needs_states=False),
+                _Task("coupon_bound", self._coupon_collecting, needs_states=False),
+            ],
+        }
+        return {
+            topic: [figure for task in tasks for figure in self._attempt(task)]
+            for topic, tasks in topics.items()
+        }
+
+    def _attempt(self, task: _Task) -> list[Figure]:
+        """The figures of a task, or one that says why there are none."""
+        reason = self._obstacle(task)
+        if not reason:
+            try:
+                with self.overview.limited():
+                    return list(task.compute())
+            except (TooLargeError, UndecidedError, KernelError) as error:
+                reason = for_the_command(error)
+        self.left_out[task.key] = reason
+        return [Figure(task.key, left_out=reason)]
+
+    def _obstacle(self, task: _Task) -> str:
+        """Why a task is not even tried; empty if it is."""
+        is_wrong = self.standing.correct is False and not self.standing.competes
+        # A bare matrix claims no target, so its figures only describe it.
+        if task.is_merit and is_wrong and self.kernel.target is not None:
+            return "the kernel is wrong, so its speed is no merit"
+        if task.after in self.left_out:
+            return self.left_out[task.after]
+        return self._why_unlisted if task.needs_states else ""
+
+    @cached_property
+    def _why_unlisted(self) -> str:
+        """Why the chain's states are not listed; empty if they are."""
+        if self.overview.size > limits.STATES:
+            return f"they need a list of the states, and there are more than {limits.STATES:,}"
+        try:
+            with self.overview.limited():
+                size = self.overview.size
+                spend(size * _WORK_A_STATE, f"a list of {size:,} states")
+                # A wrong kernel can reach many more states than its target has.
+                strays = len(self.kernel.chain) - size
+                spend(max(strays, 0) * _WORK_A_STATE, f"a list of {size + strays:,} states")
+        except TooLargeError as error:
+            return for_the_command(error)
+        return ""
+
+    def _gap(self) -> Figures:
+        gap = spectra.gap_of(self.kernel)
+        gap = replace(gap, enclose=cache(gap.enclose))  # both figures come from the same bounds
+        time = gap.through(lambda value: 1 / value if value else sp.oo, "the relaxation time")
+        time = replace(time, exact=partial(spectra.relaxation_time, self.kernel))
+        yield Figure("spectral_gap", Shown.of(gap.value(digits=_GAP_DIGITS)))
+        yield Figure("relaxation_time", Shown.of(time.value(digits=_GAP_DIGITS)))
+
+    def _eigenvalues(self) -> Figures:
+        if len(self.kernel.chain) > _EIGENVALUES:
+            return
+        multiplicities = spectra.spectrum(self.kernel)
+        text = ", ".join(
+            typeset.text(value) if times == 1 else f"{typeset.text(value)} (×{times})"
+            for value, times in multiplicities.items()
+        )
+        brief = text if len(text) < 100 else "(see --json)"
+        yield Figure("eigenvalues", Formula(text, brief), exceptions=multiplicities.exceptions)
+
+    def _mixing_time(self) -> Figures:
+        steps = mixing_time(self.kernel, start=self.origin)
+        yield Figure("mixing_time", Shown(steps))
+        if self.kernel.cost not in (None, 0, 1):
+            yield Figure("mixing_time_updates", Shown(steps * self.kernel.cost))
+
+    def _distance(self, steps: int) -> Figures:
+        most = _FORMULA_FROM_WORST_START if self.origin is None else _FORMULA_FROM_ONE_START
+        if self.kernel.parameters and len(self.kernel.chain) > most:
+            raise KernelError("with parameters the formula is long; give them values with --set")
+        distance = distance_of(self.kernel, steps, self.origin)
+        yield Figure(f"distance_{steps}", Shown.of(distance.value()))
+
+    @cached_property
+    def _mean_form(self) -> ClosedForm:
+        return closed_form(self.kernel, self.overview.observable, self.overview.start)
+
+    def _means(self) -> Figures:
+        yield Figure("closed_form", _written(self._mean_form))
+        yield _unless_none("limit", self._mean_form.limit, "the mean oscillates for ever")
+
+    def _rate(self) -> Figures:
+        yield Figure("rate", Shown(self._mean_form.rate))
+
+    def _target_mean(self) -> Figures:
+        yield Figure("mean", Shown(reference(self.kernel).mean(self.overview.observable)))
+
+    def _autocovariance(self) -> Figures:
+        form = variances.autocovariance(self.kernel, self.overview.observable)
+        self._has_short_recurrence = form.order <= _SHORT_RECURRENCE
+        yield Figure("autocovariance", _written(form))
+
+    def _error_tasks(self) -> Iterator[_Task]:
+        """The figures of Monte Carlo error, which all need the asymptotic variance."""
+        quantities: dict[str, Callable[..., Quantity]] = {
+            "asymptotic_variance": variances.variance_of,
+            "asymptotic_variance_updates": partial(variances.variance_of, record="update"),
+            "autocorrelation_time": variances.autocorrelation_of,
+            "effective_sample_size": variances.sample_size_of,
+        }
+        if len(self.kernel.phases) <= 1:
+            del quantities["asymptotic_variance_updates"]
+        for key, quantity_of in quantities.items():
+            yield _Task(key, partial(self._error, key, quantity_of), after="asymptotic_variance")
+
+    def _error(self, key: str, quantity_of: Callable[..., Quantity]) -> Figures:
+        if key == "effective_sample_size" and not self.kernel.cost:
+            raise KernelError("the cost of a step in updates is not stated")
+        longest = Length.AFFORDABLE if self._has_short_recurrence else Length.SHORT
+        quantity = quantity_of(self.kernel, self.overview.observable)
+        yield Figure(key, Shown.of(quantity.value(longest)))
+
+    def _conductance(self) -> Figures:
+        cut = conductance(self.kernel)
+        if cut.value is None:
+            yield Figure("conductance", Shown(cut.lower, cut.upper))
+        else:
+            yield Figure("conductance", Shown(cut.value), exceptions=cut.exceptions)
+        yield _unless_none("cheeger", cut.cheeger, cut.reason)
+        yield _unless_none("conductance_bound", cut.mixing_time, cut.reason)
+
+    def _path_coupling(self) -> Figures:
+        if self.kernel.target is not None:
+            bound = dobrushin(self.kernel)
+            coefficient = Shown(bound.coefficient)
+            yield Figure("dobrushin_coefficient", coefficient, exceptions=bound.exceptions)
+            yield _unless_none("dobrushin_bound", bound.mixing_time, bound.reason)
+
+    def _coupon_collecting(self) -> Figures:
+        if self.kernel.target is not None:
+            bound = coupon_collector(self.kernel)
+            figure = _unless_none("coupon_bound", bound.mixing_time, bound.reason)
+            yield figure._replace(exceptions=bound.exceptions)
 
 
-def bound(key: str, value: sp.Expr | None, reason: str) -> Figure:
-    return Figure(key, left_out=reason) if value is None else exactly(key, value)
+def _unless_none(key: str, value: sp.Expr | tuple[sp.Expr, sp.Expr] | None, reason: str) -> Figure:
+    return Figure(key, left_out=reason) if value is None else Figure(key, Shown.of(value))
+
+
+def _written(form: ClosedForm) -> Formula:
+    """A closed form; the order of its recurrence stands in for one that is too long."""
+    recurrence = f"a recurrence of order {form.order}"
+    if form.is_long:
+        return Formula(None, f"({recurrence})")
+    brief = repr(form)
+    if len(brief) > typeset.LONGEST:
+        brief = f"({recurrence}; see --json)"
+    return Formula(typeset.text(form.expr), brief)

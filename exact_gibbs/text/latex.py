@@ -25,6 +25,7 @@ LONGEST = 1500
 _TIMES = r" \cdot "
 _APPROX = r"\approx"
 _ABOUT = rf"{{{_APPROX}}}\,"
+# Characters that mean something to TeX, or that pdfLaTeX lacks, and their source in mathematics.
 _SPECIAL = {letter: "\\" + letter for letter in "&%$#_{}"} | {
     "\\": r"\backslash{}",
     "^": r"\hat{\ }",
@@ -48,7 +49,9 @@ _SPECIAL |= {
     for name in greek_letters_set - {"omicron"}
 }
 _RUNS = re.compile(f"([{re.escape(''.join(_SPECIAL))}]|(?<=-)(?=-))")  # "--" would be one dash
+# Unicode's combining marks, and the TeX commands for the same accents.
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc"))
+# The pieces of formula text: a power, a relation, the word "real", a name, or one character.
 _TOKENS = re.compile(r"\*\*\d+|\*\*|[<>!=]=|real |[^\W\d]\w*\(?|.", re.DOTALL)
 _OPERATORS = {"*": r"\,", "**": r"\hat{\ }", "<=": r"\leq", ">=": r"\geq", "!=": r"\neq"}
 _OPERATORS |= {"==": "=", ",": r",\ ", "real ": r"\text{real }"}
@@ -103,26 +106,30 @@ def state(label: str) -> str:
     return "".join(f"{{{sign}}}" for sign in label) if set(label) <= {"+", "-"} else words(label)
 
 
-def values(own: object) -> str:
-    """A state by its values; only its ends if it is very long."""
-    if not isinstance(own, tuple):
-        return words(own)
-    shown = [str(v) if isinstance(v, int) else words(v) for v in own]
-    return f"({elided(shown, 12)})"
+def values(state: object) -> str:
+    """A state by the values of its variables; only its ends if it has more than 12."""
+    if not isinstance(state, tuple):
+        return words(state)
+    sources = [str(value) if isinstance(value, int) else words(value) for value in state]
+    return f"({elided(sources, 12)})"
 
 
 def elided(sources: Sequence[str], longest: int = 8) -> str:
-    """A list, or its ends."""
+    """A list with commas; past `longest` items, the first three and the last."""
     ends = sources if len(sources) <= longest else [*sources[:3], r"\ldots", sources[-1]]
     return ", ".join(ends)
 
 
 def name(text: str) -> str:
-    """The name of a variable or parameter: a symbol if it looks like one, else text."""
+    """The name of a variable or parameter: a symbol if it looks like one, else text.
+
+    `beta`, `s0` and `w_1` are symbols, the last two with an index; `rate_up` is text.
+    """
     stem, _, index = re.sub(r"^([A-Za-z]+)(\d+)$", r"\1_\2", text).partition("_")
     is_letter = re.fullmatch("[A-Za-z]", stem) or stem in greek_letters_set
     if is_letter and re.fullmatch(r"[A-Za-z]+(_?[A-Za-z0-9]+)?", text):
-        return str(sp.latex(sp.Symbol(stem))) + f"_{{{index}}}" * bool(index)
+        symbol = str(sp.latex(sp.Symbol(stem)))
+        return f"{symbol}_{{{index}}}" if index else symbol
     return words(text)
 
 
@@ -138,16 +145,15 @@ class _Printer(LatexPrinter):  # type: ignore[misc]
             return rf"\frac{{{self._print(top)}}}{{{bottom}}}"
         constant, others = expr.as_coeff_Add()
         if constant > 0 and not others.is_Add:
-            sign = "-" if others.could_extract_minus_sign() else "+"
-            return (
-                f"{self._print(constant)} {sign} {self._print(-others if sign == '-' else others)}"
-            )
+            if others.could_extract_minus_sign():
+                return f"{self._print(constant)} - {self._print(-others)}"
+            return f"{self._print(constant)} + {self._print(others)}"
         return str(super()._print_Add(expr, order))
 
     def _print_Mul(self, expr: sp.Mul) -> str:
         """A coefficient stands before a power λⁿ, and not around it."""
-        powers = [own for own in expr.args if own.is_Pow and own.exp.free_symbols]
-        rest = sp.Mul(*(own for own in expr.args if own not in powers))
+        powers = [factor for factor in expr.args if factor.is_Pow and factor.exp.free_symbols]
+        rest = sp.Mul(*(factor for factor in expr.args if factor not in powers))
         if len(powers) != 1 or not expr.is_Mul:  # SymPy also sends reciprocals here
             return str(super()._print_Mul(expr))
         before, power = self._print(rest), self._print(powers[0])
@@ -157,7 +163,7 @@ class _Printer(LatexPrinter):  # type: ignore[misc]
         return f"{before}{_TIMES if power[0].isdigit() else ' '}{power}"
 
     def _print_Pow(self, expr: sp.Pow) -> str:
-        if expr.base.is_Integer and expr.exp.free_symbols and expr.exp.could_extract_minus_sign():
+        if typeset.is_power_of_reciprocal(expr):
             return rf"\left({self._print(1 / expr.base)}\right)^{{{self._print(-expr.exp)}}}"
         if expr.base.is_Add and expr.exp.is_even and expr.base.as_coeff_Add()[0] < 0:
             expr = sp.Pow(-expr.base, expr.exp, evaluate=False)  # (1 - r)², not (r - 1)²
@@ -175,14 +181,13 @@ def exact(value: Any) -> str:
 
 def decimal(value: sp.Expr, digits: int = 6) -> str:
     """A number to some significant digits."""
-    source = re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", typeset.decimal(value, digits))
-    return source.replace("*I", r"\,i")
+    return scientific(typeset.decimal(value, digits))
 
 
-def about(decimal: str) -> str:
-    """A decimal, marked as an approximation."""
+def scientific(decimal: str) -> str:
+    """A decimal, with its exponent as a power of 10 and its imaginary unit as i."""
     source = re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", decimal)
-    return _ABOUT + source.replace("*I", r"\,i")
+    return source.replace("*I", r"\,i")
 
 
 def brief(value: sp.Expr, longest: int = typeset.LONGEST) -> str:
@@ -217,14 +222,16 @@ def formula(text: str) -> str:
     0 \leq \beta \, x ^{2} < 1
     """
 
-    def token(own: str) -> str:
-        if re.fullmatch(r"\*\*\d+", own):
-            return f"^{{{own[2:]}}}"
-        if own in _OPERATORS or own in "0123456789.+-/()<>=":
-            return _OPERATORS.get(own, own)
-        return words(own[:-1]) + "(" if own.endswith("(") else name(own)
+    def source(token: str) -> str:
+        if re.fullmatch(r"\*\*\d+", token):
+            return f"^{{{token[2:]}}}"
+        if token in _OPERATORS or token in "0123456789.+-/()<>=":
+            return _OPERATORS.get(token, token)
+        if token.endswith("("):  # the name of a function
+            return words(token[:-1]) + "("
+        return name(token)
 
-    return " ".join(token(own) for own in _TOKENS.findall(text) if own != " ")
+    return " ".join(source(token) for token in _TOKENS.findall(text) if token != " ")
 
 
 def scope(domain: object) -> list[str]:
@@ -238,7 +245,10 @@ def point(fixed: Mapping[str, sp.Expr]) -> str:
 
 
 def table(rows: Iterable[Sequence[str]], columns: str, header: Sequence[str] | None = None) -> str:
-    """An array of sources, with a rule under the header and room for fractions."""
+    """An array of sources, with a rule under the header and room below a row with fractions.
+
+    `columns` is TeX's description of them, as in "l|cc".
+    """
     lines = [" & ".join(row) for row in rows]
     ends = [" \\\\[6pt]\n" if r"\frac" in line else " \\\\\n" for line in lines[:-1]]
     body = "".join(line + end for line, end in zip(lines, [*ends, "\n"]))
@@ -260,5 +270,5 @@ def paragraph(text: str) -> list[str]:
 def matrix(entries: Any, labels: Sequence[str], entry: Any = exact) -> str:
     """A square matrix with its rows and columns labelled."""
     names = list(map(state, labels))
-    rows = ([own, *map(entry, row)] for own, row in zip(names, entries.tolist()))
+    rows = ([label, *map(entry, row)] for label, row in zip(names, entries.tolist()))
     return table(rows, "l|" + "c" * len(names), ["", *names])

@@ -1,5 +1,6 @@
 """A number or formula as it is shown: in text, in LaTeX and in JSON."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from exact_gibbs.text import latex, typeset
 
 _GUARD = 15  # digits; rounding to few bits first could change the last one that is shown
 _NEAR_ONE = 1e-3  # closer than this, 0.999999… would hide what matters
+_CELL = 32  # characters of a formula that leave room for its decimal in a cell of a table
 _BITS_A_CHARACTER = 8  # generous, so that a number which might fit is written out and measured
 
 
@@ -26,6 +28,11 @@ class Shown:
     upper: sp.Expr | None = None
     is_rounded: bool = False
     """Whether it comes from floats, so that its exact digits mean nothing to a reader."""
+
+    @staticmethod
+    def of(value: sp.Expr | tuple[sp.Expr, sp.Expr]) -> "Shown":
+        """An exact value or a pair of bounds, as `Quantity.value` gives them."""
+        return Shown(*value) if isinstance(value, tuple) else Shown(value)
 
     def exact(self, longest: float = float("inf")) -> str | None:
         """The formula as a person would write it; None if there is none of at most that length."""
@@ -62,36 +69,70 @@ class Shown:
         is_plain = self.value.is_Integer or self.value.is_infinite
         return formula if is_plain else f"{formula} ≈ {self.decimal()}"
 
+    def fraction(self, longest: int) -> str:
+        """A rational of at most so many characters, with a true minus sign; else empty."""
+        formula = self.exact(longest) if self.value.is_Rational else None
+        return (formula or "").replace("-", "−")
+
+    def label(self, longest: int = 9) -> str:
+        """For a plot or a cell of a page: a short fraction, or else three digits after `≈`."""
+        return self.fraction(longest) or "≈" + self.decimal(3).replace("-", "−")
+
     def latex(self, longest: int = typeset.LONGEST) -> str:
         """The formula; a decimal for a number that is long, or is known only as a root."""
         if not self.value.is_number:
             source = latex.exact(self.value)
             return source if len(source) <= latex.LONGEST else latex.words("(a long formula)")
-        formula = self.exact(longest)
-        if formula is None or "Root" in formula:
-            return latex.about(self.decimal())
+        if self._needs_decimal(longest):
+            return r"{\approx}\," + latex.scientific(self.decimal())
         return latex.exact(self.value)
 
-    def data(self, digits: int = 6) -> dict[str, Any]:
-        """For JSON, with numbers as text."""
+    def latex_equals(self, longest: int = typeset.LONGEST) -> str:
+        """The end of an equation: `=` and the formula, or `≈` and the decimal."""
+        if self._needs_decimal(longest):
+            return r"\approx " + latex.scientific(self.decimal())
+        return f"= {self.latex(longest)}"
+
+    def latex_with_decimal(self) -> str:
+        """For a table: a short formula, and four digits if it is a number but no integer."""
+        value, source = self.value, self.latex(_CELL)
+        is_plain = not value.is_number or value.is_Integer or value.is_infinite
+        if is_plain or self._needs_decimal(_CELL):
+            return source
+        terminates = value.is_Rational and (value * 10**4).is_Integer and abs(value) < 1
+        relation = "=" if terminates else r"\approx"
+        return f"{source} {relation} {latex.scientific(self.decimal(4))}"
+
+    def _needs_decimal(self, longest: int) -> bool:
+        """Whether it is a number whose formula is long, or only names a root of a polynomial."""
+        if not self.value.is_number:
+            return False
+        formula = self.exact(longest)
+        return formula is None or "Root" in formula
+
+    def data(self, digits: int = 6, write: Callable[[Any], str] = typeset.text) -> dict[str, Any]:
+        """For JSON, with numbers as text. `write` spells a formula; `str` gives SymPy's syntax."""
+        if self.value.is_Float:  # more digits than it carries would be invented
+            return {"exact": None, "decimal": str(self.value)}
         is_finite = self.value.is_number and not self.value.is_infinite
         data: dict[str, Any] = {
-            "exact": self.exact(),
+            "exact": write(self.value) if self.upper is None else None,
             "decimal": self.decimal(digits, plain=True) if is_finite else None,
         }
         if self.upper is not None:
-            data["bounds"] = typeset.text(self.value), typeset.text(self.upper)
+            data["bounds"] = write(self.value), write(self.upper)
         return data
 
 
 def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
+    """One number, rounded once to so many significant digits; see `Shown.decimal`."""
     if not value.is_number:
         return ""
     number = sp.N(value, digits + _GUARD)
-    if not number.is_Float:
+    if not number.is_Float:  # zero, infinite or complex
         return str(sp.sstr(sp.N(value, digits), full_prec=False))
     if abs(1 - number) < _NEAR_ONE:
-        gap = sp.N(1 - value, digits + _GUARD, maxn=2000)
+        gap = sp.N(1 - value, digits + _GUARD, maxn=2000)  # the subtraction cancels many digits
         if gap.is_Float and gap.is_comparable and gap:
             if not plain:
                 return f"1 {'-' if gap > 0 else '+'} {to_str(abs(gap)._mpf_, digits)}"

@@ -13,15 +13,24 @@ LONGEST = 160
 
 
 def over_one_denominator(expr: sp.Add) -> tuple[sp.Expr, int]:
-    """A sum as numerator and denominator, if all its terms have the same short denominator."""
+    """A sum as numerator and denominator, if all its terms have the same short denominator.
+
+    Any other sum is returned as it is, over 1.
+    """
     content, rest = expr.primitive()
     if 1 < content.q < 10**6 and all(t.as_coeff_Mul(True)[0].q == content.q for t in expr.args):
         return rest * content.p, content.q
     return expr, 1
 
 
+def is_power_of_reciprocal(power: sp.Pow) -> bool:
+    """Whether it is like 4**(-n), which is how SymPy stores (1/4)**n."""
+    base, exponent = power.args
+    return bool(base.is_Integer and exponent.free_symbols and exponent.could_extract_minus_sign())
+
+
 class _Text(StrPrinter):  # type: ignore[misc]
-    """SymPy's own text, with (1 + r)/2 for r/2 + 1/2."""
+    """SymPy's own text, with (1 + r)/2 for r/2 + 1/2, |r| for Abs(r), (1/4)**n for 4**(-n)."""
 
     def _print_Add(self, expr: sp.Add, order: Any = None) -> str:
         top, bottom = over_one_denominator(expr)
@@ -37,7 +46,7 @@ class _Text(StrPrinter):  # type: ignore[misc]
         return f"|{self._print(expr.args[0])}|"
 
     def _print_Pow(self, expr: sp.Pow, rational: bool = False) -> str:
-        if expr.base.is_Integer and expr.exp.free_symbols and expr.exp.could_extract_minus_sign():
+        if is_power_of_reciprocal(expr):
             return f"(1/{expr.base})**{self.parenthesize(-expr.exp, PRECEDENCE['Pow'])}"
         return str(super()._print_Pow(expr, rational))
 
@@ -89,11 +98,12 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[object] | None = No
 
 def state_labels(states: Sequence[Any]) -> list[str]:
     """Short labels for a list of states: `+-` for spins, `011` for digits, else the values."""
-    values = {str(v) for state in states for v in (state if isinstance(state, tuple) else ["  "])}
-    if values == {"1", "-1"}:
-        return ["".join("+" if str(v) == "1" else "-" for v in state) for state in states]
-    if all(len(value) == 1 for value in values):
-        return ["".join(map(str, state)) for state in states]
+    if all(isinstance(state, tuple) for state in states):
+        values = {str(value) for state in states for value in state}
+        if values == {"1", "-1"}:
+            return ["".join("+" if str(v) == "1" else "-" for v in state) for state in states]
+        if all(len(value) == 1 for value in values):
+            return ["".join(map(str, state)) for state in states]
     return [",".join(map(str, s)) if isinstance(s, tuple) else str(s) for s in states]
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import exact_gibbs as eg
 from exact_gibbs import comparison, prover
 from exact_gibbs.text import latex
+from exact_gibbs.text.shown import Shown
 
 
 def results(odd_names):
@@ -153,7 +154,9 @@ def test_rearranging_keeps_the_value(formula):
 
 
 def test_a_decimal_is_rounded_once():
-    assert latex.figure(3 ** sp.Rational(-2, 3)).endswith(r"\approx 0.4807")  # 0.48074985…
+    assert (
+        Shown(3 ** sp.Rational(-2, 3)).latex_with_decimal().endswith(r"\approx 0.4807")
+    )  # 0.48074985…
 
 
 def test_a_sum_over_roots_names_its_polynomials():
@@ -164,8 +167,12 @@ def test_a_sum_over_roots_names_its_polynomials():
 
 
 def test_a_decimal_is_never_set_equal():
-    assert latex.equals(sp.Rational(1, 3)) == r"= \frac{1}{3}"
-    assert latex.equals(sp.Rational(1, 3) ** 10_000).startswith(r"\approx 6.12989 \cdot 10^{-4772}")
+    assert Shown(sp.Rational(1, 3)).latex_equals() == r"= \frac{1}{3}"
+    assert (
+        Shown(sp.Rational(1, 3) ** 10_000)
+        .latex_equals()
+        .startswith(r"\approx 6.12989 \cdot 10^{-4772}")
+    )
 
 
 def test_letters_beyond_pdflatex_are_kept_on_request():

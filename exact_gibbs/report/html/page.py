@@ -15,35 +15,35 @@ from exact_gibbs import __version__
 from exact_gibbs.errors import printable
 from exact_gibbs.formats.output import write_file
 from exact_gibbs.prover.verdict import SIDES
-from exact_gibbs.report.html import markup, sections, time_sections
+from exact_gibbs.report.html import markup, model_sections, speed_sections, time_sections
 from exact_gibbs.report.html.study import Study
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.text import latex
+from exact_gibbs.text.shown import Shown
 
 
 def _content(study: Study) -> dict[str, Any]:
-    found = {
-        "checks": sections.checks(study),
-        "faults": sections.faults(study),
-        "not_samplers": sections.not_samplers(study),
-        "law": sections.target(study),
-        "staying": study.attempt(
-            "product and average", None, partial(sections.product_and_average, study)
-        ),
+    """What the templates need, section by section."""
+    staying = partial(model_sections.product_and_average, study)
+    content = {
+        "checks": model_sections.checks(study),
+        "faults": model_sections.faults(study),
+        "not_samplers": model_sections.not_samplers(study),
+        "law": model_sections.target(study),
+        "staying": study.attempt("product and average", None, staying),
+        "kernels": model_sections.kernels(study),
         "stepper": None,
-        "kernels": sections.kernels(study),
         "curves": None,
     }
-    what = "stepping and curves"
-    if far := study.attempt(what, time_sections.FOLLOWED, partial(time_sections.reach, study)):
-        found["stepper"] = study.attempt(
-            "stepping", None, partial(time_sections.stepper, study, far)
-        )
-        found["curves"] = time_sections.curves(study, far)
-    found["forms"] = forms = sections.closed_forms(study)
-    found["spectrum"] = sections.spectrum(study)
-    found["ranking"] = sections.ranking(study, len(forms) == len(study.kernels))
-    return found
+    furthest = partial(time_sections.furthest, study)
+    if horizon := study.attempt("stepping and curves", time_sections.FOLLOWED, furthest):
+        stepper = partial(time_sections.stepper, study, horizon)
+        content["stepper"] = study.attempt("stepping", None, stepper)
+        content["curves"] = time_sections.curves(study, horizon)
+    content["forms"] = forms = speed_sections.closed_forms(study)
+    content["spectrum"] = speed_sections.spectrum(study)
+    content["ranking"] = speed_sections.ranking(study, len(forms) == len(study.kernels))
+    return content
 
 
 def render(study: Study, title: str, notes: Sequence[str] = ()) -> str:
@@ -54,23 +54,23 @@ def render(study: Study, title: str, notes: Sequence[str] = ()) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda own: printable(own) if type(own) is str else own,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters |= {
         "math": markup.mathml,
         "value": markup.value,
-        "number": drawing.number,
-        "fraction": drawing.fraction,
+        "number": lambda value, longest=9: Shown(value).label(longest),
+        "fraction": lambda value, longest: Shown(value).fraction(longest),
         "labels": drawing.labels,
-        "figure": lambda own: markup.mathml(latex.figure(own)),
+        "figure": lambda value: markup.mathml(Shown(value).latex_with_decimal()),
         "short": markup.is_short,
-        "form": markup.form,
-        "setting": markup.setting,
+        "form": markup.closed_form,
+        "setting": lambda value: Shown(value).brief().replace("-", "−"),
         "count": markup.count,
-        "ranked": sections.ranked,
+        "ranked": speed_sections.ranked,
         "prose": partial(markup.prose, literal=study.has_odd_names),
-        "percent": lambda own: f"{100 * float(own):.4g}%",
+        "percent": lambda share: f"{100 * float(share):.4g}%",
     }
     environment.globals |= {"study": study, "slider": study.slider, "latex": latex, "zip": zip}
     script = (files(__package__) / "templates" / "page.js").read_text(encoding="utf-8")

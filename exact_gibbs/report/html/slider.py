@@ -1,7 +1,6 @@
 """The values of the parameters at which a page is computed: the stops of its slider."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,6 +13,8 @@ from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.reference import critical_values
 
 _HALF = sp.Rational(1, 2)
+_ENOUGH = 5  # values that make a slider worth moving; a later ladder has less simple ones
+# Distances from the end of a half-line, and values of e^β, that keep fractions short.
 _OFFSETS = [sp.Rational(q) for q in ("1/4", "1/2", "1", "2", "3", "4", "8")]
 _RATIOS = [sp.Rational(q) for q in ("5/4", "3/2", "2", "3", "4", "6", "10")]
 
@@ -33,21 +34,27 @@ class Slider(NamedTuple):
     kernels: dict[str, Kernel]
     stops: list[Stop]
     first: int
+    """The index of the stop at which the page opens."""
 
 
 def _fixed(kernels: Mapping[str, Kernel], point: Point) -> dict[str, Kernel]:
+    """The kernels at these values. One `Fixing` serves all, so they still share their target."""
     fixing = Fixing(point)
     return {name: fixing.kernel(kernel) for name, kernel in kernels.items()}
 
 
-def _exponents(values: list[Scalar], name: str) -> list[set[str]]:
+def _exponents(scalars: list[Scalar], name: str) -> list[set[str]]:
     """For each exponential that holds the parameter, the parameters in it."""
-    powers = {power for value in values for power in to_sympy(value).atoms(sp.exp)}
-    return [own for power in powers if name in (own := set(map(str, power.free_symbols)))]
+    powers = {power for scalar in scalars for power in to_sympy(scalar).atoms(sp.exp)}
+    names_in_each = [set(map(str, power.free_symbols)) for power in powers]
+    return [names for names in names_in_each if name in names]
 
 
 def _ladders(domain: Domain, name: str, exponential: bool) -> Iterator[list[sp.Expr]]:
-    """Lists of values to try. Logarithms make exponential weights rational, and so readable."""
+    """Lists of values to try, the simplest first; the last is sure to meet the domain.
+
+    Logarithms make exponential weights rational, and so readable.
+    """
     if exponential:
         yield [sp.log(q) for q in (_HALF, 1, *_RATIOS[1:-1])]
         yield [sp.log(q) for q in _RATIOS]
@@ -62,34 +69,38 @@ def _ladders(domain: Domain, name: str, exponential: bool) -> Iterator[list[sp.E
     yield [value for cell in cells[:7] for value in cell.samples()][:7]
 
 
-def _admitted(
-    critical: list[Scalar], domain: Domain, name: str, values: Iterable[sp.Expr]
-) -> list[sp.Expr]:
-    """Those in the domain at which no state or move vanishes, so that all stops share axes."""
-    found = []
-    for value in values:
-        with suppress(ExactGibbsError):
-            domain.at(point := domain.point({name: value}))
-            found += [value] if all(substitute(own, point) for own in critical) else []
-    return found
+def _is_ordinary(value: sp.Expr, name: str, domain: Domain, critical: list[Scalar]) -> bool:
+    """Whether the value is in the domain and no state or move vanishes there.
+
+    All stops then have the same states and arrows, and can be drawn on the same axes.
+    """
+    try:
+        point = domain.point({name: value})
+        domain.at(point)
+        return all(substitute(scalar, point) for scalar in critical)
+    except ExactGibbsError:
+        return False
 
 
-def _values(kernels: Mapping[str, Kernel], domain: Domain, name: str) -> list[sp.Expr]:
-    """Admissible values, simplest first."""
-    best: list[sp.Expr] = []
+def _values(
+    kernels: Mapping[str, Kernel], domain: Domain, name: str
+) -> tuple[list[sp.Expr], sp.Expr]:
+    """Simple ordinary values of a parameter in increasing order, and the one to show first."""
     critical = [v for kernel in kernels.values() for v in critical_values(kernel, graph=True)]
     exponents = _exponents(critical, name)
+    best: list[sp.Expr] = []
     for ladder in _ladders(domain, name, {name} in exponents):
-        if len(found := _admitted(critical, domain, name, ladder)) > len(best):
-            best = found
-        if len(best) >= 5:
+        ordinary = [value for value in ladder if _is_ordinary(value, name, domain, critical)]
+        best = max(best, ordinary, key=len)
+        if len(best) >= _ENOUGH:
             break
     if not best:
         raise UndecidedError(f"found no simple value for {name}; give it one with --set")
-    liked = [sp.log(2), *[1] * bool(exponents), _HALF, 2]
-    best = sorted(set(best), key=lambda value: (abs(value), -value))
-    middle = next((own for own in liked if own in best), best[len(best) // 2])
-    return sorted(best, key=lambda value: value != middle)
+    by_size = sorted(set(best), key=lambda value: (abs(value), -value))
+    # In exp(beta*J), the value 1 for one parameter lets a logarithm for the other cancel it.
+    preferred = [sp.log(2), sp.S.One, _HALF, 2] if exponents else [sp.log(2), _HALF, 2]
+    first = next((value for value in preferred if value in best), by_size[len(by_size) // 2])
+    return sorted(by_size), sp.S(first)
 
 
 def make_slider(kernels: Mapping[str, Kernel], name: str | None, most: int) -> Slider:
@@ -101,12 +112,12 @@ def make_slider(kernels: Mapping[str, Kernel], name: str | None, most: int) -> S
         return Slider(None, {}, dict(kernels), [Stop(None, dict(kernels))], 0)
     name = name or next(iter(domain.symbols))
     held: dict[str, sp.Expr] = {}
-    for other in [own for own in domain.symbols if own != name]:
-        point = {other: _values(kernels, domain, other)[0]}
+    for other in [symbol for symbol in domain.symbols if symbol != name]:
+        point = {other: _values(kernels, domain, other)[1]}
         kernels, domain, held = _fixed(kernels, point), domain.at(point), held | point
-    first, *_ = values = _values(kernels, domain, name)
-    values.sort()
-    while len(values) > most:  # thin them out from the far end
-        values.remove(max(values, key=lambda own: abs(values.index(own) - values.index(first))))
+    values, first = _values(kernels, domain, name)
+    while len(values) > most:  # drop the end that is further from the first stop
+        below = values.index(first)
+        values.pop(0 if below >= len(values) - 1 - below else -1)
     stops = [Stop(value, _fixed(kernels, {name: value})) for value in values]
     return Slider(name, held, dict(kernels), stops, values.index(first))

@@ -8,25 +8,26 @@ from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Vector
-from exact_gibbs.analysis.histories import CLOCKS, History, marginal
+from exact_gibbs.analysis.histories import History, marginal
+from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.report.html.slider import Stop
-from exact_gibbs.report.html.study import Study
+from exact_gibbs.report.html.study import TABLE, Study
 from exact_gibbs.report.plots import drawing, plot
 from exact_gibbs.targets.space import States
+from exact_gibbs.text.shown import Shown
 
 FOLLOWED = 4096
-"""States, up to which whole laws are followed."""
-_BARS = 16
-_DIGITS = 13  # characters of a fraction beside a bar
-GROWTH = "the exact numbers grow too long"
-_WORK = 2 * 10**9  # rough nanoseconds for all the laws on a page
-_UPDATES = 24
+"""States, up to which whole laws are followed; each exact step then takes a moment."""
+_FRACTION = 13  # characters of a fraction beside a bar
+_FRAMES = 24  # updates that the stepper goes through at most; each is written into the page
 
 
 class Bar(NamedTuple):
+    """A probability, as text and as the share of its track that it fills."""
+
     label: str
     text: str
     length: float
@@ -34,62 +35,75 @@ class Bar(NamedTuple):
 
 def bars(law: Vector, states: States) -> list[Bar]:
     """A few states' probabilities; for many, those of the first variables' values."""
-    space, digits = states.space, _DIGITS if len(states) <= _BARS else 7
-    if len(states) <= _BARS or space.bare:
+    space = states.space
+    if len(states) <= TABLE or space.bare:
         labels = drawing.labels(states.tuples())
-        pairs = [(labels[i], law[i]) for i in range(min(_BARS, len(states)))]
+        rows = [(labels[i], law[i]) for i in range(min(TABLE, len(states)))]
     else:
-        pairs = []
-        for i, (name, values) in enumerate(zip(space.names, space.values)):
-            if len(pairs) < _BARS:
-                shown = values[:1] if len(values) == 2 else values[: _BARS - len(pairs)]
-                own = marginal(law, states, i)
-                pairs += [(f"{name} = {value}", own[k]) for k, value in enumerate(shown)]
+        rows = []
+        for variable, (name, values) in enumerate(zip(space.names, space.values)):
+            if len(rows) >= TABLE:
+                break
+            # Of two values, the first tells all.
+            shown = values[:1] if len(values) == 2 else values[: TABLE - len(rows)]
+            chances = marginal(law, states, variable)
+            rows += [(f"{name} = {value}", chances[k]) for k, value in enumerate(shown)]
+    longest = _FRACTION if len(states) <= TABLE else 7  # the labels of marginals need more room
     return [
-        Bar(drawing.shortened(label, 60), _text(p, digits), round(to_floats([p])[0], 4))
-        for label, p in pairs
+        Bar(drawing.shortened(label, 60), _text(chance, longest), round(to_floats([chance])[0], 4))
+        for label, chance in rows
     ]
 
 
-def _text(value: Any, digits: int = _DIGITS) -> str:
+def _text(value: Any, longest: int = _FRACTION) -> str:
     if isinstance(value, Ratio):  # its enclosure is far quicker than SymPy's `evalf`
-        return drawing.number(to_sympy(bounds(value)[0]), 0)
-    return drawing.number(to_sympy(value), digits)
+        return Shown(to_sympy(bounds(value)[0])).label(0)
+    return Shown(to_sympy(value)).label(longest)
 
 
 def short_name(update: Kernel) -> str:
-    """A plain Gibbs update goes by its variables."""
-    return update.name[6:-1] if update.name.startswith("gibbs(") else update.name
+    """A Gibbs update goes by its variables: `x` for `gibbs(x)`."""
+    name = update.name
+    return name.removeprefix("gibbs(").removesuffix(")") if name.startswith("gibbs(") else name
 
 
-class Reach(NamedTuple):
-    """How far the laws are followed, in steps and in updates."""
+class Horizon(NamedTuple):
+    """How far the laws are followed, when time is counted in steps and in updates."""
 
     step: int
     update: int
 
 
-def reach(study: Study) -> Reach:
-    """As far as is useful, or as the work allows: exact numbers grow with every update."""
-    histories = [own for stop in study.stops for own in study.histories(stop).values()]
-    kernels = study.stops[0].kernels
-    found, spent, known = None, 0, dict.fromkeys(histories, 0)
-    for steps in (1, 2, 3, 6, 12):
-        wanted = Reach(steps, min(plot.horizon(kernels, "update", steps), _UPDATES * steps))
-        for own in histories:
-            while known[own] < max(steps * len(own.kernel.phases), wanted.update):
-                spent, known[own] = spent + own.work(known[own]), known[own] + 1
-                if spent > _WORK and found is None:
-                    raise TooLargeError(GROWTH)
-                if spent > _WORK and found is not None:
-                    study.omit(f"the steps after step {found.step}", GROWTH)
-                    return found
-        found = wanted
-    return wanted
+def furthest(study: Study) -> Horizon:
+    """The longest of a few horizons to which all the laws, at all stops, can be afforded.
+
+    Exact numbers grow with every update, and so does the work of the next one.
+    """
+    histories = [laws for stop in study.stops for laws in study.histories(stop).values()]
+    phases_done = dict.fromkeys(histories, 0)
+    reached = None
+    try:
+        with study.limited():
+            for steps in (1, 2, 3, 6, 12):
+                updates = plot.default_length(study.stops[0].kernels, "update", steps)
+                horizon = Horizon(steps, min(updates, _FRAMES * steps))
+                for laws, done in phases_done.items():
+                    phases = max(steps * len(laws.kernel.phases), horizon.update)
+                    for phase in range(done, phases):
+                        spend(laws.work(phase), "the next law")
+                    phases_done[laws] = phases
+                reached = horizon
+    except TooLargeError:
+        reason = "the exact numbers grow too long; allow more with --seconds"
+        if reached is None:
+            raise TooLargeError(reason) from None
+        study.omit(f"the steps after step {reached.step}", reason)
+    assert reached is not None
+    return reached
 
 
-def _move(kernel: Kernel, done: int) -> str:
-    """What the last update did."""
+def _caption(kernel: Kernel, done: int) -> str:
+    """What the last of so many updates did."""
     phases = kernel.phases
     if not done or not phases:
         return "At the start."
@@ -101,57 +115,64 @@ def _move(kernel: Kernel, done: int) -> str:
     return f"Updated {drawing.shortened(short_name(phases[place]), 60)}, {end} sweep {sweeps + 1}."
 
 
-def stepper(study: Study, far: Reach) -> dict[str, Any]:
-    """For each stop and kernel, the target and the law after each update."""
-    longest = max(len(kernel.phases) for kernel in study.kernels.values())
-    count = min(max(8, 2 * longest), _UPDATES, far.update)
+def stepper(study: Study, horizon: Horizon) -> dict[str, Any]:
+    """For each stop and kernel, the target and the law after each update.
 
-    def frames(own: History) -> dict[str, Any]:
+    It goes through two of the longest sweeps, and at least 8 updates, if the horizon allows.
+    """
+    longest_sweep = max(len(kernel.phases) for kernel in study.kernels.values())
+    count = min(max(8, 2 * longest_sweep), _FRAMES, horizon.update)
+    times = range(count + 1)
+
+    def frames(laws: History) -> dict[str, Any]:
         return {
-            "goal": bars(own.goal, own.states),
-            "laws": [[bar[1:] for bar in bars(own.law(t), own.states)] for t in range(count + 1)],
-            "distances": [_text(own.distance(t)) for t in range(count + 1)],
+            "goal": bars(laws.goal, laws.states),
+            "laws": [[(b.text, b.length) for b in bars(laws.law(t), laws.states)] for t in times],
+            "distances": [_text(laws.distance(t)) for t in times],
         }
 
     return {
         "count": count,
-        "whole": study.size <= _BARS,
-        "moves": [[_move(k, t) for t in range(count + 1)] for k in study.kernels.values()],
+        "whole": study.size <= TABLE,
+        "moves": [[_caption(kernel, t) for t in times] for kernel in study.kernels.values()],
         "at": [list(map(frames, study.histories(stop).values())) for stop in study.stops],
     }
 
 
-def curves(study: Study, far: Reach) -> dict[str, Any]:
-    """For each way to count time, the two figures and their first exact values."""
+def curves(study: Study, horizon: Horizon) -> dict[str, Any]:
+    """For each way to count time that the kernels allow, the curves of the mean and distance."""
+    cards = {
+        per: study.attempt(f"curves per {per}", None, partial(_curves, study, per, length))
+        for per, length in horizon._asdict().items()
+    }
+    return {per: card for per, card in cards.items() if card}
 
-    def make(per: str) -> dict[str, Any]:
-        length = getattr(far, per)
-        look: dict[str, Any] = {"per": per, "length": length}
 
-        def means(stop: Stop, *, ax: Any) -> None:
-            plot.means(stop.kernels, study.observable_at(stop.value), study.start, ax=ax, **look)
-            ax.set_ylabel(drawing.plain(study.quantity, 32))
+def _curves(study: Study, per: str, length: int) -> dict[str, Any]:
+    """The two plots, and a table of their values at up to 7 evenly spaced times."""
+    times = range(0, length + 1, max(1, length // 8))[:7]
 
-        def distances(stop: Stop, *, ax: Any) -> None:
-            plot.distances(stop.kernels, study.start, ax=ax, **look)
+    def means(stop: Stop, *, ax: Any) -> None:
+        observable = study.observable_at(stop.value)
+        plot.means(stop.kernels, observable, study.start, per=per, length=length, ax=ax)
+        ax.set_ylabel(drawing.plain(study.mean_label, 32))
 
-        def values(stop: Stop) -> dict[str, Any]:
-            found, times = {}, range(0, length + 1, max(1, length // 8))[:7]
-            for name, own in study.histories(stop).items():
-                moments = [m for m in own.moments(per, length) if m.time in times]
-                heights = own.means(study.observable_at(stop.value), moments)
-                found[name] = {
-                    int(m.time): (_text(y), _text(own.distance(m.phases)))
-                    for m, y in zip(moments, heights)
-                }
-            return {"times": times, "rows": found}
+    def distances(stop: Stop, *, ax: Any) -> None:
+        plot.distances(stop.kernels, study.start, per=per, length=length, ax=ax)
 
-        figure = partial(study.gallery.figure, stops=study.stops)
-        return {
-            "at": list(map(values, study.stops)),
-            "means": figure(means, description=f"The {study.quantity} by {per}"),
-            "distances": figure(distances, description=f"Total variation by {per}"),
-        }
+    def table(stop: Stop) -> dict[str, Any]:
+        rows = {}
+        for name, laws in study.histories(stop).items():
+            moments = [moment for moment in laws.moments(per, length) if moment.time in times]
+            values = laws.means(study.observable_at(stop.value), moments)
+            rows[name] = {
+                int(moment.time): (_text(mean), _text(laws.distance(moment.phases)))
+                for moment, mean in zip(moments, values)
+            }
+        return {"times": times, "rows": rows}
 
-    found = {per: study.attempt(f"curves per {per}", None, partial(make, per)) for per in CLOCKS}
-    return {per: own for per, own in found.items() if own}
+    return {
+        "at": list(map(table, study.stops)),
+        "means": study.gallery.figure(means, study.stops, f"The {study.mean_label} by {per}"),
+        "distances": study.gallery.figure(distances, study.stops, f"Total variation by {per}"),
+    }

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import sympy as sp
-
+from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.errors import KernelError, TooLargeError, printable
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.reference import require_kernel
@@ -22,8 +21,8 @@ _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (7, 3)))
 
 def style(index: int) -> dict[str, Any]:
     """The colour, marker and dashes of the kernel at this place in a list."""
-    own = index % len(COLOURS)
-    return {"color": COLOURS[own], "marker": MARKERS[own], "linestyle": _DASHES[own]}
+    index %= len(COLOURS)
+    return {"color": COLOURS[index], "marker": MARKERS[index], "linestyle": _DASHES[index]}
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -46,44 +45,34 @@ def shortened(label: object, longest: int) -> str:
 def plain(label: object, longest: int = 24) -> str:
     """Users' text, which Matplotlib must neither typeset nor hide from a legend."""
     text = shortened(label, longest).replace("$", r"\$")
-    return " " * text.startswith("_") + text
+    return f" {text}" if text.startswith("_") else text
 
 
 def labels(states: Sequence[Any]) -> list[str]:
     """The labels of states, with true minus signs for spins."""
-    found = typeset.state_labels(states)
-    return [own.replace("-", "−") for own in found] if set("".join(found)) <= set("+-") else found
+    texts = typeset.state_labels(states)
+    are_spins = set("".join(texts)) <= set("+-")
+    return [text.replace("-", "−") for text in texts] if are_spins else texts
 
 
 def tags(states: Sequence[Any], longest: int) -> list[str]:
-    """The labels; if one is too long for a figure, the states' numbers from #1."""
-    found = labels(states)
-    if max(map(len, found)) > longest or len(set(found)) < len(found):
-        return [f"#{i + 1}" for i in range(len(found))]
-    return found
-
-
-def fraction(value: sp.Expr, longest: int) -> str:
-    """A rational of at most so many characters; empty for any other value."""
-    is_short = value.is_Rational and max(abs(value.p), value.q) < 10**longest
-    return str(value).replace("-", "−") if is_short and len(str(value)) <= longest else ""
-
-
-def number(value: sp.Expr, longest: int = 9) -> str:
-    """A short exact fraction, or else a decimal that is marked as one."""
-    return fraction(value, longest) or "≈" + typeset.decimal(value, 3).replace("-", "−")
+    """The labels; if one is too long for a figure or two are alike, the states' numbers from #1."""
+    texts = labels(states)
+    if max(map(len, texts)) > longest or len(set(texts)) < len(texts):
+        return [f"#{i + 1}" for i in range(len(texts))]
+    return texts
 
 
 def legend(ax: "Axes") -> None:
-    """Each label once, above the axes."""
+    """Each label once, above the axes, in as many columns as fit: at most 3, in 36 characters."""
     handles, names = ax.get_legend_handles_labels()
-    found = dict(zip(names, handles))
+    handle_by_name = dict(zip(names, handles))
     ax.legend(
-        found.values(),
-        found,
+        handle_by_name.values(),
+        handle_by_name,
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(1, min(3, 36 // (6 + max(map(len, found))))),
+        ncols=max(1, min(3, 36 // (6 + max(map(len, handle_by_name))))),
         frameon=False,
         borderpad=0,
         columnspacing=1.2,
@@ -94,19 +83,15 @@ def legend(ax: "Axes") -> None:
 def numeric(owner: Any) -> Any:
     """A target or kernel, which must have no parameters left."""
     if names := [symbol.name for symbol in owner.parameters]:
-        raise KernelError(
-            f"a figure needs a value for {', '.join(names)}; give it with subs({names[0]}=...)"
-        )
+        raise needs_values("a figure", names)
     return owner
 
 
 def named(kernels: Any) -> dict[str, Kernel]:
-    """One kernel, a list or a dict by name, as a dict."""
+    """One kernel, a list or a dict by name, as a dict. Namesakes in a list are numbered."""
     if not isinstance(kernels, Mapping):
-        listed = list(
-            map(require_kernel, kernels if isinstance(kernels, list | tuple) else [kernels])
-        )
-        names = [kernel.name for kernel in listed]
+        listed = kernels if isinstance(kernels, list | tuple) else [kernels]
+        names = [require_kernel(kernel).name for kernel in listed]
         kernels = {
             f"{name} #{i + 1}" if names.count(name) > 1 else name: kernel
             for i, (name, kernel) in enumerate(zip(names, listed))
@@ -117,5 +102,6 @@ def named(kernels: Any) -> dict[str, Kernel]:
 
 
 def check_size(count: int, limit: int, what: str) -> None:
+    """Refuse a plot, named by `what`, with more states than can be told apart in it."""
     if count > limit:
         raise TooLargeError(f"{what} shows at most {limit:,} states, and there are {count:,}")

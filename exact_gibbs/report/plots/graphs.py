@@ -11,48 +11,55 @@ from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.shown import Shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Points of the plane are complex numbers, and the nodes lie on the unit circle.
+
 STATES = 16
+"""Past so many, the arrows between states hide each other."""
 VARIABLES = 64
+"""Past so many, the names around the circle overlap."""
 LABEL = 5
 """Characters that fit in a node."""
-_NUMBERED = 16  # arrows, up to which each carries its probability
+_NUMBERED = 16  # arrows, up to which there is room for each to carry its probability
+_CLEARANCE = 0.02  # between an arrow and the rim of a node
+_LOOP_LABEL = 1.42  # from the centre to the label of a loop, less the radius of a node
 
 
 def _places(states: States) -> Any:
     """Points on the unit circle in the order of a Gray code: neighbours differ in one variable."""
 
-    def position(ranks: tuple[int, ...]) -> int:
-        found = 0
-        for rank, size in zip(ranks, states.space.sizes):
-            found = found * size + (size - 1 - rank if found % 2 else rank)
-        return found
+    def gray_index(ranks: tuple[int, ...]) -> int:
+        index = 0
+        for rank, size in zip(ranks, states.space.sizes):  # after an odd prefix, count backwards
+            index = index * size + (size - 1 - rank if index % 2 else rank)
+        return index
 
-    positions = [position(ranks) for ranks in states.ranks()]
-    turns = np.array([sorted(positions).index(own) for own in positions]) - 0.5
+    indices = [gray_index(ranks) for ranks in states.ranks()]
+    turns = np.array([sorted(indices).index(index) for index in indices]) - 0.5
     return np.exp(1j * (np.pi / 2 - 2 * np.pi * turns / len(states)))
 
 
 def _arc(start: complex, end: complex, radius: float) -> list[complex]:
-    """The control points of a cubic curve between the rims of two nodes; a loop points outward."""
+    """The control points of a cubic curve between the rims of two nodes; a loop points outward.
+
+    The curve bends to its left, so that a move and its reverse do not coincide.
+    """
+    rim = radius + _CLEARANCE
     if start == end:
         left, right = start * np.exp(0.55j), start * np.exp(-0.55j)
-        reach = radius + 0.36
-        return [
-            start + radius * left,
-            start + reach * left,
-            start + reach * right,
-            start + (radius + 0.02) * right,
-        ]
+        far = radius + 0.36
+        return [start + radius * left, start + far * left, start + far * right, start + rim * right]
     bend = (start + end) / 2 + 0.15j * (end - start)
-    first, last = (own + (radius + 0.02) * (bend - own) / abs(bend - own) for own in (start, end))
+    first, last = (node + rim * (bend - node) / abs(bend - node) for node in (start, end))
     return [first, (first + 2 * bend) / 3, (last + 2 * bend) / 3, last]
 
 
 def _xy(points: Any) -> Any:
+    """Complex points as rows (x, y)."""
     return np.column_stack([np.real(points), np.imag(points)])
 
 
@@ -65,47 +72,65 @@ def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" 
     True
     """
     drawing.check_size(len(drawing.numeric(require_kernel(kernel)).base.support), STATES, "a graph")
-    chain = kernel.chain
-    operator, states = chain.operator, chain.states
-    drawing.check_size(len(states), STATES, "a graph")
-    from matplotlib.collections import PathCollection, PolyCollection
+    states = kernel.chain.states
+    drawing.check_size(len(states), STATES, "a graph")  # a wrong kernel may leave the support
     from matplotlib.patches import Circle
-    from matplotlib.path import Path
 
-    ax, places, chances = drawing.axes(ax), _places(states), float_matrix(operator)
-    radius = min(0.24, 2.5 / len(states))
-    moves = sorted(kernel.matrix.todok(), key=lambda move: chances[move])
-    lines, heads, widths = [], [], []
-    for i, j in moves:
-        a, b, c, d = _arc(places[i], places[j], radius)
-        widths.append(0.5 + (4 if len(moves) <= _NUMBERED else 3) * chances[i, j])
-        back = (c - d) / abs(c - d) * (0.065 + 0.02 * widths[-1])
-        lines.append(Path(_xy([a, b, c, d + 0.8 * back]), [Path.MOVETO, *[Path.CURVE4] * 3]))
-        heads.append(_xy([d, d + back * (1 + 0.42j), d + back * (1 - 0.42j)]))
-        if len(moves) <= _NUMBERED:
-            t = 0.22 if abs(places[i] + places[j]) < 0.1 and len(states) > 2 else 0.46
-            spot = (1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t**3 * d
-            spot = places[i] * (1.42 + radius) if i == j else spot
-            box = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
-            value = drawing.number(kernel.matrix[i, j], 7)
-            ax.text(spot.real, spot.imag, value, ha="center", va="center", size="small", bbox=box)
-    alpha = [1 if len(moves) <= _NUMBERED else min(1, 0.25 + 2.5 * chances[own]) for own in moves]
-    shafts = PathCollection(
-        lines, facecolors="none", edgecolors=color, linewidths=widths, alpha=alpha
-    )
-    shafts.set_transform(ax.transData)
-    ax.add_collection(shafts)
-    ax.add_collection(PolyCollection(heads, facecolors=color, linewidths=0, alpha=alpha))
+    ax, places, radius = drawing.axes(ax), _places(states), min(0.24, 2.5 / len(states))
+    is_numbered = len(kernel.matrix.todok()) <= _NUMBERED
+    _arrows(ax, kernel, places, radius, color, is_numbered)
     tags = drawing.tags(kernel.states, LABEL)
-    size = "xx-small" if len(tags) > 8 else "medium" if max(map(len, tags)) <= 3 else "x-small"
+    size = "medium" if max(map(len, tags)) <= 3 else "x-small"
+    if len(tags) > 8:
+        size = "xx-small"
     for place, tag in zip(places, tags):
         centre = place.real, place.imag
         ax.add_patch(Circle(centre, radius, facecolor="#f4f6f9", edgecolor=drawing.INK))
         ax.text(*centre, drawing.plain(tag), ha="center", va="center", size=size)
-    reach = (1.42 + radius) * np.abs(_xy(places)).max() + (0.2 if len(moves) <= _NUMBERED else -0.1)
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    ax.set_axis_off()
+    _square(ax, (_LOOP_LABEL + radius) * np.abs(_xy(places)).max() + (0.2 if is_numbered else -0.1))
     return ax
+
+
+def _arrows(
+    ax: "Axes", kernel: Kernel, places: Any, radius: float, color: Any, is_numbered: bool
+) -> None:
+    """An arrow for each possible move, the likeliest on top. Among many, unlikely ones are faint."""
+    from matplotlib.collections import PathCollection, PolyCollection
+    from matplotlib.path import Path
+
+    chances = float_matrix(kernel.chain.operator)
+    shafts, heads, widths, opacities = [], [], [], []
+    for i, j in sorted(kernel.matrix.todok(), key=lambda move: chances[move]):
+        a, b, c, tip = _arc(places[i], places[j], radius)
+        width = 0.5 + (4 if is_numbered else 3) * chances[i, j]
+        back = (c - tip) / abs(c - tip) * (0.065 + 0.02 * width)  # from the tip to the head's base
+        shafts.append(Path(_xy([a, b, c, tip + 0.8 * back]), [Path.MOVETO, *[Path.CURVE4] * 3]))
+        heads.append(_xy([tip, tip + back * (1 + 0.42j), tip + back * (1 - 0.42j)]))
+        widths.append(width)
+        opacities.append(1 if is_numbered else min(1, 0.25 + 2.5 * chances[i, j]))
+        if not is_numbered:
+            continue
+        if i == j:
+            spot = places[i] * (_LOOP_LABEL + radius)
+        else:  # near the middle of the curve; but diameters all cross there
+            is_diameter = abs(places[i] + places[j]) < 0.1 and len(places) > 2
+            t = 0.22 if is_diameter else 0.46
+            spot = (1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t**3 * tip
+        box = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
+        label = Shown(kernel.matrix[i, j]).label(7)
+        ax.text(spot.real, spot.imag, label, ha="center", va="center", size="small", bbox=box)
+    curves = PathCollection(
+        shafts, facecolors="none", edgecolors=color, linewidths=widths, alpha=opacities
+    )
+    curves.set_transform(ax.transData)
+    ax.add_collection(curves)
+    ax.add_collection(PolyCollection(heads, facecolors=color, linewidths=0, alpha=opacities))
+
+
+def _square(ax: "Axes", half_width: float) -> None:
+    """Show a square around the origin, without axes."""
+    ax.set(xlim=(-half_width, half_width), ylim=(-half_width, half_width), aspect="equal")
+    ax.set_axis_off()
 
 
 def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
@@ -115,7 +140,9 @@ def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     >>> len(variables(eg.models.ising(eg.models.ring(40), 2)).collections[0].get_paths())
     40
     """
-    if (count := len(names := require_target(target).space.names)) > VARIABLES:
+    names = require_target(target).space.names
+    count = len(names)
+    if count > VARIABLES:
         raise TooLargeError(f"it shows at most {VARIABLES} variables, and there are {count:,}")
     from matplotlib.collections import PathCollection
     from matplotlib.path import Path
@@ -124,7 +151,7 @@ def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     pairs = [
         (places[i], places[j]) for i in range(count) for j in sorted(target.blanket([i])) if i < j
     ]
-    codes = [Path.MOVETO, Path.CURVE3, Path.CURVE3]
+    codes = [Path.MOVETO, Path.CURVE3, Path.CURVE3]  # a longer chord bends further inward
     chords = [Path(_xy([a, (a + b) * (0.5 - 0.2 * abs(a - b)), b]), codes) for a, b in pairs]
     links = PathCollection(chords, facecolors="none", edgecolors=drawing.GREY, linewidths=0.9)
     links.set_transform(ax.transData)
@@ -143,7 +170,5 @@ def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
             va="center",
             size="medium" if count <= 16 else "x-small",
         )
-    reach = 1.2 + 0.055 * max(map(len, labels))
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    ax.set_axis_off()
+    _square(ax, 1.2 + 0.055 * max(map(len, labels)))
     return ax

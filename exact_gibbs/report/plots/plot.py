@@ -15,12 +15,13 @@ from exact_gibbs.analysis.histories import History, Moment, history
 from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Kernel, require_target
-from exact_gibbs.kernels.reference import chain_of, reference, require_kernel
+from exact_gibbs.kernels.reference import reference, require_kernel
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.report.plots.drawing import COLOURS, GREY, INK, PALE, numeric, plain
 from exact_gibbs.report.plots.graphs import graph, variables
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.shown import Shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,26 +39,32 @@ __all__ = [
 ]
 
 BARS = 32
+"""States whose bars leave room for their labels."""
 CELLS = 1024
+"""States of a heat map; a figure has no more pixels to a side."""
 LABEL = 12
 """Characters of a state's label that fit beside an axis."""
-_NAMED = 16  # states, up to which a heat map names them
-_FLOOR = 1e-5
+_NAMED = 16  # states, up to which a heat map has room to name them
+_WRITTEN = 8  # and up to which it has room for a number in each cell
+_AXIS = 34  # characters that fit side by side along an axis
+_FLOOR = 1e-5  # a logarithmic scale ends here, so that its upper decades stay legible
 
 
-def _power(value: float, _: object = None) -> str:
-    return (
-        f"{value:g}" if value >= 1e-3 else "10" + f"{np.log10(value):.0f}".translate(drawing.RAISED)
-    )
+def _power_of_ten(value: float, _position: object) -> str:
+    """A tick of a logarithmic scale, in plain text: 0.01, or 10⁻⁴."""
+    if value >= 1e-3:
+        return f"{value:g}"
+    return "10" + f"{np.log10(value):.0f}".translate(drawing.RAISED)
 
 
 def _tags(states: States) -> tuple[list[str], int]:
     """Labels for an axis, and the angle at which they fit."""
     tags = drawing.tags(states.tuples(), LABEL)
-    return list(map(plain, tags)), 90 * (sum(map(len, tags)) + len(tags) > 34)
+    return list(map(plain, tags)), 0 if len(" ".join(tags)) < _AXIS else 90
 
 
 def _bars(ax: "Axes", states: States, values: Any, shift: float, **look: Any) -> None:
+    """A bar for each state. Bars that are shifted aside are narrower, to stand in pairs."""
     from matplotlib.collections import PolyCollection
 
     half = 0.2 if shift else 0.36
@@ -84,8 +91,10 @@ def law(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     drawing.check_size(len(numeric(require_target(target)).support), BARS, "a bar chart")
     values, ax = target.law_vector.scalars(), drawing.axes(ax)
     _bars(ax, target.support, values, 0, facecolor=GREY)
-    for x, (y, p) in enumerate(zip(to_floats(values), target.pi) if len(values) <= 6 else ()):
-        ax.annotate(drawing.number(p, 6), (x, y), (0, 3), textcoords="offset points", ha="center")
+    if len(values) <= 6:  # each bar is then wide enough for its value
+        for top, chance in zip(enumerate(to_floats(values)), target.pi):
+            label = Shown(chance).label(6)
+            ax.annotate(label, top, (0, 3), textcoords="offset points", ha="center")
     return ax
 
 
@@ -99,23 +108,15 @@ def bias(kernel: Kernel, *, ax: "Axes | None" = None) -> "Axes":
     """
     target = reference(numeric(require_kernel(kernel)))
     drawing.check_size(len(target.support), BARS, "a bar chart")
-    (own, sampled), *others = chain_of(kernel).closed_laws
+    (places, sampled), *others = kernel.chain.closed_laws
     if others:
         raise KernelError("the kernel has several closed classes, so its law depends on the start")
     states, ax = kernel.chain.states, drawing.axes(ax)
     values = np.zeros(len(states), dtype=object)
-    values[own] = sampled.scalars()
+    values[places] = sampled.scalars()
     _bars(ax, states, target.law_on(states).scalars(), -0.2, facecolor=GREY, label="target")
-    _bars(
-        ax,
-        states,
-        values,
-        0.2,
-        facecolor="white",
-        edgecolor="#b3261e",
-        hatch="////",
-        label="sampled",
-    )
+    hatched = {"facecolor": "white", "edgecolor": "#b3261e", "hatch": "////"}
+    _bars(ax, states, values, 0.2, **hatched, label="sampled")
     drawing.legend(ax)
     return ax
 
@@ -131,12 +132,12 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
     """
     drawing.check_size(len(numeric(require_kernel(kernel)).base.support), CELLS, "a heat map")
     from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_rgb
+    from matplotlib.ticker import FuncFormatter
 
     chain = kernel.chain
-    operator, states = chain.operator, chain.states
-    size, ax, chances = len(states), drawing.axes(ax), float_matrix(operator)
+    size, ax, chances = len(chain), drawing.axes(ax), float_matrix(chain.operator)
     if size > _NAMED:
-        order = np.argsort(chain_of(kernel).classes.labels, kind="stable")
+        order = np.argsort(chain.classes.labels, kind="stable")
         chances = chances[np.ix_(order, order)]
     faint = tuple(0.93 + 0.07 * np.array(to_rgb(color)))
     shades = LinearSegmentedColormap.from_list("", [faint, color], 64).with_extremes(bad="white")
@@ -148,35 +149,38 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
     ax.xaxis.labelpad = 8
     ax.tick_params(length=0, labelsize="medium" if size <= 6 else "x-small")
     if size <= _NAMED:
-        tags, angle = _tags(states)
+        tags, angle = _tags(chain.states)
         ax.set_xticks(range(size), tags, rotation=angle)
         ax.set_yticks(range(size), tags)
-    if size > 8 and not ax.child_axes:
-        bar = ax.inset_axes((1.03, 0, 0.04, 1))
-        ax.figure.colorbar(
-            image, bar, format=None if size <= _NAMED else _formatter()
-        ).minorticks_off()
-    font = "medium" if size <= 4 else "small" if size <= 6 else "x-small"
-    for (i, j), chance in np.ndenumerate(chances) if size <= 8 else ():
-        text = drawing.fraction(kernel.matrix[i, j], 7 if size <= 4 else 5) or _rough(chance)
-        shade = "white" if chance > 0.7 else INK if chance else GREY
-        ax.text(j, i, text, ha="center", va="center", color=shade, size=font)
+    if size <= _WRITTEN:
+        _write_entries(ax, kernel, chances)
+    elif not ax.child_axes:  # a page draws on the same axes again, and needs the scale only once
+        ticks = None if size <= _NAMED else FuncFormatter(_power_of_ten)
+        ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1)), format=ticks).minorticks_off()
     return ax
+
+
+def _write_entries(ax: "Axes", kernel: Kernel, chances: Any) -> None:
+    """Each entry in its cell of a heat map: the fraction if it fits, and else two decimals."""
+    size = len(chances)
+    font = {5: "small", 6: "small", 7: "x-small", 8: "x-small"}.get(size, "medium")
+    for (i, j), chance in np.ndenumerate(chances):
+        text = Shown(kernel.matrix[i, j]).fraction(7 if size <= 4 else 5) or _rough(chance)
+        ink = INK if chance else GREY
+        ax.text(
+            j, i, text, ha="center", va="center", color="white" if chance > 0.7 else ink, size=font
+        )
 
 
 def _rough(chance: float) -> str:
     """A probability that is neither 0 nor 1, in four characters."""
-    return "<.01" if chance < 0.01 else ">.99" if chance > 0.99 else "≈" + f"{chance:.2f}"[1:]
+    if chance < 0.01:
+        return "<.01"
+    return ">.99" if chance > 0.99 else "≈" + f"{chance:.2f}".removeprefix("0")
 
 
-def _formatter() -> Any:
-    from matplotlib.ticker import FuncFormatter
-
-    return FuncFormatter(_power)
-
-
-def horizon(kernels: dict[str, Kernel], per: str, steps: int = 12) -> int:
-    """How far a curve runs: so many steps, or a third as many of the dearest kernel's."""
+def default_length(kernels: dict[str, Kernel], per: str, steps: int = 12) -> int:
+    """How far a curve runs: so many steps, or the updates in a third as many of the dearest."""
     costs = [int(k.cost) for k in kernels.values() if k.cost is not None and k.cost.is_Rational]
     return steps if per == "step" else max([steps, *(cost * steps // 3 for cost in costs)])
 
@@ -189,16 +193,18 @@ def _curves(
     ax: "Axes | None",
     values: Callable[[History, list[Moment]], list[Any]],
 ) -> "Axes":
-    found = {name: numeric(kernel) for name, kernel in drawing.named(kernels).items()}
-    length = horizon(found, per) if length is None else length
+    """A curve for each kernel, of `values(its laws, the moments)`. Markers end whole steps."""
+    by_name = {name: numeric(kernel) for name, kernel in drawing.named(kernels).items()}
+    length = default_length(by_name, per) if length is None else length
     curves = []
-    for kernel in found.values():
-        own = history(kernel, numeric(start) if isinstance(start, Target) else start)
-        curves.append((moments := own.moments(per, length), values(own, moments)))
-    if loose := {name for _, heights in curves for y in heights for name in parameters(y)}:
-        raise KernelError(f"a figure needs a value for {min(loose)} in the observable")
+    for kernel in by_name.values():
+        laws = history(kernel, numeric(start) if isinstance(start, Target) else start)
+        moments = laws.moments(per, length)
+        curves.append((moments, values(laws, moments)))
+    if free := {name for _, heights in curves for y in heights for name in parameters(y)}:
+        raise KernelError(f"a figure needs a value for {min(free)} in the observable")
     ax = drawing.axes(ax)
-    for index, (name, (moments, heights)) in enumerate(zip(found, curves)):
+    for index, (name, (moments, heights)) in enumerate(zip(by_name, curves)):
         ends = [k for k, moment in enumerate(moments) if moment.ends_step]
         ax.plot(
             to_floats(moment.time for moment in moments),
@@ -233,7 +239,7 @@ def means(
     >>> means(sweep, "y", (1, 1), per="update", length=4).lines[0].get_ydata().tolist()
     [1.0, 1.0, 0.25, 0.25, 0.0625]
     """
-    ax = _curves(kernels, start, per, length, ax, lambda own, at: own.means(observable, at))
+    ax = _curves(kernels, start, per, length, ax, lambda laws, at: laws.means(observable, at))
     if (target := next(iter(drawing.named(kernels).values())).target) is not None:
         ax.axhline(float(target.mean(observable)), color=INK, linewidth=0.8, zorder=1.8)
     ax.set_ylabel(f"mean of {plain(observable)}" if isinstance(observable, str) else "mean")
@@ -256,12 +262,12 @@ def distances(
     [0.625, 0.25, 0.0625]
     """
     ax = _curves(
-        kernels, start, per, length, ax, lambda own, at: [own.distance(m.phases) for m in at]
+        kernels, start, per, length, ax, lambda laws, at: [laws.distance(m.phases) for m in at]
     )
     lowest = min(np.min(line.get_ydata()) for line in ax.lines)
     ax.set_ylim(min(0.09, max(lowest / 2, _FLOOR)), 1.2)
     ax.set(yscale="log", ylabel="total variation from the target")
-    ax.yaxis.set_major_formatter(_formatter())
+    ax.yaxis.set_major_formatter(_power_of_ten)
     ax.minorticks_off()
     return ax
 
@@ -273,7 +279,7 @@ def spectrum(kernels: Any, *, ax: "Axes | None" = None) -> "Axes":
     >>> spectrum(eg.random_scan(eg.models.two_spins("1/2"))).lines[0].get_xdata().tolist()
     [1.0, 0.75, 0.25, 0.0]
     """
-    found = {
+    eigenvalues = {
         name: np.array([complex(value) for value in spectra.spectrum(numeric(kernel))])
         for name, kernel in drawing.named(kernels).items()
     }
@@ -281,8 +287,8 @@ def spectrum(kernels: Any, *, ax: "Axes | None" = None) -> "Axes":
 
     ax = drawing.axes(ax)
     ax.add_patch(Circle((0, 0), 1, fill=False, edgecolor=GREY))
-    for index, (name, values) in enumerate(found.items()):
-        size = (10 if len(values) <= 16 else 7) - 2 * (index % 3)
+    for index, (name, values) in enumerate(eigenvalues.items()):
+        size = (10 if len(values) <= 16 else 7) - 2 * (index % 3)  # equal eigenvalues nest
         look = drawing.style(index)
         look.update(linestyle="", markersize=size, fillstyle="none")
         ax.plot(values.real, values.imag, label=plain(name), markeredgewidth=1.4, **look)

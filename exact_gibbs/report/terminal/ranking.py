@@ -7,74 +7,75 @@ import sympy as sp
 from exact_gibbs.comparison.rankings import Comparison
 from exact_gibbs.comparison.searches.orders import OrderSearch, show_update
 from exact_gibbs.comparison.searches.weights import WeightSearch
+from exact_gibbs.text.shown import Shown
+
+_DIGITS = 15  # as many as a program that reads the decimal into a float can keep
 
 
-def _figure(value: sp.Expr | None, **more: str) -> dict[str, Any] | None:
-    if value is None:
-        return None
-    finite = value.is_number and value is not sp.oo
-    if value.is_Float:  # it has as many digits as its gap needs
-        return {"exact": None, "decimal": str(value), **more}
-    return {"exact": str(value), "decimal": str(sp.N(value, 15)) if finite else None, **more}
+def _figure(value: sp.Expr | None, **unit: str) -> dict[str, Any] | None:
+    return None if value is None else Shown(value).data(_DIGITS, write=str) | unit
 
 
 def _order(order: tuple[Any, ...] | None) -> list[str] | None:
     return None if order is None else list(map(show_update, order))
 
 
-def comparison_data(found: Comparison) -> dict[str, Any]:
+def comparison_data(ranking: Comparison) -> dict[str, Any]:
+    """Each kernel's figures, and the winner; with a parameter, the `region` where each wins."""
     kernels = {
         name: {
-            "correct": found.correct[name],
-            "cost": _figure(found.costs[name], unit=found.unit),
+            "correct": ranking.correct[name],
+            "cost": _figure(ranking.costs[name], unit=ranking.unit),
             "per_step": _figure(value, unit="step"),
-            "per_update": _figure(found.per_update[name], unit=found.unit),
-            "region": found.regions.get(name) if found.parameter else None,
+            "per_update": _figure(ranking.per_update[name], unit=ranking.unit),
+            "region": ranking.regions.get(name) if ranking.parameter else None,
         }
-        for name, value in found.per_step.items()
+        for name, value in ranking.per_step.items()
     }
     return {
-        "by": found.by,
+        "by": ranking.by,
         "kernels": kernels,
-        "fastest": found.fastest,
-        "parameter": found.parameter,
-        "ties": found.ties if found.parameter else None,
-        "no_winner": found.no_winner if found.parameter else None,
-        "verdict": found.verdict(),
-        "notes": list(found.notes),
+        "fastest": ranking.fastest,
+        "parameter": ranking.parameter,
+        "ties": ranking.ties if ranking.parameter else None,
+        "no_winner": ranking.no_winner if ranking.parameter else None,
+        "verdict": ranking.verdict(),
+        "notes": list(ranking.notes),
     }
 
 
-def orders_data(found: OrderSearch) -> dict[str, Any]:
+def orders_data(search: OrderSearch) -> dict[str, Any]:
+    """One order from each class of equivalent sweeps, and those rejected as incorrect."""
     classes = [
         {
             "order": _order(order),
             "per_step": _figure(value, unit="step"),
-            "region": found.regions.get(order) if found.parameter else None,
+            "region": search.regions.get(order) if search.parameter else None,
         }
-        for order, value in found.per_step.items()
+        for order, value in search.per_step.items()
     ]
     return {
-        "by": found.by,
-        "orders": found.orders,
-        "best": _order(found.best),
-        "worst": _order(found.worst),
+        "by": search.by,
+        "orders": search.orders,
+        "best": _order(search.best),
+        "worst": _order(search.worst),
         "classes": classes,
         "rejected": [
-            {"order": _order(order), "reason": fault} for order, fault in found.rejected.items()
+            {"order": _order(order), "reason": fault} for order, fault in search.rejected.items()
         ],
-        "notes": list(found.notes),
+        "notes": list(search.notes),
     }
 
 
-def weights_data(found: WeightSearch) -> dict[str, Any]:
-    lower, upper = (_figure(end, unit="step") for end in found.bounds)
+def weights_data(search: WeightSearch) -> dict[str, Any]:
+    """The best weights that were found, and bounds on what any weights can achieve."""
+    lower, upper = (_figure(end, unit="step") for end in search.bounds)
     return {
-        "by": found.by,
-        "updates": _order(found.updates),
-        "weights": list(map(_figure, found.weights)),
-        "exact": found.exact,
+        "by": search.by,
+        "updates": _order(search.updates),
+        "weights": list(map(_figure, search.weights)),
+        "exact": search.exact,
         "lower": lower,
         "upper": upper,
-        "notes": list(found.notes),
+        "notes": list(search.notes),
     }

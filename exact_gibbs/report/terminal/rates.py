@@ -1,15 +1,21 @@
 """How fast one kernel converges, for the terminal and for JSON."""
 
-import re
-from decimal import MAX_PREC, Context, Decimal
+import textwrap
+from itertools import chain
 from typing import Any
 
-from exact_gibbs.report.figures import COLUMN, STEPS
-from exact_gibbs.report.survey import Survey
+from exact_gibbs.analysis.special_cases import show_exceptions
+from exact_gibbs.report.figures import STEPS, Figure, Formula, KernelFigures
+from exact_gibbs.report.overview import Overview, for_the_command
 from exact_gibbs.report.terminal.verdicts import wrapped
 from exact_gibbs.text import typeset
+from exact_gibbs.text.shown import Shown
 
-_NAMES = {
+_COLUMN = 44  # characters of an exact value, so that a row is about 100 wide
+_LONGEST_FORMULA = 4 * typeset.LONGEST  # one with parameters has no decimal to stand in for it
+
+# By key, the label of a figure in the table, and its unit of time.
+_LABELS = {
     "spectral_gap": ("spectral gap", "per step"),
     "relaxation_time": ("relaxation time", "steps"),
     "eigenvalues": ("eigenvalues", "per step"),
@@ -31,7 +37,8 @@ _NAMES = {
     "dobrushin_bound": ("mixing time is at most", "steps, by path coupling"),
     "coupon_bound": ("mixing time is at most", "steps, by coupon collecting"),
 } | {f"distance_{t}": (f"total variation at step {t}", "") for t in STEPS}
-_TOPICS = {
+# What a figure is called under "Left out", where its label would be unclear without its unit.
+_LABELS_ALONE = {
     "dobrushin_bound": "path-coupling bound",
     "coupon_bound": "coupon-collector bound",
     "conductance_bound": "conductance bound",
@@ -41,58 +48,125 @@ _TOPICS = {
 } | {f"distance_{t}": "total variation" for t in STEPS}
 
 
-def as_text(name: str, survey: Survey) -> str:
-    kernel = survey.kernel
+def as_text(name: str, figures: KernelFigures) -> str:
+    """A table of the figures under their headings, and then what was left out and why."""
+    kernel = figures.kernel
     cost = "an unknown number of" if kernel.cost is None else typeset.text(kernel.cost)
-    lines = [f"{name}: one step is {cost} update{'s' * (kernel.cost != 1)}  [{kernel.name}]"]
-    lines += [wrapped(f"  Warning: {warning}", 4) for warning in survey.warnings]
-    rows: list[list[str]] = []
-    spilled: dict[int, str] = {}  # a formula that is wider than its column follows its row
-    missing: dict[str, list[str]] = {}
-    for heading, figures in survey.sections.items():
-        if not all(figure.left_out for figure in figures):
-            spilled[len(rows)] = spilled.get(len(rows), "") + f"  {heading}\n"
-        for figure in figures:
-            label, unit = _NAMES[figure.key]
-            if figure.left_out:
-                missing.setdefault(figure.left_out, []).append(_TOPICS.get(figure.key, label))
-                continue
-            wide = len(figure.shown) > COLUMN
-            rows.append([label, unit, "(below)" if wide else figure.shown, figure.decimal])
-            if wide:
-                spilled[len(rows)] = wrapped(" " * 8 + figure.shown, 8) + "\n"
-    table = typeset.table(rows, ["", "time unit", "exact", "decimal"]).splitlines() if rows else []
-    lines += [spilled.get(k, "") + f"    {line}" for k, line in enumerate(table, -2)]
-    lines += spilled.get(len(rows), "").splitlines() + ["  Left out"] * bool(missing)
-    lines += [
-        wrapped(f"    {', '.join(dict.fromkeys(own))}: {reason}", 6)
-        for reason, own in missing.items()
+    unit = "update" if kernel.cost == 1 else "updates"
+    lines = [f"{name}: one step is {cost} {unit}  [{kernel.name}]"]
+    lines += [wrapped(f"  Warning: {warning}", 4) for warning in figures.warnings]
+    return "\n".join([*lines, *_table(figures), *_omissions(figures)])
+
+
+def _table(figures: KernelFigures) -> list[str]:
+    """The columns are aligned across all headings. A value too wide for one follows its row."""
+    rows, between = [], []  # between[i] holds the lines that come before row i
+    pending: list[str] = []
+    headings = _headings(figures)
+    for topic, members in figures.by_topic.items():
+        given = [figure for figure in members if not figure.left_out]
+        if given:
+            pending.append(f"  {headings[topic]}")
+        for figure in given:
+            between.append(pending)
+            pending = []
+            exact, decimal = _cells(figure)
+            if len(exact) > _COLUMN:
+                pending.append(wrapped(" " * 8 + exact, 8))
+                exact = "(below)"
+            rows.append([*_LABELS[figure.key], exact, decimal])
+    if not rows:
+        return []
+    header, rule, *body = typeset.table(rows, ["", "time unit", "exact", "decimal"]).splitlines()
+    lines = [f"    {header}", f"    {rule}"]
+    for before, row in zip(between, body):
+        lines += [*before, f"    {row}"]
+    return lines + pending
+
+
+def _headings(figures: KernelFigures) -> dict[str, str]:
+    overview = figures.overview
+    start = textwrap.shorten(overview.space.show(overview.start), 60, placeholder=" ...")
+    origin = f"({start})" if overview.is_start_given else "the worst start"
+    return {
+        "spectrum": "Spectrum",
+        "distance": f"Distance from {origin}",
+        "observable": f"Observable {_observable(overview)}, from ({start})",
+        "bounds": "Bounds",
+    }
+
+
+def _observable(overview: Overview) -> str:
+    """The observable as `--observable` would take it."""
+    return "{} == {!r}".format(*overview.event) if overview.event else str(overview.observable)
+
+
+def _cells(figure: Figure) -> tuple[str, str]:
+    """What stands in the columns "exact" and "decimal"."""
+    value, exceptions = figure.value, for_the_command(show_exceptions(figure.exceptions))
+    if isinstance(value, Formula):
+        return value.brief + exceptions, ""
+    assert value is not None
+    decimal = "" if value.value.is_infinite else value.decimal(_digits(value))
+    return _exact_cell(value) + exceptions, decimal
+
+
+def _exact_cell(number: Shown) -> str:
+    """The exact value or bounds if they fit, and otherwise where to find them."""
+    if number.upper is None:
+        text = typeset.text(number.value)
+        longest = _COLUMN if number.value.is_number else _LONGEST_FORMULA
+        return text if len(text) <= longest else f"({len(text):,} characters; see --json)"
+    text = f"{_exact_cell(Shown(number.value))} to {_exact_cell(Shown(number.upper))}"
+    if len(text) > _COLUMN and number.value.is_number and number.upper.is_number:
+        return "(rigorous bounds; see --json)"
+    return text
+
+
+def _digits(number: Shown) -> int:
+    """A whole number, such as a mixing time, keeps all the digits that a float can hold."""
+    return 15 if number.value.is_Integer and number.upper is None else 6
+
+
+def _omissions(figures: KernelFigures) -> list[str]:
+    """The figures that were left out, gathered by their reason."""
+    labels_by_reason: dict[str, list[str]] = {}
+    for figure in chain.from_iterable(figures.by_topic.values()):
+        if figure.left_out:
+            label = _LABELS_ALONE.get(figure.key, _LABELS[figure.key][0])
+            labels_by_reason.setdefault(figure.left_out, []).append(label)
+    lines = [
+        wrapped(f"    {', '.join(dict.fromkeys(labels))}: {reason}", 6)
+        for reason, labels in labels_by_reason.items()
     ]
-    return "\n".join(lines)
+    return ["  Left out", *lines] if lines else []
 
 
-def _plain(decimal: str) -> str | None:
-    """As programs read it: 0.9995 for `1 - 0.0005`."""
-
-    def summed(found: re.Match[str]) -> str:
-        return str(Context(MAX_PREC).add(1, Decimal(found[1] + found[2])))
-
-    return re.sub(r"(?<!\S)1 ([+-]) ([\d.e-]+)(?!\S)", summed, decimal) or None
-
-
-def as_data(survey: Survey) -> dict[str, Any]:
-    show, cost = survey.kernel.space.show, survey.kernel.cost
+def as_data(figures: KernelFigures) -> dict[str, Any]:
+    """The same for JSON, with no value shortened."""
+    overview, cost = figures.overview, figures.kernel.cost
+    start = overview.space.show(overview.start)
     data: dict[str, Any] = {
         "cost": None if cost is None else typeset.text(cost),
-        "observable": survey.title,
-        "start": show(survey.first),
-        "distances_from": "worst" if survey.start is None else show(survey.start),
-        "correct": survey.standing.correct,
-        "warnings": survey.warnings,
+        "observable": _observable(overview),
+        "start": start,
+        "distances_from": start if overview.is_start_given else "worst",
+        "correct": figures.standing.correct,
+        "warnings": figures.warnings,
     }
-    for key, exact, _, decimal, bounds, left_out in (
-        f for s in survey.sections.values() for f in s
-    ):
-        value = {"exact": exact, "decimal": _plain(decimal), "unit": _NAMES[key][1] or None}
-        data[key] = {"left_out": left_out} if left_out else value | {"bounds": bounds}
+    for figure in chain.from_iterable(figures.by_topic.values()):
+        data[figure.key] = _figure_data(figure)
+    return data
+
+
+def _figure_data(figure: Figure) -> dict[str, Any]:
+    if figure.value is None:
+        return {"left_out": figure.left_out}
+    data = {"exact": None, "decimal": None, "unit": _LABELS[figure.key][1] or None, "bounds": None}
+    if isinstance(figure.value, Formula):
+        data["exact"] = figure.value.whole
+    else:
+        data |= figure.value.data(_digits(figure.value))
+    if figure.exceptions:
+        data["exact"] = f"{data['exact']}{for_the_command(show_exceptions(figure.exceptions))}"
     return data

@@ -3,6 +3,7 @@
 import shutil
 import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,7 @@ _HANG = 33  # the column at which a verdict's reason starts
 
 
 def heading(path: str, model: Model) -> str:
-    """What was read."""
+    """The first lines of a command's output: what the file holds, and notes on how it was read."""
     what = "a transition matrix without a target" if model.target is None else repr(model.target)
     return "\n".join([f"{path}: {what}", *(f"Note: {note}" for note in model.notes)])
 
@@ -30,6 +31,7 @@ def wrapped(line: str, hang: int) -> str:
 
 
 def as_text(name: str, result: Verification, *, explain: bool = False) -> str:
+    """The outcome and a line for each claim, or with `explain` the working of each."""
     lines = [f"{name}: {result.outcome.upper()}  [{result.kernel.name}]"]
     if explain:
         lines += [f"  {line}" for line in result.explain().splitlines()[1:]]
@@ -38,20 +40,26 @@ def as_text(name: str, result: Verification, *, explain: bool = False) -> str:
             lines.append(wrapped(f"  {claim:<18}{status:<13}{reason}", _HANG))
         lines += [wrapped(f"  {line}", 4) for line in result.remarks()]
     if len(result.kernel.leaves) > 1:
-        counts = [
-            ", ".join(f"{count:,} {status}" for status, count in Counter(column).items())
-            for column in zip(*([v.status for v in own] for own in result.updates.values()))
-        ]
-        lines.append(f"  Single updates: invariance {counts[0]}; detailed balance {counts[1]}.")
+        invariance = _tally(update.invariance for update in result.updates.values())
+        balance = _tally(update.detailed_balance for update in result.updates.values())
+        lines.append(f"  Single updates: invariance {invariance}; detailed balance {balance}.")
     return "\n".join(lines)
 
 
+def _tally(verdicts: Iterable[Verdict]) -> str:
+    """As in "3 proved, 1 refuted"."""
+    counts = Counter(verdict.status for verdict in verdicts)
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+
 def _state(space: Space, state: Any) -> Any:
+    """A state as a dict by variable. A bare label, or what is no state of the space, stays."""
     fits = isinstance(state, tuple) and len(state) == len(space.names) and not space.bare
     return dict(zip(space.names, state)) if fits else state
 
 
 def verdict_data(verdict: Verdict, space: Space) -> dict[str, Any]:
+    """One verdict for JSON, with the states of its witness by variable."""
     data: dict[str, Any] = {
         "status": verdict.status,
         "method": verdict.method,
@@ -68,19 +76,25 @@ def verdict_data(verdict: Verdict, space: Space) -> dict[str, Any]:
 
 
 def as_data(result: Verification) -> dict[str, Any]:
+    """All that is known of a kernel, for JSON. Its true law and bias are given if affordable."""
     space = result.kernel.space
     data: dict[str, Any] = {"correct": result.correct, "cost": result.kernel.cost}
     for claim in ("invariance", "detailed_balance", "ergodicity"):
         data[claim] = verdict_data(getattr(result, claim), space)
     data["updates"] = {
-        name: {claim: verdict_data(verdict, space) for claim, verdict in own._asdict().items()}
-        for name, own in result.updates.items()
+        name: {claim: verdict_data(verdict, space) for claim, verdict in update._asdict().items()}
+        for name, update in result.updates.items()
     }
     if classes := result.classes:
         data["ergodicity"]["classes"] = [
-            {"size": len(own.states), "closed": own.closed, "period": own.period, "mass": own.mass}
-            | {"first": _state(space, own.states[0])}
-            for own in classes
+            {
+                "size": len(group.states),
+                "closed": group.closed,
+                "period": group.period,
+                "mass": group.mass,
+                "first": _state(space, group.states[0]),
+            }
+            for group in classes
         ]
     with suppress(TooLargeError, UndecidedError):
         if result.is_small:

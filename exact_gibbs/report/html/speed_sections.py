@@ -1,0 +1,155 @@
+"""The sections on the speed of convergence: closed forms, the spectrum and the ranking.
+
+Each gives its numbers `at` every stop of the slider, and on a small model `general` formulas.
+"""
+
+from functools import partial
+from typing import Any
+
+import sympy as sp
+
+from exact_gibbs.algebra.quantity import Length
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
+from exact_gibbs.analysis.closed_forms.local_terms import local_system
+from exact_gibbs.analysis.spectral import spectra
+from exact_gibbs.comparison.rankings import Comparison, compare
+from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.report.html.markup import is_short, readable_latex
+from exact_gibbs.report.html.model_sections import FORMULAS, SPECTRUM, TOO_LONG
+from exact_gibbs.report.html.slider import Stop
+from exact_gibbs.report.html.study import Study
+from exact_gibbs.report.plots import plot
+
+_TERMS = 128  # states or local terms behind a closed form; more hardly ever give one to read
+_HALF_A_PAGE = 160  # characters of LaTeX
+_RANKED_IN_GENERAL = 4  # states; it needs every point at which two eigenvalues cross
+
+
+def _mean_form(study: Study, kernel: Kernel, observable: Any) -> ClosedForm:
+    """The mean after n steps, if it comes from few states or few products of variables."""
+    most = FORMULAS if kernel.parameters else _TERMS
+    if study.size > most:
+        system = local_system(kernel, observable, study.start)
+        if not system or system[1].shape[0] > most:
+            raise TooLargeError(
+                f"shown for up to {most} states, or as many products of few variables"
+            )
+    return closed_form(kernel, observable, study.start)
+
+
+def _with_parameters(study: Study) -> tuple[dict[str, Kernel], Any]:
+    """The kernels and observable for formulas: in all parameters only on the smallest models."""
+    if study.is_tiny:
+        return study.kernels, study.observable
+    return study.slider.kernels, study.observable_at()
+
+
+def closed_forms(study: Study) -> dict[str, Any]:
+    """By kernel, the mean after n steps with its rate."""
+    kernels, observable = _with_parameters(study)
+
+    def at_stop(name: str, stop: Stop) -> tuple[ClosedForm, sp.Expr]:
+        with study.limited():
+            form = _mean_form(study, stop.kernels[name], study.observable_at(stop.value))
+            return form, form.rate
+
+    def at_stops(name: str) -> list[tuple[ClosedForm, sp.Expr]]:
+        return [at_stop(name, stop) for stop in study.stops]
+
+    def in_general(kernel: Kernel) -> ClosedForm:
+        with study.limited():
+            return _mean_form(study, kernel, observable)
+
+    cards = {}
+    for name, kernel in kernels.items():
+        numeric = study.attempt("closed forms", None, partial(at_stops, name))
+        if not numeric:
+            continue
+        general = None
+        if kernel.parameters:
+            what = "closed forms in the parameters"
+            general = study.attempt(what, None, partial(in_general, kernel))
+        forms = filter(None, [general, *(form for form, _ in numeric)])
+        is_wide = any(len(readable_latex(form)) > _HALF_A_PAGE for form in forms)
+        cards[name] = {"at": numeric, "general": general, "is_wide": is_wide}
+    return cards
+
+
+def _has_short_spectra(study: Study) -> bool:
+    """Whether the exact eigenvalues of every kernel, at every stop, are fit for a page."""
+    return study.size <= SPECTRUM and all(
+        spectra.gap_of(kernel).length == Length.SHORT
+        for stop in study.stops
+        for kernel in stop.kernels.values()
+    )
+
+
+def _require_short_spectra(study: Study) -> None:
+    if not _has_short_spectra(study):
+        raise TooLargeError(
+            'the exact eigenvalues are too long; a value such as --set "beta=log(2)" can make '
+            "the probabilities rational, and them shorter"
+        )
+
+
+def spectrum(study: Study) -> dict[str, Any] | None:
+    """The eigenvalues of each kernel, drawn and listed."""
+
+    def eigenvalues(kernels: dict[str, Kernel]) -> dict[str, Any]:
+        return {name: spectra.spectrum(kernel) for name, kernel in kernels.items()}
+
+    def formulas() -> dict[str, Any]:
+        by_kernel = eigenvalues(_with_parameters(study)[0])
+        if not all(is_short(*values) for values in by_kernel.values()):
+            raise TooLargeError(TOO_LONG)
+        return by_kernel
+
+    def make() -> dict[str, Any]:
+        _require_short_spectra(study)
+        stops, what = [stop.kernels for stop in study.stops], "eigenvalues as formulas"
+        return {
+            "figure": study.gallery.figure(
+                plot.spectrum, stops, "Eigenvalues in the complex plane"
+            ),
+            "at": list(map(eigenvalues, stops)),
+            "general": study.slider.name and study.attempt(what, FORMULAS, formulas),
+        }
+
+    return study.attempt("the spectrum", SPECTRUM, make)
+
+
+def ranked(result: Comparison) -> list[str]:
+    """The names: the winner, the others by their rates, and last those that are not ranked."""
+
+    def place(name: str) -> tuple[bool, bool, float]:
+        rate = result.per_update[name]
+        return (
+            name != result.fastest,
+            result.per_step[name] is None,
+            float(sp.oo if rate is None else rate),
+        )
+
+    return sorted(result.per_update, key=place)
+
+
+def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:
+    """Rates at equal cost: of the slowest mode, or on a larger model of the observable's mean."""
+    by_mean = has_forms and not _has_short_spectra(study)
+
+    def at(stop: Stop) -> Comparison:
+        if by_mean:
+            return compare(stop.kernels, study.observable_at(stop.value), study.start)
+        return compare(stop.kernels)
+
+    def make() -> dict[str, Any]:
+        if not by_mean:
+            _require_short_spectra(study)
+        what, general = "the ranking for every value", partial(compare, study.slider.kernels)
+        return {
+            "by_mean": by_mean,
+            "at": list(map(at, study.stops)),
+            "general": study.slider.name and study.attempt(what, _RANKED_IN_GENERAL, general),
+        }
+
+    return study.attempt("the ranking", None if by_mean else SPECTRUM, make)

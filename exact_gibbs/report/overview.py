@@ -1,0 +1,92 @@
+"""What every report on a model is about, and how much work each of its parts may take.
+
+A report follows one observable from one start, under several kernels on the same states. The table
+of `exact-gibbs rates` and the page of `exact-gibbs report` both take these from an `Overview`, so
+they describe the same run.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from exact_gibbs.budget import Budget, Meter
+from exact_gibbs.errors import ModelError
+from exact_gibbs.kernels.kernel import Kernel, check_same_space
+from exact_gibbs.targets.events import read_event
+from exact_gibbs.targets.observables import read_observable
+from exact_gibbs.targets.space import as_expr
+
+_WORK_A_SECOND = 1e9  # operations, as `budget` counts them
+
+
+class Overview:
+    """Kernels by name, with a start, an observable, and `seconds` of estimated work for each part.
+
+    The default start is the first state of positive weight. The default observable is the first
+    variable that can change, or if its values are labels, the indicator of the first of them.
+    """
+
+    def __init__(
+        self,
+        kernels: Mapping[str, Kernel],
+        observable: Any = None,
+        start: Any = None,
+        seconds: float = 2,
+    ) -> None:
+        if not seconds > 0:
+            raise ModelError(f"--seconds must be positive, not {seconds:g}")
+        self.kernels, self.seconds = dict(kernels), seconds
+        first = next(iter(kernels.values()))
+        self.base, self.space, self.target = first.base, first.space, first.target
+        for kernel in kernels.values():
+            check_same_space(self.space, kernel.space)
+
+        self.is_start_given = start is not None
+        if self.is_start_given:
+            self.start = self.space.state(self.space.code(start))
+        else:
+            self.start = self.space.state(self.space.pack(self.base.extend({}) or ()))
+
+        self.observable = observable
+        self.event: tuple[str, Any] | None = None
+        """The variable and the value, if the observable is the default indicator."""
+        if observable is None:
+            self._choose_observable()
+        read_observable(self.observable, self.space, first.domain)
+
+    def _choose_observable(self) -> None:
+        space = self.space
+        variable = next((i for i, size in enumerate(space.sizes) if size > 1), 0)
+        name, values = space.names[variable], space.values[variable]
+        if len(values) > 1 and all(as_expr(value).is_number for value in values):
+            self.observable = name if name.isidentifier() else sp.Symbol(name)
+        else:
+            self.event = name, values[0]
+            self.observable = read_event({name: values[0]}, space)
+
+    @cached_property
+    def size(self) -> int:
+        """The states of the support; of the whole space if the support cannot be listed."""
+        base = self.base
+        return len(base.support) if base.has_zeros and base.is_listable else self.space.size
+
+    @contextmanager
+    def limited(self) -> Iterator[None]:
+        """Around one part of a report: past its share of work, it raises `TooLargeError`."""
+        with Budget(self.seconds * _WORK_A_SECOND), Meter():
+            yield
+
+
+def for_the_command(message: object) -> str:
+    """A message whose advice names options of the command, in place of calls in Python.
+
+    >>> for_the_command("give it with subs(r=...), or raise the budget with eg.Budget")
+    'give it with --set r=..., or allow more with --seconds'
+    """
+    text = re.sub(r"subs\((\w+=\.+)\)", r"--set \1", str(message))
+    text = text.replace("use subs at", "use --set at")
+    return text.replace("raise the budget with eg.Budget", "allow more with --seconds")
