@@ -151,7 +151,7 @@ class KernelFigures:
                 with self.overview.limited():
                     return list(task.compute())
             except (TooLargeError, UndecidedError, KernelError) as error:
-                reason = for_the_command(error)
+                reason = for_the_command(error, self.kernel.parameters)
         self.left_out[task.key] = reason
         return [Figure(task.key, left_out=reason)]
 

@@ -6,7 +6,7 @@ they describe the same run.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -81,12 +81,15 @@ class Overview:
             yield
 
 
-def for_the_command(message: object) -> str:
+def for_the_command(message: object, parameters: Sequence[object] = ()) -> str:
     """A message whose advice names options of the command, in place of calls in Python.
 
-    >>> for_the_command("give it with subs(r=...), or raise the budget with eg.Budget")
-    'give it with --set r=..., or allow more with --seconds'
+    >>> for_the_command("a solve is past the limit on work; raise the budget with eg.Budget", ["r"])
+    'a solve is past the limit on work; allow more with --seconds, or give values with --set r=...'
     """
-    text = re.sub(r"subs\((\w+=\.+)\)", r"--set \1", str(message))
-    text = text.replace("use subs at", "use --set at")
-    return text.replace("raise the budget with eg.Budget", "allow more with --seconds")
+    advice = "; allow more with --seconds"
+    if parameters:
+        advice += f", or give values with --set {parameters[0]}=..."
+    text = re.sub(r";[^;]*raise the budget with eg\.Budget", lambda _: advice, str(message))
+    text = re.sub(r"subs\((\w+=\.+)\)", r"--set \1", text)
+    return text.replace("use subs at", "use --set at")

@@ -113,3 +113,27 @@ def test_exponential_weights_get_bounds_on_every_monte_carlo_error(capsys, tmp_p
 def test_a_decimal_next_to_1_is_a_number_in_json(capsys):
     found = rates(capsys, SPINS, "--kernel", "random", "--set", "r=0.999")["random"]
     assert found["rate"]["decimal"] == "0.9995"
+
+
+def test_more_seconds_bring_back_a_figure(capsys, tmp_path):
+    model = ring(tmp_path, 6), "--kernel", "random", "--seconds"
+    assert "--seconds" in rates(capsys, *model, "0.001")["random"]["spectral_gap"]["left_out"]
+    assert rates(capsys, *model, "10")["random"]["spectral_gap"]["exact"] == "1/15"
+
+
+def test_a_long_mixing_time_keeps_its_digits(capsys, tmp_path):
+    (path := tmp_path / "slow.csv").write_text("0.99999999,0.00000001\n0.00000001,0.99999999\n")
+    (slow,) = rates(capsys, path).values()
+    # The least t with (1 - 2e-8)**t <= 1/2.
+    assert slow["mixing_time"]["exact"] == slow["mixing_time"]["decimal"] == "34657359"
+
+
+def test_the_table_and_the_page_follow_the_same_observable(capsys, tmp_path):
+    path, page = tmp_path / "labels.toml", tmp_path / "page.html"
+    path.write_text('weight = [1, 3]\n[variables]\nfixed = [7]\nsky = ["sun", "rain"]\n')
+    options = [str(path), "--kernel", "random", "--start", "7,rain"]
+    figures = rates(capsys, *options)["random"]
+    assert (figures["observable"], figures["limit"]["exact"]) == ("sky == 'sun'", "1/4")
+    assert main(["report", *options, "-o", str(page)]) == 0
+    text = page.read_text(encoding="utf-8")
+    assert "probability of sky = sun" in text and "settles at exactly 1/4" in text

@@ -189,3 +189,10 @@ def test_the_page_never_replaces_the_model(tmp_path, capsys):
     assert main(["report", str(model), "-o", str(model)]) == 2
     assert "would replace its input" in capsys.readouterr().err
     assert model.read_text() == text
+
+
+def test_the_curves_end_where_the_seconds_do(report):
+    page = report(SPINS, "--set", "r=1/2", "--seconds", "1e-9")
+    assert section(page, "curves") is None
+    assert "allow more with --seconds" in section(page, "left-out")
+    assert section(page, "verdicts").count("✓ correct") == 2

@@ -28,7 +28,8 @@ _RANKED_IN_GENERAL = 4  # states; it needs every point at which two eigenvalues 
 
 def _mean_form(study: Study, kernel: Kernel, observable: Any) -> ClosedForm:
     """The mean after n steps, if it comes from few states or few products of variables."""
-    most = FORMULAS if kernel.parameters else _TERMS
+    is_long = study.size <= _TERMS and kernel.chain.formula_length(_TERMS) > Length.SHORT
+    most = FORMULAS if is_long or kernel.parameters else _TERMS
     if study.size > most:
         system = local_system(kernel, observable, study.start)
         if not system or system[1].shape[0] > most:
@@ -88,8 +89,8 @@ def _has_short_spectra(study: Study) -> bool:
 def _require_short_spectra(study: Study) -> None:
     if not _has_short_spectra(study):
         raise TooLargeError(
-            'the exact eigenvalues are too long; a value such as --set "beta=log(2)" can make '
-            "the probabilities rational, and them shorter"
+            "the exact eigenvalues are too long; they are shorter if the probabilities are "
+            "rational, as with --set beta='log(2)'"
         )
 
 

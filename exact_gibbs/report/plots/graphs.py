@@ -94,7 +94,7 @@ def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" 
 def _arrows(
     ax: "Axes", kernel: Kernel, places: Any, radius: float, color: Any, is_numbered: bool
 ) -> None:
-    """An arrow for each possible move, the likeliest on top. Among many, unlikely ones are faint."""
+    """An arrow for each possible move, the likeliest on top. Among many, rare ones are faint."""
     from matplotlib.collections import PathCollection, PolyCollection
     from matplotlib.path import Path
 

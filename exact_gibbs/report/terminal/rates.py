@@ -114,9 +114,8 @@ def _cells(figure: Figure) -> tuple[str, str]:
 def _exact_cell(number: Shown) -> str:
     """The exact value or bounds if they fit, and otherwise where to find them."""
     if number.upper is None:
-        text = typeset.text(number.value)
         longest = _COLUMN if number.value.is_number else _LONGEST_FORMULA
-        return text if len(text) <= longest else f"({len(text):,} characters; see --json)"
+        return number.exact(longest) or "(long; see --json)"
     text = f"{_exact_cell(Shown(number.value))} to {_exact_cell(Shown(number.upper))}"
     if len(text) > _COLUMN and number.value.is_number and number.upper.is_number:
         return "(rigorous bounds; see --json)"

@@ -18,14 +18,14 @@ function step(to) {
   one("#reset").ariaDisabled = one("#back").ariaDisabled = updates === 0;
   one("#next").ariaDisabled = updates === stepper.count;
   all(".walker").forEach((card, k) => {
-    const own = stepper.at[slider ? slider.value : 0][k];
+    const frames = stepper.at[slider ? slider.value : 0][k];
     one(".move", card).textContent = stepper.moves[k][updates];
-    one(".distance", card).textContent = own.distances[updates];
+    one(".distance", card).textContent = frames.distances[updates];
     all("tr", card).forEach((row, i) => {
-      const [text, length] = own.laws[updates][i];
+      const [text, length] = frames.laws[updates][i];
       one(".now", row).textContent = text;
       one(".fill", row).style.width = `${100 * length}%`;
-      one(".goal", row).style.left = `${100 * own.goal[i][2]}%`;
+      one(".goal", row).style.left = `${100 * frames.goal[i][2]}%`;
     });
   });
 }
