@@ -136,4 +136,4 @@ def test_the_table_and_the_page_follow_the_same_observable(capsys, tmp_path):
     assert (figures["observable"], figures["limit"]["exact"]) == ("sky == 'sun'", "1/4")
     assert main(["report", *options, "-o", str(page)]) == 0
     text = page.read_text(encoding="utf-8")
-    assert "probability of sky = sun" in text and "settles at exactly 1/4" in text
+    assert "probability of sky = sun" in text and "It tends to 1/4" in text
