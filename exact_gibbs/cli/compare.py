@@ -32,21 +32,17 @@ def run(arguments: Namespace) -> int:
     if free and (by == "mixing-time" or arguments.search == "weights"):
         raise KernelError(f"this needs a value for {', '.join(free)}; give --set {free[0]}=VALUE")
     measure = {"by": by, "observable": arguments.observable}
-    options = {
-        "start": start,
-        "jobs": arguments.jobs,
-        "epsilon": arguments.epsilon,
-        "record": arguments.record,
-    }
+    options = {name: getattr(arguments, name) for name in ("jobs", "epsilon", "record")}
     result: Any
     if arguments.search is None:
-        result = compare(model.kernels, **measure, **options, **_costs(arguments))
+        result = compare(model.kernels, start=start, **measure, **options, **_costs(arguments))
     elif model.target is None:
         raise KernelError("a search needs a model with a target; add --target")
     elif arguments.cost or arguments.update_cost:
         raise KernelError("a search counts time in steps; leave out the costs")
     elif arguments.search == "orders":
-        result = best_order(model.target, _updates(model, arguments), **measure, **options)
+        updates = _updates(model, arguments)
+        result = best_order(model.target, updates, start=start, **measure, **options)
     elif start is not None:
         raise KernelError("a search of weights takes no start; leave out --start")
     else:

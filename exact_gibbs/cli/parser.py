@@ -94,10 +94,7 @@ def build_parser() -> ArgumentParser:
 
     for subparser in (rates, report):
         subparser.add_argument(
-            "--seconds",
-            type=float,
-            default=2,
-            help="leave out a part whose work is estimated at more than this (default: 2)",
+            "--seconds", type=float, default=2, help="estimated work for each part (default: 2)"
         )
 
     for subparser in (verify, rates):

@@ -174,9 +174,8 @@ class KernelFigures:
             with self.overview.limited():
                 size = self.overview.size
                 spend(size * _WORK_A_STATE, f"a list of {size:,} states")
-                # A wrong kernel can reach many more states than its target has.
-                strays = len(self.kernel.chain) - size
-                spend(max(strays, 0) * _WORK_A_STATE, f"a list of {size + strays:,} states")
+                strays = max(len(self.kernel.chain) - size, 0)  # a wrong kernel may reach others
+                spend(strays * _WORK_A_STATE, f"a list of {size + strays:,} states")
         except TooLargeError as error:
             return for_the_command(error)
         return ""

@@ -195,10 +195,8 @@ def _matrix_card(study: Study, name: str, colour: str) -> dict[str, Any]:
         # A wrong kernel may reach states that the target lacks.
         drawing.check_size(len(general.chain), 2 * TABLE, "a table")
         what = "entries as formulas"
-        return {
-            "general": general.parameters and study.attempt(what, FORMULAS, formulas),
-            "at": stops,
-        }
+        symbolic = study.attempt(what, FORMULAS, formulas) if general.parameters else None
+        return {"general": symbolic, "at": stops}
 
     graph = partial(figure, plot.graph, "State graph")
     heat_map = partial(figure, plot.heat_map, "Heat map")

@@ -4,6 +4,7 @@ Each gives its numbers `at` every stop of the slider, and on a small model `gene
 """
 
 from functools import partial
+from math import inf
 from typing import Any
 
 import sympy as sp
@@ -30,13 +31,12 @@ def _mean_form(study: Study, kernel: Kernel, observable: Any) -> ClosedForm:
     """The mean after n steps, if it comes from few states or few products of variables."""
     is_long = study.size <= _TERMS and kernel.chain.formula_length(_TERMS) > Length.SHORT
     most = FORMULAS if is_long or kernel.parameters else _TERMS
-    if study.size > most:
-        system = local_system(kernel, observable, study.start)
-        if not system or system[1].shape[0] > most:
-            raise TooLargeError(
-                f"shown for up to {most} states, or as many products of few variables"
-            )
-    return closed_form(kernel, observable, study.start)
+    with study.limited():
+        if study.size > most:
+            system = local_system(kernel, observable, study.start)
+            if not system or system[1].shape[0] > most:
+                raise TooLargeError(f"shown for up to {most} states, or products of few variables")
+        return closed_form(kernel, observable, study.start)
 
 
 def _with_parameters(study: Study) -> tuple[dict[str, Kernel], Any]:
@@ -50,17 +50,12 @@ def closed_forms(study: Study) -> dict[str, Any]:
     """By kernel, the mean after n steps with its rate."""
     kernels, observable = _with_parameters(study)
 
-    def at_stop(name: str, stop: Stop) -> tuple[ClosedForm, sp.Expr]:
-        with study.limited():
-            form = _mean_form(study, stop.kernels[name], study.observable_at(stop.value))
-            return form, form.rate
-
     def at_stops(name: str) -> list[tuple[ClosedForm, sp.Expr]]:
-        return [at_stop(name, stop) for stop in study.stops]
-
-    def in_general(kernel: Kernel) -> ClosedForm:
-        with study.limited():
-            return _mean_form(study, kernel, observable)
+        forms = [
+            _mean_form(study, stop.kernels[name], study.observable_at(stop.value))
+            for stop in study.stops
+        ]
+        return [(form, form.rate) for form in forms]
 
     cards = {}
     for name, kernel in kernels.items():
@@ -69,8 +64,8 @@ def closed_forms(study: Study) -> dict[str, Any]:
             continue
         general = None
         if kernel.parameters:
-            what = "closed forms in the parameters"
-            general = study.attempt(what, None, partial(in_general, kernel))
+            make = partial(_mean_form, study, kernel, observable)
+            general = study.attempt("closed forms in the parameters", None, make)
         forms = filter(None, [general, *(form for form, _ in numeric)])
         is_wide = any(len(readable_latex(form)) > _HALF_A_PAGE for form in forms)
         cards[name] = {"at": numeric, "general": general, "is_wide": is_wide}
@@ -125,11 +120,8 @@ def ranked(result: Comparison) -> list[str]:
 
     def place(name: str) -> tuple[bool, bool, float]:
         rate = result.per_update[name]
-        return (
-            name != result.fastest,
-            result.per_step[name] is None,
-            float(sp.oo if rate is None else rate),
-        )
+        slowness = inf if rate is None else float(rate)
+        return name != result.fastest, result.per_step[name] is None, slowness
 
     return sorted(result.per_update, key=place)
 

@@ -74,7 +74,7 @@ class Horizon(NamedTuple):
     update: int
 
 
-def furthest(study: Study) -> Horizon:
+def furthest(study: Study) -> Horizon | None:
     """The longest of a few horizons to which all the laws, at all stops, can be afforded.
 
     Exact numbers grow with every update, and so does the work of the next one.
@@ -94,11 +94,8 @@ def furthest(study: Study) -> Horizon:
                     phases_done[laws] = phases
                 reached = horizon
     except TooLargeError:
-        reason = "the exact numbers grow too long; allow more with --seconds"
-        if reached is None:
-            raise TooLargeError(reason) from None
-        study.omit(f"the steps after step {reached.step}", reason)
-    assert reached is not None
+        what = f"the steps after step {reached.step}" if reached else "stepping and curves"
+        study.omit(what, "the exact numbers grow too long; allow more with --seconds")
     return reached
 
 

@@ -1,6 +1,7 @@
 """How fast one kernel converges, for the terminal and for JSON."""
 
 import textwrap
+from collections import defaultdict
 from itertools import chain
 from typing import Any
 
@@ -60,28 +61,24 @@ def as_text(name: str, figures: KernelFigures) -> str:
 
 def _table(figures: KernelFigures) -> list[str]:
     """The columns are aligned across all headings. A value too wide for one follows its row."""
-    rows, between = [], []  # between[i] holds the lines that come before row i
-    pending: list[str] = []
+    rows: list[list[str]] = []
+    before_row: dict[int, list[str]] = defaultdict(list)  # lines that are not part of the columns
     headings = _headings(figures)
     for topic, members in figures.by_topic.items():
         given = [figure for figure in members if not figure.left_out]
         if given:
-            pending.append(f"  {headings[topic]}")
+            before_row[len(rows)].append(f"  {headings[topic]}")
         for figure in given:
-            between.append(pending)
-            pending = []
             exact, decimal = _cells(figure)
             if len(exact) > _COLUMN:
-                pending.append(wrapped(" " * 8 + exact, 8))
+                before_row[len(rows) + 1].append(wrapped(" " * 8 + exact, 8))
                 exact = "(below)"
             rows.append([*_LABELS[figure.key], exact, decimal])
-    if not rows:
-        return []
-    header, rule, *body = typeset.table(rows, ["", "time unit", "exact", "decimal"]).splitlines()
-    lines = [f"    {header}", f"    {rule}"]
-    for before, row in zip(between, body):
-        lines += [*before, f"    {row}"]
-    return lines + pending
+    lines = []
+    table = typeset.table(rows, ["", "time unit", "exact", "decimal"]) if rows else ""
+    for index, line in enumerate(table.splitlines(), -2):  # the header and its rule come first
+        lines += [*before_row[index], f"    {line}"]
+    return lines + before_row[len(rows)]
 
 
 def _headings(figures: KernelFigures) -> dict[str, str]:
