@@ -80,3 +80,9 @@ def spend(work: float, what: str, advice: str = "") -> None:
         raise TooLargeError(f"{what} is past the limit on work; {mend} with eg.Budget")
     for meter in _METERS.get():
         meter.left -= work
+
+
+def require(work: float, what: str, advice: str = "") -> None:
+    """Refuse at once what `spend` would, but count nothing: the steps will spend as they go."""
+    if not affords(work):
+        spend(work, what, advice)

@@ -1,4 +1,7 @@
-"""The stated limits on size. Past one of them a function raises `TooLargeError`."""
+"""The stated limits on memory and on input. Past one of them a function raises `TooLargeError`.
+
+Limits on work are not here: see `budget`.
+"""
 
 STATES = 2**22
 """States that are listed at once, or cells in the table of one factor."""
@@ -45,11 +48,6 @@ FORMULA_TERMS = 10_000
 RADICAL_DEGREE = 128
 """Degree of the number field that holds all roots."""
 
-RECURRENCE_ORDER = 1024
-"""Order of the recurrence behind a closed form; less on a chain of more states than this."""
-
-SYMBOLIC_ORDER = 40
-"""The same, where the terms are not rational."""
 
 FILE_BYTES = 2**27
 """Bytes of a CSV or TSV file, once it is unpacked."""
@@ -78,66 +76,15 @@ PARAMETERS = 1000
 FILE_UPDATES = 100_000
 """Single updates in a kernel of a model file, with every repetition counted."""
 
-SYMBOLIC_UNKNOWNS = 128
-"""Unknowns of a linear system whose entries are not rational."""
 
 LOCAL_TERMS = 2000
 """Products of variables in an observable that is followed without listing the states,
 beyond four for each variable."""
 
-WALK_WORK = 6 * 10**10
-"""Work, in rough nanoseconds, of following a chain for a distance or a mixing time."""
-
-MIXING_JUMPS = 5000
-"""Jumps in the search for the mixing time of a kernel that does not keep its target."""
-
-SPECTRUM = 1024
-"""Order of a rational matrix whose characteristic polynomial is found."""
-
-SPECTRUM_WORK = 2**40
-"""The cube of that order times the bits of the coefficients; a sparse matrix counts for less."""
-
-SYMBOLIC_SPECTRUM = 64
-"""Order of a matrix whose entries are not rational, for the same."""
 
 GAP_STATES = 8192
 """States of a chain whose spectral gap is bounded without its characteristic polynomial."""
 
-POWER_WORK = 2**36
-"""For the gap of a chain that is not reversible: the cube of its rank times the bits in use."""
-
-SPECTRUM_TERMS = 3000
-"""Terms of a characteristic polynomial that is factored, where they are not rational."""
-
-CROSSING_DEGREE = 1200
-"""Degree of a polynomial whose zeros are the parameter values at which two rates may meet."""
-
-SCAN_ORDERS = 5040
-"""Scan orders that a search evaluates, once equivalent ones are left out."""
-
-PACKED_WORK = 15 * 10**12
-"""Work of a linear system in one parameter or exponential: unknowns² · (bits of the answer)^1.5."""
-
-ELIMINATION = 10**6
-"""The same in k ≥ 2 of them: unknowns^(k + 1) · terms of an entry."""
-
-EFFICIENCY_STATES = 256
-"""States of two kernels that are compared for every observable at once."""
-
-INVERSE_STATES = 512
-"""States of a chain whose matrix of passage times, or fundamental matrix, is found."""
-
-CONDUCTANCE_STATES = 24
-"""States up to which every set is tried. Beyond, conductance is bounded, up to `CUT_STATES`."""
-
-CUT_STATES = 1024
-"""States of a chain whose conductance is bounded."""
 
 SIMULATED_VALUES = 2**28
 """Values that a simulation stores: runs · records · variables."""
-
-COUPON_TERMS = 2**14
-"""Terms of the coupon collector's tail."""
-
-BALL_UNKNOWNS = 1024
-"""Unknowns of the system behind `asymptotic_variance_bounds`."""

@@ -7,16 +7,14 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.extremes import Value, half_norm
-from exact_gibbs.algebra.scalars.conversion import Scalar
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.rational_functions import Ratio
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
-from exact_gibbs.analysis.laws import read_start, read_steps
 from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.analysis.phases import stages
+from exact_gibbs.analysis.questions import read_start, read_steps
 from exact_gibbs.errors import KernelError, suggestion
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.targets.observables import observe
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target

@@ -34,11 +34,11 @@ from exact_gibbs.analysis.special_cases import (
     with_exceptions,
 )
 from exact_gibbs.errors import KernelError, ModelError
-from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_of, require_kernel
-from exact_gibbs.markov.absorption import divided, enclosed_until_exit, exit_chances, until_exit
+from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.classes import digraph
+from exact_gibbs.markov.first_exit import divided, enclosed_until_exit, exit_chances, until_exit
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.space import State, States
 

@@ -11,12 +11,17 @@ from typing import Any
 import sympy as sp
 
 from exact_gibbs import limits
-from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
-from exact_gibbs.analysis.closed_forms.local_terms import local_system
+from exact_gibbs.analysis.questions import (
+    domain_from,
+    fixed_question,
+    read_start,
+    read_steps,
+    read_system,
+)
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     ListWithExceptions,
@@ -25,12 +30,10 @@ from exact_gibbs.analysis.special_cases import (
     value_by_cases,
     with_exceptions,
 )
-from exact_gibbs.errors import KernelError, TooLargeError
-from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_from, chain_of, critical_values, require_kernel
-from exact_gibbs.markov.chain import Chain
-from exact_gibbs.targets.functions import pinned
-from exact_gibbs.targets.observables import Fixed, observe
+from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
+from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
 
@@ -60,57 +63,6 @@ def show_first(states: tuple[State, ...], most: int) -> str:
     """Some states, with dots in place of all but the first few."""
     shown = ", ".join(map(str, states[:most]))
     return shown if len(states) <= most else f"{shown}, ..."
-
-
-def read_start(kernel: Kernel, start: Any) -> tuple[Chain[States], Vector]:
-    """The kernel's chain from a start, and the start as a law on it."""
-    chain = chain_from(kernel, start)
-    assert isinstance(chain.start, Vector)
-    return chain, chain.start
-
-
-def read_system(kernel: Kernel, observable: Any, start: Any) -> tuple[Vector, Operator, Vector]:
-    """(μ, M, f) with E[observable after n steps] = μ Mⁿ f, on local terms if they are fewer."""
-    if (system := local_system(require_kernel(kernel), observable, start)) is not None:
-        return system
-    chain, initial = read_start(kernel, start)
-    return initial, chain.operator, observe(observable, chain.states, kernel.domain)
-
-
-def pin(kernel: Kernel, observable: Any, start: Any) -> tuple[Any, Any]:
-    """Copies of the observable and the start that can be read again after `subs`.
-
-    By then the caller may have changed a list that it passed, and the kernel may have other states.
-    """
-    space = require_kernel(kernel).space
-    if not isinstance(start, Target | None):
-        start = space.state(space.code(start))
-    if not isinstance(observable, Fixed):
-        observable = pinned(
-            observable, space, lambda: chain_from(kernel, start).states, "the observable"
-        )
-    return observable, start
-
-
-def fixed_question(
-    fixing: Fixing, kernel: Kernel, observable: Any, start: Any
-) -> tuple[Kernel, Any, Any]:
-    """The kernel, observable and start at values of the parameters."""
-    if not fixing.point:
-        return require_kernel(kernel), observable, start
-    observable, start = pin(kernel, observable, start)
-    return fixing.kernel(kernel), fixing.observable(observable), fixing.start(start)
-
-
-def domain_from(kernel: Kernel, start: Any) -> Domain:
-    """The values of the parameters that a kernel and its start both allow."""
-    return kernel.domain.join(start.domain) if isinstance(start, Target) else kernel.domain
-
-
-def read_steps(steps: Any) -> int:
-    if isinstance(steps, bool) or not hasattr(steps, "__index__") or steps < 0:
-        raise KernelError(f"the number of steps must be 0, 1, 2, …, not {steps!r}")
-    return int(steps)
 
 
 def advance(operator: Operator, vector: Vector, steps: int, *, forward: bool) -> Vector:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import TypeVar, cast
 
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.kernels.kernel import Kernel, require_kernel
 
 T = TypeVar("T")
 

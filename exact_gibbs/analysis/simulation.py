@@ -17,16 +17,16 @@ import numpy as np
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.quantity import needs_values
-from exact_gibbs.algebra.scalars.conversion import Scalar, names_of
+from exact_gibbs.algebra.scalars.conversion import names_of
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, objects
 from exact_gibbs.analysis.closed_forms.local_terms import stays_in_support
-from exact_gibbs.analysis.laws import read_steps
 from exact_gibbs.analysis.phases import observed_on, recorded
+from exact_gibbs.analysis.questions import read_steps
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError
-from exact_gibbs.kernels.kernel import Composition, Kernel, check_same_space
+from exact_gibbs.kernels.kernel import Composition, Kernel, check_same_space, require_kernel
 from exact_gibbs.kernels.local import Update
-from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.kernels.scans import Adaptive, Mixture
 from exact_gibbs.targets.functions import is_formula, scope, summands
 from exact_gibbs.targets.observables import observed, read_observable

@@ -21,7 +21,6 @@ from exact_gibbs.algebra.roots.piecewise_radius import holds
 from exact_gibbs.algebra.scalars.balls import PRECISIONS, ball_sign, enclose
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
-    Scalar,
     exact,
     parameters,
     quotient,
@@ -30,6 +29,7 @@ from exact_gibbs.algebra.scalars.conversion import (
     to_sympy,
 )
 from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import (
     AssumptionError,
@@ -38,14 +38,8 @@ from exact_gibbs.errors import (
     TooLargeError,
     UndecidedError,
 )
-from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import (
-    Unlocated,
-    critical_values,
-    followed,
-    require_kernel,
-    special_values,
-)
+from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
+from exact_gibbs.kernels.special_values import Unlocated, critical_values, followed, special_values
 from exact_gibbs.markov.classes import components
 
 K = TypeVar("K")

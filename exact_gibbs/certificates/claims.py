@@ -16,22 +16,23 @@ import sympy as sp
 
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.roots.expressions import square_root
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, show_point, to_sympy
+from exact_gibbs.algebra.scalars.conversion import exact, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.polynomials import Poly
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector, objects
 from exact_gibbs.algebra.sequences import partial_fractions
 from exact_gibbs.algebra.sequences.recurrences import minimal
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.closed_forms.local_terms import local_system
-from exact_gibbs.analysis.laws import read_start
+from exact_gibbs.analysis.questions import read_start
 from exact_gibbs.certificates.checker.limits import MOST_STATES
 from exact_gibbs.certificates.encoding import Encoder, Json, formula
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import chain_of, reference
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.local import Update
-from exact_gibbs.kernels.reference import chain_of, reference
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.functions import is_formula, scope, summands, tabulate

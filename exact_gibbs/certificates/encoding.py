@@ -14,15 +14,15 @@ from typing import Any, TypeAlias, TypeVar
 
 import sympy as sp
 
-from exact_gibbs.algebra.scalars.conversion import Scalar, to_sympy
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, key
+from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
+from exact_gibbs.kernels.computed import Computed, Context, Row, positive_contexts
 from exact_gibbs.kernels.explicit import Explicit, Unknown
 from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Composition, Kernel
 from exact_gibbs.kernels.metropolis import Recipe
 from exact_gibbs.kernels.scans import Adaptive, Mixture
-from exact_gibbs.kernels.supplied import Computed, Context, Row, positive_contexts
 from exact_gibbs.targets.space import Space, States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset

@@ -14,9 +14,9 @@ import sympy as sp
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact, parameters, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, exact, parameters, to_sympy
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.algebra.scalars.rational_functions import factors
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, factors
 from exact_gibbs.certificates.checker.certificate import check_claim
 from exact_gibbs.certificates.checker.formulas import Scope
 from exact_gibbs.certificates.checker.limits import Rejected

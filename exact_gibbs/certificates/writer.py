@@ -37,9 +37,9 @@ from exact_gibbs.errors import (
 from exact_gibbs.formats.output import write_file
 from exact_gibbs.formats.source import located, read_bytes
 from exact_gibbs.kernels.explicit import Explicit
-from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel, check_same_space
-from exact_gibbs.kernels.reference import Unlocated, followed, require_kernel, special_values
+from exact_gibbs.kernels.kernel import Composition, Fixing, Kernel, check_same_space, require_kernel
 from exact_gibbs.kernels.scans import read_updates, systematic_scan
+from exact_gibbs.kernels.special_values import Unlocated, followed, special_values
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.prover.verification import Verification, verify
 from exact_gibbs.targets.target import Target
@@ -116,7 +116,7 @@ class Certificate:
             faulty = [(leaf, v) for leaf, v in zip(kernel.leaves, invariances) if v.witness]
             for leaf, verdict in faulty[:_MOST_FAULTY_UPDATES]:
                 self._add_verdict(verdict, leaf.name, leaf, target)
-        if result.is_small or target is None:
+        if result.has_short_bias or target is None:
             # A kernel that is wrong only at an edge gets the laws that it has there.
             verdicts = (result.invariance, result.ergodicity)
             edge = next((v.witness.values for v in verdicts if v.witness and v.at_edge), {})

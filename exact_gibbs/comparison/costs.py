@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, parameters
+from exact_gibbs.algebra.scalars.conversion import exact, parameters
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
 from exact_gibbs.kernels.explicit import Explicit

@@ -17,22 +17,24 @@ from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.definiteness import negative_directions
-from exact_gibbs.algebra.linalg.packing import solve_within_limits
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, parameters, show_point, to_sympy
+from exact_gibbs.algebra.linalg.solve import solve
+from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
 from exact_gibbs.comparison.standings import same_target, standing
 from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.errors import AssumptionError, KernelError, UndecidedError
-from exact_gibbs.kernels.kernel import Kernel, check_same_space
-from exact_gibbs.kernels.reference import chain_of, followed, reference, require_kernel
-from exact_gibbs.markov.absorption import divided
+from exact_gibbs.kernels.chains import chain_of, reference
+from exact_gibbs.kernels.kernel import Kernel, check_same_space, require_kernel
+from exact_gibbs.kernels.special_values import all_located, followed
 from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.first_exit import divided
 from exact_gibbs.markov.gap_reversible import balanced_entries
 from exact_gibbs.markov.stationary import keeps
 from exact_gibbs.prover import invariance
-from exact_gibbs.prover.boundaries import Question, all_located
+from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
@@ -180,7 +182,7 @@ def _variance_form(matrix: Array, pi: Array) -> Array:
     With the fundamental matrix Z = (I − K + 1π)⁻¹ and D = diag(π), V = DZ + (DZ)ᵀ − D − ππᵀ.
     """
     identity = np.eye(len(pi), dtype=object)
-    weighted = pi[:, None] * solve_within_limits(identity - matrix + pi, identity)
+    weighted = pi[:, None] * solve(identity - matrix + pi, identity)
     return np.asarray(weighted + weighted.T - np.diag(pi) - np.outer(pi, pi))
 
 

@@ -15,7 +15,7 @@ import sympy as sp
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.quantity import DIGITS, Bounds, Length
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
-from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.comparison.grids import spread
 from exact_gibbs.comparison.measures import Measure, finite
 from exact_gibbs.comparison.standings import Standing

@@ -14,19 +14,19 @@ import sympy as sp
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact
+from exact_gibbs.algebra.scalars.conversion import Point, exact
 from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.analysis.averages.variances import general_variance, variance_of
 from exact_gibbs.analysis.closed_forms.closed_form import closed_form
-from exact_gibbs.analysis.laws import pin
-from exact_gibbs.analysis.mixing.mixing_times import mixing_time, read_epsilon
+from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.phases import recorded
+from exact_gibbs.analysis.questions import pin, read_epsilon
 from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, poles, spectral_rate
 from exact_gibbs.analysis.spectral.spectra import gap_of
 from exact_gibbs.errors import KernelError, ModelError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
-from exact_gibbs.kernels.reference import critical_values, special_values
-from exact_gibbs.prover.boundaries import all_located
+from exact_gibbs.kernels.special_values import all_located, critical_values, special_values
 from exact_gibbs.targets.observables import read_observable
 from exact_gibbs.targets.target import Target
 

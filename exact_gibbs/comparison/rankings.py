@@ -11,8 +11,9 @@ from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.roots.piecewise_radius import Profile, as_set
-from exact_gibbs.algebra.scalars.conversion import Scalar, to_sympy
+from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.comparison.costs import read_costs
 from exact_gibbs.comparison.figures import Figures
 from exact_gibbs.comparison.measures import Measure
@@ -21,9 +22,9 @@ from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error
 from exact_gibbs.comparison.winners import only_parameter, rounding_notes, tied_at, winners
 from exact_gibbs.comparison.wording import UNITS, heading, layout, show_set, show_value
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.text import latex
+from exact_gibbs.text.shown import Shown
 
 NOT_RANKED = "not ranked"
 _POWER_BITS = 6  # of a ratio of costs; formulas raised to more than the 64th power are too long
@@ -96,7 +97,10 @@ class Comparison(latex.Typeset):
 
     def _typeset(self) -> str:
         rows = (
-            [latex.words(name), *self._cells(name, latex.figure, latex.words)]
+            [
+                latex.words(name),
+                *self._cells(name, lambda value: Shown(value).latex_with_decimal(), latex.words),
+            ]
             for name in self.costs
         )
         table = latex.table(rows, "l|ccc", [latex.words(title) for title in self.table()[0]])

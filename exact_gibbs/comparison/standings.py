@@ -15,9 +15,9 @@ from exact_gibbs.errors import ExactGibbsError, TooLargeError
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import followed, special_values
+from exact_gibbs.kernels.special_values import all_located, followed, special_values
 from exact_gibbs.prover import Verdict, ergodicity, invariance, verify
-from exact_gibbs.prover.boundaries import Question, all_located
+from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.targets.target import Target
 
 

@@ -8,13 +8,14 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import critical_values, example_away
 from exact_gibbs.kernels.scans import random_scan, read_updates, systematic_scan
+from exact_gibbs.kernels.special_values import critical_values, example_away
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import latex, typeset

@@ -17,10 +17,12 @@ from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.roots.crossings import compare_at
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.balls import bounds, enclose, sign
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.analysis.closed_forms.closed_form import closed_form
-from exact_gibbs.analysis.mixing.mixing_times import mixing_time, read_epsilon
+from exact_gibbs.analysis.mixing.mixing_times import mixing_time
+from exact_gibbs.analysis.questions import read_epsilon
 from exact_gibbs.comparison.measures import Measure, finite
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.targets.observables import observed

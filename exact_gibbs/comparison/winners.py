@@ -10,9 +10,9 @@ from itertools import islice
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.assumptions.sign_intervals import Cell
+from exact_gibbs.algebra.assumptions.sign_intervals import Cell, touch
 from exact_gibbs.algebra.roots.crossings import Leaders
-from exact_gibbs.algebra.roots.piecewise_radius import ranking, split, touch
+from exact_gibbs.algebra.roots.piecewise_radius import ranking, split
 from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error, tied_with

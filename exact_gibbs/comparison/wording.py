@@ -1,9 +1,11 @@
 """Measures, piecewise values and sets of parameter values as text."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import sympy as sp
 
+from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.text import typeset
 from exact_gibbs.text.shown import Shown
 
@@ -76,3 +78,14 @@ def layout(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
             lines += [["", title, first], *(["", "", case] for case in others)]
         blocks += [name, typeset.table(lines)]
     return "\n".join(blocks)
+
+
+def show_update(update: Any) -> str:
+    """A kernel, a name or a tuple of names, as text."""
+    if isinstance(update, Kernel):
+        return update.name
+    return f"({', '.join(update)})" if isinstance(update, tuple) else str(update)
+
+
+def show_order(order: Sequence[Any]) -> str:
+    return ", ".join(map(show_update, order))

@@ -15,13 +15,14 @@ from flint import fmpq
 from sympy.printing.str import StrPrinter
 
 from exact_gibbs.algebra.linalg.operators import check_entries
-from exact_gibbs.algebra.scalars.conversion import Ratio, Scalar, parameters, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import parameters, quotient, to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects, row_starts
 from exact_gibbs.errors import FileError, KernelError
 from exact_gibbs.formats.output import write_file
 from exact_gibbs.formats.sheets.matrix import ROUNDED
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of, require_kernel
+from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.text import latex
 from exact_gibbs.text.typeset import state_labels
 

@@ -10,8 +10,9 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, quotient
+from exact_gibbs.algebra.scalars.conversion import exact, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import (
     Array,
     Table,
@@ -25,7 +26,7 @@ from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.kernel import Fixing, Kernel, Step
 from exact_gibbs.kernels.local import Laws, Update
-from exact_gibbs.kernels.supplied import RESCALED, check_total, clamped
+from exact_gibbs.kernels.row_sums import RESCALED, check_total, clamped
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
 

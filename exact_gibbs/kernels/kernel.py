@@ -16,13 +16,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import sympy as sp
 from flint import fmpq
-from sympy.polys.matrices import DomainMatrix
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
+from exact_gibbs.algebra.library_internals import sparse_matrix
 from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, check_entries
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, rounding_of, substitute, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, rounding_of, substitute, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.markov.chain import Chain
@@ -146,8 +147,7 @@ class Kernel(latex.Typeset, Public):
         cells: dict[int, dict[int, sp.Expr]] = {}
         for i, j, value in zip(rows.tolist(), columns.tolist(), values.exprs()):
             cells.setdefault(i, {})[j] = value
-        # SymPy's public constructors inspect or copy every entry, which is slower.
-        return sp.ImmutableMatrix._fromrep(DomainMatrix(cells, (size, size), sp.EXRAW))
+        return sparse_matrix(cells, size)
 
     def probability(self, start: object, end: object) -> sp.Expr:
         """The probability that one step leads from `start` to `end`."""
@@ -409,3 +409,9 @@ class Fixing:
         work = None if kernel.work is None else self.scalar(kernel.work)
         base = self.target(kernel.base)
         return replace(kernel, base=base, domain=self.domain(kernel.domain), work=work, **changes)
+
+
+def require_kernel(kernel: object) -> Kernel:
+    if not isinstance(kernel, Kernel):
+        raise KernelError(f"expected a kernel such as random_scan(target), not {kernel!r:.60}")
+    return kernel

@@ -13,7 +13,7 @@ from exact_gibbs.algebra.scalars.vectors import Array, Table, row_numbers
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.explicit import bare_target, explicit
 from exact_gibbs.kernels.kernel import Kernel, require_target
-from exact_gibbs.kernels.supplied import printing_error
+from exact_gibbs.kernels.row_sums import printing_error
 from exact_gibbs.targets.target import Target
 
 _LONG_ROW = 32  # entries; a shorter row is read again sooner than it is recognised

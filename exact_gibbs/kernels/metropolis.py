@@ -15,21 +15,21 @@ from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.scalars.balls import sign
-from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read, to_sympy
+from exact_gibbs.algebra.scalars.conversion import parameters, read, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.rational_functions import key
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.errors import AssumptionError, KernelError, suggestion
-from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space, require_target
-from exact_gibbs.kernels.local import read_block, show_block
-from exact_gibbs.kernels.supplied import (
+from exact_gibbs.kernels.computed import (
     Computed,
     Context,
     Row,
-    UserLaw,
     as_row,
     fixed_law,
     positive_contexts,
 )
+from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space, require_target
+from exact_gibbs.kernels.local import read_block, show_block
+from exact_gibbs.kernels.supplied import UserLaw
 from exact_gibbs.targets.space import Space
 from exact_gibbs.targets.target import Target
 

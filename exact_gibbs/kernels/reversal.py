@@ -9,9 +9,10 @@ import numpy as np
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError
+from exact_gibbs.kernels.chains import reference
 from exact_gibbs.kernels.explicit import explicit
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import critical_values, reference
+from exact_gibbs.kernels.special_values import critical_values
 
 
 def time_reversal(kernel: Kernel) -> Kernel:

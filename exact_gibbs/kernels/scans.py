@@ -15,10 +15,12 @@ from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.operators import Product, Sparse, Sum, check_entries
-from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read
+from exact_gibbs.algebra.scalars.conversion import parameters, read
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
+from exact_gibbs.kernels.computed import Computed, Context, Row, as_row
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import (
     Fixing,
@@ -31,7 +33,7 @@ from exact_gibbs.kernels.kernel import (
     shared,
 )
 from exact_gibbs.kernels.local import Update, show_block
-from exact_gibbs.kernels.supplied import RESCALED, Computed, Context, Row, as_row, distribution
+from exact_gibbs.kernels.row_sums import RESCALED, distribution
 from exact_gibbs.targets.functions import call
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target, short_list

@@ -1,155 +1,26 @@
-"""Updates whose law is computed one context at a time: by the user's function, or by a rule.
+"""Updates whose law the user supplies.
 
 A user's probabilities must sum to exactly 1. Only rounded ones may miss by their rounding; they are
 then rescaled, and every verdict says so.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-import numpy as np
 from flint import fmpq
 
-from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import check_entries
-from exact_gibbs.algebra.scalars.balls import sign
-from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, read, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ZERO, last_printed_place
-from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct
+from exact_gibbs.algebra.scalars.conversion import parameters, read
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import FormulaError, KernelError, ModelError
-from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
-from exact_gibbs.kernels.local import Laws, Update, read_block, show_block
-from exact_gibbs.kernels.reference import critical_values
+from exact_gibbs.kernels.computed import Computed, Context, Row, as_row, positive_contexts
+from exact_gibbs.kernels.kernel import Kernel, require_target
+from exact_gibbs.kernels.local import read_block, show_block
+from exact_gibbs.kernels.row_sums import RESCALED, distribution, printing_error
 from exact_gibbs.targets.functions import call, is_formula, read_formula, scope, tabulate
-from exact_gibbs.targets.space import Space, States
-from exact_gibbs.targets.target import SMALL_SPACE, Target
-from exact_gibbs.text.shown import Shown
-
-# Rows that are computed on demand.
-
-Context: TypeAlias = tuple[int, ...]
-"""The ranks of the values of the variables that an update reads."""
-Row: TypeAlias = dict[int, Scalar]
-"""A law of the block: its non-zero probabilities, by code."""
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Computed(Update):
-    """An update that asks `law` for the row of a context, the first time that it meets it."""
-
-    law: Callable[[Context], Row]
-    rows: dict[Context, Row] = field(default_factory=dict)
-    """Those computed so far."""
-    rebuild: Callable[[Fixing], Kernel] | None = None
-    """Gives the kernel at values of its parameters, where putting them in would not do."""
-    recipe: object = None
-    """What `law` was made from, if a rule made it: certificates state that instead of its rows."""
-    critical: list[Scalar] = field(default_factory=list)
-    """Scalars at whose zeros the law follows another formula. `law` adds to them as it runs."""
-    proposer: Kernel | None = None
-    """A kernel whose rows `law` reads."""
-
-    def laws(self, contexts: States) -> tuple[Laws, Array]:
-        rows, entries = [], 0
-        for context in contexts.ranks():
-            if context not in self.rows:
-                self.rows[context] = self.law(context)
-            rows.append(self.rows[context])
-            entries += len(rows[-1])
-            check_entries(entries, 2 * limits.MATRIX_ENTRIES)
-        laws = Laws(
-            np.cumsum([0, *map(len, rows)]),
-            self.space.sub(self.block).listed([code for row in rows for code in row]).codes,
-            Table.of(value for row in rows for value in row.values()),
-        )
-        return laws, np.array([i if row else -1 for i, row in enumerate(rows)], dtype=np.intp)
-
-    def probabilities(self) -> Sequence[Scalar]:
-        return [value for row in self.rows.values() for value in row.values()]
-
-    def switches(self) -> Sequence[Scalar]:
-        inherited = critical_values(self.proposer, graph=False) if self.proposer else []
-        return self.critical + inherited
-
-    def _at(self, fixing: Fixing) -> Kernel:
-        if self.rebuild:
-            return replace(self.rebuild(fixing), rounding=self.rounding, notes=self.notes)
-        return fixing.copy(self, law=fixed_law(self.law, fixing), rows={})
-
-
-def as_row(codes: Iterable[int], probabilities: Iterable[Scalar]) -> Row:
-    """Without the probabilities that are identically zero."""
-    return {code: probability for code, probability in zip(codes, probabilities) if probability}
-
-
-def fixed_law(law: Callable[[Context], Row], fixing: Fixing) -> Callable[[Context], Row]:
-    """A law with values put in for its parameters."""
-
-    def fixed(context: Context) -> Row:
-        row = law(context)
-        return as_row(row, map(fixing.scalar, row.values()))
-
-    return fixed
-
-
-def positive_contexts(target: Target, reads: Sequence[int]) -> States:
-    """The values that some variables take together on the support.
-
-    A large model is not listed for this. Only the factors that lie within the variables are
-    applied, which may give too many contexts but never too few.
-    """
-    context_space = target.space.sub(reads)
-    if not target.has_zeros:
-        return context_space.everything()
-    if target.space.size <= SMALL_SPACE or len(reads) == len(target.space.names):
-        return context_space.listed(distinct(target.support.project(reads))[0])
-    inside = [f for f in target.touching(reads) if set(reads).issuperset(f.variables)]
-    return target.part(reads, inside).support
-
-
-# Probabilities that must sum to 1.
-
-RESCALED = "Rounded probabilities that missed a sum of 1 by their rounding were rescaled."
-
-
-def clamped(values: Sequence[Scalar], rounding: fmpq) -> Sequence[Scalar]:
-    """With 0 for what rounding made negative, as it often does 1 minus the other probabilities."""
-    if not rounding:
-        return values
-    return [ZERO if isinstance(v, fmpq) and v.p < 0 and -v <= rounding else v for v in values]
-
-
-def printing_error(probabilities: Iterable[Any]) -> fmpq:
-    """The rounding of decimals such as 0.333333333333: exact as written, but plainly cut short."""
-    decimals = {p for p in probabilities if isinstance(p, float | str)}
-    return max(map(last_printed_place, decimals), default=ZERO)
-
-
-def distribution(values: Sequence[Scalar], rounding: fmpq, what: str) -> list[Scalar]:
-    """Probabilities that sum to 1, from values that do so to within `rounding` each."""
-    values = clamped(values, rounding)
-    total = sum(values, ZERO)
-    if total == 1:
-        return list(values)
-    check_total(total, rounding * len(values), what)
-    return [value / total for value in values]
-
-
-def check_total(
-    total: Scalar, allowed: fmpq, what: str, mend: str = "divide each by their sum"
-) -> None:
-    """Refuse a total other than 1, unless it is a number that misses by at most `allowed`."""
-    if parameters(total):
-        mend = "write the last as 1 minus the others"
-    elif allowed and sign((total - 1) ** 2 - allowed**2) <= 0:
-        return
-    shown = Shown(to_sympy(total), is_rounded=bool(allowed)).brief()
-    raise KernelError(f"{what} sum to {shown}, not 1; {mend}")
-
-
-# Users' laws.
+from exact_gibbs.targets.space import Space
+from exact_gibbs.targets.target import Target
 
 
 class Reading(Mapping[str, Any]):

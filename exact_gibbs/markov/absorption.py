@@ -11,22 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from exact_gibbs.algebra.linalg.operators import Operator, Product
-from exact_gibbs.algebra.linalg.work import require
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
+from exact_gibbs.budget import require
 from exact_gibbs.markov.classes import Components, components
-from exact_gibbs.markov.first_exit import divided, enclosed_until_exit, exit_chances, until_exit
-from exact_gibbs.markov.poisson import enclosed_sum, summed_orbit
+from exact_gibbs.markov.first_exit import divided, exit_chances
 from exact_gibbs.markov.powers import step_cost
-
-# To be deleted once their users import them from `first_exit` and `poisson`.
-__all__ = [
-    "divided",
-    "enclosed_sum",
-    "enclosed_until_exit",
-    "exit_chances",
-    "summed_orbit",
-    "until_exit",
-]
 
 _PASSES = 50  # about how often the callers of `settled` apply the power
 _SHORT_PRODUCT_WORK = 100  # of two short integers

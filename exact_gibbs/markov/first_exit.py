@@ -14,12 +14,11 @@ from flint import arb, arb_mat
 from exact_gibbs.algebra.linalg.numerical import ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator, is_rational
 from exact_gibbs.algebra.linalg.solve import solve, symbolic_system
-from exact_gibbs.algebra.linalg.work import require
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed
-from exact_gibbs.budget import spend
+from exact_gibbs.budget import require, spend
 from exact_gibbs.markov.powers import step_bits
 from exact_gibbs.markov.stationary import restricted
 

@@ -23,7 +23,7 @@ EXTRA_BITS = 2**15
 """The most precision that is spent on a tiny gap, beyond what its digits need: 10⁻⁵⁰⁰⁰ or so."""
 
 
-def dominant_gap(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
+def general_gap(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
     """Bounds on a positive gap that agree to so many bits; None if they take too much work."""
     size = operator.shape[0]
 

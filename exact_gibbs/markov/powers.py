@@ -25,12 +25,12 @@ from exact_gibbs.algebra.linalg.numerical import (
     to_floats,
 )
 from exact_gibbs.algebra.linalg.operators import STEP, Operator, Sparse, is_rational, leaves
-from exact_gibbs.algebra.linalg.work import CALL_WORK, length, require
+from exact_gibbs.algebra.linalg.work import CALL_WORK, length
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
-from exact_gibbs.budget import DEFAULT_WORK, Meter, spend
+from exact_gibbs.budget import DEFAULT_WORK, Meter, require, spend
 from exact_gibbs.errors import TooLargeError
 
 Starts: TypeAlias = Vector | Array
@@ -163,7 +163,7 @@ def _written(steps: int) -> str:
     return f"{steps:,}" if steps < 10**18 else f"about 2^{steps.bit_length()}"
 
 
-class Enclosed(Walk):
+class EnclosedWalk(Walk):
     """A walk without parameters, in inexact numbers, whose distances are rigorous balls."""
 
     bits = 53
@@ -187,7 +187,7 @@ class Enclosed(Walk):
         return self.convert(columns(self.starts, self.size))
 
 
-class FloatWalk(Enclosed):
+class FloatWalk(EnclosedWalk):
     """A walk in floats.
 
     Only non-negative numbers are added and multiplied, so nothing cancels. A value that has been
@@ -257,7 +257,7 @@ class FloatWalk(Enclosed):
         return 10_000 + self.size**2 * (10 + width) // 12  # BLAS does 12 products an operation
 
 
-class BallWalk(Enclosed):
+class BallWalk(EnclosedWalk):
     """A walk in balls of so many bits."""
 
     def __init__(self, operator: Operator, starts: Starts, bits: int) -> None:

@@ -5,7 +5,7 @@ That leaves the special values, where a weight vanishes or a branch switches. Th
 built afresh and judged again. So it is at the values of every witness, before that is returned.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import permutations
@@ -13,9 +13,10 @@ from itertools import permutations
 from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, exact, show_point
+from exact_gibbs.algebra.scalars.conversion import Point, exact, show_point
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.errors import (
     AssumptionError,
     ExactGibbsError,
@@ -24,13 +25,18 @@ from exact_gibbs.errors import (
     UndecidedError,
 )
 from exact_gibbs.kernels.explicit import Unknown
-from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space, require_target
-from exact_gibbs.kernels.reference import (
+from exact_gibbs.kernels.kernel import (
+    Fixing,
+    Kernel,
+    check_same_space,
+    require_kernel,
+    require_target,
+)
+from exact_gibbs.kernels.special_values import (
     Unlocated,
     critical_values,
     example_away,
     followed,
-    require_kernel,
     special_values,
 )
 from exact_gibbs.prover.rounding.allowance import code_of
@@ -118,14 +124,6 @@ def decide(judge: Judge, question: Question) -> Verdict:
     verdict = _CaseAnalysis(judge, question).verdict(question, {})
     notes = (*verdict.notes, *kernel.notes, *question.domain.notes())
     return replace(verdict, domain=str(question.domain), notes=tuple(dict.fromkeys(notes)))
-
-
-def all_located(points: Iterable[Point | Unlocated]) -> Iterator[Point]:
-    """The special values, for a caller that needs every one. Else raises `UndecidedError`."""
-    for point in points:
-        if isinstance(point, Unlocated):
-            raise UndecidedError(point.reason)
-        yield point
 
 
 def sentence(text: object) -> str:

@@ -9,9 +9,9 @@ import sympy as sp
 from exact_gibbs.algebra.quantity import Length
 from exact_gibbs.algebra.scalars.conversion import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.metropolis import metropolis
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.temperature import tempering
 from exact_gibbs.targets.target import Target

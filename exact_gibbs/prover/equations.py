@@ -15,10 +15,10 @@ from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, parameters, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, parameters, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.algebra.scalars.rational_functions import key
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.prover.boundaries import Question

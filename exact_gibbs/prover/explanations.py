@@ -8,8 +8,9 @@ import sympy as sp
 
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import Point, Ratio, show_point, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.kernel import Kernel

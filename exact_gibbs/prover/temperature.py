@@ -15,8 +15,8 @@ from exact_gibbs.algebra.linalg.numerical import anchored_solver, float_operator
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Array, Table
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
 

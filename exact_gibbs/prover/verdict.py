@@ -11,6 +11,7 @@ from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.targets.space import State
 from exact_gibbs.text import latex
+from exact_gibbs.text.shown import Shown, latex_point
 
 Status: TypeAlias = Literal["proved", "refuted", "approximate", "undecided"]
 Working: TypeAlias = Callable[[], Iterable[str]]
@@ -85,9 +86,9 @@ class Verdict(latex.Typeset):
         if not (sides and witness) or witness.left is None or witness.right is None:
             return latex.paragraph(self.reason)
         places = [f"{name} = {latex.values(state)}" for name, state in zip("ab", witness.states)]
-        left, right = (latex.equals(side, _WIDTH) for side in (witness.left, witness.right))
+        left, right = (Shown(side).latex_equals(_WIDTH) for side in (witness.left, witness.right))
         if witness.values:
-            places.append(latex.point(witness.values))
+            places.append(latex_point(witness.values))
         return [
             rf"{sides[0]} {left},\quad\text{{but}}\quad {sides[1]} {right}",
             r"\text{they differ at } " + r",\ ".join(places),

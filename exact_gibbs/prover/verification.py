@@ -19,9 +19,9 @@ from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.analysis.laws import CommunicatingClass, by_state, classes_under
 from exact_gibbs.errors import KernelError, TooLargeError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.explicit import Unknown
-from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
-from exact_gibbs.kernels.reference import chain_of, require_kernel
+from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_kernel
 from exact_gibbs.prover.claims.balance import detailed_balance
 from exact_gibbs.prover.claims.ergodicity import ergodicity
 from exact_gibbs.prover.claims.invariance import invariance
@@ -254,14 +254,9 @@ class Verification(latex.Typeset):
         return is_refuted and base.is_listable and len(base.support) <= _BOUNDED_LAW
 
     @property
-    def is_small(self) -> bool:
+    def has_short_bias(self) -> bool:
         """Whether `actual` and `bias` are cheap enough for a report to show."""
         return self.reported_bias is not None and self.reported_bias.length is Length.SHORT
-
-    @property
-    def has_cheap_bounds(self) -> bool:
-        """Whether a report should show `bias_bounds` in their place."""
-        return self.reported_bias is not None and not self.is_small
 
     def diagnosis(self) -> Iterator[str]:
         """What the verdicts mean, a line at a time."""

@@ -25,8 +25,8 @@ from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.budget import spend
 from exact_gibbs.comparison.standings import Standing, standing
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
+from exact_gibbs.kernels.chains import reference
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import reference
 from exact_gibbs.report.overview import Overview, for_the_command
 from exact_gibbs.text import typeset
 from exact_gibbs.text.shown import Shown

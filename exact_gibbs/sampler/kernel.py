@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact
+from exact_gibbs.algebra.scalars.conversion import exact
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.explicit import Unknown, explicit, read_cost

@@ -13,9 +13,9 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from exact_gibbs.algebra.scalars.conversion import Scalar
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import power
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.functions import (

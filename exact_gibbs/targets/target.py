@@ -18,7 +18,6 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
-    Scalar,
     parameters,
     quotient,
     rounding_of,
@@ -27,6 +26,7 @@ from exact_gibbs.algebra.scalars.conversion import (
     to_sympy,
 )
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table, Vector, distinct, sum_by
 from exact_gibbs.errors import (
     AssumptionError,

@@ -7,7 +7,7 @@ disagree about escapes inside `\text`, so special characters are written between
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy as sp
@@ -23,8 +23,6 @@ LONGEST = 1500
 """Characters of source past which a formula is too wide for any page."""
 
 _TIMES = r" \cdot "
-_APPROX = r"\approx"
-_ABOUT = rf"{{{_APPROX}}}\,"
 # Characters that mean something to TeX, or that pdfLaTeX lacks, and their source in mathematics.
 _SPECIAL = {letter: "\\" + letter for letter in "&%$#_{}"} | {
     "\\": r"\backslash{}",
@@ -179,40 +177,10 @@ def exact(value: Any) -> str:
     return str(_Printer().doprint(value))
 
 
-def decimal(value: sp.Expr, digits: int = 6) -> str:
-    """A number to some significant digits."""
-    return scientific(typeset.decimal(value, digits))
-
-
 def scientific(decimal: str) -> str:
     """A decimal, with its exponent as a power of 10 and its imaginary unit as i."""
     source = re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", decimal)
     return source.replace("*I", r"\,i")
-
-
-def brief(value: sp.Expr, longest: int = typeset.LONGEST) -> str:
-    """An exact value; a decimal for a number that is long, or is known only as a root."""
-    if not value.is_number:
-        source = exact(value)
-        return source if len(source) <= LONGEST else words("(a long formula)")
-    if typeset.figure(value, longest).startswith("≈") or "Root" in typeset.text(value):
-        return _ABOUT + decimal(value)
-    return exact(value)
-
-
-def equals(value: sp.Expr, longest: int = typeset.LONGEST) -> str:
-    """The end of an equation, which is an approximate one if `brief` gives a decimal."""
-    source = brief(value, longest)
-    return source.replace(_ABOUT, _APPROX + " ") if source.startswith(_ABOUT) else f"= {source}"
-
-
-def figure(value: sp.Expr) -> str:
-    """A short exact value, followed by its decimal if it is a number but no integer."""
-    source = brief(value, 32)
-    if not value.is_number or value.is_Integer or value.is_infinite or source.startswith(_ABOUT):
-        return source
-    is_exact = value.is_Rational and (value * 10**4).is_Integer and abs(value) < 1
-    return f"{source} {'=' if is_exact else _APPROX} {decimal(value, 4)}"
 
 
 def formula(text: str) -> str:
@@ -237,11 +205,6 @@ def formula(text: str) -> str:
 def scope(domain: object) -> list[str]:
     """A line that says for which values of the parameters, if there are any."""
     return [rf"\text{{for }} {formula(str(domain))}"] if str(domain) else []
-
-
-def point(fixed: Mapping[str, sp.Expr]) -> str:
-    """Values of parameters."""
-    return r",\ ".join(f"{name(key)} {equals(value)}" for key, value in fixed.items())
 
 
 def table(rows: Iterable[Sequence[str]], columns: str, header: Sequence[str] | None = None) -> str:

@@ -1,6 +1,6 @@
 """A number or formula as it is shown: in text, in LaTeX and in JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -139,3 +139,9 @@ def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
             digits += int(-sp.log(abs(gap), 10)) + (1 if gap < 0 else 0)
             number = sp.N(value, digits + _GUARD)
     return str(to_str(number._mpf_, digits)).removesuffix(".0")
+
+
+def latex_point(fixed: Mapping[str, sp.Expr]) -> str:
+    """Values of parameters."""
+    equations = (f"{latex.name(name)} {Shown(v).latex_equals()}" for name, v in fixed.items())
+    return r",\ ".join(equations)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy as sp
-from mpmath.libmp import to_str
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
@@ -58,33 +57,6 @@ def text(value: Any) -> str:
     '((1 + r)/2)**n'
     """
     return str(_Text().doprint(value))
-
-
-def decimal(value: Any, digits: int = 6) -> str:
-    """A number to some significant digits; empty if the value has parameters."""
-    if not getattr(value, "is_number", False):
-        return ""
-    number = sp.N(value, digits)
-    if number.is_Float and abs(1 - number) < 1e-3:  # 0.999999… would hide what matters
-        gap = sp.N(1 - value, digits + 15, maxn=2000)
-        if gap.is_Float and gap.is_comparable and gap:
-            return f"1 {'-' if gap > 0 else '+'} {to_str(abs(gap)._mpf_, digits)}"
-    if number.is_Float:  # rounding first to so few bits could change the last digit
-        return str(to_str(sp.N(value, digits + 15)._mpf_, digits)).removesuffix(".0")
-    return str(sp.sstr(number, full_prec=False))
-
-
-def figure(value: Any, longest: int = LONGEST) -> str:
-    """An exact value with its decimal; the decimal alone if the exact value is very long."""
-    if not isinstance(value, sp.Basic):
-        return str(value)
-    bits = sum(abs(q.p).bit_length() + q.q.bit_length() for q in value.atoms(sp.Rational))
-    exact = text(value) if bits < 8 * longest or not value.is_number else None
-    if exact is not None and (not value.is_number or value.is_Integer or value.is_infinite):
-        return exact if len(exact) <= 4 * longest else exact[: 4 * longest] + " …"
-    if exact is None or len(exact) > longest:
-        return f"≈ {decimal(value, 10)}"
-    return f"{exact} ≈ {decimal(value)}"
 
 
 def table(rows: Iterable[Sequence[object]], header: Sequence[object] | None = None) -> str:

@@ -17,7 +17,7 @@ from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.roots.expressions import compare_radii
 from exact_gibbs.algebra.scalars import real_roots
 from exact_gibbs.markov import gap_reversible
-from exact_gibbs.markov.gap_general import dominant_gap
+from exact_gibbs.markov.gap_general import general_gap
 
 SCANS = [eg.random_scan, eg.systematic_scan]
 Z = fmpq_poly([0, 1])
@@ -179,7 +179,7 @@ def test_powers_enclose_the_gap_of_any_chain(counts):
     """Complex, repeated and defective leading eigenvalues all occur."""
     rows = [[*counts[5 * i : 5 * i + 4], counts[5 * i + 4] + 1] for i in range(5)]
     kernel = eg.from_matrix([[Q(c, sum(row)) for c in row] for row in rows])
-    low, high = (Q(int(v.p), int(v.q)) for v in dominant_gap(kernel.chain.operator, 30))
+    low, high = (Q(int(v.p), int(v.q)) for v in general_gap(kernel.chain.operator, 30))
     inner = eg.spectral_gap_bounds(kernel, 150)
     assert low <= inner[1] and inner[0] <= high <= low * (1 + Q(1, 2**30))
 

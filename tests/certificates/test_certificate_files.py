@@ -182,9 +182,12 @@ def test_a_certificate_shows_only_documented_attributes():
     assert "claims" in public and [name for name in public if f".{name}" not in manual] == []
 
 
-def test_the_command_checks_without_site_packages():
-    code = "import sys; from exact_gibbs.cli import main; sys.exit(main())"
-    command = [sys.executable, "-S", "-c", code, "check", PROOFS / "two_spins.json"]
+def test_the_command_checks_without_the_numerical_libraries():
+    code = (
+        "import sys; sys.modules.update(dict.fromkeys(['sympy', 'flint', 'numpy', 'mpmath']))\n"
+        "from exact_gibbs.cli import main; sys.exit(main())"
+    )
+    command = [sys.executable, "-c", code, "check", PROOFS / "two_spins.json"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0 and "every claim holds" in result.stdout
 

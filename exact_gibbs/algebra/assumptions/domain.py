@@ -19,7 +19,6 @@ from exact_gibbs.algebra.assumptions.sign_intervals import touch
 from exact_gibbs.algebra.scalars.balls import sign
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
-    Scalar,
     exact,
     parameters,
     show_point,
@@ -29,7 +28,7 @@ from exact_gibbs.algebra.scalars.conversion import (
 )
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS, Holds, parse, read_expression
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, key, used_variables
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key, used_variables
 from exact_gibbs.errors import AssumptionError, FormulaError, UndecidedError, suggestion
 
 _NUMERATOR = attrgetter("p")  # comparing these is far quicker than comparing rationals

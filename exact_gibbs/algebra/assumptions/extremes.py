@@ -75,7 +75,7 @@ def half_norm(gaps: Vector, domain: Domain) -> Value:
     return _absolute_sum((quotient(v * k, 2 * gaps.denominator) for v, k in counted), domain)
 
 
-def leaders(values: Iterable[Value], domain: Domain) -> list[Scalar]:
+def possible_maxima(values: Iterable[Value], domain: Domain) -> list[Scalar]:
     """Those of some scalars that may be the largest: each of the rest is at most one of these."""
     values = list(values)
     if Ratio not in map(type, values):
@@ -92,13 +92,13 @@ def leaders(values: Iterable[Value], domain: Domain) -> list[Scalar]:
 def largest(values: Iterable[Value], domain: Domain) -> Value:
     """The maximum of at least one value."""
     scalars, unsettled = _by_kind(values)
-    rivals = [*leaders(scalars, domain), *dict.fromkeys(unsettled)]
+    rivals = [*possible_maxima(scalars, domain), *dict.fromkeys(unsettled)]
     return rivals[0] if len(rivals) == 1 else sp.Max(*map(as_sympy, rivals), evaluate=False)
 
 
 def smallest(values: Iterable[Value], domain: Domain) -> Value:
     """The minimum of at least one value."""
     scalars, unsettled = _by_kind(values)
-    negated = leaders((-value for value in scalars), domain)
+    negated = possible_maxima((-value for value in scalars), domain)
     rivals = [*(-value for value in negated), *dict.fromkeys(unsettled)]
     return rivals[0] if len(rivals) == 1 else sp.Min(*map(as_sympy, rivals), evaluate=False)

@@ -22,14 +22,13 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.linalg import wiedemann
 from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product, Sparse, is_rational
 from exact_gibbs.algebra.linalg.reconstruction import balanced, chinese
-from exact_gibbs.algebra.linalg.work import require
 from exact_gibbs.algebra.roots.compare_moduli import from_power_sums
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
-from exact_gibbs.budget import spend
+from exact_gibbs.budget import require, spend
 from exact_gibbs.errors import TooLargeError
 
 _DIRECT = 24  # up to this order FLINT's own method is as fast
@@ -52,7 +51,7 @@ def characteristic(operator: Operator) -> Poly:
         require(55 * size**3, *_refusal(size))
         poly = _modular(core)
     else:
-        require(3500 * size**4, *_refusal(size))
+        require(100 * size**4, *_refusal(size))
         poly = _symbolic(core)
     return poly * Z ** (operator.shape[0] - size)
 
@@ -218,7 +217,7 @@ def _by_packing(matrix: Array) -> list[Scalar] | None:
     bits = 8 * width * prod(shape)
     if bits > _PACKED_BITS or bits * size**3 > _PACKED_WORK:
         return None
-    spend(bits * size**3, *_refusal(size))
+    spend(bits * size**3 // 25, *_refusal(size))
 
     point = [fmpz(1) << (8 * width * prod(shape[i + 1 :])) for i in range(len(shape))]
     packed = objects((poly(*point) * common).p for poly in polys)

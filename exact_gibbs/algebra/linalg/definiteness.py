@@ -13,8 +13,9 @@ from flint import ctx
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.balls import enclose, sign_at
-from exact_gibbs.algebra.scalars.conversion import Scalar, parameters
+from exact_gibbs.algebra.scalars.conversion import parameters
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, objects
 
 _ROUNDING = 1e-12  # more than the relative error of a form in floats, on a few hundred states

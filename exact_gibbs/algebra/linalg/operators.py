@@ -21,9 +21,9 @@ from flint import fmpz, fmpz_mat
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.work import CALL_WORK, product_work
-from exact_gibbs.algebra.scalars.conversion import Scalar, quotient
+from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.rational_functions import Ratio
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import (
     Array,
     Table,

@@ -20,7 +20,7 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
 from exact_gibbs.algebra.linalg import kronecker
-from exact_gibbs.algebra.linalg.work import length, product_work, require, term_count
+from exact_gibbs.algebra.linalg.work import length, product_work, term_count
 from exact_gibbs.algebra.scalars.fields import Field
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
@@ -31,7 +31,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     used_variables,
 )
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
-from exact_gibbs.budget import spend
+from exact_gibbs.budget import require, spend
 
 _SMALL = 6  # unknowns, up to which elimination is as fast as the other methods
 _COORDINATES = 1024  # rational unknowns, up to which they stand for unknowns with radicals
@@ -54,7 +54,7 @@ def solve(matrix: Array, right: Array) -> Array:
         return objects(solution.entries()).reshape(size, width)
 
     # size³ operations on entries whose degree grows with size. The default budget reaches 128.
-    require(220 * size**4, *symbolic_system(size))
+    require(100 * size**4, *symbolic_system(size))
     entries = unify(ZERO + entry for entry in augmented.flat)
     rows = objects(entries).reshape(size, -1)
     if size <= _SMALL:

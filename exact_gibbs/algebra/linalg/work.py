@@ -8,16 +8,9 @@ from typing import Any
 from flint import ctx, fmpq, fmpz
 
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
-from exact_gibbs.budget import affords, spend
 
 CALL_WORK = 15_000
 """The fixed cost of applying one sparse matrix, which takes a handful of calls to NumPy."""
-
-
-def require(work: float, what: str, advice: str = "") -> None:
-    """Refuse at once what `spend` would, but count nothing: the steps will spend as they go."""
-    if not affords(work):
-        spend(work, what, advice)
 
 
 def product_work(value: Any, factor: Any = 1) -> int:

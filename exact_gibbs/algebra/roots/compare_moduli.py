@@ -15,9 +15,10 @@ from flint import acb, arb, arb_poly, ctx, fmpq
 
 from exact_gibbs.algebra.roots.complex_roots import enclosed
 from exact_gibbs.algebra.scalars.balls import PRECISIONS, enclose, refine, sign_of_ball
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar
+from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, divide, gcd, monic, polynomial
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.errors import UndecidedError
 
 _POWER_SUMS = 6000  # the most that a proof of a tie may take; more would cost minutes

@@ -27,8 +27,13 @@ from exact_gibbs.algebra.roots.expressions import compare_radii
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import Point, parameters, substitute
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.polynomials import Poly, as_ratios, factorise, polynomial
-from exact_gibbs.algebra.scalars.polynomials import is_symbolic as is_symbolic
+from exact_gibbs.algebra.scalars.polynomials import (
+    Poly,
+    as_ratios,
+    factorise,
+    is_symbolic,
+    polynomial,
+)
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.budget import spend
 from exact_gibbs.errors import UndecidedError

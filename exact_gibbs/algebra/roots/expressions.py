@@ -30,8 +30,7 @@ from exact_gibbs.algebra.scalars.polynomials import (
     power_modulo,
 )
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, factors
-from exact_gibbs.algebra.scalars.real_roots import real_roots
-from exact_gibbs.algebra.scalars.real_roots import to_mpf as to_mpf
+from exact_gibbs.algebra.scalars.real_roots import real_roots, to_mpf
 
 _FIRST_BITS = 300  # 90 digits. Roots are isolated at multiples of it, so that the work is reused.
 _CROOTOF_DEGREE = 8  # past this, SymPy's own root objects are too slow to evaluate

@@ -15,8 +15,7 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell
-from exact_gibbs.algebra.assumptions.sign_intervals import touch as touch
+from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell, touch
 from exact_gibbs.algebra.roots.crossings import (
     Leaders,
     compare_at,

@@ -33,8 +33,6 @@ from exact_gibbs.algebra.scalars.rational_functions import (
 )
 from exact_gibbs.errors import FormulaError
 
-__all__ = ["Ratio", "Scalar"]  # most modules take these two from here, along with the functions
-
 Point: TypeAlias = Mapping[str, sp.Expr]
 """Values of parameters, by name."""
 

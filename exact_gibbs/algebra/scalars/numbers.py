@@ -15,7 +15,7 @@ import sympy as sp
 from flint import fmpq, fmpz
 
 from exact_gibbs import limits
-from exact_gibbs.algebra.sympy_internals import coprime_rational
+from exact_gibbs.algebra.library_internals import coprime_rational
 from exact_gibbs.errors import FormulaError, TooLargeError
 
 ZERO, ONE = fmpq(0), fmpq(1)

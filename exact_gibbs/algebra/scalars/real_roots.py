@@ -16,8 +16,8 @@ import mpmath
 import sympy as sp
 from flint import arb, arb_poly, ctx, fmpq, fmpq_poly, fmpz_poly
 
+from exact_gibbs.algebra.library_internals import RootOfInDisguise
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
-from exact_gibbs.algebra.sympy_internals import RootOfInDisguise
 
 _FLINT_DEGREE = 16  # up to this degree FLINT is the faster
 _X_PLUS_ONE = fmpz_poly([1, 1])

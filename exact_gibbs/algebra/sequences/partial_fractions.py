@@ -22,7 +22,7 @@ from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.solve import solve
 from exact_gibbs.algebra.roots.expressions import SumOverRoots, root_balls, square_root
 from exact_gibbs.algebra.scalars.balls import enclose
-from exact_gibbs.algebra.scalars.conversion import Scalar, to_sympy
+from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import (
     Poly,
@@ -33,7 +33,7 @@ from exact_gibbs.algebra.scalars.polynomials import (
     inverse_modulo,
     polynomial,
 )
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, ratio
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.algebra.scalars.vectors import objects
 from exact_gibbs.algebra.sequences.recurrences import Recurrent
 

@@ -16,13 +16,15 @@ from flint import fmpz
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.conversion import Scalar, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, boxed
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal, rank_bound
 from exact_gibbs.analysis.closed_forms.closed_form import form_of, n
-from exact_gibbs.analysis.laws import advance, domain_from, fixed_question, read_start, read_steps
+from exact_gibbs.analysis.laws import advance
 from exact_gibbs.analysis.phases import observed_on, stages
+from exact_gibbs.analysis.questions import domain_from, fixed_question, read_start, read_steps
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     by_cases,
@@ -30,7 +32,7 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import critical_values
+from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.powers import ExactWalk
 from exact_gibbs.text.shown import Shown
 

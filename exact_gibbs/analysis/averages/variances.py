@@ -18,16 +18,17 @@ from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.operators import Product
 from exact_gibbs.algebra.quantity import Quantity, to_digits
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
-from exact_gibbs.algebra.scalars.conversion import Scalar, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.advice import suggesting_bounds
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, form_of
-from exact_gibbs.analysis.laws import fixed_question, pin
 from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.analysis.phases import observed_on, stages
+from exact_gibbs.analysis.questions import fixed_question, pin
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     critical_for_classes,
@@ -35,9 +36,9 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.analysis.spectral.rates import poles
 from exact_gibbs.errors import KernelError, UndecidedError
-from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_of, require_kernel
-from exact_gibbs.markov.absorption import enclosed_sum, summed_orbit
+from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
+from exact_gibbs.markov.poisson import enclosed_sum, summed_orbit
 
 _SHORT_VARIANCE = 256  # states, up to which Poisson's equation is solved exactly in a moment
 

@@ -22,23 +22,18 @@ from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.roots.compare_moduli import radius_ball
 from exact_gibbs.algebra.roots.crossings import resultant
-from exact_gibbs.algebra.roots.expressions import largest_modulus, roots_of, to_mpf, z
+from exact_gibbs.algebra.roots.expressions import largest_modulus, roots_of, z
 from exact_gibbs.algebra.scalars.balls import PRECISIONS, enclose, refine
-from exact_gibbs.algebra.scalars.conversion import (
-    Point,
-    Scalar,
-    names_of,
-    substitute,
-    to_sympy,
-)
+from exact_gibbs.algebra.scalars.conversion import Point, names_of, substitute, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, as_expr, power_modulo
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, ratio
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
+from exact_gibbs.algebra.scalars.real_roots import to_mpf
 from exact_gibbs.algebra.sequences import partial_fractions
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
 from exact_gibbs.analysis.closed_forms.tail_latex import tail_latex
-from exact_gibbs.analysis.laws import domain_from, fixed_question, pin, read_steps, read_system
+from exact_gibbs.analysis.questions import domain_from, fixed_question, pin, read_steps, read_system
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
@@ -47,13 +42,9 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.errors import FormulaError, KernelError, ModelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import (
-    Unlocated,
-    critical_values,
-    special_values,
-)
+from exact_gibbs.kernels.special_values import Unlocated, critical_values, special_values
 from exact_gibbs.text import latex, typeset
-from exact_gibbs.text.shown import Shown
+from exact_gibbs.text.shown import Shown, latex_point
 
 n = sp.Symbol("n", integer=True, nonnegative=True)
 """The number of steps, in closed forms."""
@@ -323,7 +314,7 @@ class ClosedForm(latex.Typeset):
             rows.append([source, rf"n \geq {self.valid_from}"])
             source = rf"\left\{{{latex.table(rows, 'll')}\right."
         places = [
-            latex.point(place) if isinstance(place, dict) else f"{Shown(place).latex()} = 0"
+            latex_point(place) if isinstance(place, dict) else f"{Shown(place).latex()} = 0"
             for place in self.exceptions
         ]
         unless = [r"\text{unless } " + r"\text{ or }".join(places)] if places else []

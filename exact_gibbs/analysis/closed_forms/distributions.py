@@ -20,11 +20,11 @@ from exact_gibbs.algebra.scalars.vectors import Vector, boxed
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form, form_of
 from exact_gibbs.analysis.closed_forms.squares import Summand, SumOfSquares
-from exact_gibbs.analysis.laws import fixed_question, pin, read_start
 from exact_gibbs.analysis.phases import observed_on, stages
+from exact_gibbs.analysis.questions import fixed_question, pin, read_start
 from exact_gibbs.errors import KernelError, TooLargeError
-from exact_gibbs.kernels.kernel import Fixing, Kernel, Step
-from exact_gibbs.kernels.reference import chain_from, require_kernel
+from exact_gibbs.kernels.chains import chain_from
+from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, require_kernel
 from exact_gibbs.markov.gap_reversible import balanced_entries
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.functions import is_formula, scope

@@ -14,8 +14,8 @@ import numpy as np
 
 from exact_gibbs import budget, limits
 from exact_gibbs.algebra.linalg.operators import Operator, Sparse
-from exact_gibbs.algebra.scalars.conversion import Ratio, Scalar
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Composition, Kernel

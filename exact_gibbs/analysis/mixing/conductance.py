@@ -19,11 +19,17 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs import budget
-from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, largest, leaders, smallest
+from exact_gibbs.algebra.assumptions.extremes import (
+    Value,
+    as_sympy,
+    largest,
+    possible_maxima,
+    smallest,
+)
 from exact_gibbs.algebra.linalg.numerical import to_floats
-from exact_gibbs.algebra.scalars.conversion import Scalar, names_of, quotient
+from exact_gibbs.algebra.scalars.conversion import names_of, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
-from exact_gibbs.algebra.scalars.rational_functions import key
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Array, Table, boxed
 from exact_gibbs.analysis.laws import show_first
 from exact_gibbs.analysis.special_cases import (
@@ -140,9 +146,9 @@ class _Flows:
             elif -1 not in signs:
                 lighter = ~inside
             quotients = [flow / (mass * self.scale), flow / (other_mass * self.scale)]
-            candidates.append((leaders(quotients, domain), lighter))
+            candidates.append((possible_maxima(quotients, domain), lighter))
         plain = (quotients[0] for quotients, _ in candidates if len(quotients) == 1)
-        least = [-value for value in leaders((-ratio for ratio in plain), domain)]
+        least = [-value for value in possible_maxima((-ratio for ratio in plain), domain)]
         # A cut with two quotients is out as soon as one of them is never below a plain ratio.
         maxima = [
             largest(quotients, domain)

@@ -27,12 +27,13 @@ from exact_gibbs.algebra.assumptions.extremes import (
     total,
 )
 from exact_gibbs.algebra.scalars.balls import ball_sign, bounds, enclose, sign
-from exact_gibbs.algebra.scalars.conversion import Scalar, parameters, to_sympy
+from exact_gibbs.algebra.scalars.conversion import parameters, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.rational_functions import key
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects, row_numbers
 from exact_gibbs.analysis.closed_forms.closed_form import n
-from exact_gibbs.analysis.mixing.mixing_times import first_true, read_epsilon
+from exact_gibbs.analysis.mixing.mixing_times import first_true
+from exact_gibbs.analysis.questions import read_epsilon
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     critical_for_graph,
@@ -41,9 +42,8 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.gibbs import Gibbs, gibbs
-from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.kernel import Composition, Kernel, require_kernel
 from exact_gibbs.kernels.local import Update, show_block
-from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.kernels.scans import Mixture, random_scan
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown

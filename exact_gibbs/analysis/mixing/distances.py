@@ -20,15 +20,16 @@ from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Table, Vector, sum_by
 from exact_gibbs.analysis.advice import suggesting_bounds
-from exact_gibbs.analysis.laws import read_steps
+from exact_gibbs.analysis.questions import read_steps
 from exact_gibbs.analysis.special_cases import (
     Formulas,
     critical_for_classes,
     value_by_cases,
 )
 from exact_gibbs.errors import KernelError, TooLargeError, suggestion
+from exact_gibbs.kernels.chains import chain_from, chain_of
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import chain_from, chain_of, critical_values
+from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import BallWalk, FloatWalk, columns
 from exact_gibbs.targets.space import States

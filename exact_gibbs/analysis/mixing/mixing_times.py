@@ -13,15 +13,15 @@ import sympy as sp
 from exact_gibbs.algebra.assumptions.extremes import half_norm
 from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.scalars.balls import sign
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, parameters
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
 from exact_gibbs.analysis.mixing.distances import chain_for_distance, check_starts
 from exact_gibbs.analysis.mixing.noninvariant import first_dip
 from exact_gibbs.analysis.mixing.threshold import Threshold, mass_of
+from exact_gibbs.analysis.questions import read_epsilon
 from exact_gibbs.analysis.special_cases import Formulas, exceptions_to
-from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import critical_values
+from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.absorption import common_period, settled
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import ExactWalk, columns, split
@@ -29,13 +29,6 @@ from exact_gibbs.markov.powers import ExactWalk, columns, split
 # With parameters, an answer must be the same for all their values. That happens where a chain mixes
 # perfectly in a sweep or two, so only the first few steps of a small chain are looked at.
 _SYMBOLIC_STEPS, _SYMBOLIC_STATES = 4, 16
-
-
-def read_epsilon(epsilon: Any) -> Scalar:
-    value = exact(epsilon)
-    if parameters(value) or sign(value) < 0:
-        raise KernelError(f'epsilon must be a number from 0 to 1, such as "1/4", not {epsilon!r}')
-    return value
 
 
 def first_true(holds: Callable[[int], bool]) -> int:

@@ -15,15 +15,16 @@ from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.extremes import half_norm
 from exact_gibbs.algebra.linalg.operators import Product
 from exact_gibbs.algebra.scalars.balls import enclose, sign
-from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.algebra.sequences.eventual_sign import positive_from
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.laws import advance
 from exact_gibbs.analysis.mixing.threshold import Threshold, indicator
 from exact_gibbs.errors import UndecidedError
-from exact_gibbs.markov.absorption import common_period, divided, settled
+from exact_gibbs.markov.absorption import common_period, settled
 from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.first_exit import divided
 from exact_gibbs.markov.powers import ExactWalk
 
 _PATIENCE = 100  # jumps for each residue, after which another stride is tried

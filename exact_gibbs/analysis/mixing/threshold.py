@@ -14,15 +14,16 @@ from flint import arb, ctx
 
 from exact_gibbs.algebra.assumptions.extremes import half_norm, largest
 from exact_gibbs.algebra.scalars.balls import bounds, enclose, sign
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, quotient
+from exact_gibbs.algebra.scalars.conversion import exact, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.mixing.distances import USEFUL_ERROR
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.chain import Chain
-from exact_gibbs.markov.powers import BallWalk, Enclosed, FloatWalk, columns
+from exact_gibbs.markov.powers import BallWalk, EnclosedWalk, FloatWalk, columns
 
 _EARLY = 32  # steps, up to which exact arithmetic is cheaper than balls
 _LATE = 1000  # steps, past which recurrences are cheaper than exact laws
@@ -48,7 +49,7 @@ class Threshold:
         _, above = bounds(epsilon)
         self._leading_zero_bits = max(0, above.q.bit_length() - above.p.bit_length())
 
-    def walks(self, steps: int) -> Iterator[Enclosed]:
+    def walks(self, steps: int) -> Iterator[EnclosedWalk]:
         """Ever more precise walks that can go so far."""
         if self._floats.error(steps) < USEFUL_ERROR:
             yield self._floats
@@ -57,7 +58,7 @@ class Threshold:
         yield self._balls(bits)
         yield self._balls(8 * bits)
 
-    def _excesses(self, walk: Enclosed, steps: int) -> list[arb]:
+    def _excesses(self, walk: EnclosedWalk, steps: int) -> list[arb]:
         """The distance from each start, less ε."""
         distances = walk.apart(walk.at(steps), self._pi(walk), steps)
         with ctx.workprec(walk.bits):
@@ -84,7 +85,7 @@ class Threshold:
         )
         return sign(exact(largest(distances, chain.domain)) - self.epsilon) <= 0
 
-    def _late_distance(self, walk: Enclosed, steps: int, k: int) -> Scalar:
+    def _late_distance(self, walk: EnclosedWalk, steps: int, k: int) -> Scalar:
         """The exact distance from start k, as Σ (π − μ)⁺, without the exact law μ.
 
         The walk tells for most states whether μ < π. The mass of those together, and of each state

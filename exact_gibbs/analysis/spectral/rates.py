@@ -19,18 +19,13 @@ from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import (
-    Unlocated,
-    chain_of,
-    critical_values,
-    require_kernel,
-    special_values,
-)
+from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
+from exact_gibbs.kernels.special_values import Unlocated, critical_values, special_values
 
 T = TypeVar("T")
 
-_FACTORING_WORK = 6600  # times terms²; the default budget then reaches 3,000 terms
+_FACTORING_WORK = 410  # times terms²; the default budget then reaches 12,000 terms
 
 
 def polynomial_of(kernel: Kernel) -> Poly:

@@ -19,13 +19,12 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.charpoly import narrowed
 from exact_gibbs.algebra.linalg.operators import is_rational
 from exact_gibbs.algebra.quantity import Quantity
-from exact_gibbs.algebra.roots.crossings import is_symbolic
 from exact_gibbs.algebra.roots.expressions import Root, roots_by_modulus, roots_of, z
 from exact_gibbs.algebra.roots.piecewise_radius import Profile, holds
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
-from exact_gibbs.algebra.scalars.polynomials import as_expr
+from exact_gibbs.algebra.scalars.polynomials import as_expr, is_symbolic
 from exact_gibbs.analysis.special_cases import (
     DictWithExceptions,
     Exceptions,
@@ -35,12 +34,13 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.analysis.spectral.rates import factors_of, polynomial_of, spectral_rate
 from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_target
-from exact_gibbs.kernels.reference import chain_of, critical_values, require_kernel
+from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_kernel, require_target
 from exact_gibbs.kernels.reversal import time_reversal
 from exact_gibbs.kernels.scans import systematic_scan
+from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.chain import Chain
-from exact_gibbs.markov.gap_general import dominant_gap
+from exact_gibbs.markov.gap_general import general_gap
 from exact_gibbs.markov.gap_reversible import reversible_gap
 from exact_gibbs.targets.target import Target
 
@@ -311,5 +311,5 @@ def _numerical_gap(chain: Chain[Any], bits: int) -> tuple[fmpq, fmpq] | None:
         with suppress(TooLargeError):  # the stationary law may be out of reach
             interval = reversible_gap(chain.operator, chain.closed_laws[0][1], bits)
     if interval is None and core.shape[0] > low_rank:
-        return dominant_gap(core, bits)
+        return general_gap(core, bits)
     return interval

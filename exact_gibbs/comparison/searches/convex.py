@@ -19,8 +19,8 @@ from flint import fmpq
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import Scalar
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.markov.gap_reversible import Symmetric

@@ -18,11 +18,12 @@ from typing import Any
 from exact_gibbs import budget
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.local import Update
-from exact_gibbs.kernels.reference import chain_of, special_values
 from exact_gibbs.kernels.scans import Adaptive
+from exact_gibbs.kernels.special_values import special_values
 from exact_gibbs.markov.gap_reversible import balanced_entries
 from exact_gibbs.targets.target import Target
 

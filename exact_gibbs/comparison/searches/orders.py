@@ -22,7 +22,13 @@ from exact_gibbs.comparison.searches.equivalence import distinct_orders
 from exact_gibbs.comparison.standings import Standing, keeps_exactly, standing
 from exact_gibbs.comparison.ties import Entrant, relative_error
 from exact_gibbs.comparison.winners import only_parameter, rounding_notes, winners
-from exact_gibbs.comparison.wording import heading, layout, show_set, show_value
+from exact_gibbs.comparison.wording import (
+    heading,
+    layout,
+    show_order,
+    show_set,
+    show_value,
+)
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Kernel
@@ -99,17 +105,6 @@ def as_given(update: Kernel, target: Target) -> Any:
         return update
     names = tuple(update.space.names[i] for i in update.block)
     return names if len(names) > 1 else names[0]
-
-
-def show_update(update: Any) -> str:
-    """A kernel, a name or a tuple of names, as text."""
-    if isinstance(update, Kernel):
-        return update.name
-    return f"({', '.join(update)})" if isinstance(update, tuple) else str(update)
-
-
-def show_order(order: Sequence[Any]) -> str:
-    return ", ".join(map(show_update, order))
 
 
 def _standings(

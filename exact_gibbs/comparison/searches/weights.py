@@ -17,17 +17,17 @@ from exact_gibbs import budget
 from exact_gibbs.algebra.quantity import read_digits
 from exact_gibbs.algebra.roots.minima import least
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import Scalar
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.searches.convex import LEAST_WEIGHT, Problem, minimise, roundings
-from exact_gibbs.comparison.searches.orders import as_given, show_order, show_update
+from exact_gibbs.comparison.searches.orders import as_given
 from exact_gibbs.comparison.standings import keeps_exactly, standing
-from exact_gibbs.comparison.wording import heading, show_value
+from exact_gibbs.comparison.wording import heading, show_order, show_update, show_value
 from exact_gibbs.errors import KernelError, TooLargeError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.kernels.scans import random_scan, read_updates
 from exact_gibbs.markov.gap_reversible import symmetrised
 from exact_gibbs.prover import invariance

@@ -7,11 +7,12 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs.algebra.scalars.conversion import Scalar, read
+from exact_gibbs.algebra.scalars.conversion import read
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import put
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.errors import FileError, KernelError, suggestion
-from exact_gibbs.kernels.supplied import distribution
+from exact_gibbs.kernels.row_sums import distribution
 from exact_gibbs.targets.functions import scope
 from exact_gibbs.targets.space import Space, State, as_expr
 

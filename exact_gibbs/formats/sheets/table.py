@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from flint import fmpq
 
-from exact_gibbs.algebra.scalars.conversion import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.networks.network import weighted_target

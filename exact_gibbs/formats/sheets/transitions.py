@@ -11,9 +11,9 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.scalars.conversion import Scalar, exact, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import exact, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.rational_functions import unify
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, row_starts, sum_by
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.numbers import WeightReader, checked_formula, is_number, printing_errors
@@ -24,7 +24,7 @@ from exact_gibbs.formats.states import match_states
 from exact_gibbs.formats.variables import read_labels
 from exact_gibbs.kernels.explicit import bare_target, explicit
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.supplied import printing_error
+from exact_gibbs.kernels.row_sums import printing_error
 from exact_gibbs.targets.target import Target
 
 NO_EVIDENCE = "a matrix moves every variable, so it cannot take evidence; leave the evidence out"

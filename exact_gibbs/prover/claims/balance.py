@@ -13,12 +13,13 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, quotient, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, sympy_rational
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, distinct, objects
 from exact_gibbs.errors import KernelError, TooLargeError
+from exact_gibbs.kernels.chains import chain_of, reference
 from exact_gibbs.kernels.kernel import Composition, Kernel
-from exact_gibbs.kernels.reference import chain_of, reference
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide, sentence

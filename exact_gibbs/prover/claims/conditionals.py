@@ -10,9 +10,8 @@ import numpy as np
 from exact_gibbs.algebra.scalars.vectors import boxed, distinct
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.gibbs import gibbs
-from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.kernels.local import Update, read_block, show_block
-from exact_gibbs.kernels.reference import require_kernel
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide

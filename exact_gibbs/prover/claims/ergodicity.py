@@ -16,8 +16,8 @@ from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.analysis.laws import CommunicatingClass, classes_under
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.explanations import brief, label, labels
 from exact_gibbs.prover.locality import connectivity, local

@@ -13,8 +13,8 @@ from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Vector, boxed
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide

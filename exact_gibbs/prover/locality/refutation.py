@@ -8,9 +8,10 @@ import numpy as np
 
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.balls import sign_at
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, quotient
+from exact_gibbs.algebra.scalars.conversion import Point, quotient
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.kernels.kernel import Composition
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover import explanations

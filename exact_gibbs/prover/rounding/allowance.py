@@ -1,8 +1,8 @@
 """What rounded numbers explain, and what they do not.
 
-Rounding in code is measured, entry by entry (see `sampler.rounding_errors`). Raising each entry of
-each such update by its error gives an operator K⁺, and since sums and products of non-negative
-matrices are monotone, K⁺ − K bounds the error of the whole kernel.
+Rounding in code is measured, entry by entry (see `sampler.audit.rounding_errors`). Raising each
+entry of each such update by its error gives an operator K⁺, and since sums and products of
+non-negative matrices are monotone, K⁺ − K bounds the error of the whole kernel.
 
 Rounded data shows no history, so it gets a fixed allowance, which is never a large part of a
 probability unless that is below the resolution of a float.
@@ -19,11 +19,11 @@ from flint import fmpq
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.numbers import ONE, ROUNDING, ZERO
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.code import Code
+from exact_gibbs.kernels.computed import Computed, Context, Row
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Kernel
-from exact_gibbs.kernels.reference import chain_of
-from exact_gibbs.kernels.supplied import Computed, Context, Row
 from exact_gibbs.targets.target import Target
 
 RELATIVE = fmpq(1, 10**9)

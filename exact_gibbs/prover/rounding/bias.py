@@ -21,8 +21,8 @@ from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.stationary import restricted
 from exact_gibbs.targets.target import Target

@@ -11,9 +11,9 @@ from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import UndecidedError
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question

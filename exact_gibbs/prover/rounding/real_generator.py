@@ -7,9 +7,9 @@ matters, which a bound shows. Otherwise the step is enumerated again, on the gri
 from math import inf
 from typing import NamedTuple
 
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.explicit import Explicit, Unknown
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import chain_of
 from exact_gibbs.prover.rounding.allowance import per_step, tree_bound, with_code_replaced
 from exact_gibbs.prover.rounding.bias import longest_hitting_time
 from exact_gibbs.targets.target import Target

@@ -15,13 +15,13 @@ from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.comparison.standings import standing
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import reference
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import reference
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.prover.verification import Verification, verify
 from exact_gibbs.report.html.markup import is_short
 from exact_gibbs.report.html.study import TABLE, Study
-from exact_gibbs.report.html.time_sections import FOLLOWED, bars, short_name
+from exact_gibbs.report.html.time_sections import FOLLOWED, bars
 from exact_gibbs.report.plots import drawing, graphs, plot
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
@@ -160,11 +160,11 @@ def _staying(sweep: Kernel, scan: Any, start: Any) -> dict[str, Any]:
             for calculation, total in zip(calculations, totals)
         ],
         "sweep": [
-            (short_name(phase), in_sweep[k], prod(in_sweep[:k], start=sp.S.One))
+            (phase.label, in_sweep[k], prod(in_sweep[:k], start=sp.S.One))
             for k, phase in enumerate(sweep.phases)
         ],
         "scan": [
-            (short_name(part), in_scan[k], weights[k], sum(weights[:k]))
+            (part.label, in_scan[k], weights[k], sum(weights[:k]))
             for k, part in enumerate(scan.parts)
         ],
     }

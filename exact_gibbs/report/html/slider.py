@@ -7,10 +7,11 @@ from typing import NamedTuple
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.scalars.conversion import Point, Scalar, substitute, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point, substitute, to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.errors import AssumptionError, ExactGibbsError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.reference import critical_values
+from exact_gibbs.kernels.special_values import critical_values
 
 _HALF = sp.Rational(1, 2)
 _ENOUGH = 5  # values that make a slider worth moving; a later ladder has less simple ones

@@ -61,12 +61,6 @@ def _text(value: Any, longest: int = _FRACTION) -> str:
     return Shown(to_sympy(value)).label(longest)
 
 
-def short_name(update: Kernel) -> str:
-    """A Gibbs update goes by its variables: `x` for `gibbs(x)`."""
-    name = update.name
-    return name.removeprefix("gibbs(").removesuffix(")") if name.startswith("gibbs(") else name
-
-
 class Horizon(NamedTuple):
     """How far the laws are followed, when time is counted in steps and in updates."""
 
@@ -109,7 +103,7 @@ def _caption(kernel: Kernel, done: int) -> str:
         return "Made one update, picked at random." if is_scan else "Made one whole step."
     sweeps, place = divmod(done - 1, len(phases))
     end = "which ends" if place == len(phases) - 1 else "in"
-    return f"Updated {drawing.shortened(short_name(phases[place]), 60)}, {end} sweep {sweeps + 1}."
+    return f"Updated {drawing.shortened(phases[place].label, 60)}, {end} sweep {sweeps + 1}."
 
 
 def stepper(study: Study, horizon: Horizon) -> dict[str, Any]:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.errors import KernelError, TooLargeError, printable
-from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.text import typeset
 
 if TYPE_CHECKING:

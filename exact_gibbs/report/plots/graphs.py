@@ -6,8 +6,7 @@ import numpy as np
 
 from exact_gibbs.algebra.linalg.numerical import float_matrix
 from exact_gibbs.errors import TooLargeError
-from exact_gibbs.kernels.kernel import Kernel, require_target
-from exact_gibbs.kernels.reference import require_kernel
+from exact_gibbs.kernels.kernel import Kernel, require_kernel, require_target
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target

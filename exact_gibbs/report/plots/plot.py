@@ -14,8 +14,8 @@ from exact_gibbs.algebra.scalars.conversion import parameters
 from exact_gibbs.analysis.histories import History, Moment, history
 from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.errors import KernelError
-from exact_gibbs.kernels.kernel import Kernel, require_target
-from exact_gibbs.kernels.reference import reference, require_kernel
+from exact_gibbs.kernels.chains import reference
+from exact_gibbs.kernels.kernel import Kernel, require_kernel, require_target
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.report.plots.drawing import COLOURS, GREY, INK, PALE, numeric, plain
 from exact_gibbs.report.plots.graphs import graph, variables

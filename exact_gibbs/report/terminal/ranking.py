@@ -5,8 +5,9 @@ from typing import Any
 import sympy as sp
 
 from exact_gibbs.comparison.rankings import Comparison
-from exact_gibbs.comparison.searches.orders import OrderSearch, show_update
+from exact_gibbs.comparison.searches.orders import OrderSearch
 from exact_gibbs.comparison.searches.weights import WeightSearch
+from exact_gibbs.comparison.wording import show_update
 from exact_gibbs.text.shown import Shown
 
 _DIGITS = 15  # as many as a program that reads the decimal into a float can keep

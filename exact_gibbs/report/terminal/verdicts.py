@@ -97,13 +97,13 @@ def as_data(result: Verification) -> dict[str, Any]:
             for group in classes
         ]
     with suppress(TooLargeError, UndecidedError):
-        if result.is_small:
+        if result.has_short_bias:
             data["actual"] = [
                 [{"state": _state(space, x), "probability": p} for x, p in law.items()]
                 for law in result.actual or ()
             ]
             data["bias"] = result.bias
-        elif result.has_cheap_bounds:
+        elif result.reported_bias is not None:
             data["bias_bounds"] = result.bias_bounds
         if result.connecting_block:
             data["connecting_block"] = result.connecting_block

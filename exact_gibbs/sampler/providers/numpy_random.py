@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, RandomState
 
+from exact_gibbs.algebra.library_internals import NUMPY_GENERATOR
 from exact_gibbs.sampler.providers import draws
 from exact_gibbs.sampler.providers.generators import Check, redirected, stand_in_methods
 from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
@@ -23,7 +24,7 @@ from exact_gibbs.sampler.proxies.arrays import StandInArray, settle
 from exact_gibbs.sampler.proxies.standins import check_types, has_stand_in
 from exact_gibbs.sampler.run import Habit, give_up
 
-GLOBAL: Any = np.random.mtrand._rand
+GLOBAL: Any = NUMPY_GENERATOR
 
 _MODERN_CHECKER, _LEGACY_CHECKER = np.random.default_rng(0), RandomState(0)
 _CHECKERS_BITS = (_MODERN_CHECKER.bit_generator, _LEGACY_CHECKER._bit_generator)

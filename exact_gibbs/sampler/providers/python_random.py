@@ -6,16 +6,13 @@ from collections.abc import Collection
 from types import FrameType
 from typing import Any
 
-import sympy.core.random
-
+from exact_gibbs.algebra.library_internals import SYMPY_GENERATORS
 from exact_gibbs.sampler.providers import draws
 from exact_gibbs.sampler.providers.generators import redirected, stand_in_methods
 from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
 from exact_gibbs.sampler.run import Habit
 
 _GLOBAL: Any = random._inst
-_SYMPYS_GENERATORS = (sympy.core.random.rng, sympy.core.random._assumptions_rng)
-"""SymPy draws from these while it does the arithmetic of parameters, whose results they leave."""
 
 
 class _Primitives(random.Random):
@@ -86,6 +83,6 @@ class PythonProvider(Provider):
 
     def objection_to_call(self, caller: FrameType, function: Any) -> str | None:
         owner = function.__self__
-        if isinstance(owner, random.Random) and owner not in _SYMPYS_GENERATORS:
+        if isinstance(owner, random.Random) and owner not in SYMPY_GENERATORS:
             return not_intercepted("drew from a private generator")
         return None

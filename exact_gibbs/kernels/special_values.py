@@ -1,91 +1,22 @@
-"""The chain and law that questions about a kernel refer to, and its special values.
+"""The special values of a kernel's parameters, at which it must be built afresh.
 
 A kernel with parameters is computed once, over rational functions. What is found holds wherever no
 weight, probability or switch has a zero or a pole, since putting in values then commutes with every
-step. The other values are *special*, and there the kernel must be built afresh.
+step. The other values are *special*.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.balls import sign
-from exact_gibbs.algebra.scalars.conversion import (
-    Point,
-    Scalar,
-    exact,
-    parameters,
-    substitute,
-    to_sympy,
-)
+from exact_gibbs.algebra.scalars.conversion import Point, exact, parameters, substitute, to_sympy
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, key
-from exact_gibbs.algebra.scalars.vectors import Table, Vector
-from exact_gibbs.errors import (
-    AssumptionError,
-    FormulaError,
-    KernelError,
-    ModelError,
-    UndecidedError,
-)
-from exact_gibbs.kernels.kernel import Kernel, check_same_space
-from exact_gibbs.markov.chain import Chain
-from exact_gibbs.targets.factors import Factor, Potential
-from exact_gibbs.targets.space import States
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key
+from exact_gibbs.errors import AssumptionError, FormulaError, UndecidedError
+from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.targets.target import Target
-
-# The chain of a kernel.
-
-
-def require_kernel(kernel: object) -> Kernel:
-    if not isinstance(kernel, Kernel):
-        raise KernelError(f"expected a kernel such as random_scan(target), not {kernel!r:.60}")
-    return kernel
-
-
-def chain_of(kernel: Kernel, target: Target | None = None) -> Chain[States]:
-    """The chain on the support of any target, by default the kernel's, and all that it reaches."""
-    require_kernel(kernel)
-    if target is None or target is kernel.base:
-        return kernel.chain
-    if ("chain", target) not in kernel.memo:
-        kernel.memo["chain", target] = kernel.closed_over(target.support, target)
-    chain: Chain[States] = kernel.memo["chain", target]
-    return chain
-
-
-def chain_from(kernel: Kernel, start: Any) -> Chain[States]:
-    """The kernel's chain from a state or a `Target`, widened if that lies outside it."""
-    chain, domain = chain_of(kernel), kernel.domain
-    if isinstance(start, Target):
-        check_same_space(kernel.space, start.space)
-        codes, domain = start.support.codes, domain.join(start.domain)
-    elif start is None:
-        raise ModelError("give a start: a state, or a Target to draw it from")
-    else:
-        codes = kernel.space.listed([kernel.space.code(start)]).codes
-    states = chain.states.plus(codes)
-    if states is not chain.states:
-        chain = kernel.closed_over(states, kernel.target)
-    if isinstance(start, Target):
-        return chain.starting(start.law_on(chain.states), domain)
-    point_mass = np.zeros(len(chain), dtype=object)
-    point_mass[chain.states.find(codes)] = 1
-    return chain.starting(Vector(point_mass))
-
-
-def reference(kernel: Kernel) -> Target:
-    """The kernel's target; for a bare matrix, its stationary law, which must be unique."""
-    if require_kernel(kernel).target is not None:
-        return kernel.base
-    potential = Potential.of(kernel.chain.states, Table.of(kernel.chain.law.numerators))
-    return Target.of(kernel.space, [Factor((0,), potential)], kernel.domain)
-
-
-# Special values.
 
 
 def critical_values(kernel: Kernel, target: Target | None = None, *, graph: bool) -> list[Scalar]:
@@ -118,7 +49,7 @@ def example_away(values: Iterable[Scalar], domain: Domain, *extra: Constraint) -
     return domain.example(*extra, *away)
 
 
-def edges(values: Iterable[Scalar], domain: Domain) -> list[Point]:
+def _zeros_and_poles(values: Iterable[Scalar], domain: Domain) -> list[Point]:
     """Substitutions that cover the zeros and poles of the values. May raise `UndecidedError`."""
     points = {}
     for value in values:
@@ -145,7 +76,7 @@ def special_values(values: Iterable[Scalar], domain: Domain) -> Iterator[Point |
     seen = set()
     for value in values:
         try:
-            candidates = edges([value], domain)
+            candidates = _zeros_and_poles([value], domain)
         except UndecidedError as error:
             yield Unlocated(value, str(error))
             continue
@@ -167,3 +98,11 @@ def followed(first: Point, second: Point) -> Point:
     """One substitution and then another, as one."""
     earlier = {name: to_sympy(substitute(exact(value), second)) for name, value in first.items()}
     return {**earlier, **second}
+
+
+def all_located(points: Iterable[Point | Unlocated]) -> Iterator[Point]:
+    """The special values, for a caller that needs every one. Else raises `UndecidedError`."""
+    for point in points:
+        if isinstance(point, Unlocated):
+            raise UndecidedError(point.reason)
+        yield point

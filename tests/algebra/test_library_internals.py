@@ -12,7 +12,7 @@ from flint import fmpq_poly
 from sympy.polys import rootoftools
 
 import exact_gibbs as eg
-from exact_gibbs.algebra import sympy_internals
+from exact_gibbs.algebra import library_internals
 from exact_gibbs.algebra.assumptions.sign_intervals import Cell
 from exact_gibbs.algebra.roots.piecewise_radius import as_set
 from exact_gibbs.algebra.scalars.real_roots import real_roots
@@ -21,17 +21,17 @@ x = sp.Symbol("x")
 
 
 def test_a_rational_from_coprime_integers():
-    assert sympy_internals.coprime_rational(-2, 3) == sp.Rational(-2, 3)
-    assert isinstance(sympy_internals.coprime_rational(5, 1), sp.Integer)
+    assert library_internals.coprime_rational(-2, 3) == sp.Rational(-2, 3)
+    assert isinstance(library_internals.coprime_rational(5, 1), sp.Integer)
 
 
 def test_a_root_of_an_irreducible_polynomial():
     poly = sp.PurePoly(x**3 - 3 * x + 1)
-    assert sympy_internals.RootOfInDisguise.of_irreducible(poly, 1) == sp.CRootOf(poly, 1)
+    assert library_internals.RootOfInDisguise.of_irreducible(poly, 1) == sp.CRootOf(poly, 1)
 
 
 def test_a_sparse_matrix():
-    matrix = sympy_internals.sparse_matrix({0: {1: x}, 1: {0: sp.S.Half}}, 2)
+    matrix = library_internals.sparse_matrix({0: {1: x}, 1: {0: sp.S.Half}}, 2)
     expected = sp.ImmutableMatrix([[0, x], [sp.S.Half, 0]])
     assert type(matrix) is type(expected) and matrix == expected
     assert matrix**2 == x / 2 * sp.eye(2)
@@ -39,15 +39,15 @@ def test_a_sparse_matrix():
 
 def test_sympy_has_no_other_generators():
     generators = {g for g in vars(sp.core.random).values() if isinstance(g, random.Random)}
-    assert generators == set(sympy_internals.SYMPY_GENERATORS)
+    assert generators == set(library_internals.SYMPY_GENERATORS)
 
 
 def test_numpy_draws_from_its_global_generator():
     assert (
         np.random.get_bit_generator().state["state"]["pos"]
-        == (sympy_internals.NUMPY_GENERATOR.get_state()[2])
+        == (library_internals.NUMPY_GENERATOR.get_state()[2])
     )
-    assert np.random.random.__self__ is sympy_internals.NUMPY_GENERATOR
+    assert np.random.random.__self__ is library_internals.NUMPY_GENERATOR
 
 
 def test_a_real_root_passes_for_sympys():

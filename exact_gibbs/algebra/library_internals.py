@@ -1,7 +1,7 @@
 """The private names of other libraries that the package relies on. Nearly all are SymPy's.
 
 Each stands in for a public call that is far slower, or that does not exist. Each has a test in
-tests/algebra/test_sympy_internals.py, which fails if it moves or changes its meaning.
+tests/algebra/test_library_internals.py, which fails if it moves or changes its meaning.
 """
 
 import numpy as np
