@@ -9,6 +9,8 @@ import sys
 import time
 from importlib import import_module
 
+import sympy
+
 from benchmarks.workloads import WORKLOADS, disordered
 
 
@@ -19,6 +21,7 @@ def measure(row, tool, cap):
         if task is None:
             raise NotImplementedError
         task(disordered(3), workload.scan or "random")()  # so that lazy imports are not timed
+        sympy.Symbol("x") + 1  # SymPy's first sum imports several of its packages
         work = task(workload.make(), workload.scan)
     except NotImplementedError:
         return {"skipped": "–"}

@@ -41,7 +41,7 @@ class Code(Protocol):
         """The random choices that lead from one state to another, a line for each way."""
 
     def disturbs(self, other: "Code") -> str | None:
-        """The name of something that this step changes and the other one only reads, if any."""
+        """What passes from this step to the other besides the state, as a clause, if anything."""
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         """By code of the next state, how far float arithmetic may have moved its probability."""

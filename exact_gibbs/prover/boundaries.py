@@ -142,10 +142,10 @@ def _on_formulas(judge: Judge, question: Question) -> Verdict:
             return Verdict(question.claim, "refuted", "running the code", node.reason, witness)
     steps = filter(None, map(code_of, question.kernel.nodes))
     for writer, reader in permutations(steps, 2):
-        if name := writer.disturbs(reader):
+        if cause := writer.disturbs(reader):
             return question.undecided(
-                f"One step changes `{name}` and another reads it, so their scan is no product of "
-                "their kernels; verify them as one step.",
+                f"{cause}. So their scan need not be the product of their kernels; verify them as "
+                "one step.",
                 "running the code",
             )
     try:

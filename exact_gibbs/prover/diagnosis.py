@@ -78,11 +78,11 @@ def _blame(result: "Verification") -> str:
             "Rounding is to blame: the algorithm is right, but a real run computes in floats, and "
             "a real generator's uniforms are multiples of 2^-53 (2^-24 for float32)."
         )
-    if result.detailed_balance.holds:
+    if result.detailed_balance.holds and run is None:  # in code, the rounding is only estimated
         return "Rounding is to blame: the chain magnifies the errors of its floats."
     return (
-        "Its miss is no larger than rounding could cause, but the chain magnifies it. A small "
-        "error in the code would look the same."
+        "Its miss is no larger than rounding could cause, but the bias is not small. An error in "
+        "the code that is as small as that rounding would look the same."
     )
 
 

@@ -13,7 +13,7 @@ _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "_getframe
 
 _SET_CHANGES = {"add", "pop", "remove", "discard", "clear", "-=", "|=", "&=", "^="}
 """The methods and operators that change a set, besides those that end in `update`."""
-_TALLYING = {"append", "extend", "add"}
+_TALLYING = {"append", "extend", "add", "write"}
 """The methods that add to a log."""
 
 
@@ -75,7 +75,10 @@ def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
 
 
 def never_read(codes: Iterable[CodeType]) -> set[str]:
-    """The names that this code only stores or adds to. They cannot affect what it does."""
+    """The names that this code only stores or adds to. They cannot affect what it does.
+
+    Code that looks at all of an object's attributes may read any.
+    """
     written, read = set[str](), set[str]()
     for code in codes:
         tallies = set(_tally_spans(code))
@@ -87,4 +90,4 @@ def never_read(codes: Iterable[CodeType]) -> set[str]:
                     instruction.opname.startswith("STORE") or instruction.positions in tallies
                 )
                 (written if is_write else read).add(instruction.argval)
-    return written - read
+    return set() if read & {"__dict__", "vars"} else written - read

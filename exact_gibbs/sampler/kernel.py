@@ -172,7 +172,12 @@ class _Request:
                 *findings.notes,
             ],
             cost=self.cost,
-            code=StepCode(enumeration, self._frozen, partial(self.on_grid, enumeration)),
+            code=StepCode(
+                enumeration,
+                self._frozen,
+                partial(self.on_grid, enumeration),
+                [state_type.name for state_type in self.readings.state_types],
+            ),
             critical=list(findings.critical.values()),
             truncated=bool(findings.missing),
         )

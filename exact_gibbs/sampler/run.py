@@ -62,6 +62,8 @@ class Habit(Enum):
     CHANGES_ARGUMENT = auto()
     RETURNS_NONE = auto()
     RETURNS_ARGUMENT = auto()
+    RETURNS_OTHER_OBJECT = auto()
+    """It returned another object of the argument's type, whatever that held."""
     RETURNS_OTHER_STATE = auto()
     """It returned a state of the argument's type, which the argument did not hold."""
     RETURNS_OTHER_TYPE = auto()

@@ -26,6 +26,8 @@ class StepCode:
     frozen: FrozenObjects
     """What the step reached when it was enumerated, which is put back for each further run."""
     find_on_grid: Callable[[], Kernel]
+    state_types: Sequence[str]
+    """The names of the types of state on which the step was run."""
     _errors: dict[State, Mapping[int, fmpq]] = field(default_factory=dict)
 
     @property
@@ -55,10 +57,17 @@ class StepCode:
         return ()
 
     def disturbs(self, other: Code) -> str | None:
-        if not isinstance(other, StepCode) or self.frozen.places.isdisjoint(other.frozen.places):
+        if not isinstance(other, StepCode):
             return None
         writer, reader = self.enumeration.findings, other.enumeration.findings
-        return min((writer.written - reader.written) & reader.named, default=None)
+        shared = (writer.written - reader.written) & reader.named
+        if shared and not self.frozen.places.isdisjoint(other.frozen.places):
+            return f"One step changes `{min(shared)}`, and another reads it"
+        # A list or a bare value in place of an array is converted, or else the program raises.
+        arrays = {name for name in writer.returned_types if name.startswith("an array")}
+        if untried := arrays.difference(other.state_types):
+            return f"One step returns {min(untried)}, on which another was not run"
+        return None
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         if start not in self._errors:

@@ -323,3 +323,71 @@ def test_steps_of_one_scan_that_share_a_variable():
     reader, counter, writer = (eg.from_sampler(f, COIN) for f in (reading, counting, writing))
     assert eg.verify(counter @ reader).correct
     assert "changes `chance`" in eg.verify(writer @ reader).invariance.reason
+
+
+def stale_after_a_rejection(walker, rng):
+    old, walker.weight = walker.weight, (y := rng.integers(3)) + 1
+    if rng.random() < walker.weight / old:
+        walker.x = y
+
+
+def counting(walker, rng, limit):
+    walker.calls += 1
+    y = rng.integers(3)
+    if rng.random() < (y + 1) / (walker.x + 1) or (limit and walker.calls > limit):
+        walker.x = y
+
+
+def counting_unread(walker, rng):
+    walker.calls += 1
+    walker.x = rng.choice([0, 1, 1, 2, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("step", "correct"),
+    [
+        (stale_after_a_rejection, None),
+        (functools.partial(counting, limit=1000), None),
+        (counting_unread, True),
+    ],
+)
+def test_all_that_a_state_object_stores_is_compared_with_a_fresh_one(step, correct):
+    def encode(s):
+        return argparse.Namespace(x=s[0], weight=s[0] + 1, calls=0)
+
+    assert verify(step, RISING, encode=encode, decode=lambda walker: walker.x).correct is correct
+
+
+def test_a_tally_that_is_read_without_its_name():
+    class Sampler:
+        def __init__(self):
+            self.calls = 0
+
+        def step(self, s, rng):
+            self.calls += 1
+            return rng.integers(2) * (sum(self.__dict__.values()) < 10**9)
+
+    def logging(s, rng, log=io.StringIO()):  # noqa: B008
+        log.write("step")
+        return rng.integers(2) * (log.tell() < 10**9)
+
+    assert "hidden state" in doubt(Sampler().step)
+    assert "hidden state" in doubt(logging)
+
+
+def test_a_step_that_hands_another_type_to_the_next():
+    like = np.zeros(1, int)
+    narrowing = eg.from_sampler(lambda s: s.astype(np.uint8), COIN, like=like)
+    fair = eg.from_sampler(lambda s, rng: rng.integers(2, size=1), COIN, like=like)
+    assert "returns an array of uint8" in eg.verify(narrowing @ fair).invariance.reason
+
+
+def test_a_step_that_returns_its_state_in_another_layout():
+    def step(s, rng):
+        if rng.integers(2):
+            return np.asfortranarray(s)
+        s.ravel()[rng.integers(4)] ^= 1
+        return s
+
+    bits = eg.Target(dict.fromkeys("abcd", (0, 1)))
+    assert "its last call left" in doubt(step, bits, like=np.zeros((2, 2), int))

@@ -164,10 +164,10 @@ def test_an_error_of_one_in_a_million_shows_beside_large_log_likelihoods(offset)
     assert verify(offset_walk(offset, 1e-6), SLOPE).invariance.status == "refuted"
 
 
-def test_rounding_is_blamed_where_it_biases_the_law():
+def test_rounding_is_named_where_it_biases_the_law():
     report = verify(offset_walk(1e13), SLOPE)
     assert (report.invariance.status, report.correct) == ("approximate", False)
-    assert "Rounding is to blame" in str(report)
+    assert "no larger than rounding could cause" in str(report)
 
 
 def test_rounding_is_measured_through_a_scan_of_code():

@@ -95,6 +95,7 @@ def _raised_update(update: Explicit) -> Kernel:
         state = space.state(space.pack(context))
         row = update.moves(state)
         for end, error in code.rounding_errors(state).items():
+            # A state without a row is outside the chain, so no equation is about it.
             if error and end in known:
                 row[end] = row.get(end, ZERO) + error
         return row

@@ -47,7 +47,7 @@ class Auditor:
             memory.try_scratch(order)
         memory.try_iterators(order)
         memory.try_caches(order)
-        if replayer.plan.caller.encode or Habit.RETURNS_OTHER_STATE in replayer.search.habits:
+        if replayer.plan.caller.encode or Habit.RETURNS_OTHER_OBJECT in replayer.search.habits:
             memory.try_carrying(order)
         fewest_runs = _FEWEST_RUNS_WITH_MEMORY if has_memory else _FEWEST_RUNS
         uses_floats = False

@@ -7,12 +7,13 @@ state: the step is then no function of its state and its draws.
 
 import array
 import io
-from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import partial
 from operator import is_
+from types import NoneType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -91,6 +92,39 @@ def tripwires(slots: Sequence[Slot]) -> Iterator[Callable[[], None]]:
         for assign, value, _ in wires:
             undo.callback(assign, value)
         yield arm
+
+
+def held_values(graph: ObjectGraph) -> dict[str, list[Any]]:
+    """By name, the numbers, texts and arrays in a graph, as they are now."""
+    values = defaultdict(list)
+    for slot in filter(_is_data, graph.slots):
+        values[slot.name].append(copy(slot.value))
+    return values
+
+
+def _is_data(slot: Slot) -> bool:
+    return isinstance(slot.value, int | float | str | np.generic | np.ndarray | NoneType)
+
+
+def unlike(graph: ObjectGraph, expected: Mapping[str, list[Any]]) -> list[Slot]:
+    """The places in a graph whose data is not as expected. Floats may differ by their rounding."""
+    remaining = {name: iter(values) for name, values in expected.items()}
+    slots = []
+    for slot in filter(_is_data, graph.slots):
+        value, other = (
+            np.asarray(slot.value),
+            np.asarray(next(remaining.get(slot.name, iter(())), None)),
+        )
+        if value.dtype == object and value.ndim:  # its cells are slots of their own
+            continue
+        are_numbers = value.shape == other.shape and {value.dtype.kind, other.dtype.kind} <= {
+            *"biuf"
+        }
+        if not (
+            np.allclose(value, other, 1e-9, 1e-12) if are_numbers else np.array_equal(value, other)
+        ):
+            slots.append(graph.assignable(slot))
+    return [slot for slot in slots if slot]
 
 
 def iterators(graph: ObjectGraph) -> list[Slot]:

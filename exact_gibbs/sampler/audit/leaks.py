@@ -152,7 +152,7 @@ class LeakDetector:
 
     def graph_maker(self) -> Callable[[], ObjectGraph]:
         """A function that makes the graph of the moment, without the names that are never read."""
-        return partial(self.caller.graph, self._unread())
+        return partial(self.caller.graph, self.unread())
 
     def _executed_by_user(self) -> list[CodeType]:
         is_users = self.graph.user_code.has_file
@@ -163,12 +163,13 @@ class LeakDetector:
         codes = self._executed_by_user()
         return {name for code in codes for name in (*code.co_names, *code.co_freevars)}
 
-    def _unread(self) -> set[str]:
+    def unread(self) -> set[str]:
+        """The names that the code which was heard to run only stores or adds to."""
         return never_read(self._executed_by_user())
 
     def suspects(self) -> list[str]:
         """The names that the step reads, and whose values have changed at some time."""
-        return sorted(self.changed - self._unread())
+        return sorted(self.changed - self.unread())
 
     @contextmanager
     def expecting_rest(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ step is a function of its state and its draws, no tampering changes an outcome.
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from exact_gibbs.sampler.audit.hidden_state import (
     Saved,
     changed,
     filled_dicts,
+    held_values,
     hidden_state,
     iterators,
     memoised,
@@ -23,6 +25,7 @@ from exact_gibbs.sampler.audit.hidden_state import (
     scratch_cells,
     snapshot,
     tripwires,
+    unlike,
 )
 from exact_gibbs.sampler.audit.object_graph import Slot
 from exact_gibbs.sampler.audit.replays import Cases, Replayer
@@ -34,12 +37,12 @@ _COMPARED_CALLS = 16
 """The calls after which the memory is compared, to see what varies. Each costs a whole graph."""
 _MOST_DICTS = 16
 """The dicts, nearest to the step first, that are tried from empty. Each costs a replay of all."""
-_MOST_CARRIED = 1000
-"""The paths in a batch that are tried on a carried object. Each costs two runs."""
+_MOST_CARRIED = 500
+"""The pairs of paths in a batch that are tried, of each kind. Each costs two runs."""
 _CARRIES_MORE = (
     "the step acts differently on the object that its last call left than on a fresh state with "
-    "the same values; return a copy of any buffer, and keep all that is stored with the state, "
-    "such as its weight, up to date"
+    "the same values{}; return a copy of any buffer, keep a stored weight up to date, and make "
+    "anything else that is stored a variable of the target"
 )
 
 
@@ -79,22 +82,36 @@ class MemoryTrials:
     def try_carrying(self, cases: Cases) -> None:
         """A real run hands each call the object that the last one left, and not a fresh state.
 
-        That makes a difference if the object is the step's own buffer, or holds a stale weight. So
-        each path is replayed on the object from a path that leads to its start.
+        That makes a difference if the object is the step's own buffer, or holds a stale weight or a
+        counter. So each path is replayed on the objects from paths that end at its start: those
+        that move there and those that stay, in turns.
         """
-        replayer, space = self.replayer, self.replayer.plan.caller.space
+        space = self.replayer.plan.caller.space
         ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
         for state, path in cases:
-            if path.outcome != space.code(state):
-                ways_in[path.outcome].append((state, path))
-        for state, path in cases[:_MOST_CARRIED]:
-            if not (arrivals := ways_in[space.code(state)]):
-                continue
-            arrivals.rotate()  # so that they take turns
-            _, earlier = replayer.run(*arrivals[0])
-            carried = earlier.new_state
-            if carried is not None and self._outcome(state, path, carried) != path.outcome:
-                raise CannotFollow(_CARRIES_MORE)
+            ways_in[path.outcome, path.outcome == space.code(state)].append((state, path))
+        turns = max(_MOST_CARRIED // max(len(cases), 1), 1)
+        for (state, path), stays in product(cases[:_MOST_CARRIED], (False, True)):
+            arrivals = ways_in[space.code(state), stays]
+            for _ in range(min(turns, len(arrivals))):
+                arrivals.rotate()
+                self._try_after(arrivals[0], state, path)
+
+    def _try_after(self, arrival: tuple[State, Path], state: State, path: Path) -> None:
+        """Replay a path on the object that another left, with a tripwire wherever that object
+        differs from a fresh state: the step must not read there before it writes."""
+        caller, unread = self.replayer.plan.caller, self.detector.unread()
+        fresh = held_values(caller.state_graph(caller.fresh(state), unread))
+        carried = self.replayer.run(*arrival)[1].new_state
+        if carried is None:
+            return
+        extras = unlike(caller.state_graph(carried, unread), fresh)
+        with tripwires(extras) as arm:
+            arm()
+            outcome = self._outcome(state, path, carried)
+        if outcome != path.outcome:
+            stored = f" (it differs in `{extras[0].name}`)" if extras else ""
+            raise CannotFollow(_CARRIES_MORE.format(stored))
 
     def try_iterators(self, cases: Cases) -> None:
         """An iterator that outlives a call must not be used by the next one."""

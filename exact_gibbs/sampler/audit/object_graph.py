@@ -17,6 +17,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import partial
+from io import BytesIO, StringIO
 from itertools import count
 from operator import length_hint, setitem
 from queue import SimpleQueue
@@ -299,6 +300,8 @@ def summary(value: Any) -> Hashable:
         return value.gi_frame and value.gi_frame.f_lasti  # type: ignore[no-any-return]
     if kind is count:
         return repr(value)
+    if kind in (StringIO, BytesIO):
+        return value.closed or int(value.tell())
     if kind is SimpleQueue:
         return int(value.qsize())
     if is_foreign_array(value):

@@ -146,6 +146,15 @@ class Caller:
         """All that the step reaches now, other than through the skipped names."""
         return ObjectGraph(self.user_code, self.roots, skipped)
 
+    def fresh(self, state: State) -> Any:
+        """What the step gets for a state."""
+        given = self.state_type.build(state)
+        return self.encode(given) if self.encode else given
+
+    def state_graph(self, given: Any, skipped: Collection[str]) -> ObjectGraph:
+        """All that is stored in such an object, other than under the skipped names."""
+        return ObjectGraph(self.user_code, [Slot("state", given)], skipped)
+
     @cached_property
     def _ranks(self) -> list[dict[Any, int]]:
         """For each variable, the position of each of its values."""
@@ -163,9 +172,7 @@ class Caller:
 
         `carried` is the object that an earlier call left, if the step is to get that one.
         """
-        given = self.state_type.build(state)
-        if self.encode:
-            given = self.encode(given)
+        given = self.fresh(state)  # even beside `carried`, since `encode` may reset the step
         if carried is not None:
             given = carried
         rng = STAND_INS[self.generator]
@@ -180,7 +187,10 @@ class Caller:
             context.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
         if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
             result = given
-        current().new_state = result if type(result) is type(given) else None
+        if type(result) is type(given):
+            current().new_state = result
+            if result is not given:
+                context.habits.add(Habit.RETURNS_OTHER_OBJECT)
         values = self._values(self.decode(result) if self.decode else result)
         if not self.decode:
             self._note_habits(state, given, result, values)
