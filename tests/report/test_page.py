@@ -95,6 +95,17 @@ def test_a_network_too_large_to_list_says_what_is_missing(report, corpus):
     assert len(page) < 100_000
 
 
+@pytest.mark.parametrize(
+    ("spins", "per", "times"),
+    [(2, "step", "0 2 4 6 8 10 12"), (4, "update", "0 3 6 9 12 15 16")],
+)
+def test_the_table_of_the_curves_runs_as_far_as_they_do(saved, spins, per, times):
+    target = eg.Target({f"v{i}": [0, 1] for i in range(spins)})
+    table = saved(eg.systematic_scan(target)).partition(f"The numbers, per {per}")[2]
+    header = table.partition("</thead>")[0]
+    assert re.findall(r'<th scope="col">(\d+)', header) == times.split()
+
+
 def test_long_numbers_shorten_the_curves(saved):
     bits = eg.Target({f"v{i}": [0, 1] for i in range(8)}, [k**3 + 7 for k in range(256)])
     assert "the exact numbers grow too long" in section(saved(eg.systematic_scan(bits)), "left-out")

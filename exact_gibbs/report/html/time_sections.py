@@ -1,6 +1,7 @@
 """The sections that follow a distribution in time: the stepper and the curves."""
 
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 from exact_gibbs.algebra.linalg.numerical import to_floats
@@ -23,6 +24,7 @@ FOLLOWED = 4096
 """States, up to which whole laws are followed; each exact step then takes a moment."""
 _FRACTION = 13  # characters of a fraction beside a bar
 _FRAMES = 24  # updates that the stepper goes through at most; each is written into the page
+_INTERVALS = 6  # between the times of a table, so that its columns of fractions fit the page
 
 
 class Bar(NamedTuple):
@@ -140,8 +142,8 @@ def curves(study: Study, horizon: Horizon) -> dict[str, Any]:
 
 
 def _curves(study: Study, per: str, length: int) -> dict[str, Any]:
-    """The two plots, and a table of their values at up to 7 evenly spaced times."""
-    times = range(0, length + 1, max(1, length // 8))[:7]
+    """The two plots, and a table of their values at a few times from 0 to `length`."""
+    times = [*range(0, length, ceil(length / _INTERVALS)), length]
 
     def means(stop: Stop, *, ax: Any) -> None:
         observable = study.observable_at(stop.value)
