@@ -44,5 +44,5 @@ def rescaling_note(totals: Sequence[fmpq], normalize: bool) -> tuple[str, ...]:
     rows = "1 row was" if len(totals) == 1 else f"{len(totals):,} rows were"
     if normalize:
         return (f"{rows} read as counts and rescaled to sum to 1.",)
-    miss = Shown(to_sympy(max(abs(total - 1) for total in totals))).decimal(2).replace(".0e", "e")
+    miss = Shown(to_sympy(max(abs(total - 1) for total in totals))).decimal(2)
     return (f"{rows} rescaled to sum to 1; the rounded digits missed it by up to {miss}.",)

@@ -1,5 +1,6 @@
 """A number or formula as it is shown: in text, in LaTeX and in JSON."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ _GUARD = 15  # digits; rounding to few bits first could change the last one that
 _NEAR_ONE = 1e-3  # closer than this, 0.999999… would hide what matters
 _CELL = 32  # characters of a formula that leave room for its decimal in a cell of a table
 _BITS_A_CHARACTER = 8  # generous, so that a number which might fit is written out and measured
+_POINT_ZERO = re.compile(r"\.0(?=e|$)")  # mpmath writes 2 as 2.0, and 1e-7 as 1.0e-7
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Shown:
         A number next to 1 is written as `1 - 5e-7`, or if `plain` with that many more digits.
         """
         ends = [self.value] if self.upper is None else [self.value, self.upper]
-        return " to ".join(dict.fromkeys(_decimal(end, digits, plain) for end in ends))
+        decimals = (_POINT_ZERO.sub("", _decimal(end, digits, plain)) for end in ends)
+        return " to ".join(dict.fromkeys(decimals))
 
     def brief(self, longest: int = typeset.LONGEST, digits: int = 6) -> str:
         """The formula if it is short and meaningful, and otherwise the decimal."""
@@ -138,7 +141,7 @@ def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
                 return f"1 {'-' if gap > 0 else '+'} {to_str(abs(gap)._mpf_, digits)}"
             digits += int(-sp.log(abs(gap), 10)) + (1 if gap < 0 else 0)
             number = sp.N(value, digits + _GUARD)
-    return str(to_str(number._mpf_, digits)).removesuffix(".0")
+    return str(to_str(number._mpf_, digits))
 
 
 def latex_point(fixed: Mapping[str, sp.Expr]) -> str:

@@ -104,4 +104,4 @@ def test_close_eigenvalues_in_exponentials_are_separated():
 
 def test_a_rate_next_to_1_shows_its_gap():
     flip = eg.from_matrix([["1 - 1e-30", "1e-30"], ["1e-30", "1 - 1e-30"]], cost=1)
-    assert "≈ 1 - 2.0e-30" in repr(comparison.compare({"flip": flip}))
+    assert "≈ 1 - 2e-30" in repr(comparison.compare({"flip": flip}))

@@ -153,6 +153,21 @@ def test_rearranging_keeps_the_value(formula):
     assert read_back(latex.exact(formula)).subs(point) == formula.subs(point)
 
 
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("10**-7", "1e-7"),
+        ("-2 * 10**20", "-2e+20"),
+        ("105 * 10**-9", "1.05e-7"),
+        ("1 - 5 * 10**-7", "1 - 5e-7"),
+        ("I * 10**-7", "1e-7*I"),
+        ("20", "20"),
+    ],
+)
+def test_a_decimal_has_no_idle_zero(value, text):
+    assert Shown(sp.S(value)).decimal() == text
+
+
 def test_a_decimal_is_rounded_once():
     assert (
         Shown(3 ** sp.Rational(-2, 3)).latex_with_decimal().endswith(r"\approx 0.4807")

@@ -214,7 +214,7 @@ def test_long_floats_with_a_parameter_are_undecided_in_few_words():
         return -s if np.log(rng.random() + 1e-300) < -2 * beta * s[0] else s
 
     assert "long float" in reason(in_bits, spin, parameters=["beta"])
-    assert "1.0e-300" in reason(guarded, spin, parameters=["beta"])
+    assert "1e-300" in reason(guarded, spin, parameters=["beta"])
 
 
 FOR_LISTS = """
