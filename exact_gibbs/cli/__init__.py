@@ -33,19 +33,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
     except OSError as error:
         return _fail(f"input or output failed: {error}")
-    except _UsageExit as usage:
-        raise SystemExit(usage.status) from None
+    except _UsageExit:
+        raise
     except BaseException:
         return _fail(f"internal error, and no verdict on the model\n{traceback.format_exc()}")
     finally:
         _drop_unwritten_output()
 
 
-class _UsageExit(Exception):
+class _UsageExit(SystemExit):
     """The parser has printed help or a complaint. Any other `SystemExit` is a fault."""
-
-    def __init__(self, status: str | int | None) -> None:
-        self.status = status
 
 
 def _run(argv: Sequence[str] | None) -> int:

@@ -4,12 +4,19 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from exact_gibbs.cli.options import assignments, open_model, read_state, show, show_json
+from exact_gibbs.cli.options import (
+    assignments,
+    open_model,
+    read_state,
+    show,
+    show_heading,
+    show_json,
+)
 from exact_gibbs.comparison import best_order, best_weights, compare
 from exact_gibbs.errors import KernelError
 from exact_gibbs.formats.load import Model
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.report.terminal import ranking, verdicts
+from exact_gibbs.report.terminal import ranking
 
 _QUESTIONS = {
     "rate": "Rate: the factor by which the error shrinks in the long run (1 − gap).",
@@ -49,12 +56,12 @@ def run(arguments: Namespace) -> int:
         result = best_weights(model.target, _updates(model, arguments), **measure)
 
     if arguments.json:
-        data = _AS_DATA[arguments.search](result)
-        show_json(data | {"notes": [*model.notes, *data["notes"]]})
+        show_json(_AS_DATA[arguments.search](result) | {"notes": [*model.notes, *result.notes]})
         return 0
     question = _QUESTIONS["mean" if result.by == "rate" and arguments.observable else result.by]
     question = question.format(**vars(arguments) | {"start": arguments.start or "the worst start"})
-    show(f"{verdicts.heading(arguments.model, model)}\n{question} Less is better.\n\n{result!r}")
+    show_heading(arguments.model, model)
+    show(f"{question} Less is better.\n\n{result!r}")
     return 0
 
 
@@ -71,8 +78,7 @@ def _costs(arguments: Namespace) -> dict[str, Any]:
         tuple(name.strip() for name in block.split("+")): cost
         for block, cost in assignments(arguments.update_cost, "--update-cost").items()
     }
-    by_kernel = assignments(arguments.cost, "--cost")
-    return {"costs": by_kernel or None, "update_costs": by_block or None}
+    return {"costs": assignments(arguments.cost, "--cost"), "update_costs": by_block}
 
 
 def _updates(model: Model, arguments: Namespace) -> Sequence[Kernel] | None:

@@ -3,7 +3,7 @@
 import json
 import re
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -53,3 +53,26 @@ def show(text: str) -> None:
 def show_json(data: Any) -> None:
     """Exact values, and anything else that JSON lacks, become text."""
     print(json.dumps(data, indent=2, default=str))
+
+
+def show_heading(path: str, model: Model) -> None:
+    """The first lines of a command's output: what the file holds, and notes on how it was read."""
+    what = "a transition matrix without a target" if model.target is None else repr(model.target)
+    show("\n".join([f"{path}: {what}", *(f"Note: {note}" for note in model.notes)]))
+
+
+def show_kernels(
+    arguments: Namespace,
+    model: Model,
+    results: dict[str, Any],
+    as_text: Callable[..., str],
+    as_data: Callable[..., object],
+) -> None:
+    """Print `as_text(name, result)` for each kernel, or with `--json` its `as_data(result)`."""
+    if arguments.json:
+        kernels = {name: as_data(result) for name, result in results.items()}
+        show_json({"kernels": kernels, "notes": model.notes})
+    else:
+        show_heading(arguments.model, model)
+        for name, result in results.items():
+            show("\n" + as_text(name, result))

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from exact_gibbs.certificates.writer import Certificate
 from exact_gibbs.cli.certificate import write_certificate
-from exact_gibbs.cli.options import open_model, read_state, show, show_json
+from exact_gibbs.cli.options import open_model, read_state, show_kernels
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.prover.verification import verify
 from exact_gibbs.report.figures import KernelFigures
 from exact_gibbs.report.overview import Overview, for_the_command
-from exact_gibbs.report.terminal import rates, verdicts
+from exact_gibbs.report.terminal import rates
 
 
 def run(arguments: Namespace) -> int:
@@ -17,13 +17,7 @@ def run(arguments: Namespace) -> int:
     start = read_state(arguments.start, model)
     overview = Overview(model.kernels, arguments.observable, start, arguments.seconds)
     figures = {name: KernelFigures(overview, kernel) for name, kernel in model.kernels.items()}
-    if arguments.json:
-        kernels = {name: rates.as_data(figures[name]) for name in figures}
-        show_json({"kernels": kernels, "notes": model.notes})
-    else:
-        show(verdicts.heading(arguments.model, model))
-        for name in figures:
-            show("\n" + rates.as_text(name, figures[name]))
+    show_kernels(arguments, model, figures, rates.as_text, rates.as_data)
     if arguments.certificate is not None:
         write_certificate(_certificate(overview, figures), arguments, model)
     return 0

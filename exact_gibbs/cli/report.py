@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def write(study: Study, path: str, title: str, notes: Sequence[str] = ()) -> None:
+def write(study: Study, path: str, title: str, notes: Sequence[str]) -> None:
     """Write the page, and print each kernel's outcome."""
     write_file(path, render(study, title, notes))
     show("\n".join(f"{name}: {result.outcome}" for name, result in study.results.items()))

@@ -4,10 +4,11 @@ import random
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
+from functools import partial
 
 import numpy as np
 
-from exact_gibbs.cli.options import assignments, open_model, open_without_values, show, show_json
+from exact_gibbs.cli.options import assignments, open_model, open_without_values, show_kernels
 from exact_gibbs.errors import KernelError
 from exact_gibbs.formats.load import Model
 from exact_gibbs.kernels.kernel import Fixing
@@ -25,13 +26,8 @@ def run(arguments: Namespace) -> int:
     with redirect_stdout(sys.stderr):  # the user's step may print
         model = _with_sampler(arguments) if arguments.sampler else open_model(arguments)
         results = {n: verify(k, tolerance=arguments.tolerance) for n, k in model.kernels.items()}
-    if arguments.json:
-        kernels = {name: verdicts.as_data(result) for name, result in results.items()}
-        show_json({"kernels": kernels, "notes": model.notes})
-    else:
-        show(verdicts.heading(arguments.model, model))
-        for name, result in results.items():
-            show("\n" + verdicts.as_text(name, result, explain=arguments.explain))
+    as_text = partial(verdicts.as_text, explain=arguments.explain)
+    show_kernels(arguments, model, results, as_text, verdicts.as_data)
     if arguments.certificate is not None:
         from exact_gibbs.certificates.writer import certify
         from exact_gibbs.cli.certificate import write_certificate

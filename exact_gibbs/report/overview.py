@@ -31,11 +31,7 @@ class Overview:
     """
 
     def __init__(
-        self,
-        kernels: Mapping[str, Kernel],
-        observable: Any = None,
-        start: Any = None,
-        seconds: float = 2,
+        self, kernels: Mapping[str, Kernel], observable: Any, start: Any, seconds: float
     ) -> None:
         if not seconds > 0:
             raise ModelError(f"--seconds must be positive, not {seconds:g}")

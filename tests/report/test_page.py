@@ -163,13 +163,13 @@ def test_other_parameters_are_held_and_the_page_says_so(saved):
 def test_stops_are_admissible_rational_and_keep_the_support(weight, assume, first):
     target = eg.Target({"x": [1, -1], "y": [1, -1]}, weight, assume=assume)
     slider = make_slider({"scan": eg.random_scan(target)}, None, 5)
-    values = [stop.value for stop in slider.stops]
+    values = [stop.point["a"] for stop in slider.stops]
     assert values == sorted(set(values))
     assert len(values) == 5
     assert str(values[slider.first]) == first
-    for value, kernels in slider.stops:
+    for point, kernels in slider.stops:
         assert kernels["scan"].states == target.states
-        assert kernels["scan"].matrix == eg.random_scan(target.subs(a=value)).matrix
+        assert kernels["scan"].matrix == eg.random_scan(target.subs(point)).matrix
         assert all(p.is_Rational for p in kernels["scan"].matrix)
 
 

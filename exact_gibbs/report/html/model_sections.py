@@ -45,7 +45,6 @@ def target(study: Study) -> dict[str, Any]:
         general = reference(study.kernels[first])
         states, description = general.states, "Bar chart of the probability of each state"
         return {
-            "states": states,
             "labels": drawing.labels(states),
             "tags": drawing.tags(states, graphs.LABEL),
             "general": _general_law(general) if general.parameters else None,
@@ -98,7 +97,7 @@ def faults(study: Study) -> dict[str, Any]:
         return study.gallery.figure(plot.bias, stops, description, (4.6, 3))
 
     return {
-        name: study.attempt("the law that a wrong kernel samples", TABLE, partial(figure, name))
+        name: study.attempt("the law that a wrong kernel samples", TABLE, figure, name)
         for name in study.kernels
         if study.results[name].invariance.status == "refuted"
     }
@@ -198,10 +197,8 @@ def _matrix_card(study: Study, name: str, colour: str) -> dict[str, Any]:
         symbolic = study.attempt(what, FORMULAS, formulas) if general.parameters else None
         return {"general": symbolic, "at": stops}
 
-    graph = partial(figure, plot.graph, "State graph")
-    heat_map = partial(figure, plot.heat_map, "Heat map")
     return {
-        "graph": study.attempt("state graphs", graphs.STATES, graph),
-        "heat_map": study.attempt("heat maps", _HEAT_MAP, heat_map),
+        "graph": study.attempt("state graphs", graphs.STATES, figure, plot.graph, "State graph"),
+        "heat_map": study.attempt("heat maps", _HEAT_MAP, figure, plot.heat_map, "Heat map"),
         "entries": study.attempt("exact entries", TABLE, entries),
     }

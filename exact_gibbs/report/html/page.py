@@ -17,6 +17,7 @@ from exact_gibbs.formats.output import write_file
 from exact_gibbs.prover.verdict import SIDES
 from exact_gibbs.report.html import markup, model_sections, speed_sections, time_sections
 from exact_gibbs.report.html.study import Study
+from exact_gibbs.report.html.time_sections import FOLLOWED
 from exact_gibbs.report.plots import drawing
 from exact_gibbs.text import latex
 from exact_gibbs.text.shown import Shown
@@ -24,21 +25,20 @@ from exact_gibbs.text.shown import Shown
 
 def _content(study: Study) -> dict[str, Any]:
     """What the templates need, section by section."""
-    staying = partial(model_sections.product_and_average, study)
     content = {
         "checks": model_sections.checks(study),
         "faults": model_sections.faults(study),
         "not_samplers": model_sections.not_samplers(study),
         "law": model_sections.target(study),
-        "staying": study.attempt("product and average", None, staying),
+        "staying": study.attempt(
+            "product and average", None, model_sections.product_and_average, study
+        ),
         "kernels": model_sections.kernels(study),
         "stepper": None,
         "curves": None,
     }
-    furthest = partial(time_sections.furthest, study)
-    if horizon := study.attempt("stepping and curves", time_sections.FOLLOWED, furthest):
-        stepper = partial(time_sections.stepper, study, horizon)
-        content["stepper"] = study.attempt("stepping", None, stepper)
+    if horizon := study.attempt("stepping and curves", FOLLOWED, time_sections.furthest, study):
+        content["stepper"] = study.attempt("stepping", None, time_sections.stepper, study, horizon)
         content["curves"] = time_sections.curves(study, horizon)
     content["forms"] = forms = speed_sections.closed_forms(study)
     content["spectrum"] = speed_sections.spectrum(study)

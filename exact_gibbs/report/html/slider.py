@@ -21,9 +21,9 @@ _RATIOS = [sp.Rational(q) for q in ("5/4", "3/2", "2", "3", "4", "6", "10")]
 
 
 class Stop(NamedTuple):
-    """The kernels at one value of the slider, which is None if there is no parameter."""
+    """The kernels at one place of the slider, and the values of all the parameters there."""
 
-    value: sp.Expr | None
+    point: Point
     kernels: dict[str, Kernel]
 
 
@@ -104,13 +104,13 @@ def _values(
     return sorted(by_size), sp.S(first)
 
 
-def make_slider(kernels: Mapping[str, Kernel], name: str | None, most: int) -> Slider:
+def make_slider(kernels: dict[str, Kernel], name: str | None, most: int) -> Slider:
     """At most so many stops along the named parameter, or else the first."""
     domain = reduce(Domain.join, (kernel.domain for kernel in kernels.values()))
     if name is not None and name not in domain.symbols:
         raise AssumptionError(f"{name!r} is not a parameter; {suggestion(name, domain.symbols)}")
     if not domain.symbols:
-        return Slider(None, {}, dict(kernels), [Stop(None, dict(kernels))], 0)
+        return Slider(None, {}, kernels, [Stop({}, kernels)], 0)
     name = name or next(iter(domain.symbols))
     held: dict[str, sp.Expr] = {}
     for other in [symbol for symbol in domain.symbols if symbol != name]:
@@ -120,5 +120,5 @@ def make_slider(kernels: Mapping[str, Kernel], name: str | None, most: int) -> S
     while len(values) > most:  # drop the end that is further from the first stop
         below = values.index(first)
         values.pop(0 if below >= len(values) - 1 - below else -1)
-    stops = [Stop(value, _fixed(kernels, {name: value})) for value in values]
-    return Slider(name, held, dict(kernels), stops, values.index(first))
+    stops = [Stop(held | {name: value}, _fixed(kernels, {name: value})) for value in values]
+    return Slider(name, held, kernels, stops, values.index(first))

@@ -21,6 +21,7 @@ from exact_gibbs.report.html.model_sections import FORMULAS, SPECTRUM, TOO_LONG
 from exact_gibbs.report.html.slider import Stop
 from exact_gibbs.report.html.study import Study
 from exact_gibbs.report.plots import plot
+from exact_gibbs.targets.observables import Fixed
 
 _TERMS = 128  # states or local terms behind a closed form; more hardly ever give one to read
 _HALF_A_PAGE = 160  # characters of LaTeX
@@ -43,7 +44,7 @@ def _with_parameters(study: Study) -> tuple[dict[str, Kernel], Any]:
     """The kernels and observable for formulas: in all parameters only on the smallest models."""
     if study.is_tiny:
         return study.kernels, study.observable
-    return study.slider.kernels, study.observable_at()
+    return study.slider.kernels, Fixed(study.observable, study.slider.held)
 
 
 def closed_forms(study: Study) -> dict[str, Any]:
@@ -52,14 +53,14 @@ def closed_forms(study: Study) -> dict[str, Any]:
 
     def at_stops(name: str) -> list[tuple[ClosedForm, sp.Expr]]:
         forms = [
-            _mean_form(study, stop.kernels[name], study.observable_at(stop.value))
+            _mean_form(study, stop.kernels[name], Fixed(study.observable, stop.point))
             for stop in study.stops
         ]
         return [(form, form.rate) for form in forms]
 
     cards = {}
     for name, kernel in kernels.items():
-        numeric = study.attempt("closed forms", None, partial(at_stops, name))
+        numeric = study.attempt("closed forms", None, at_stops, name)
         if not numeric:
             continue
         general = None
@@ -132,7 +133,7 @@ def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:
 
     def at(stop: Stop) -> Comparison:
         if by_mean:
-            return compare(stop.kernels, study.observable_at(stop.value), study.start)
+            return compare(stop.kernels, Fixed(study.observable, stop.point), study.start)
         return compare(stop.kernels)
 
     def make() -> dict[str, Any]:

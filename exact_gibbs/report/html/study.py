@@ -15,7 +15,6 @@ from exact_gibbs.report.html.gallery import Gallery
 from exact_gibbs.report.html.slider import Stop, make_slider
 from exact_gibbs.report.overview import Overview, for_the_command
 from exact_gibbs.report.plots import drawing
-from exact_gibbs.targets.observables import Fixed
 
 T = TypeVar("T")
 
@@ -76,13 +75,6 @@ class Study(Overview):
         """Whether formulas can keep all the parameters, and not only the slider's."""
         return self.size <= 4 and len(self.slider.held) <= 2
 
-    def observable_at(self, value: sp.Expr | None = None) -> Any:
-        """The observable with the held parameters put in, and the slider's if it is given."""
-        point = dict(self.slider.held)
-        if value is not None and self.slider.name:
-            point[self.slider.name] = value
-        return Fixed(self.observable, point)
-
     def at_stops(self, name: str) -> list[Kernel]:
         """One kernel, at each stop of the slider."""
         return [stop.kernels[name] for stop in self.stops]
@@ -104,13 +96,15 @@ class Study(Overview):
         if what not in parts:
             parts.append(what)
 
-    def attempt(self, what: str, most_states: int | None, make: Callable[[], T]) -> T | None:
-        """A part of the page; or None if the model is too large or it fails, which is noted."""
+    def attempt(
+        self, what: str, most_states: int | None, make: Callable[..., T], *arguments: Any
+    ) -> T | None:
+        """`make(*arguments)`; or None if the model is too large or it fails, which is noted."""
         if most_states is not None and self.size > most_states:
             self.omit(what, f"shown for up to {most_states:,} states")
             return None
         try:
-            return make()
+            return make(*arguments)
         except ExactGibbsError as error:
             self.omit(what, for_the_command(error))
             return None

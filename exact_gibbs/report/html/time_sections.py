@@ -1,6 +1,5 @@
 """The sections that follow a distribution in time: the stepper and the curves."""
 
-from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.report.html.slider import Stop
 from exact_gibbs.report.html.study import TABLE, Study
 from exact_gibbs.report.plots import drawing, plot
+from exact_gibbs.targets.observables import Fixed
 from exact_gibbs.targets.space import States
 from exact_gibbs.text.shown import Shown
 
@@ -135,7 +135,7 @@ def stepper(study: Study, horizon: Horizon) -> dict[str, Any]:
 def curves(study: Study, horizon: Horizon) -> dict[str, Any]:
     """For each way to count time that the kernels allow, the curves of the mean and distance."""
     cards = {
-        per: study.attempt(f"curves per {per}", None, partial(_curves, study, per, length))
+        per: study.attempt(f"curves per {per}", None, _curves, study, per, length)
         for per, length in horizon._asdict().items()
     }
     return {per: card for per, card in cards.items() if card}
@@ -146,7 +146,7 @@ def _curves(study: Study, per: str, length: int) -> dict[str, Any]:
     times = [*range(0, length, ceil(length / _INTERVALS)), length]
 
     def means(stop: Stop, *, ax: Any) -> None:
-        observable = study.observable_at(stop.value)
+        observable = Fixed(study.observable, stop.point)
         plot.means(stop.kernels, observable, study.start, per=per, length=length, ax=ax)
         ax.set_ylabel(drawing.plain(study.mean_label, 32))
 
@@ -157,14 +157,15 @@ def _curves(study: Study, per: str, length: int) -> dict[str, Any]:
         rows = {}
         for name, laws in study.histories(stop).items():
             moments = [moment for moment in laws.moments(per, length) if moment.time in times]
-            values = laws.means(study.observable_at(stop.value), moments)
+            values = laws.means(Fixed(study.observable, stop.point), moments)
             rows[name] = {
                 int(moment.time): (_text(mean), _text(laws.distance(moment.phases)))
                 for moment, mean in zip(moments, values)
             }
-        return {"times": times, "rows": rows}
+        return rows
 
     return {
+        "times": times,
         "at": list(map(table, study.stops)),
         "means": study.gallery.figure(means, study.stops, f"The {study.mean_label} by {per}"),
         "distances": study.gallery.figure(distances, study.stops, f"Total variation by {per}"),

@@ -38,7 +38,7 @@ def _places(states: States) -> Any:
         return index
 
     indices = [gray_index(ranks) for ranks in states.ranks()]
-    turns = np.array([sorted(indices).index(index) for index in indices]) - 0.5
+    turns = np.searchsorted(sorted(indices), indices) - 0.5
     return np.exp(1j * (np.pi / 2 - 2 * np.pi * turns / len(states)))
 
 
@@ -94,6 +94,7 @@ def _arrows(
     ax: "Axes", kernel: Kernel, places: Any, radius: float, color: Any, is_numbered: bool
 ) -> None:
     """An arrow for each possible move, the likeliest on top. Among many, rare ones are faint."""
+    from matplotlib.bezier import BezierSegment
     from matplotlib.collections import PathCollection, PolyCollection
     from matplotlib.path import Path
 
@@ -110,18 +111,16 @@ def _arrows(
         if not is_numbered:
             continue
         if i == j:
-            spot = places[i] * (_LOOP_LABEL + radius)
+            x, y = _xy(places)[i] * (_LOOP_LABEL + radius)
         else:  # near the middle of the curve; but diameters all cross there
             is_diameter = abs(places[i] + places[j]) < 0.1 and len(places) > 2
-            t = 0.22 if is_diameter else 0.46
-            spot = (1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t**3 * tip
+            x, y = BezierSegment(_xy([a, b, c, tip]))(0.22 if is_diameter else 0.46)
         box = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
         label = Shown(kernel.matrix[i, j]).label(7)
-        ax.text(spot.real, spot.imag, label, ha="center", va="center", size="small", bbox=box)
+        ax.text(x, y, label, ha="center", va="center", size="small", bbox=box)
     curves = PathCollection(
         shafts, facecolors="none", edgecolors=color, linewidths=widths, alpha=opacities
     )
-    curves.set_transform(ax.transData)
     ax.add_collection(curves)
     ax.add_collection(PolyCollection(heads, facecolors=color, linewidths=0, alpha=opacities))
 
@@ -153,7 +152,6 @@ def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     codes = [Path.MOVETO, Path.CURVE3, Path.CURVE3]  # a longer chord bends further inward
     chords = [Path(_xy([a, (a + b) * (0.5 - 0.2 * abs(a - b)), b]), codes) for a, b in pairs]
     links = PathCollection(chords, facecolors="none", edgecolors=drawing.GREY, linewidths=0.9)
-    links.set_transform(ax.transData)
     ax.add_collection(links)
     ax.plot(places.real, places.imag, "o", color=drawing.INK, markersize=5)
     labels = [drawing.plain(name, 12) for name in names]

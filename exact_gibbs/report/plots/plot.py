@@ -136,12 +136,13 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
 
     chain = kernel.chain
     size, ax, chances = len(chain), drawing.axes(ax), float_matrix(chain.operator)
+    scale, ticks = Normalize(0, 1), None
     if size > _NAMED:
+        scale, ticks = LogNorm(_FLOOR / 10, 1), FuncFormatter(_power_of_ten)
         order = np.argsort(chain.classes.labels, kind="stable")
         chances = chances[np.ix_(order, order)]
     faint = tuple(0.93 + 0.07 * np.array(to_rgb(color)))
     shades = LinearSegmentedColormap.from_list("", [faint, color], 64).with_extremes(bad="white")
-    scale = Normalize(0, 1) if size <= _NAMED else LogNorm(_FLOOR / 10, 1)
     image = ax.imshow(np.ma.masked_equal(chances, 0), shades, scale, interpolation="none")
     ax.spines[:].set(visible=True, color=PALE)
     ax.set(xlabel="to", ylabel="from", xticks=[], yticks=[])
@@ -155,7 +156,6 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
     if size <= _WRITTEN:
         _write_entries(ax, kernel, chances)
     elif not ax.child_axes:  # a page draws on the same axes again, and needs the scale only once
-        ticks = None if size <= _NAMED else FuncFormatter(_power_of_ten)
         ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1)), format=ticks).minorticks_off()
     return ax
 

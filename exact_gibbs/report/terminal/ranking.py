@@ -41,7 +41,6 @@ def comparison_data(ranking: Comparison) -> dict[str, Any]:
         "ties": ranking.ties if ranking.parameter else None,
         "no_winner": ranking.no_winner if ranking.parameter else None,
         "verdict": ranking.verdict(),
-        "notes": list(ranking.notes),
     }
 
 
@@ -64,7 +63,6 @@ def orders_data(search: OrderSearch) -> dict[str, Any]:
         "rejected": [
             {"order": _order(order), "reason": fault} for order, fault in search.rejected.items()
         ],
-        "notes": list(search.notes),
     }
 
 
@@ -78,5 +76,4 @@ def weights_data(search: WeightSearch) -> dict[str, Any]:
         "exact": search.exact,
         "lower": lower,
         "upper": upper,
-        "notes": list(search.notes),
     }

@@ -8,18 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from exact_gibbs.errors import TooLargeError, UndecidedError
-from exact_gibbs.formats.load import Model
 from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.prover.verification import Verification
 from exact_gibbs.targets.space import Space
 
 _HANG = 33  # the column at which a verdict's reason starts
-
-
-def heading(path: str, model: Model) -> str:
-    """The first lines of a command's output: what the file holds, and notes on how it was read."""
-    what = "a transition matrix without a target" if model.target is None else repr(model.target)
-    return "\n".join([f"{path}: {what}", *(f"Note: {note}" for note in model.notes)])
 
 
 def wrapped(line: str, hang: int) -> str:
