@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
     except OSError as error:
         return _fail(f"input or output failed: {error}")
-    except _UsageExit:
+    except _UsageExit:  # the one exit that the clause below must let through
         raise
     except BaseException:
         return _fail(f"internal error, and no verdict on the model\n{traceback.format_exc()}")
@@ -69,7 +69,10 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _fail(message: str, status: int = _FAILED) -> int:
-    """Say what went wrong, if standard error still takes it, and return the exit status."""
+    """Say what went wrong, if standard error still takes it, and return the exit status.
+
+    If the message cannot be written, that is a failure of output, whatever the status was to be.
+    """
     if sys.stderr is not None:
         try:
             print(f"exact-gibbs: {printable(message)}", file=sys.stderr, flush=True)

@@ -6,4 +6,5 @@ from exact_gibbs.certificates.checker.certificate import main
 
 
 def run(arguments: Namespace) -> int:
+    """Check the certificate; the checker's own status is the command's."""
     return main([arguments.certificate])

@@ -32,6 +32,7 @@ _AS_DATA: dict[str | None, Any] = {  # by the value of --search
 
 
 def run(arguments: Namespace) -> int:
+    """Rank the kernels, or search for the best scan. An option that does not apply is refused."""
     model = open_model(arguments)
     start = read_state(arguments.start, model)
     by = arguments.by or _default_measure(arguments)
@@ -88,4 +89,4 @@ def _updates(model: Model, arguments: Namespace) -> Sequence[Kernel] | None:
     if not arguments.kernel:
         return None
     (kernel,) = model.kernels.values()
-    return getattr(kernel, "parts", None) or [kernel]
+    return getattr(kernel, "parts", None) or [kernel]  # only a scan has parts

@@ -9,6 +9,7 @@ from exact_gibbs.targets.models import two_spins
 
 
 def run(arguments: Namespace) -> int:
+    """Print the running example, or with `--html` write its page."""
     if arguments.html is None:
         show("\n".join(demo.lines()))
         return 0

@@ -13,7 +13,10 @@ from exact_gibbs.formats.states import FEW_STATES, StateReader, named_values
 
 
 def assignments(items: Iterable[str], option: str) -> dict[str, str]:
-    """`["x=1,y=-1", "z=>=7.5"]` as a dict. A name may not be given two values."""
+    """`["x=1,y=-1", "z=>=7.5"]` as a dict. A name may not be given two values.
+
+    A comma separates only where `name=` follows it, so a value may hold commas.
+    """
     pairs = (pair for item in items for pair in re.split(r",(?=[^,=]+=)", item))
     return named_values(pairs, option)
 
@@ -40,6 +43,7 @@ def read_state(text: str | None, model: Model) -> list[Any] | None:
     if text is None:
         return None
     space = next(iter(model.kernels.values())).space
+    # A short label such as `+-` is looked up in the list of all states, so only in a small space.
     reader = StateReader(space, space.everything() if space.size <= FEW_STATES else None)
     state = space.state(reader.code(text))
     return [state] if space.bare else list(state)

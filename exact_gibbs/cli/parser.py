@@ -11,6 +11,7 @@ _STATUSES = (
 
 
 def build_parser() -> ArgumentParser:
+    """The parser of all subcommands. Each one's name is that of the module that runs it."""
     parser = ArgumentParser(
         prog="exact-gibbs",
         description="Prove an MCMC sampler right or wrong, exactly, and derive its rate.",
@@ -20,6 +21,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str, *, model: bool = True) -> ArgumentParser:
+        """Add a subcommand; with `model`, it takes a model file and the options for reading one."""
         subparser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         if model:
             _add_model(subparser)

@@ -13,6 +13,7 @@ from exact_gibbs.report.terminal import rates
 
 
 def run(arguments: Namespace) -> int:
+    """Print each kernel's figures. A wrong kernel gets a warning, and the status stays 0."""
     model = open_model(arguments)
     start = read_state(arguments.start, model)
     overview = Overview(model.kernels, arguments.observable, start, arguments.seconds)
@@ -34,6 +35,7 @@ def _certificate(overview: Overview, figures: dict[str, KernelFigures]) -> Certi
             certificate.omitted.append(f"the verdicts on {name}: {for_the_command(error)}")
         else:
             certificate.add_verdicts(result, name)
+        # The figures were printed first, so `left_out` is complete.
         if reason := figures[name].left_out.get("closed_form"):
             certificate.omitted.append(f"closed form of {name}: {reason}")
         else:

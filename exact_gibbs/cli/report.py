@@ -13,6 +13,7 @@ from exact_gibbs.report.html.study import Study
 
 
 def run(arguments: Namespace) -> int:
+    """Write the page, unless it would overwrite one of the files that it is made from."""
     output, inputs = arguments.output, [arguments.model, arguments.target, *arguments.evidence]
     for source in filter(os.path.isfile, filter(None, inputs)):
         if os.path.isfile(output) and os.path.samefile(source, output):

@@ -21,6 +21,7 @@ _GENERATORS = {
 
 
 def run(arguments: Namespace) -> int:
+    """Print the verdicts. The status is 1 if a kernel is wrong, else 3 if one is undecided."""
     if (arguments.like or arguments.generator) and not arguments.sampler:
         raise KernelError("--like and --generator describe your own step; give it with --sampler")
     with redirect_stdout(sys.stderr):  # the user's step may print

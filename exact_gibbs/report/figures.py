@@ -115,6 +115,8 @@ class KernelFigures:
     @cached_property
     def by_topic(self) -> dict[str, list[Figure]]:
         """All the figures, under "spectrum", "distance", "observable" and "bounds"."""
+        # A distance is no merit: it shows a wrong kernel's bias.
+        # Each of `STEPS` is twice the one before, so each distance comes after that at t // 2.
         distances = [
             _Task(f"distance_{t}", partial(self._distance, t), False, after=f"distance_{t // 2}")
             for t in (STEPS[:2] if self.kernel.parameters else STEPS)
@@ -157,6 +159,7 @@ class KernelFigures:
 
     def _obstacle(self, task: _Task) -> str:
         """Why a task is not even tried; empty if it is."""
+        # A kernel that is wrong only at special values still `competes`, and gets a warning.
         is_wrong = self.standing.correct is False and not self.standing.competes
         # A bare matrix claims no target, so its figures only describe it.
         if task.is_merit and is_wrong and self.kernel.target is not None:
@@ -181,6 +184,12 @@ class KernelFigures:
         return ""
 
     def _gap(self) -> Figures:
+        """The gap, and the relaxation time 1/gap.
+
+        Bounds on the time are the reciprocals of those on the gap, which `through` gives. Its
+        formula would be wrong where special values of the parameters close the gap: the time is
+        infinite there. So the formula is replaced by `relaxation_time`, which has those cases.
+        """
         gap = spectra.gap_of(self.kernel)
         gap = replace(gap, enclose=cache(gap.enclose))  # both figures come from the same bounds
         time = gap.through(lambda value: 1 / value if value else sp.oo, "the relaxation time")
@@ -189,6 +198,7 @@ class KernelFigures:
         yield Figure("relaxation_time", Shown.of(time.value(digits=_GAP_DIGITS)))
 
     def _eigenvalues(self) -> Figures:
+        """All of them with their multiplicities; no figure if they would not fit on a line."""
         if len(self.kernel.chain) > _EIGENVALUES:
             return
         multiplicities = spectra.spectrum(self.kernel)
@@ -196,16 +206,18 @@ class KernelFigures:
             typeset.text(value) if times == 1 else f"{typeset.text(value)} (×{times})"
             for value, times in multiplicities.items()
         )
-        brief = text if len(text) < 100 else "(see --json)"
+        brief = text if len(text) < 100 else "(see --json)"  # a row of the table is about so wide
         yield Figure("eigenvalues", Formula(text, brief), exceptions=multiplicities.exceptions)
 
     def _mixing_time(self) -> Figures:
+        """In steps; and in updates too, if a step is a known number of them other than 0 or 1."""
         steps = mixing_time(self.kernel, start=self.origin)
         yield Figure("mixing_time", Shown(steps))
         if self.kernel.cost not in (None, 0, 1):
             yield Figure("mixing_time_updates", Shown(steps * self.kernel.cost))
 
     def _distance(self, steps: int) -> Figures:
+        """The total variation from the target after so many steps."""
         most = _FORMULA_FROM_WORST_START if self.origin is None else _FORMULA_FROM_ONE_START
         if self.kernel.parameters and len(self.kernel.chain) > most:
             raise KernelError("with parameters the formula is long; give them values with --set")
@@ -214,6 +226,7 @@ class KernelFigures:
 
     @cached_property
     def _mean_form(self) -> ClosedForm:
+        """The observable's mean after n steps, which also gives its limit and its rate."""
         return closed_form(self.kernel, self.overview.observable, self.overview.start)
 
     def _means(self) -> Figures:
@@ -227,6 +240,7 @@ class KernelFigures:
         yield Figure("mean", Shown(reference(self.kernel).mean(self.overview.observable)))
 
     def _autocovariance(self) -> Figures:
+        """Its closed form. The order is noted for `_error`, whose tasks run after this one."""
         form = variances.autocovariance(self.kernel, self.overview.observable)
         self._has_short_recurrence = form.order <= _SHORT_RECURRENCE
         yield Figure("autocovariance", _written(form))
@@ -239,12 +253,17 @@ class KernelFigures:
             "autocorrelation_time": variances.autocorrelation_of,
             "effective_sample_size": variances.sample_size_of,
         }
-        if len(self.kernel.phases) <= 1:
+        if len(self.kernel.phases) <= 1:  # a record after each update is then one after each step
             del quantities["asymptotic_variance_updates"]
         for key, quantity_of in quantities.items():
             yield _Task(key, partial(self._error, key, quantity_of), after="asymptotic_variance")
 
     def _error(self, key: str, quantity_of: Callable[..., Quantity]) -> Figures:
+        """One figure of Monte Carlo error.
+
+        A short recurrence makes the exact sum of the autocovariances cheap, so the exact value is
+        then asked for even if it is too long to read.
+        """
         if key == "effective_sample_size" and not self.kernel.cost:
             raise KernelError("the cost of a step in updates is not stated")
         longest = Length.AFFORDABLE if self._has_short_recurrence else Length.SHORT
@@ -252,6 +271,7 @@ class KernelFigures:
         yield Figure(key, Shown.of(quantity.value(longest)))
 
     def _conductance(self) -> Figures:
+        """The conductance, or bounds if it was not found exactly, and what follows from it."""
         cut = conductance(self.kernel)
         if cut.value is None:
             yield Figure("conductance", Shown(cut.lower, cut.upper))
@@ -261,6 +281,7 @@ class KernelFigures:
         yield _unless_none("conductance_bound", cut.mixing_time, cut.reason)
 
     def _path_coupling(self) -> Figures:
+        """Dobrushin's bound. It reads a target's conditionals, so a bare matrix has none."""
         if self.kernel.target is not None:
             bound = dobrushin(self.kernel)
             coefficient = Shown(bound.coefficient)
@@ -268,6 +289,7 @@ class KernelFigures:
             yield _unless_none("dobrushin_bound", bound.mixing_time, bound.reason)
 
     def _coupon_collecting(self) -> Figures:
+        """The coupon collector's bound. It is about variables, so a bare matrix has none."""
         if self.kernel.target is not None:
             bound = coupon_collector(self.kernel)
             figure = _unless_none("coupon_bound", bound.mixing_time, bound.reason)
@@ -275,6 +297,7 @@ class KernelFigures:
 
 
 def _unless_none(key: str, value: sp.Expr | tuple[sp.Expr, sp.Expr] | None, reason: str) -> Figure:
+    """The figure of a value or a pair of bounds; for None, one that is left out for `reason`."""
     return Figure(key, left_out=reason) if value is None else Figure(key, Shown.of(value))
 
 

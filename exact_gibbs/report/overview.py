@@ -44,7 +44,7 @@ class Overview:
         self.is_start_given = start is not None
         if self.is_start_given:
             self.start = self.space.state(self.space.code(start))
-        else:
+        else:  # with nothing fixed, `extend` gives the first state of the support
             self.start = self.space.state(self.space.pack(self.base.extend({}) or ()))
 
         self.observable = observable
@@ -52,9 +52,10 @@ class Overview:
         """The variable and the value, if the observable is the default indicator."""
         if observable is None:
             self._choose_observable()
-        read_observable(self.observable, self.space, first.domain)
+        read_observable(self.observable, self.space, first.domain)  # refuse a bad one early
 
     def _choose_observable(self) -> None:
+        """Set the default. A name like `a-b` would read as a formula, so it becomes a symbol."""
         space = self.space
         variable = next((i for i, size in enumerate(space.sizes) if size > 1), 0)
         name, values = space.names[variable], space.values[variable]

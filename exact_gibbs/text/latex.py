@@ -81,6 +81,7 @@ def portable(source: str) -> str:
     """The source in ASCII: accents as commands, and other letters as their code points."""
 
     def spelled(match: re.Match[str]) -> str:
+        """A Latin letter with one known accent, as in `\\'{e}`; anything else as `[U+6E29]`."""
         base, *marks = list(unicodedata.normalize("NFD", match[0]))
         if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
             return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
@@ -138,6 +139,7 @@ class _Printer(LatexPrinter):  # type: ignore[misc]
         return name(expr.name)
 
     def _print_Add(self, expr: sp.Add, order: Any = None) -> str:
+        """(1 + r)/2 as one fraction, and 1 − r with its constant first."""
         top, bottom = typeset.over_one_denominator(expr)
         if bottom > 1:
             return rf"\frac{{{self._print(top)}}}{{{bottom}}}"
@@ -158,9 +160,11 @@ class _Printer(LatexPrinter):  # type: ignore[misc]
         if rest in (1, -1):
             return f"- {power}" if rest == -1 else str(power)
         before = rf"\left({before}\right)" if rest.is_Add else before
+        # Without a dot, 3 before 2ⁿ would read as 32ⁿ.
         return f"{before}{_TIMES if power[0].isdigit() else ' '}{power}"
 
     def _print_Pow(self, expr: sp.Pow) -> str:
+        """(1/4)ⁿ for 4⁻ⁿ; and an even power of r − 1 as that of 1 − r, which is equal."""
         if typeset.is_power_of_reciprocal(expr):
             return rf"\left({self._print(1 / expr.base)}\right)^{{{self._print(-expr.exp)}}}"
         if expr.base.is_Add and expr.exp.is_even and expr.base.as_coeff_Add()[0] < 0:
@@ -191,6 +195,7 @@ def formula(text: str) -> str:
     """
 
     def source(token: str) -> str:
+        """The LaTeX of one of `_TOKENS`."""
         if re.fullmatch(r"\*\*\d+", token):
             return f"^{{{token[2:]}}}"
         if token in _OPERATORS or token in "0123456789.+-/()<>=":

@@ -40,6 +40,7 @@ class Shown:
         """The formula as a person would write it; None if there is none of at most that length."""
         if self.upper is not None or self.value.is_Float:
             return None
+        # Huge integers are slow to write out, so their bits are counted first.
         numbers = self.value.atoms(sp.Rational)
         bits = sum(abs(number.p).bit_length() + number.q.bit_length() for number in numbers)
         if bits > _BITS_A_CHARACTER * longest:
@@ -64,7 +65,7 @@ class Shown:
 
     def text(self, longest: int = typeset.LONGEST) -> str:
         """The formula with its decimal; the decimal alone if the formula is long."""
-        if not self.value.is_number:
+        if not self.value.is_number:  # no decimal can stand in for it, so it gets more room
             whole = typeset.text(self.value)
             return whole if len(whole) <= 4 * longest else whole[: 4 * longest] + " …"
         if (formula := self.exact(longest)) is None:
@@ -102,6 +103,7 @@ class Shown:
         is_plain = not value.is_number or value.is_Integer or value.is_infinite
         if is_plain or self._needs_decimal(_CELL):
             return source
+        # A multiple of 0.0001 below 1 has at most four significant digits, so they are exact.
         terminates = value.is_Rational and (value * 10**4).is_Integer and abs(value) < 1
         relation = "=" if terminates else r"\approx"
         return f"{source} {relation} {latex.scientific(self.decimal(4))}"
@@ -136,9 +138,10 @@ def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
         return str(sp.sstr(sp.N(value, digits), full_prec=False))
     if abs(1 - number) < _NEAR_ONE:
         gap = sp.N(1 - value, digits + _GUARD, maxn=2000)  # the subtraction cancels many digits
-        if gap.is_Float and gap.is_comparable and gap:
+        if gap.is_Float and gap.is_comparable and gap:  # it is not 0, and its digits are known
             if not plain:
                 return f"1 {'-' if gap > 0 else '+'} {to_str(abs(gap)._mpf_, digits)}"
+            # Add the nines, or the 1 and the zeros, that come before the digits of the gap.
             digits += int(-sp.log(abs(gap), 10)) + (1 if gap < 0 else 0)
             number = sp.N(value, digits + _GUARD)
     return str(to_str(number._mpf_, digits))

@@ -14,9 +14,9 @@ LONGEST = 160
 def over_one_denominator(expr: sp.Add) -> tuple[sp.Expr, int]:
     """A sum as numerator and denominator, if all its terms have the same short denominator.
 
-    Any other sum is returned as it is, over 1.
+    Short is under a million. Any other sum is returned as it is, over 1.
     """
-    content, rest = expr.primitive()
+    content, rest = expr.primitive()  # expr = content * rest, and rest has whole coefficients
     if 1 < content.q < 10**6 and all(t.as_coeff_Mul(True)[0].q == content.q for t in expr.args):
         return rest * content.p, content.q
     return expr, 1
@@ -32,6 +32,7 @@ class _Text(StrPrinter):  # type: ignore[misc]
     """SymPy's own text, with (1 + r)/2 for r/2 + 1/2, |r| for Abs(r), (1/4)**n for 4**(-n)."""
 
     def _print_Add(self, expr: sp.Add, order: Any = None) -> str:
+        """(1 + r)/2 as one fraction, and 1 - r with its constant first."""
         top, bottom = over_one_denominator(expr)
         if bottom > 1:
             return f"({self._print(top)})/{bottom}"

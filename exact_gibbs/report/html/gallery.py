@@ -55,7 +55,7 @@ class Gallery:
             ax = figure.subplots()
             for index, stop in enumerate(stops):
                 draw(stop, ax=ax)
-                if len(stops) > 1:
+                if len(stops) > 1:  # what earlier stops drew has its mark already, and keeps it
                     for artist in (*ax.lines, *ax.collections, *ax.patches, *ax.texts, *ax.images):
                         artist.set_gid(artist.get_gid() or f"at-{index}")
             figure.savefig(source, format="svg", transparent=True)

@@ -32,7 +32,7 @@ def mathml(source: str) -> Markup:
         node.text = html.unescape(node.text or "")  # the serialiser escapes it, once
         if node.tag == "mtable":
             node.set("displaystyle", "true")
-        if node.get("fence"):
+        if node.get("fence"):  # a bracket grows with what it holds, and has no space around it
             node.attrib = {"lspace": "0", "rspace": "0", "stretchy": "true"}
     return Markup(ElementTree.tostring(root, "unicode", method="html"))
 

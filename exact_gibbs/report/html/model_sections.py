@@ -41,6 +41,7 @@ def target(study: Study) -> dict[str, Any]:
     first = next(iter(study.kernels))
 
     def whole() -> dict[str, Any]:
+        """The table and bar chart of all states. Every stop has the same states."""
         laws = list(map(reference, study.at_stops(first)))
         general = reference(study.kernels[first])
         states, description = general.states, "Bar chart of the probability of each state"
@@ -53,10 +54,12 @@ def target(study: Study) -> dict[str, Any]:
         }
 
     def links() -> Any:
+        """The graph of the variables. It is the same at every stop, so it is drawn once."""
         description = "The variables, linked where they share a factor"
         return study.gallery.figure(plot.variables, [study.target], description, (5, 5))
 
     def marginals() -> list[Any]:
+        """At each stop, a few bars that stand in for a table that would be too long."""
         return [bars(law.law_vector, law.support) for law in map(reference, study.at_stops(first))]
 
     if table := study.attempt("the probability of every state", TABLE, whole):
@@ -92,7 +95,7 @@ def faults(study: Study) -> dict[str, Any]:
     def figure(name: str) -> Any:
         stops = study.at_stops(name)
         if any(len(kernel.chain.closed_laws) > 1 for kernel in stops):
-            return None
+            return None  # the law that it samples depends on the start
         description = f"Bar chart of the law that {name} samples, beside the target"
         return study.gallery.figure(plot.bias, stops, description, (4.6, 3))
 
@@ -122,7 +125,7 @@ def product_and_average(study: Study) -> dict[str, Any] | None:
         written = [variable for phase in sweep.phases for variable in phase.writes]
         names = sorted(phase.name for phase in sweep.phases)
         if not 1 < len(names) <= _STAGES or len(set(written)) < len(written):
-            continue
+            continue  # it is no sweep, or is too long for a line, or redraws a variable twice
         for scan_name, scan in study.kernels.items():
             if isinstance(scan, Mixture) and sorted(part.name for part in scan.parts) == names:
                 pairs = zip(study.at_stops(sweep_name), study.at_stops(scan_name))
@@ -135,10 +138,12 @@ def product_and_average(study: Study) -> dict[str, Any] | None:
 
 
 def _chances_to_stay(kernels: Iterable[Kernel], state: Any) -> list[sp.Expr]:
+    """K(state, state), for each kernel K."""
     return [kernel.probability(state, state) for kernel in kernels]
 
 
 def _product(factors: Iterable[sp.Expr]) -> str:
+    """Numbers with × between them, in LaTeX."""
     return r" \times ".join(Shown(factor).latex(_FACTOR) for factor in factors)
 
 
@@ -179,6 +184,7 @@ def kernels(study: Study) -> dict[str, Any]:
 
 
 def _matrix_card(study: Study, name: str, colour: str) -> dict[str, Any]:
+    """One kernel's graph, heat map and entries; each is None if it was left out."""
     stops, general = study.at_stops(name), study.kernels[name]
 
     def figure(draw: Callable[..., Any], what: str) -> Any:
@@ -186,12 +192,14 @@ def _matrix_card(study: Study, name: str, colour: str) -> dict[str, Any]:
         return study.gallery.figure(partial(draw, color=colour), stops, description, (4.2, 3.9))
 
     def formulas() -> Kernel:
+        """The kernel with its parameters, if every entry is short."""
         if not is_short(*general.matrix):
             raise TooLargeError(TOO_LONG)
         return general
 
     def entries() -> dict[str, Any]:
-        # A wrong kernel may reach states that the target lacks.
+        """The kernels whose matrices the template writes out as tables."""
+        # A wrong kernel may reach states that the target lacks; allow as many again.
         drawing.check_size(len(general.chain), 2 * TABLE, "a table")
         what = "entries as formulas"
         symbolic = study.attempt(what, FORMULAS, formulas) if general.parameters else None

@@ -24,7 +24,7 @@ from exact_gibbs.text.shown import Shown
 
 
 def _content(study: Study) -> dict[str, Any]:
-    """What the templates need, section by section."""
+    """What the templates need, section by section. Each notes in `study` what it leaves out."""
     content = {
         "checks": model_sections.checks(study),
         "faults": model_sections.faults(study),
@@ -54,6 +54,7 @@ def render(study: Study, title: str, notes: Sequence[str] = ()) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # Markup is a subclass of str, and would be escaped again if it were made plain text.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}

@@ -54,12 +54,13 @@ def _exponents(scalars: list[Scalar], name: str) -> list[set[str]]:
 def _ladders(domain: Domain, name: str, exponential: bool) -> Iterator[list[sp.Expr]]:
     """Lists of values to try, the simplest first; the last is sure to meet the domain.
 
-    Logarithms make exponential weights rational, and so readable.
+    Each has at most 7 values, the most stops that a page has. Logarithms come first if the
+    parameter is `exponential`, alone in an exponent: they make the weights rational, and readable.
     """
     if exponential:
         yield [sp.log(q) for q in (_HALF, 1, *_RATIOS[1:-1])]
         yield [sp.log(q) for q in _RATIOS]
-    cells = domain.region.cells(name)
+    cells = domain.region.cells(name)  # the intervals and points that it may lie in, in order
     low, high = cells[0].low, cells[-1].high
     if low.is_Rational and high.is_Rational:
         yield [low + (high - low) * k / 8 for k in range(1, 8)]
@@ -73,13 +74,14 @@ def _ladders(domain: Domain, name: str, exponential: bool) -> Iterator[list[sp.E
 def _is_ordinary(value: sp.Expr, name: str, domain: Domain, critical: list[Scalar]) -> bool:
     """Whether the value is in the domain and no state or move vanishes there.
 
+    That is so if none of the `critical` weights and probabilities is 0 or undefined there.
     All stops then have the same states and arrows, and can be drawn on the same axes.
     """
     try:
         point = domain.point({name: value})
         domain.at(point)
         return all(substitute(scalar, point) for scalar in critical)
-    except ExactGibbsError:
+    except ExactGibbsError:  # it is outside the domain, or a pole
         return False
 
 
@@ -100,6 +102,7 @@ def _values(
     by_size = sorted(set(best), key=lambda value: (abs(value), -value))
     # In exp(beta*J), the value 1 for one parameter lets a logarithm for the other cancel it.
     preferred = [sp.log(2), sp.S.One, _HALF, 2] if exponents else [sp.log(2), _HALF, 2]
+    # Failing those, a value of middling size is far from both the trivial and the extreme.
     first = next((value for value in preferred if value in best), by_size[len(by_size) // 2])
     return sorted(by_size), sp.S(first)
 
@@ -113,6 +116,7 @@ def make_slider(kernels: dict[str, Kernel], name: str | None, most: int) -> Slid
         return Slider(None, {}, kernels, [Stop({}, kernels)], 0)
     name = name or next(iter(domain.symbols))
     held: dict[str, sp.Expr] = {}
+    # One at a time, since the value of one parameter can narrow the domain of the next.
     for other in [symbol for symbol in domain.symbols if symbol != name]:
         point = {other: _values(kernels, domain, other)[1]}
         kernels, domain, held = _fixed(kernels, point), domain.at(point), held | point

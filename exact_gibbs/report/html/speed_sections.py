@@ -29,7 +29,13 @@ _RANKED_IN_GENERAL = 4  # states; it needs every point at which two eigenvalues 
 
 
 def _mean_form(study: Study, kernel: Kernel, observable: Any) -> ClosedForm:
-    """The mean after n steps, if it comes from few states or few products of variables."""
+    """The mean after n steps, if it comes from few states or few products of variables.
+
+    Parameters or irrational entries make each term long, so fewer are allowed then. Past that many
+    states, the order of the recurrence is still at most the size of the `local_system`: the linear
+    system that the means of some products of variables obey.
+    """
+    # The size is tested first, so that the chain of a large model is not built.
     is_long = study.size <= _TERMS and kernel.chain.formula_length(_TERMS) > Length.SHORT
     most = FORMULAS if is_long or kernel.parameters else _TERMS
     with study.limited():
@@ -52,6 +58,7 @@ def closed_forms(study: Study) -> dict[str, Any]:
     kernels, observable = _with_parameters(study)
 
     def at_stops(name: str) -> list[tuple[ClosedForm, sp.Expr]]:
+        """Each stop's form and rate. The rate is found here, where a failure is only noted."""
         forms = [
             _mean_form(study, stop.kernels[name], Fixed(study.observable, stop.point))
             for stop in study.stops
@@ -83,6 +90,7 @@ def _has_short_spectra(study: Study) -> bool:
 
 
 def _require_short_spectra(study: Study) -> None:
+    """Raise with the reason that the section "Left out" then gives."""
     if not _has_short_spectra(study):
         raise TooLargeError(
             "the exact eigenvalues are too long; they are shorter if the probabilities are "
@@ -97,6 +105,7 @@ def spectrum(study: Study) -> dict[str, Any] | None:
         return {name: spectra.spectrum(kernel) for name, kernel in kernels.items()}
 
     def formulas() -> dict[str, Any]:
+        """The eigenvalues in the parameters, if all are short."""
         by_kernel = eigenvalues(_with_parameters(study)[0])
         if not all(is_short(*values) for values in by_kernel.values()):
             raise TooLargeError(TOO_LONG)
@@ -120,6 +129,7 @@ def ranked(result: Comparison) -> list[str]:
     """The names: the winner, the others by their rates, and last those that are not ranked."""
 
     def place(name: str) -> tuple[bool, bool, float]:
+        """A key to sort by; False comes before True. An unranked kernel has no rate per step."""
         rate = result.per_update[name]
         slowness = inf if rate is None else float(rate)
         return name != result.fastest, result.per_step[name] is None, slowness
@@ -128,7 +138,10 @@ def ranked(result: Comparison) -> list[str]:
 
 
 def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:
-    """Rates at equal cost: of the slowest mode, or on a larger model of the observable's mean."""
+    """Rates at equal cost: of the slowest mode, or on a larger model of the observable's mean.
+
+    The mean can stand in only if `has_forms`: every kernel's closed form was found.
+    """
     by_mean = has_forms and not _has_short_spectra(study)
 
     def at(stop: Stop) -> Comparison:

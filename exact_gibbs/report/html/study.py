@@ -65,14 +65,18 @@ class Study(Overview):
     def start_label(self) -> str:
         """The start as the plots label it, as in `+-`, if they show all states; else by name."""
         if self.size <= TABLE:
+            # How a state is labelled depends on the others in the list, so all are passed.
             short = drawing.labels([self.start, *self.base.states])[0]
-            if len(short) <= 8:
+            if len(short) <= 8:  # a longer string of signs or digits is harder to read than names
                 return short
         return label(self.space, self.start)
 
     @property
     def is_tiny(self) -> bool:
-        """Whether formulas can keep all the parameters, and not only the slider's."""
+        """Whether formulas can keep all the parameters, and not only the slider's.
+
+        They stay readable for two spins, in up to three parameters.
+        """
         return self.size <= 4 and len(self.slider.held) <= 2
 
     def at_stops(self, name: str) -> list[Kernel]:

@@ -58,7 +58,9 @@ def bars(law: Vector, states: States) -> list[Bar]:
 
 
 def _text(value: Any, longest: int = _FRACTION) -> str:
+    """An exact number as a short fraction, or else to three digits."""
     if isinstance(value, Ratio):  # its enclosure is far quicker than SymPy's `evalf`
+        # An end of the enclosure is not the value, so no room is left for it as a fraction.
         return Shown(to_sympy(bounds(value)[0])).label(0)
     return Shown(to_sympy(value)).label(longest)
 
@@ -73,7 +75,9 @@ class Horizon(NamedTuple):
 def furthest(study: Study) -> Horizon | None:
     """The longest of a few horizons to which all the laws, at all stops, can be afforded.
 
-    Exact numbers grow with every update, and so does the work of the next one.
+    Exact numbers grow with every update, and so does the work of the next one. So the work of
+    each update is spent before it is made, until the budget refuses. The last horizon that was
+    completed is returned, or None. The laws are remembered, so the sections do not pay again.
     """
     histories = [laws for stop in study.stops for laws in study.histories(stop).values()]
     phases_done = dict.fromkeys(histories, 0)
@@ -81,9 +85,11 @@ def furthest(study: Study) -> Horizon | None:
     try:
         with study.limited():
             for steps in (1, 2, 3, 6, 12):
+                # All stops have the same updates, so the first tells how many a curve needs.
                 updates = plot.default_length(study.stops[0].kernels, "update", steps)
                 horizon = Horizon(steps, min(updates, _FRAMES * steps))
                 for laws, done in phases_done.items():
+                    # Far enough for both ways to count time.
                     phases = max(steps * len(laws.kernel.phases), horizon.update)
                     for phase in range(done, phases):
                         spend(laws.work(phase), "the next law")
@@ -98,7 +104,7 @@ def furthest(study: Study) -> Horizon | None:
 def _caption(kernel: Kernel, done: int) -> str:
     """What the last of so many updates did."""
     phases = kernel.phases
-    if not done or not phases:
+    if not done or not phases:  # a kernel to the power 0 has no phases, and never moves
         return "At the start."
     if len(phases) == 1:
         is_scan = isinstance(kernel, Mixture)
@@ -118,6 +124,7 @@ def stepper(study: Study, horizon: Horizon) -> dict[str, Any]:
     times = range(count + 1)
 
     def frames(laws: History) -> dict[str, Any]:
+        """One kernel's bars at each time. Their labels are sent only once, with the target."""
         return {
             "goal": bars(laws.goal, laws.states),
             "laws": [[(b.text, b.length) for b in bars(laws.law(t), laws.states)] for t in times],
@@ -154,6 +161,7 @@ def _curves(study: Study, per: str, length: int) -> dict[str, Any]:
         plot.distances(stop.kernels, study.start, per=per, length=length, ax=ax)
 
     def table(stop: Stop) -> dict[str, Any]:
+        """By kernel and time, the mean and distance. A time inside an update has no entry."""
         rows = {}
         for name, laws in study.histories(stop).items():
             moments = [moment for moment in laws.moments(per, length) if moment.time in times]

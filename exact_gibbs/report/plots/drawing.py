@@ -42,7 +42,10 @@ def shortened(label: object, longest: int) -> str:
 
 
 def plain(label: object, longest: int = 24) -> str:
-    """Users' text, which Matplotlib must neither typeset nor hide from a legend."""
+    """Users' text, which Matplotlib must neither typeset nor hide from a legend.
+
+    It reads text between `$` as mathematics, and skips labels that start with `_`.
+    """
     text = shortened(label, longest).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
@@ -63,7 +66,10 @@ def tags(states: Sequence[Any], longest: int) -> list[str]:
 
 
 def legend(ax: "Axes") -> None:
-    """Each label once, above the axes, in as many columns as fit: at most 3, in 36 characters."""
+    """Each label once, above the axes, in as many columns as fit: at most 3, in 36 characters.
+
+    A page draws on the same axes for each stop, so labels repeat. A handle takes 6 characters.
+    """
     handles, names = ax.get_legend_handles_labels()
     handle_by_name = dict(zip(names, handles))
     ax.legend(

@@ -38,6 +38,7 @@ def _places(states: States) -> Any:
         return index
 
     indices = [gray_index(ranks) for ranks in states.ranks()]
+    # Each state's place in that order, less a half so that the first two stand level at the top.
     turns = np.searchsorted(sorted(indices), indices) - 0.5
     return np.exp(1j * (np.pi / 2 - 2 * np.pi * turns / len(states)))
 
@@ -45,7 +46,8 @@ def _places(states: States) -> Any:
 def _arc(start: complex, end: complex, radius: float) -> list[complex]:
     """The control points of a cubic curve between the rims of two nodes; a loop points outward.
 
-    The curve bends to its left, so that a move and its reverse do not coincide.
+    The curve bends to its left, so that a move and its reverse do not coincide. The angles and
+    lengths, here and in `_arrows`, were chosen by eye.
     """
     rim = radius + _CLEARANCE
     if start == end:
@@ -54,6 +56,7 @@ def _arc(start: complex, end: complex, radius: float) -> list[complex]:
         return [start + radius * left, start + far * left, start + far * right, start + rim * right]
     bend = (start + end) / 2 + 0.15j * (end - start)
     first, last = (node + rim * (bend - node) / abs(bend - node) for node in (start, end))
+    # The quadratic curve through the control point `bend`, written as a cubic.
     return [first, (first + 2 * bend) / 3, (last + 2 * bend) / 3, last]
 
 
@@ -86,6 +89,7 @@ def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" 
         centre = place.real, place.imag
         ax.add_patch(Circle(centre, radius, facecolor="#f4f6f9", edgecolor=drawing.INK))
         ax.text(*centre, drawing.plain(tag), ha="center", va="center", size=size)
+    # The view reaches the loops, and past their labels if they have any.
     _square(ax, (_LOOP_LABEL + radius) * np.abs(_xy(places)).max() + (0.2 if is_numbered else -0.1))
     return ax
 
@@ -156,7 +160,7 @@ def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     ax.plot(places.real, places.imag, "o", color=drawing.INK, markersize=5)
     labels = [drawing.plain(name, 12) for name in names]
     for place, label in zip(places, labels):
-        is_left = place.real < -1e-9
+        is_left = place.real < -1e-9  # rounding must not flip a label at the top or bottom
         ax.text(
             1.07 * place.real,
             1.07 * place.imag,
@@ -167,5 +171,5 @@ def variables(target: Target, *, ax: "Axes | None" = None) -> "Axes":
             va="center",
             size="medium" if count <= 16 else "x-small",
         )
-    _square(ax, 1.2 + 0.055 * max(map(len, labels)))
+    _square(ax, 1.2 + 0.055 * max(map(len, labels)))  # room for the longest name, outward
     return ax

@@ -64,7 +64,10 @@ def _tags(states: States) -> tuple[list[str], int]:
 
 
 def _bars(ax: "Axes", states: States, values: Any, shift: float, **look: Any) -> None:
-    """A bar for each state. Bars that are shifted aside are narrower, to stand in pairs."""
+    """A bar for each state. Bars that are shifted aside are narrower, to stand in pairs.
+
+    They are one collection, where `ax.bar` makes an artist of each, so a page hides them as one.
+    """
     from matplotlib.collections import PolyCollection
 
     half = 0.2 if shift else 0.36
@@ -141,6 +144,7 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
         scale, ticks = LogNorm(_FLOOR / 10, 1), FuncFormatter(_power_of_ten)
         order = np.argsort(chain.classes.labels, kind="stable")
         chances = chances[np.ix_(order, order)]
+    # The palest shade is just off white, which is kept for the zeros, masked as "bad" values.
     faint = tuple(0.93 + 0.07 * np.array(to_rgb(color)))
     shades = LinearSegmentedColormap.from_list("", [faint, color], 64).with_extremes(bad="white")
     image = ax.imshow(np.ma.masked_equal(chances, 0), shades, scale, interpolation="none")
@@ -163,10 +167,11 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
 def _write_entries(ax: "Axes", kernel: Kernel, chances: Any) -> None:
     """Each entry in its cell of a heat map: the fraction if it fits, and else two decimals."""
     size = len(chances)
+    # The more cells there are, the smaller the type and the shorter a fraction that fits.
     font = {5: "small", 6: "small", 7: "x-small", 8: "x-small"}.get(size, "medium")
     for (i, j), chance in np.ndenumerate(chances):
         text = Shown(kernel.matrix[i, j]).fraction(7 if size <= 4 else 5) or _rough(chance)
-        ink = INK if chance else GREY
+        ink = INK if chance else GREY  # but white on a dark cell
         ax.text(
             j, i, text, ha="center", va="center", color="white" if chance > 0.7 else ink, size=font
         )
@@ -180,7 +185,10 @@ def _rough(chance: float) -> str:
 
 
 def default_length(kernels: dict[str, Kernel], per: str, steps: int = 12) -> int:
-    """How far a curve runs: so many steps, or the updates in a third as many of the dearest."""
+    """How far a curve runs: so many steps, or the updates in a third as many of the dearest.
+
+    In updates it is never less than `steps`. A kernel without a fixed cost does not count.
+    """
     costs = [int(k.cost) for k in kernels.values() if k.cost is not None and k.cost.is_Rational]
     return steps if per == "step" else max([steps, *(cost * steps // 3 for cost in costs)])
 
@@ -210,7 +218,7 @@ def _curves(
             to_floats(moment.time for moment in moments),
             to_floats(heights),
             label=plain(name),
-            markevery=ends[:: 1 + len(ends) // 16],
+            markevery=ends[:: 1 + len(ends) // 16],  # at most 16 markers, which stay apart
             markersize=5,
             **drawing.style(index),
         )
@@ -265,6 +273,7 @@ def distances(
         kernels, start, per, length, ax, lambda laws, at: [laws.distance(m.phases) for m in at]
     )
     lowest = min(np.min(line.get_ydata()) for line in ax.lines)
+    # From just under 0.1 at least, so that the scale always has two labelled powers of 10.
     ax.set_ylim(min(0.09, max(lowest / 2, _FLOOR)), 1.2)
     ax.set(yscale="log", ylabel="total variation from the target")
     ax.yaxis.set_major_formatter(_power_of_ten)

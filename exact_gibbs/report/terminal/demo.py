@@ -46,6 +46,7 @@ def _matrices(targets: list[Target], scans: Scans, labels: list[str]) -> Iterato
         for title, (_, numeric) in zip(titles, scans.values())
     ]
     yield table((left, "   ", right) for left, right in zip(*blocks))
+    # No result is None, since the two matrices differ for both targets.
     entries = list(filter(None, map(sweep_vs_average, targets)))
     ends = entries[0].start, entries[0].end
     move = " → ".join(labels[targets[0].states.index(state)] for state in ends)
@@ -58,6 +59,7 @@ def _matrices(targets: list[Target], scans: Scans, labels: list[str]) -> Iterato
 
 
 def _verdicts(scans: Scans) -> Iterator[str]:
+    """Each scan's verdicts for every r, and the flows that show the sweep is not reversible."""
     results = {name: verify(general) for name, (general, _) in scans.items()}
     rows = [
         [name, *(verdict.status for verdict in result.verdicts), result.outcome]
@@ -69,6 +71,7 @@ def _verdicts(scans: Scans) -> Iterator[str]:
 
 
 def _means_and_rates(scans: Scans) -> Iterator[str]:
+    """The closed form of each spin's mean under each scan, and then the rates of E[y]."""
     means, rates = [], {}
     for name, spin in [("random scan", "x"), ("random scan", "y"), ("sweep", "y"), ("sweep", "x")]:
         forms = [closed_form(kernel, spin, _START) for kernel in scans[name]]

@@ -14,10 +14,12 @@ _DIGITS = 15  # as many as a program that reads the decimal into a float can kee
 
 
 def _figure(value: sp.Expr | None, **unit: str) -> dict[str, Any] | None:
+    """A value in SymPy's syntax and as a decimal, with its `unit` if one is given."""
     return None if value is None else Shown(value).data(_DIGITS, write=str) | unit
 
 
 def _order(order: tuple[Any, ...] | None) -> list[str] | None:
+    """The names of some updates, in their order."""
     return None if order is None else list(map(show_update, order))
 
 

@@ -78,10 +78,11 @@ def _table(figures: KernelFigures) -> list[str]:
     table = typeset.table(rows, ["", "time unit", "exact", "decimal"]) if rows else ""
     for index, line in enumerate(table.splitlines(), -2):  # the header and its rule come first
         lines += [*before_row[index], f"    {line}"]
-    return lines + before_row[len(rows)]
+    return lines + before_row[len(rows)]  # the last row's value may follow it
 
 
 def _headings(figures: KernelFigures) -> dict[str, str]:
+    """By topic, its heading in the table."""
     overview = figures.overview
     start = textwrap.shorten(overview.space.show(overview.start), 60, placeholder=" ...")
     origin = f"({start})" if overview.is_start_given else "the worst start"
@@ -103,7 +104,7 @@ def _cells(figure: Figure) -> tuple[str, str]:
     value, exceptions = figure.value, for_the_command(show_exceptions(figure.exceptions))
     if isinstance(value, Formula):
         return value.brief + exceptions, ""
-    assert value is not None
+    assert value is not None  # figures that are left out have no row
     decimal = "" if value.value.is_infinite else value.decimal(_digits(value))
     return _exact_cell(value) + exceptions, decimal
 
@@ -156,6 +157,7 @@ def as_data(figures: KernelFigures) -> dict[str, Any]:
 
 
 def _figure_data(figure: Figure) -> dict[str, Any]:
+    """One figure for JSON. All that are given have the same keys, with None for what they lack."""
     if figure.value is None:
         return {"left_out": figure.left_out}
     data = {"exact": None, "decimal": None, "unit": _LABELS[figure.key][1] or None, "bounds": None}

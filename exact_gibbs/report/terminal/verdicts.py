@@ -16,7 +16,10 @@ _HANG = 33  # the column at which a verdict's reason starts
 
 
 def wrapped(line: str, hang: int) -> str:
-    """A line that is folded at the terminal's width, but never inside a number."""
+    """A line that is folded at the terminal's width, but never inside a number.
+
+    Later lines are indented by `hang`, and have 40 characters however narrow the terminal is.
+    """
     width = max(shutil.get_terminal_size((100, 24)).columns, hang + 40)
     return textwrap.fill(
         line, width, subsequent_indent=" " * hang, break_long_words=False, break_on_hyphens=False
@@ -27,12 +30,13 @@ def as_text(name: str, result: Verification, *, explain: bool = False) -> str:
     """The outcome and a line for each claim, or with `explain` the working of each."""
     lines = [f"{name}: {result.outcome.upper()}  [{result.kernel.name}]"]
     if explain:
+        # Its first line is the outcome again.
         lines += [f"  {line}" for line in result.explain().splitlines()[1:]]
     else:
         for claim, status, reason in result.rows():
             lines.append(wrapped(f"  {claim:<18}{status:<13}{reason}", _HANG))
         lines += [wrapped(f"  {line}", 4) for line in result.remarks()]
-    if len(result.kernel.leaves) > 1:
+    if len(result.kernel.leaves) > 1:  # it is built from several single updates
         invariance = _tally(update.invariance for update in result.updates.values())
         balance = _tally(update.detailed_balance for update in result.updates.values())
         lines.append(f"  Single updates: invariance {invariance}; detailed balance {balance}.")
