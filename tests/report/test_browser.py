@@ -194,7 +194,7 @@ def test_curves_switch_between_steps_and_updates(visit, demo):
     for per, axis, stride in (("step", "steps", 2), ("update", "updates (variables redrawn)", 1)):
         assert page.shown("#curves text").count(axis) == 2
         assert page.shown("#curves summary") == [f"The numbers, per {per}"]
-        sweeps = [laws(r, stride * t)[0] for t in range(7)]
+        sweeps = [laws(r, stride * t)[0] for t in range(0, 13, 2)]
         means = [sum(p * y for (_, y), p in law.items()) for law in sweeps]
         cells = page.shown("#curves tr:has(.k0) td")
         assert_shows(cells, means + [distance(law, r) for law in sweeps])
