@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
-from exact_gibbs.algebra.scalars.vectors import Table, Vector
-from exact_gibbs.errors import (
-    ModelError,
-)
+from exact_gibbs.algebra.scalars.vectors import Table
+from exact_gibbs.errors import ModelError
 from exact_gibbs.kernels.kernel import Kernel, check_same_space, require_kernel
 from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.powers import columns, split
 from exact_gibbs.targets.factors import Factor, Potential
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -41,9 +38,8 @@ def chain_from(kernel: Kernel, start: Any) -> Chain[States]:
         chain = kernel.closed_over(states, kernel.target)
     if isinstance(start, Target):
         return chain.starting(start.law_on(chain.states), domain)
-    point_mass = np.zeros(len(chain), dtype=object)
-    point_mass[chain.states.find(codes)] = 1
-    return chain.starting(Vector(point_mass))
+    (point_mass,) = split(columns(chain.states.find(codes), len(chain)))
+    return chain.starting(point_mass)
 
 
 def reference(kernel: Kernel) -> Target:

@@ -8,6 +8,7 @@ import numpy as np
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.operators import check_entries
+from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct
 from exact_gibbs.kernels.kernel import Fixing, Kernel
@@ -71,6 +72,13 @@ class Computed(Update):
 def as_row(codes: Iterable[int], probabilities: Iterable[Scalar]) -> Row:
     """Without the probabilities that are identically zero."""
     return {code: probability for code, probability in zip(codes, probabilities) if probability}
+
+
+def proportional_row(codes: Iterable[int], weights: Iterable[Scalar]) -> Row:
+    """The law that is proportional to some weights; empty if they are all zero."""
+    row = as_row(codes, weights)
+    total = sum(row.values(), ZERO)
+    return {code: weight / total for code, weight in row.items()}
 
 
 def fixed_law(law: Callable[[Context], Row], fixing: Fixing) -> Callable[[Context], Row]:

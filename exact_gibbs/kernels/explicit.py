@@ -10,6 +10,7 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.operators import as_table
 from exact_gibbs.algebra.scalars.conversion import exact, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
@@ -77,8 +78,7 @@ class Explicit(Update):
         if not lengths.all():  # there is no operator then, and the kernel is refused anyway
             return Table.of(lengths.clip(max=1).tolist())
         operator, ends = self._from_sources
-        sums = operator.pull(Vector(np.ones(len(ends), dtype=object)))
-        return Table.of(sums.numerators).map(lambda total: quotient(total, sums.denominator))
+        return as_table(operator.pull(Vector(np.ones(len(ends), dtype=object))))
 
     def within(self, variables: Sequence[int]) -> Update:
         return self
@@ -111,9 +111,6 @@ class Unknown(Kernel):
 
     def step(self, states: States) -> Step:
         raise (KernelError if self.wrong else UndecidedError)(self.reason)
-
-    def _at(self, fixing: Fixing) -> Kernel:
-        return fixing.copy(self)
 
 
 def _nonzero(count: int, rows: Array, ends: Array, table: Table) -> Laws:

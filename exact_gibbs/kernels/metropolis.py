@@ -26,6 +26,7 @@ from exact_gibbs.kernels.computed import (
     as_row,
     fixed_law,
     positive_contexts,
+    proportional_row,
 )
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space, require_target
 from exact_gibbs.kernels.local import read_block, show_block
@@ -196,9 +197,7 @@ class _Rows:
         others.remove(self._block_code(state))
         if proposal == "uniform":
             return {code: fmpq(1, len(others)) for code in others}
-        weights = as_row(others, (self._weight(self._moved(state, code)) for code in others))
-        total = sum(weights.values(), ZERO)
-        return {code: weight / total for code, weight in weights.items()}
+        return proportional_row(others, (self._weight(self._moved(state, code)) for code in others))
 
     def _acceptance(self, ratio: Scalar) -> Scalar:
         """a(ρ). With parameters, min(1, ρ) must be the same branch on the whole domain."""

@@ -9,7 +9,7 @@ import numpy as np
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError
-from exact_gibbs.kernels.chains import reference
+from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.explicit import explicit
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.special_values import critical_values
@@ -24,15 +24,14 @@ def time_reversal(kernel: Kernel) -> Kernel:
     >>> backwards.matrix == eg.systematic_scan(target, ["y", "x"]).matrix
     True
     """
-    target = reference(kernel)
-    states = kernel.chain.states
-    weights = target.law_on(states).numerators
+    chain = chain_of(kernel)
+    states, weights = chain.states, chain.law.numerators
     if not weights.all():
         raise KernelError(
             f"{kernel.name} has states of weight 0, where its time reversal is 0/0; "
             "reverse a kernel that keeps its target"
         )
-    rows, columns, values = kernel.chain.operator.entries()
+    rows, columns, values = chain.operator.entries()
     order = np.lexsort((rows, columns))  # by column, since columns become rows
     flows = (weights[rows] * values.numerators)[order]
     table = Table.of(
@@ -47,7 +46,7 @@ def time_reversal(kernel: Kernel) -> Kernel:
             states.codes[rows[order]],
             table,
             domain=kernel.domain,
-            rounding=kernel.rounding + target.rounding,
+            rounding=kernel.rounding + kernel.base.rounding,
             notes=kernel.notes,
             cost=kernel.work or None,
             name=f"time_reversal({kernel.name})",

@@ -16,11 +16,11 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.operators import Product, Sparse, Sum, check_entries
 from exact_gibbs.algebra.scalars.conversion import parameters, read
-from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
-from exact_gibbs.kernels.computed import Computed, Context, Row, as_row
+from exact_gibbs.kernels.computed import Computed, Context, Row, proportional_row
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import (
     Fixing,
@@ -291,9 +291,8 @@ def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
     def conditional(state: Context, i: int) -> Row:
         """The law of variable i given the others, by rank. Where that is 0/0, it stays."""
         ranks = range(space.sizes[i])
-        weights = as_row(ranks, (target.weight_at((*state[:i], r, *state[i + 1 :])) for r in ranks))
-        total = sum(weights.values(), ZERO)
-        return {rank: weight / total for rank, weight in weights.items()} or {state[i]: ONE}
+        weights = (target.weight_at((*state[:i], r, *state[i + 1 :])) for r in ranks)
+        return proportional_row(ranks, weights) or {state[i]: ONE}
 
     def law(state: Context) -> Row:
         laws = [conditional(state, i) for i in variables]

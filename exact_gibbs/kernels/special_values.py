@@ -49,17 +49,6 @@ def example_away(values: Iterable[Scalar], domain: Domain, *extra: Constraint) -
     return domain.example(*extra, *away)
 
 
-def _zeros_and_poles(values: Iterable[Scalar], domain: Domain) -> list[Point]:
-    """Substitutions that cover the zeros and poles of the values. May raise `UndecidedError`."""
-    points = {}
-    for value in values:
-        if not parameters(value):
-            sign(value)  # raises if a constant such as sin(1)² + cos(1)² − 1 may be zero
-        for point in domain.region.zeros(value):
-            points[tuple(point.items())] = point
-    return list(points.values())
-
-
 class Unlocated(NamedTuple):
     """A scalar that may vanish at admissible values, and why those could not be listed."""
 
@@ -76,7 +65,9 @@ def special_values(values: Iterable[Scalar], domain: Domain) -> Iterator[Point |
     seen = set()
     for value in values:
         try:
-            candidates = _zeros_and_poles([value], domain)
+            if not parameters(value):
+                sign(value)  # raises if a constant such as sin(1)² + cos(1)² − 1 may be zero
+            candidates = domain.region.zeros(value)
         except UndecidedError as error:
             yield Unlocated(value, str(error))
             continue

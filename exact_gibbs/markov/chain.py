@@ -13,10 +13,10 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import Operator, is_rational, scalars_of
+from exact_gibbs.algebra.linalg.operators import Operator, as_table, is_rational, scalars_of
 from exact_gibbs.algebra.quantity import Length
-from exact_gibbs.algebra.scalars.conversion import names_of, quotient
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
+from exact_gibbs.algebra.scalars.conversion import names_of
+from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import KernelError
 from exact_gibbs.markov.classes import Components, components
 from exact_gibbs.markov.powers import ExactWalk, Starts, split
@@ -147,7 +147,7 @@ class Chain(Generic[L]):
         values = scalars_of(self.operator)
         for law in (self.law, self.start):
             if isinstance(law, Vector):
-                values += [quotient(v, law.denominator) for v in Table.of(law.numerators).values]
+                values += as_table(law).values
         return names_of(values)
 
     def formula_length(self, short_if_rational: int) -> Length:

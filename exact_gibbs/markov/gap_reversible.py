@@ -19,10 +19,9 @@ from flint import acb_mat, arb, arb_mat, ctx, fmpq
 
 from exact_gibbs.algebra.linalg.definiteness import is_positive_definite
 from exact_gibbs.algebra.linalg.numerical import ball_copy, ball_product, to_floats
-from exact_gibbs.algebra.linalg.operators import Entries, Operator
+from exact_gibbs.algebra.linalg.operators import Entries, Operator, as_table
 from exact_gibbs.algebra.scalars.balls import enclose, refine
-from exact_gibbs.algebra.scalars.conversion import quotient
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
 from exact_gibbs.budget import spend
 from exact_gibbs.markov.gap_general import EXTRA_BITS
 
@@ -30,6 +29,8 @@ _LANCZOS = 600  # states, above which Lanczos' method is quicker than a dense ei
 _CLUSTER = 64  # the most vectors in V; each round in balls costs the square of their number
 _ROUNDS = 500  # of improving V; a round gains up to 50 bits, so more would be a failure to converge
 _FLOAT_BITS = 50  # about how accurate the first V is
+
+_as_balls = np.frompyfunc(arb, 1, 1)
 
 
 def balanced_entries(operator: Operator, law: Vector) -> Entries | None:
@@ -40,10 +41,9 @@ def balanced_entries(operator: Operator, law: Vector) -> Entries | None:
     if (weights * operator.act(probe, False) != operator.act(weights * probe, True)).any():
         return None
     rows, columns, values = entries = operator.entries()
-    mirror = np.lexsort((rows, columns))  # the order of the entries in the transpose
+    mirror = entries.find(columns, rows, size)  # for each move, the place of the reverse one
     flows = weights[rows] * values.numerators
-    same_cells = (rows[mirror] == columns).all() and (columns[mirror] == rows).all()
-    return entries if same_cells and (flows[mirror] == flows).all() else None
+    return entries if mirror is not None and (flows[mirror] == flows).all() else None
 
 
 class Symmetric(NamedTuple):
@@ -62,9 +62,9 @@ def symmetrised(operator: Operator, law: Vector) -> Symmetric | None:
 
     if (entries := balanced_entries(operator, law)) is None:
         return None
-    table = Table.of(entries.values.numerators)
+    table = as_table(entries.values)
     with ctx.workprec(64):
-        values = to_floats(quotient(v, entries.values.denominator) for v in table.values)
+        values = to_floats(table.values)
         constant = _square_roots(law).astype(float)
     roots = csr_array((np.sqrt(values)[table.which], entries[:2]), shape=operator.shape)
     return Symmetric(roots.multiply(roots.T).tocsr(), constant)
@@ -193,7 +193,3 @@ def _enclose_gap(
         return None
 
     return refine(improve, precisions())
-
-
-def _as_balls(floats: Array) -> Array:
-    return objects(map(arb, floats.ravel().tolist())).reshape(floats.shape)

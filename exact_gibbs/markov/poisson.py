@@ -19,7 +19,7 @@ from exact_gibbs.algebra.linalg.operators import Operator, is_rational
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.first_exit import enclosed_until_exit, until_exit
@@ -52,7 +52,7 @@ def summed_orbit(
             return sum(sequence.top.coeffs(), ZERO) / sequence.polynomial(ONE)
     inside, weights, function = _off_first_states(weights, function, classes)
     solution = until_exit(operator, inside, function.numerators[:, None])[:, 0]
-    return weights.dot(Vector(objects(solution), function.denominator))
+    return weights.dot(Vector(solution, function.denominator))
 
 
 def enclosed_sum(

@@ -24,12 +24,18 @@ from exact_gibbs.algebra.linalg.numerical import (
     float_operator,
     to_floats,
 )
-from exact_gibbs.algebra.linalg.operators import STEP, Operator, Sparse, is_rational, leaves
+from exact_gibbs.algebra.linalg.operators import (
+    STEP,
+    Operator,
+    Sparse,
+    as_table,
+    is_rational,
+    leaves,
+)
 from exact_gibbs.algebra.linalg.work import CALL_WORK, length
 from exact_gibbs.algebra.scalars.balls import enclose
-from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
 from exact_gibbs.budget import DEFAULT_WORK, Meter, require, spend
 from exact_gibbs.errors import TooLargeError
 
@@ -179,9 +185,8 @@ class EnclosedWalk(Walk):
 
     def convert(self, laws: Vector) -> Array:
         """Exact laws in this walk's numbers. Each distinct value is converted once."""
-        table = Table.of(laws.numerators.ravel())
-        values = self._numbers(quotient(value, laws.denominator) for value in table.values)
-        return np.reshape(values[table.which], laws.numerators.shape)
+        table = as_table(laws)
+        return np.reshape(self._numbers(table.values)[table.which], laws.numerators.shape)
 
     def _first(self) -> Array:
         return self.convert(columns(self.starts, self.size))

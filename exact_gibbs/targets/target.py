@@ -16,10 +16,10 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
+from exact_gibbs.algebra.linalg.operators import as_table
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
     parameters,
-    quotient,
     rounding_of,
     show_point,
     substitute,
@@ -27,7 +27,7 @@ from exact_gibbs.algebra.scalars.conversion import (
 )
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Table, Vector, distinct, sum_by
+from exact_gibbs.algebra.scalars.vectors import Vector, distinct, sum_by
 from exact_gibbs.errors import (
     AssumptionError,
     FormulaError,
@@ -287,8 +287,8 @@ class Target(latex.Typeset, Public):
     def summed_onto(self, variables: Sequence[int]) -> Potential:
         """The unnormalised marginal of some variables."""
         cells, cell_of_state = distinct(self.support.project(variables))
-        sums = Table.of(sum_by(cell_of_state, self.weights.numerators, len(cells)))
-        table = sums.map(lambda value: quotient(value, self.weights.denominator))
+        sums = sum_by(cell_of_state, self.weights.numerators, len(cells))
+        table = as_table(Vector(sums, self.weights.denominator))
         return Potential(self.space.sub(variables).listed(cells), table)
 
     # Display.

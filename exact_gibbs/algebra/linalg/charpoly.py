@@ -12,7 +12,7 @@ the powers, and Newton's identities.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import lcm, prod
 from typing import Any
 
 import numpy as np
@@ -204,7 +204,7 @@ def _by_packing(matrix: Array) -> list[Scalar] | None:
         return None
     field, which = ratios[0].field, table.which.reshape(size, size)
     polys = [v.numerator if isinstance(v, Ratio) else field.one * v for v in table.values]
-    common = int(np.lcm.reduce(objects(int(c.q) for poly in polys for c in poly.coeffs())))
+    common = lcm(*(int(c.q) for poly in polys for c in poly.coeffs()))
     norms = objects(int(sum(map(abs, poly.coeffs())) * common) for poly in polys)
     width = (prod(1 + norms[which].sum(axis=1)).bit_length() + 8) // 8  # bytes, with a sign
 

@@ -90,7 +90,6 @@ class Operator(ABC):
     def _after(self, left: Entries) -> Entries:
         """The matrix product left · K."""
 
-    @abstractmethod
     def fold(
         self,
         on_leaf: Callable[["Sparse"], T],
@@ -98,6 +97,11 @@ class Operator(ABC):
         on_product: Callable[[list[T]], T],
     ) -> T:
         """Evaluate the tree from its leaves up in another algebra, such as floats or residues."""
+        if isinstance(self, Sparse):
+            return on_leaf(self)
+        assert isinstance(self, Sum | Product)
+        parts = [part.fold(on_leaf, on_sum, on_product) for part in self.parts]
+        return on_sum(self.weights, parts) if isinstance(self, Sum) else on_product(parts)
 
     def push(self, law: Vector) -> Vector:
         """The law one step later: vK."""
@@ -158,6 +162,11 @@ def _dense_powers(matrix: fmpz_mat, numerators: Array) -> Iterator[Array]:
         spend(size**2 * product_work(column[0, 0] or column[size - 1, 0]) // 20, STEP)
         column = matrix * column
         yield objects(column.entries())
+
+
+def as_table(vector: Vector) -> Table:
+    """The entries of a vector, flattened. Each distinct numerator is divided once."""
+    return Table.of(vector.numerators.ravel()).map(lambda top: quotient(top, vector.denominator))
 
 
 def check_entries(count: int, limit: int = limits.MATRIX_ENTRIES) -> None:
@@ -283,9 +292,6 @@ class Sparse(Operator):
         denominator = left.values.denominator * self.denominator
         return _merged(left.rows[in_left], self.columns[in_self], terms, denominator, self.shape[1])
 
-    def fold(self, on_leaf: Any, on_sum: Any, on_product: Any) -> Any:
-        return on_leaf(self)
-
 
 def _spend_on_products(terms: Array, factor: Any, what: str, extra: int = 0) -> None:
     """Count the work of multiplying each term by a number like `factor`, judging by a sample."""
@@ -353,9 +359,6 @@ class Sum(Operator):
             self.shape[1],
         )
 
-    def fold(self, on_leaf: Any, on_sum: Any, on_product: Any) -> Any:
-        return on_sum(self.weights, [part.fold(on_leaf, on_sum, on_product) for part in self.parts])
-
 
 class Product(Operator):
     """parts[0] · parts[1] · …, so that a chain takes the step of parts[0] first.
@@ -385,9 +388,6 @@ class Product(Operator):
         for part in self.parts:
             left = part._after(left)
         return left
-
-    def fold(self, on_leaf: Any, on_sum: Any, on_product: Any) -> Any:
-        return on_product([part.fold(on_leaf, on_sum, on_product) for part in self.parts])
 
 
 def _scalars(operator: Operator) -> Iterator[Scalar]:

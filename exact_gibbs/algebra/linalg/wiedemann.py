@@ -13,8 +13,8 @@ from itertools import islice
 import numpy as np
 from flint import fmpq, fmpz_mod_poly_ctx, nmod, nmod_poly
 
-from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, row_starts
+from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product, as_table
+from exact_gibbs.algebra.scalars.vectors import Array, Vector, row_starts
 
 _MOST_MISSING = 6  # degrees; higher powers of K are dense, so their traces cost too much
 _CACHED_ENTRIES = 40_000  # a batch of primes should stay in the processor's cache
@@ -27,8 +27,7 @@ def prime_bits(entries: Entries) -> int:
 
 def residues(operator: Operator, entries: Entries, primes: Iterator[int]) -> Iterator[nmod_poly]:
     """det(z − K) modulo each prime in turn. Stops if too many eigenvalues are repeated."""
-    size, table = operator.shape[0], Table.of(entries.values.numerators)
-    values = [value / entries.values.denominator for value in table.values]
+    size, table = operator.shape[0], as_table(entries.values)
 
     @cache
     def trace(power: int) -> fmpq:
@@ -37,7 +36,7 @@ def residues(operator: Operator, entries: Entries, primes: Iterator[int]) -> Ite
 
     batch_size = 1  # at first, since one prime shows whether the method applies
     while batch := list(islice(primes, batch_size)):
-        data = np.array([[int(nmod(v, p)) for v in values] for p in batch], dtype=np.uint64)
+        data = np.array([[int(nmod(v, p)) for v in table.values] for p in batch], dtype=np.uint64)
         for prime, terms in zip(batch, _sequences(entries, data[:, table.which], batch, size)):
             recurrence = fmpz_mod_poly_ctx(prime).minpoly(terms)
             divisor = nmod_poly(list(map(int, recurrence.coeffs())), prime)
