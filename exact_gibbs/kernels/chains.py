@@ -46,5 +46,6 @@ def reference(kernel: Kernel) -> Target:
     """The kernel's target; for a bare matrix, its stationary law, which must be unique."""
     if require_kernel(kernel).target is not None:
         return kernel.base
+    # A bare matrix has one variable, so one factor on it holds the whole law.
     potential = Potential.of(kernel.chain.states, Table.of(kernel.chain.law.numerators))
     return Target.of(kernel.space, [Factor((0,), potential)], kernel.domain)

@@ -42,6 +42,7 @@ class Computed(Update):
     """A kernel whose rows `law` reads."""
 
     def laws(self, contexts: States) -> tuple[Laws, Array]:
+        """One law for each context. An empty row means that the state stays."""
         rows, entries = [], 0
         for context in contexts.ranks():
             if context not in self.rows:
@@ -60,10 +61,12 @@ class Computed(Update):
         return [value for row in self.rows.values() for value in row.values()]
 
     def switches(self) -> Sequence[Scalar]:
+        """The law's own, and those of a proposer, whose formulas enter the rows."""
         inherited = critical_values(self.proposer, graph=False) if self.proposer else []
         return self.critical + inherited
 
     def _at(self, fixing: Fixing) -> Kernel:
+        """Rounding and notes are set after a kernel is built, so `rebuild` does not know them."""
         if self.rebuild:
             return replace(self.rebuild(fixing), rounding=self.rounding, notes=self.notes)
         return fixing.copy(self, law=fixed_law(self.law, fixing), rows={})

@@ -46,6 +46,7 @@ class Explicit(Update):
     """Further scalars at whose zeros `rebuild` may give other transitions."""
 
     def laws(self, contexts: States) -> tuple[Laws, Array]:
+        """The stored rows. Equal ones get one number, so that `Update.step` groups their states."""
         rows = self.sources.find(contexts.codes)
         if (rows < 0).any():
             state = self.space.show(contexts[int(np.argmin(rows))])
@@ -66,6 +67,7 @@ class Explicit(Update):
         return np.array([first_with.setdefault(row, i) for i, row in enumerate(rows)])
 
     def step(self, states: States) -> Step:
+        """The step from `sources` is kept, since checking the row sums has built it already."""
         return self._from_sources if states is self.sources else super().step(states)
 
     @cached_property
@@ -81,6 +83,7 @@ class Explicit(Update):
         return as_table(operator.pull(Vector(np.ones(len(ends), dtype=object))))
 
     def within(self, variables: Sequence[int]) -> Update:
+        """Its scope is every variable, so there is none to leave out."""
         return self
 
     def probabilities(self) -> Sequence[Scalar]:
@@ -93,6 +96,7 @@ class Explicit(Update):
         return self.code.choices(start, end) if self.code else ()
 
     def _at(self, fixing: Fixing) -> Kernel:
+        """An entry may vanish at the values, and is then dropped: an operator holds no zeros."""
         if self.rebuild:
             return self.rebuild(fixing)
         starts, ends, table = self.stored
@@ -145,6 +149,7 @@ def explicit(
     table = Table(clamped(table.values, rounding), table.which)
 
     def describe(place: int) -> str:
+        """Names the first entry that holds `table.values[place]`, for an error."""
         k = table.first(place)
         start, end = space.show(sources[rows[k]]), space.show(space.state(ends[k]))
         return f"the probability from ({start}) to ({end})"
@@ -176,9 +181,11 @@ def explicit(
     mend = _mend_for_row_sums(sources, ends, table, allowed)
     for place in wrong:
         row = totals.first(place)
+        # In a matrix without labels, the state is the row's number and is not named again.
         label = "" if sources[row] == row else f" ({space.show(sources[row])})"
         check_total(totals.values[place], allowed, f"the entries of row {row}{label}", mend)
-    # Each distinct pair of an entry and a row's total is divided once.
+    # All rows miss by rounding alone, so rescale. Each distinct pair of an entry and a total is
+    # divided once.
     count = len(table.values)
     pairs, which = distinct(totals.which[rows] * count + table.which)
     scaled = [table.values[p % count] / totals.values[p // count] for p in pairs.tolist()]

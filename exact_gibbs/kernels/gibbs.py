@@ -51,7 +51,11 @@ class Gibbs(Update):
         return self.space.sub(self.reads).listed(contexts), laws
 
     def _joint(self, variables: Sequence[int]) -> tuple[States, Array]:
-        """Weights on (context, block) that are proportional to the conditional in each context."""
+        """Weights on (context, block) that are proportional to the conditional in each context.
+
+        Only the cells of positive weight are listed. A factor that does not touch the block is
+        constant in each context, so it is left out.
+        """
         if self.collapsed:
             marginal = self.base.summed_onto(variables)
             return marginal.cells, marginal.table.vector().numerators
@@ -63,6 +67,7 @@ class Gibbs(Update):
         return cells, product(local.factors, cells).numerators
 
     def laws(self, contexts: States) -> tuple[Laws, Array]:
+        """A context of weight 0 is found at −1, so there the state stays."""
         positive, laws = self._conditionals
         return laws, positive.find(contexts.codes)
 
@@ -72,6 +77,7 @@ class Gibbs(Update):
         return local
 
     def _at(self, fixing: Fixing) -> Kernel:
+        """The conditionals are not copied, and so are computed afresh from the new target."""
         return fixing.copy(self)
 
 

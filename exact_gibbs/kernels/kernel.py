@@ -222,7 +222,10 @@ class Kernel(latex.Typeset, Public):
         return self.closed_over(self.base.support, self.target)
 
     def closed_over(self, states: States, target: Target | None) -> Chain[States]:
-        """The chain on these states, followed in order of code by all that it reaches from them."""
+        """The chain on these states, followed in order of code by all that it reaches from them.
+
+        Each pass adds the states that one step reaches, until it adds none.
+        """
         given = len(states)
         if given * len(self.leaves) > limits.TRANSITIONS // 2:  # an update has two or more outcomes
             raise TooLargeError(
@@ -261,6 +264,7 @@ class Kernel(latex.Typeset, Public):
             if not on_course.any():
                 return ZERO
             states, law = states.take(on_course), Vector(law.numerators[on_course], law.denominator)
+        # One state is left, and it agrees with `end` unless they differ where no phase writes.
         return law[0] if states.codes[0] == end else ZERO
 
 
@@ -274,6 +278,7 @@ def require_target(target: object) -> Target:
 
 
 def check_same_space(first: Space, second: Space) -> None:
+    """Refuse spaces that differ, even in order: a code would mean another state in each."""
     if first is not second and first != second:
         shown = [f"{dict(zip(space.names, space.values))!r:.100}" for space in (first, second)]
         hint = ", as from_matrix(rows, target) does" if first.bare or second.bare else ""
@@ -310,6 +315,7 @@ class Composition(Kernel):
             states = built[part, states].states
 
     def step(self, states: States) -> Step:
+        """The product of the phases' operators. With no phases it is the identity."""
         if not self.parts:
             return Step(Sparse.sending(np.arange(len(states)), len(states)), states)
         steps = list(self.steps(states))
@@ -372,6 +378,7 @@ class Fixing:
         self._converted: dict[Any, Any] = {}
 
     def _once(self, item: T, convert: Callable[[], T]) -> T:
+        """The result of `convert`, which is called only the first time that `item` is met."""
         if item not in self._converted:
             self._converted[item] = convert()
         converted: T = self._converted[item]
@@ -384,16 +391,19 @@ class Fixing:
         return self._once(domain, lambda: domain.at(self.point))
 
     def target(self, target: Target) -> Target:
+        """A kernel that shared the target's domain gets the very domain of the new target."""
         fixed = self._once(target, lambda: target.at(self.point, self.rounding))
         self._converted.setdefault(target.domain, fixed.domain)
         return fixed
 
     def kernel(self, kernel: Kernel) -> Kernel:
+        """A kernel that has none of the point's parameters is returned as it is."""
         if kernel.domain.symbols.keys().isdisjoint(self.point):
             return kernel
         return self._once(kernel, lambda: self._with_rounding(kernel._at(self)))
 
     def _with_rounding(self, kernel: Kernel) -> Kernel:
+        """The values may enter every phase, and the roundings of phases add up."""
         rounding = kernel.rounding + self.rounding * len(kernel.phases)
         return replace(kernel, rounding=rounding) if self.rounding else kernel
 

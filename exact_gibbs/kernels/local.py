@@ -131,7 +131,7 @@ class Update(Kernel):
 
         reached, columns = _reached(states, ends)
         spread = matrix((len(member), len(reached)), rows, columns, table)
-        if len(member) == len(states):
+        if len(member) == len(states):  # each state is its own group, in order
             return Step(spread, reached)
         return Step(Product([Sparse.sending(group_of_state, len(member)), spread]), reached)
 
@@ -144,6 +144,7 @@ class Update(Kernel):
         _, keys = distinct(fibres)
         if not set(self.block).isdisjoint(self.reads):  # otherwise the fibre decides the law
             keys = keys * (law_of_state.max() + 1) + law_of_state
+        # A state that stays gets a key of its own, above all the others.
         keys = np.where(law_of_state < 0, max(keys.max(), 0) + 1 + indices, keys)
         groups, group_of_state = distinct(keys)
         if len(groups) == len(indices):
@@ -153,7 +154,11 @@ class Update(Kernel):
         return group_of_state, member
 
     def _has_weight_elsewhere(self, states: States) -> Array:
-        """At which states no factor away from the block is zero."""
+        """At which states no factor away from the block is zero.
+
+        Where one is, the whole fibre has weight 0, though the factors that touch the block may not
+        show it. On the support no factor is zero, so nothing need be looked up.
+        """
         has_weight = np.ones(len(states), dtype=bool)
         if not self.base.is_support(states):
             for factor in self.base.factors:
@@ -182,4 +187,5 @@ def read_block(target: Target, names: Sequence[object]) -> tuple[int, ...]:
 
 
 def show_block(target: Target, block: Sequence[int]) -> str:
+    """The names of some variables, as in "x, y"."""
     return ", ".join(target.space.names[i] for i in block)

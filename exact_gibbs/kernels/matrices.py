@@ -44,6 +44,7 @@ def from_matrix(
         states = base.space.everything()  # it has rows for the states of weight 0 too
 
     def describe(place: int) -> str:
+        """Names the first cell that holds `entries[place]`, for an error."""
         k = np.argmax(which == place)
         return f"row {row[k]}, column {column[k]}"
 
@@ -87,6 +88,7 @@ def _read_lists(matrix: Any) -> tuple[int, Array, Array, Any, Array]:
     by_sample: dict[str, tuple[list[Any], int]] = {}  # an earlier row, and its start in `entries`
     for i, given in enumerate(rows):
         column, values = _read_row(given, i, len(rows))
+        # About five entries, evenly spaced. A short row has no sample, and is never shared.
         sample = str(values[:: len(values) // 4]) if len(values) > _LONG_ROW else ""
         earlier, start = by_sample.get(sample, ([], 0))
         if not (sample and earlier == values and [*map(type, earlier)] == [*map(type, values)]):

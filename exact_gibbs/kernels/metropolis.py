@@ -103,7 +103,7 @@ def metropolis(
     kernel = replace(_build(target, domain, recipe), rounding=rounding, notes=notes)
     if domain.symbols:  # compute the rows now, so that an unsettled min(1, ρ) is reported now
         contexts = positive_contexts(target, kernel.reads)
-        if len(contexts) > len(kernel.rows):
+        if len(contexts) > len(kernel.rows):  # else an equal update has computed as many
             kernel.laws(contexts)
     return kernel
 
@@ -129,6 +129,7 @@ def _proposing_by(kernel: Kernel, recipe: Recipe) -> Recipe:
     rows: dict[Context, Row] = {}  # not `functools.cache`, which cannot be sent to a worker
 
     def law(context: Context) -> Row:
+        """The kernel's row from a whole state, by the code of the block alone."""
         if context not in rows:
             start = space.listed([space.pack(context)])
             moves = kernel.moves(start[0])
@@ -152,6 +153,11 @@ class _Rows:
         self.critical: list[Scalar] = []
 
     def __call__(self, context: Context) -> Row:
+        """K(x, y) = q(x, y)·a(ρ) for y ≠ x, and what is left over stays at x.
+
+        A move to weight 0, or one that q cannot reverse, has ρ = 0 and so is never accepted. From
+        weight 0, every move to positive weight is.
+        """
         state = dict(zip(self.reads, context))
         here, weight_here = self._block_code(state), self._weight(state)
         row: Row = {}
@@ -177,6 +183,7 @@ class _Rows:
         return as_row(row, row.values())
 
     def _block_code(self, state: Mapping[int, int]) -> int:
+        """The code of the block's values in a state."""
         return self.block_space.pack(state[i] for i in self.recipe.block)
 
     def _moved(self, state: Mapping[int, int], code: int) -> dict[int, int]:
@@ -186,6 +193,7 @@ class _Rows:
         return {**state, **dict(zip(self.recipe.block, ranks))}
 
     def _weight(self, state: Mapping[int, int]) -> Scalar:
+        """The weight of a state, up to the factors that no move of the block changes."""
         return prod((factor.at(state) for factor in self.factors), start=ONE)
 
     def _proposal(self, state: Mapping[int, int]) -> Row:
@@ -212,13 +220,14 @@ class _Rows:
                 f"min(1, {shown}) is not settled by the assumptions ({self.domain}); "
                 f'assume "{shown} > 1" or "{shown} < 1", give values, or use rule="barker"'
             )
-        return ratio if -1 in signs else ONE
+        return ratio if -1 in signs else ONE  # where ρ = 1 the two branches agree
 
 
 def _build(target: Target, domain: Domain, recipe: Recipe) -> Computed:
     """The update of a checked recipe."""
 
     def rebuild(fixing: Fixing) -> Kernel:
+        """Afresh, since at the values a weight may vanish or a ratio become a tie."""
         fixed = replace(recipe, tie=fixing.scalar(recipe.tie))
         if recipe.proposer is not None:
             fixed = _proposing_by(fixing.kernel(recipe.proposer), fixed)
@@ -245,7 +254,7 @@ def _build(target: Target, domain: Domain, recipe: Recipe) -> Computed:
         critical=law.critical,
         proposer=recipe.proposer,
     )
-    if not is_named:
+    if not is_named:  # a user's proposal cannot be compared with another
         return kernel
     first = target.memo.setdefault(kernel.signature, kernel)  # equal updates share their rows
     return replace(kernel, law=first.law, rows=first.rows, critical=first.critical)

@@ -41,7 +41,10 @@ def distribution(values: Sequence[Scalar], rounding: fmpq, what: str) -> list[Sc
 def check_total(
     total: Scalar, allowed: fmpq, what: str, mend: str = "divide each by their sum"
 ) -> None:
-    """Refuse a total other than 1, unless it is a number that misses by at most `allowed`."""
+    """Refuse a total other than 1, unless it is a number that misses by at most `allowed`.
+
+    Call it only for a total that is not exactly 1.
+    """
     if parameters(total):
         mend = "write the last as 1 minus the others"
     elif allowed and sign((total - 1) ** 2 - allowed**2) <= 0:

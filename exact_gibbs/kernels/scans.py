@@ -54,6 +54,7 @@ class Mixture(Kernel):
         return self.weights
 
     def step(self, states: States) -> Step:
+        """Parts of weight 0 are left out, so that what only they reach is not listed."""
         steps = [part.step(states) for part in self.children]
         return _summed(states, [weight for weight in self.weights if weight], steps)
 
@@ -104,6 +105,7 @@ class Adaptive(Kernel):
 
 def _summed(states: States, weights: Sequence[Scalar], steps: Sequence[Step]) -> Step:
     """The weighted sum of steps from `states`, onto the union of the states that they reach."""
+    # Begin with `states` itself if a step ends on it, so that the same list is handed on.
     reached = states if any(step.states is states for step in steps) else steps[0].states
     for step in steps:
         if step.states is not reached:
@@ -205,6 +207,7 @@ def _mix(parts: list[Kernel], weights: Any, base: Target, assume: Any, name: str
     """
 
     def read_at(state: State) -> _Weights:
+        """The user's function at one state, as checked weights."""
         given = call(weights, state, "the scan weights", base.space.show)
         return _read_weights(given, parts, f"scan weights at {base.space.show(state)}")
 
@@ -226,6 +229,7 @@ def _mix(parts: list[Kernel], weights: Any, base: Target, assume: Any, name: str
     on_support = {state: row.values for state, row in zip(base.states, rows)}
 
     def weights_at(state: State) -> Sequence[Scalar]:
+        """Off the support they are read only when needed, too late to narrow the domain."""
         if state in on_support:
             return on_support[state]
         row = read_at(state)
@@ -233,6 +237,7 @@ def _mix(parts: list[Kernel], weights: Any, base: Target, assume: Any, name: str
             raise KernelError(f"the scan weights at {state} need further assumptions; state them")
         return row.values
 
+    # The cost is that of a step in equilibrium, where each part has its mean weight under π.
     means = [base.law_vector.dot(Vector.of(column)) for column in zip(*on_support.values())]
     work = mean_work(parts, means)
     return Adaptive(**fields, work=work, weights_at=weights_at, known=dict(on_support))
@@ -295,6 +300,7 @@ def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
         return proportional_row(ranks, weights) or {state[i]: ONE}
 
     def law(state: Context) -> Row:
+        """The variables are drawn independently, so their conditionals multiply."""
         laws = [conditional(state, i) for i in variables]
         check_entries(prod(map(len, laws)))
         return {
@@ -303,6 +309,7 @@ def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
         }
 
     def rebuild(fixing: Fixing) -> Kernel:
+        """Afresh, since a conditional may become 0/0 at the values."""
         return replace(synchronous_scan(fixing.target(target)), domain=fixing.domain(domain))
 
     domain = target.domain.assuming(assume)

@@ -81,6 +81,7 @@ class UserLaw:
         self.domain = self._non_negative(self._rows, target.domain.assuming(assume))
 
     def __call__(self, context: Context) -> Row:
+        """The row at a context. A new one comes too late to narrow `domain`, so it must not."""
         if context not in self._rows:
             row = self._read(context)
             if self._non_negative({context: row}, self.domain) is not self.domain:
@@ -131,6 +132,7 @@ class UserLaw:
         table = Table.of(rows[context][code] for context, code in cells)
 
         def describe(place: int) -> str:
+            """Names the first probability that is `table.values[place]`, for an error."""
             context, code = cells[table.first(place)]
             choice = self._block_space.show(self._block_space.state(code))
             reading = Reading(self._context_space, context)

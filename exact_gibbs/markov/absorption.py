@@ -42,10 +42,10 @@ def settled(operator: Operator, stride: int, laws: Vector) -> Settled:
     power = Product([operator] * stride)
     classes = components(power)
     closed, masses = classes.closed_members, laws.numerators
-    if len(closed) == 1:
+    if len(closed) == 1:  # all the mass ends there
         chances = masses.sum(axis=0, keepdims=True)
     elif masses[classes.transient].any():
         chances = exit_chances(power, classes.transient, closed).T.dot(masses)
-    else:
+    else:  # all the mass starts in closed classes, and stays in them
         chances = np.array([masses[states].sum(axis=0) for states in closed], dtype=object)
     return Settled(power, closed, divided(chances, laws.denominator))

@@ -111,7 +111,11 @@ class Chain(Generic[L]):
         return [(places, self._law_of_class(places)) for places in self.classes.closed_members]
 
     def _law_of_class(self, places: Array) -> Vector:
-        """A stationary law is a mixture of those of the closed classes, so it gives them freely."""
+        """A stationary law is a mixture of those of the closed classes, so it gives them freely.
+
+        So a target that is kept and has mass on the class is restricted to it. Otherwise the
+        class's own law is found.
+        """
         if self.keeps_target and self.law.numerators[places].any():
             return Vector(self.law.numerators[places]).normalised()
         return stationary(restricted(self.operator, places))

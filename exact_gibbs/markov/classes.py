@@ -68,17 +68,17 @@ def components(operator: Operator) -> Components:
     )
     within = component[tails] == component[heads]
     closed = np.ones(count, dtype=bool)
-    closed[component[tails[~within]]] = False
+    closed[component[tails[~within]]] = False  # an edge leaves these
 
     tails, heads = tails[within], heads[within]
     ends_step = np.zeros(nodes + 1, dtype=np.int32)  # with a spare node for `_depths`
-    ends_step[size : 2 * size] = 1
+    ends_step[size : 2 * size] = 1  # a path takes one step each time it enters a node n + y
     depth = _depths(tails, heads, first_states, ends_step)
     excess = depth[tails] + ends_step[heads] - depth[heads]
     periods = np.zeros(count, dtype=np.int32)
     np.gcd.at(periods, component[tails[excess != 0]], excess[excess != 0])
 
-    order = np.argsort(first_states)
+    order = np.argsort(first_states)  # SciPy's numbering is arbitrary
     in_order = with_states[order]
     return Components(np.argsort(order)[class_of], closed[in_order], periods[in_order])
 
@@ -119,7 +119,7 @@ def _depths(tails: Array, heads: Array, roots: Array, ends_step: Array) -> Array
     spare = len(ends_step) - 1
     tails, heads = np.append(tails, np.full(len(roots), spare)), np.append(heads, roots)
     ancestor = breadth_first_order(digraph(tails, heads, spare + 1), spare)[1]
-    ancestor[ancestor < 0] = spare
+    ancestor[ancestor < 0] = spare  # the spare node itself, and those that no root reaches
     depth = ends_step.copy()  # the sum from each node up to its ancestor, which is left out
     while (ancestor != spare).any():  # each pass doubles the distance to the ancestor
         depth, ancestor = depth + depth[ancestor], ancestor[ancestor]

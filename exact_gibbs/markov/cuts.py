@@ -74,12 +74,12 @@ def good_set(flows: Array, masses: Array, guesses: Array) -> Array:
     size = len(masses)
     level_sets = [_best_prefix(order, flows, masses) for order in _orders(flows, masses)]
     sets = np.vstack([guesses, *level_sets]).astype(bool)
-    sets = sets[sets.any(axis=1) & ~sets.all(axis=1)]
+    sets = sets[sets.any(axis=1) & ~sets.all(axis=1)]  # neither empty nor everything
     best: Array = sets[np.argmin(_ratios(sets, flows, masses))]
     for _ in range(_SEARCH_WORK // size**3 + 2):
         neighbours = np.vstack((best, best ^ np.identity(size, dtype=bool)))
         choice = np.argmin(_ratios(neighbours, flows, masses))
-        if choice == 0:
+        if choice == 0:  # row 0 is `best` itself, so no move improves it
             break
         best = neighbours[choice]
     return best
@@ -98,7 +98,10 @@ def _orders(flows: Array, masses: Array) -> Iterator[Array]:
 
 
 def _best_prefix(order: Array, flows: Array, masses: Array) -> Array:
-    """Of the sets of the first k states in an order, the one with the least ratio."""
+    """Of the sets of the first k states in an order, the one with the least ratio.
+
+    The sums are running totals from each end, so that nothing is subtracted.
+    """
     # Entry (i, j) is the flow from the i-th state to the j-th and all later ones.
     to_later = np.cumsum(flows[np.ix_(order, order)][:, ::-1], axis=1)[:, ::-1]
     flow_out, ordered = np.cumsum(to_later, axis=0).diagonal(1), masses[order]

@@ -34,7 +34,10 @@ def divided(numerators: Array, denominator: Any) -> Array:
 
 
 def until_exit(operator: Operator, inside: Array, rewards: Array) -> Array:
-    """From each state inside, the mean sum of each column of rewards until the chain leaves."""
+    """From each state inside, the mean sum of each column of rewards until the chain leaves.
+
+    With Q = N/d, the system (I − Q)x = r is solved as (d·I − N)x = d·r, which needs no division.
+    """
     if not len(inside):
         return rewards
     if not is_rational(operator):
@@ -56,7 +59,10 @@ def enclosed_until_exit(operator: Operator, inside: Array, rewards: Vector) -> l
 
 
 def exit_chances(operator: Operator, inside: Array, goals: Sequence[Array]) -> Array:
-    """For every state and goal, the chance that the first state not inside lies in the goal."""
+    """For every state and goal, the chance that the first state not inside lies in the goal.
+
+    No goal may hold a state that is inside. From outside, the chance is then 1 or 0.
+    """
     chances = np.zeros((operator.shape[0], len(goals)), dtype=object)
     for k, goal in enumerate(goals):
         chances[goal, k] = 1

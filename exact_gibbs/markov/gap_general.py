@@ -28,7 +28,8 @@ def general_gap(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
     size = operator.shape[0]
 
     def precisions() -> Iterator[int]:
-        precision = 2 * bits + 100
+        """Doubling precisions, as long as the budget allows an attempt at each."""
+        precision = 2 * bits + 100  # fact 2 takes a square root, which halves the good bits
         while precision < EXTRA_BITS + 8 * bits:
             # About ten squarings, at a tenth of an operation for each bit of each product.
             work = size**3 * precision * 7 // 8
@@ -46,7 +47,7 @@ def _gap_by_squaring(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
     size = operator.shape[0]
     matrix = ball_copy(operator).act(np.eye(size, dtype=object), False)
     power = arb_mat((matrix[1:, 1:] - matrix[0, 1:]).tolist())  # B, on functions with f(0) = 0
-    low, high = arb(0), arb(1)
+    low, high = arb(0), arb(1)  # bounds on ρ. Below, `power` is Bᵐ for m = 2^squarings.
     for squarings in range(ctx.prec):
         norm = _norm(power)
         below, above = (

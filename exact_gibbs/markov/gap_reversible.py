@@ -83,16 +83,18 @@ def reversible_gap(operator: Operator, law: Vector, bits: int) -> tuple[fmpq, fm
     rounding = 4 * (size + 2 * _CLUSTER) ** 2 * 2.0**-53
     for beta, vectors in _clusters(symmetric, constant, 100 * rounding):
         top_vectors = np.column_stack((constant, vectors))
+        # With √π among the vectors, this is β − A + VVᵀ, since A is S² less the part along √π.
         shifted = top_vectors @ top_vectors.T
         shifted -= _squared(symmetric)
         shifted[np.diag_indices(size)] += beta
         cholesky, failed = dpotrf(shifted.T, overwrite_a=True)
-        if not failed:
+        if not failed:  # then the exact matrix is definite once β is raised past the rounding
             return _enclose_gap(operator, law, vectors, cholesky, beta + 2 * rounding, bits)
     return None
 
 
 def _square_roots(law: Vector) -> Array:
+    """√π, in balls at the working precision."""
     return objects(enclose(value).sqrt() for value in law.scalars())
 
 
@@ -116,7 +118,10 @@ def _clusters(symmetric: Any, constant: Array, margin: float) -> Iterator[tuple[
     size = len(constant)
 
     def lanczos() -> Any:
+        """The top 8 eigenvalues of A and their vectors, or none if the method fails."""
+
         def apply(x: Array) -> Any:
+            """Ax. Taking away the part along √π turns its eigenvalue 1 into 0."""
             return symmetric @ (symmetric @ x) - constant * (constant @ x)
 
         start = np.random.default_rng(0).standard_normal(size)
@@ -126,6 +131,7 @@ def _clusters(symmetric: Any, constant: Array, margin: float) -> Iterator[tuple[
             return np.zeros(0), None
 
     def dense() -> Any:
+        """The top eigenvalues of A and their vectors: one more than V may hold."""
         matrix = _squared(symmetric) - np.outer(constant, constant)
         return eigh(matrix, subset_by_index=(max(size - _CLUSTER - 1, 0), size - 1))
 
@@ -166,13 +172,15 @@ def _enclose_gap(
         constant, step = _square_roots(law)[:, None], ball_copy(operator)
         while rounds_left and 2 * accuracy + spare <= ctx.prec:
             rounds_left -= 1
+            # Any V will do, so its radii are dropped. It is then made orthogonal to √π.
             vectors = np.frompyfunc(arb.mid, 1, 1)(vectors)
             vectors = vectors - constant * ball_product(constant.T, vectors)
-            images = constant * step.act(step.act(vectors / constant, False), False)
+            images = constant * step.act(step.act(vectors / constant, False), False)  # AV
             gram, form = ball_product(vectors.T, vectors), ball_product(vectors.T, images)
             # A as it acts within the span of V. Its largest eigenvalue is the estimate.
             projected = arb_mat(gram.tolist()).solve(arb_mat(form.tolist())).mid()
             top = max(value.real.mid() for value in acb_mat(projected).eig(algorithm="approx"))
+            # 1 − top is between the gap and twice the gap, so this width gives it `bits` bits.
             width = (1 - top) / 2 ** (bits + 3)
             low, high = (top - width).mid(), (top + width).mid()
             shifted = images - vectors * arb(beta)
@@ -186,6 +194,7 @@ def _enclose_gap(
             ):
                 return (1 - high.sqrt()).lower().fmpq(), (1 - low.sqrt()).upper().fmpq()
             residual = images - vectors @ objects(projected.entries()).reshape(gram.shape)
+            # The residual may be too small for floats, so it is scaled to about 1 for the solve.
             scale = max(map(arb.abs_upper, residual.flat)) + arb(2) ** -ctx.prec
             correction = dpotrs(cholesky, (residual / scale).astype(float))[0]
             vectors = vectors + _as_balls(correction) * scale

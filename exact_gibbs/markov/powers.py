@@ -61,6 +61,7 @@ def step_bits(operator: Operator) -> int:
 
 
 def _total(parts: list[int]) -> int:
+    """`sum`, with a type from which that of a fold can be inferred."""
     return sum(parts)
 
 
@@ -118,6 +119,7 @@ class Walk(ABC):
         """The cost of a square times `width` columns, on the way to `steps`."""
 
     def _can_square(self) -> bool:
+        """Whether this walk may go by squares, which are dense matrices."""
         return self.size**2 <= limits.MATRIX_ENTRIES
 
     def _next_square(self, steps: int) -> Any:
@@ -166,6 +168,7 @@ class Walk(ABC):
 
 
 def _written(steps: int) -> str:
+    """A number of steps, for a message."""
     return f"{steps:,}" if steps < 10**18 else f"about 2^{steps.bit_length()}"
 
 
@@ -211,6 +214,7 @@ class FloatWalk(EnclosedWalk):
             longest = (np.bincount(side, minlength=1).max() for side in (leaf.rows, leaf.columns))
             return 4 + int(max(longest))
 
+        # A value goes through every part of a product, but through only one part of a sum.
         in_tree = self.operator.fold(on_leaf, lambda _, parts: 4 + len(parts) + max(parts), _total)
         return in_tree + self.size + 8
 
@@ -226,6 +230,7 @@ class FloatWalk(EnclosedWalk):
         return to_floats(values)
 
     def apart(self, laws: Array, others: Array, steps: int) -> list[arb]:
+        """Each law is within `error` in L¹, so half the L¹ distance of two is within it too."""
         error = self.error(steps)
         return [arb(value, error) for value in (np.abs(laws - others).sum(axis=0) / 2).tolist()]
 
@@ -305,6 +310,7 @@ class ExactWalk(Walk):
 
     @cached_property
     def _is_rational(self) -> bool:
+        """Whether the operator and the start are both rational."""
         law = self.starts
         in_start = [law.denominator, *law.numerators] if isinstance(law, Vector) else []
         return is_rational(self.operator) and Ratio not in map(type, in_start)
@@ -336,12 +342,14 @@ class ExactWalk(Walk):
         return Vector(reduced.reshape(right.numerators.shape), denominator.p // common)
 
     def _can_square(self) -> bool:
+        """Only rational matrices are squared, since `_product` goes through FLINT's."""
         return self._is_rational and super()._can_square()
 
     def _next_square(self, steps: int) -> Any:
         """Refuses if the squares keep growing, at a rate that would not fit in memory."""
         if self._squares:
             bits, cells = length(self._squares[-1].denominator), self.size**2
+            # The last square is K to the power 2^(len − 1), and lengths grow as the power does.
             final_bits = (bits * steps) >> (len(self._squares) - 1)
             growing = bits > _GROWING_ENTRY_BITS or bits * cells > _GROWING_MATRIX_BITS
             too_long = final_bits > limits.NUMBER_BITS or final_bits * cells > _MOST_MATRIX_BITS

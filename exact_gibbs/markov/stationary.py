@@ -71,6 +71,7 @@ def _by_rows(operator: Operator) -> tuple[Array, Array]:
 
 
 def _guesses(operator: Operator) -> Iterator[Vector]:
+    """The module's guesses, in its order. They need not be normalised, or right."""
     rational = is_rational(operator)
     if rational and operator.shape[0] <= _SMALL:
         return
@@ -107,10 +108,11 @@ def _balanced_on_tree(operator: Operator) -> Vector | None:
     order, parent_of = breadth_first_order(digraph(rows, columns, size), 0)
     children = order[1:].astype(np.int64)
     parents = parent_of[children].astype(np.int64)
+    # The tree's edges are entries, so only the way up can be missing.
     down, up = entries.find(parents, children, size), entries.find(children, parents, size)
     if up is None:
         return None
-    weights = [ONE] * size
+    weights = [ONE] * size  # in the order of the search, a parent comes before its children
     for child, parent, there, back in zip(
         children.tolist(), parents.tolist(), values.numerators[down], values.numerators[up]
     ):

@@ -51,7 +51,10 @@ def _is_condition(event: object, space: Space) -> bool:
 
 
 def holds_at(indicator: Any, states: States, domain: Domain) -> Array:
-    """Which of the states lie in an event that `read_event` has read."""
+    """Which of the states lie in an event that `read_event` has read.
+
+    Each value that the indicator takes there must be 0 or 1.
+    """
     table = observed(indicator, states, domain)
     for place in np.unique(table.which).tolist():
         if table.values[place] not in (0, 1):

@@ -101,6 +101,7 @@ def product(factors: Iterable[Factor], states: States) -> Vector:
         which = table.which[factor.potential.cells.find(states.project(factor.variables))]
         values = table.cleared.numerators
         denominator *= table.cleared.denominator
+        # A polynomial or a fraction counts as too long for a machine integer.
         bits = max(v.bit_length() if isinstance(v, int) else _MACHINE_BITS + 1 for v in values)
         if bits > _MACHINE_BITS:
             numerators *= values[which]
@@ -123,6 +124,8 @@ def split(space: Space, expr: sp.Expr) -> list[tuple[list[str], sp.Expr]]:
     """A formula as `(names, weight)` pairs whose product it is, one for each set of variables.
 
     A power is split by b^(s + t) = b^s·b^t, if its base is a parameter or a positive constant.
+
+    Any other base might be negative, where that rule fails, or depend on the state.
     """
     by_scope: dict[tuple[int, ...], list[sp.Expr]] = {}
     for part in sp.Mul.make_args(expr):

@@ -137,6 +137,7 @@ def pinned(function: Any, space: Space, states: Callable[[], States], what: str)
     if callable(function):
         return cache(function)
     entries = _flatten(function, space, what).copy()
+    # A list for the whole space stays valid. One of a wrong length is refused by `tabulate`.
     if len(entries) == space.size or len(entries) != len(states()):
         return entries
     return dict(zip(states().tuples(), entries))

@@ -157,7 +157,10 @@ def _boltzmann(beta: Any, energy: Any, signs: Sequence[int]) -> list[sp.Expr]:
 
 
 def _with_rounding(target: Target, exponents: list[Any]) -> Target:
-    """Add the rounding of floats that `_boltzmann` made exact before the target saw them."""
+    """Add the rounding of floats that `_boltzmann` made exact before the target saw them.
+
+    An error in an exponent is a relative error in the weight, and it may enter every factor.
+    """
     rounding = rounding_of(value for value in exponents if value is not None) * len(target.factors)
     return Target.of(target.space, target.factors, target.domain, target.rounding + rounding)
 
@@ -183,6 +186,7 @@ def _read_graph(graph: Any) -> tuple[dict[Hashable, str], list[Edge]]:
 
 
 def _variable_name(node: Hashable) -> str:
+    """The name of a node's variable, by the rule at the top of this module."""
     if isinstance(node, str):
         return node
     return "s" + "_".join(map(str, node if isinstance(node, tuple) else [node]))

@@ -100,7 +100,7 @@ class Space:
             return self._rank_by_value[variable][value]
         except (KeyError, TypeError):
             values = self.values[variable]
-        for spelling in (str, as_expr):
+        for spelling in (str, as_expr):  # the same text, or else the same number or label
             matches = [i for i, other in enumerate(values) if spelling(other) == spelling(value)]
             if len(matches) == 1:
                 return matches[0]
@@ -257,8 +257,11 @@ class States:
         return np.argsort(self.codes, kind="stable")
 
     def find(self, codes: Array) -> Array:
-        """The index of each code in this list, or −1."""
-        if self._sorter is None:
+        """The index of each code in this list, or −1.
+
+        A binary search gives the one place where a code could be, and that place is then checked.
+        """
+        if self._sorter is None:  # in the whole space, a state's index is its code
             return codes
         if not len(self):
             return np.full(len(codes), -1)

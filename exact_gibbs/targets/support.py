@@ -22,7 +22,11 @@ _CODE_BITS = 256  # the limit on states allows for codes of this length; longer 
 def first_state(
     space: Space, factors: Sequence[Factor], fixed: Mapping[int, int]
 ) -> tuple[int, ...] | None:
-    """The ranks of the first state of positive weight; None if there is none."""
+    """The ranks of the first state of positive weight; None if there is none.
+
+    Every search goes in order of code and drops only later states or impossible ones, so whichever
+    succeeds finds the first. An empty result proves that there is none only if nothing was cut off.
+    """
     constraints = [factor for factor in factors if factor.potential.has_zeros]
     if (ranks := _greedy_state(space, constraints, fixed)) is not None:
         return ranks
@@ -43,6 +47,7 @@ def _greedy_state(
     for factor in constraints:
         if len(factor.potential.cells) > _GREEDY_CELLS:
             return None
+        # A constraint can be tested as soon as its last variable has a value.
         by_last_variable.setdefault(max(factor.variables, default=0), []).append(factor)
     ranks: dict[int, int] = {}
     for i, size in enumerate(space.sizes):

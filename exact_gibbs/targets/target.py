@@ -104,7 +104,7 @@ class Target(latex.Typeset, Public):
             target = _from_formula(space, weight, pairs, domain)
         else:
             target = _from_pairs(space, [(space.names, weight), *pairs], domain)
-        vars(self).update(vars(target))
+        vars(self).update(vars(target))  # become that target; `__setattr__` would refuse
 
     @staticmethod
     def of(
@@ -194,6 +194,7 @@ class Target(latex.Typeset, Public):
 
     @cached_property
     def _factors_by_variable(self) -> list[list[Factor]]:
+        """For each variable, the factors that hold it."""
         by_variable: list[list[Factor]] = [[] for _ in self.space.names]
         for factor in self.factors:
             for variable in factor.variables:
@@ -220,7 +221,7 @@ class Target(latex.Typeset, Public):
 
     def extend(self, fixed: Mapping[int, int]) -> tuple[int, ...] | None:
         """The ranks of the first state of the support with rank `fixed[i]` at each i, if any."""
-        if not self.has_zeros:
+        if not self.has_zeros:  # every state is in the support, so rank 0 will do elsewhere
             return tuple(fixed.get(i, 0) for i in range(len(self.space.names)))
         return first_state(self.space, self.factors, fixed)
 
@@ -258,6 +259,7 @@ class Target(latex.Typeset, Public):
 
     @property
     def support(self) -> States:
+        """The states of positive weight. Raises `TooLargeError` if they are too many to list."""
         if isinstance(self._support_or_refusal, str):
             raise TooLargeError(self._support_or_refusal)
         return self._support_or_refusal
@@ -299,6 +301,7 @@ class Target(latex.Typeset, Public):
         return self.space.size <= SMALL_SPACE and len(self.support) <= latex.STATES
 
     def _typeset(self) -> str:
+        """A table of π, or only the `repr` if the support is long."""
         if not self.is_small:
             return latex.lines(latex.paragraph(repr(self)))
         head = latex.elided([latex.name(name) for name in self.space.names])
@@ -326,6 +329,7 @@ def _from_pairs(space: Space, pairs: list[Any], domain: Domain, rounding: fmpq =
     entries = [(p, i) for p in potentials_of(factors) for i in range(len(p.table.values))]
 
     def describe(index: int) -> str:
+        """Names a cell that holds the weight `entries[index]`, for an error."""
         potential, place = entries[index]
         cell = potential.cells[potential.table.first(place)]
         return f"the weight at {potential.cells.space.show(cell) or 'every state'}"

@@ -53,10 +53,12 @@ def characteristic(operator: Operator) -> Poly:
     else:
         require(100 * size**4, *_refusal(size))
         poly = _symbolic(core)
+    # The eigenvalues that narrowing left out are all 0.
     return poly * Z ** (operator.shape[0] - size)
 
 
 def _refusal(size: int) -> tuple[str, str]:
+    """What a refusal calls this work, and the advice it gives."""
     return (
         f"the exact spectrum of a matrix of order {size:,}",
         "use spectral_gap_bounds, with values for any parameters",
@@ -107,7 +109,7 @@ def _minor_denominator(operator: Operator, entries: Entries) -> fmpz:
     def on_leaf(leaf: Sparse) -> tuple[fmpz, int]:
         """A minor is linear in each row, so the product of the rows' denominators will do."""
         bottoms = objects(int(value.denominator) for value in leaf.table.values)
-        starts = np.unique(leaf.starts)[:-1]
+        starts = np.unique(leaf.starts)[:-1]  # of the rows that are not empty
         by_row = Counter(np.lcm.reduceat(bottoms[leaf.table.which], starts).tolist())
         return prod((fmpz(d) ** k for d, k in by_row.items()), start=fmpz(1)), min(leaf.shape)
 
@@ -136,6 +138,7 @@ def _residues(
     """
 
     def primes(width: int) -> Iterator[int]:
+        """The usable primes of at most `width` bits, largest first."""
         return (p for p in range(2**width - 1, 2, -2) if fmpz(p).is_prime() and avoided % p)
 
     size, nonzero = operator.shape[0], len(entries.rows)
@@ -148,6 +151,7 @@ def _residues(
         for residue in wiedemann.residues(operator, entries, primes(width)):
             spend(width * work_per_bit, *_refusal(size))
             yield residue
+    # If Wiedemann's method gave up, these primes go on from there: they are longer, and so new.
     spend(bits * size**3 // 18, *_refusal(size))  # a prime takes about 3n³ operations
     matrix, denominator = _integer_matrix(entries, size)
     for prime in primes(_WORD_BITS):
@@ -226,6 +230,7 @@ def _by_packing(matrix: Array) -> list[Scalar] | None:
     offset = int.from_bytes(half.to_bytes(width, "little") * prod(shape), "little")
 
     def unpacked(number: fmpz) -> Scalar:
+        """The polynomial whose value at `point` is this number: one coefficient in each slot."""
         data = (int(number) + offset).to_bytes(bits // 8, "little")
         terms = {
             powers: int.from_bytes(data[width * k : width * (k + 1)], "little") - half
@@ -235,4 +240,5 @@ def _by_packing(matrix: Array) -> list[Scalar] | None:
         return ratio(field, field.reduce(poly.inflate(strides)))
 
     coefficients = fmpz_mat(packed[which].tolist()).charpoly().coeffs()
+    # The entries were multiplied by `common`, and coefficient k has degree size − k in them.
     return [unpacked(c) / fmpq(common) ** (size - k) for k, c in enumerate(coefficients)]

@@ -22,7 +22,10 @@ _ROUNDING = 1e-12  # more than the relative error of a form in floats, on a few 
 
 
 def is_positive_definite(matrix: Array) -> bool | None:
-    """For a symmetric matrix of balls. False if it is not even semidefinite; None if unsure."""
+    """For a symmetric matrix of balls. False if it is not even semidefinite; None if unsure.
+
+    A negative pivot is a value of the form, so it refutes. One that may be 0 shows nothing.
+    """
     while len(matrix):
         pivot = matrix[0, 0]
         if not pivot > 0:
@@ -45,7 +48,7 @@ def negative_directions(matrix: Array, domain: Domain) -> Iterator[tuple[Array, 
                 yield guess, value
         with ctx.workprec(128 + 2 * len(matrix)):  # each elimination widens the balls a little
             if is_positive_definite(np.frompyfunc(enclose, 1, 1)(matrix)):
-                return
+                return  # proved: there is no such vector
     basis = np.eye(len(matrix), dtype=object)  # `matrix` is always the form on these vectors
     while (nonzero := matrix.astype(bool)).any():
         if not nonzero.diagonal().any():
@@ -53,7 +56,7 @@ def negative_directions(matrix: Array, domain: Domain) -> Iterator[tuple[Array, 
             i, j = np.argwhere(nonzero)[0]
             yield basis[i] - basis[j] * boxed(matrix[i, j]), -2 * matrix[i, j] ** 2
             return
-        i = nonzero.diagonal().argmax()
+        i = nonzero.diagonal().argmax()  # the first pivot that is not identically zero
         if -1 in domain.signs(matrix[i, i]):
             yield basis[i], matrix[i, i]
         rest = np.arange(len(matrix)) != i
@@ -71,6 +74,7 @@ def _short_directions(matrix: Array) -> Iterator[Array]:
     if np.isfinite(floats).all():
         lowest = np.linalg.eigh(floats)[1][:, 0]
         lowest /= lowest[np.abs(lowest).argmax()]
+        # Up to 4¹¹, or about 7 digits. A direction that needs more is left to exact elimination.
         for guess in (*np.eye(len(matrix)), *(np.rint(lowest * 4**k) for k in range(12))):
             if guess @ floats @ guess < -_ROUNDING * np.abs(guess) @ np.abs(floats) @ np.abs(guess):
                 yield objects(map(int, guess))

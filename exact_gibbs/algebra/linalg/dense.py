@@ -25,6 +25,7 @@ _MOST_BITS = 2**34  # 2 GB, for the entries over their common denominator
 
 def matrix(shape: tuple[int, int], rows: Array, columns: Array, table: Table) -> Sparse:
     """The operator with these entries, as `Dense` if that suits them and otherwise as `Sparse`."""
+    # At least a third of the cells are filled, and a value fills fewer than 8 on average.
     mostly_full = len(rows) >= max(_LEAST_ENTRIES, shape[0] * shape[1] // 3)
     mostly_distinct = 8 * len(table.values) > len(rows)
     if mostly_full and mostly_distinct and {*map(type, table.values)} == {fmpq}:
@@ -46,6 +47,7 @@ class Dense(Sparse):
 
     @cached_property
     def rowwise(self) -> Rowwise:
+        """The matrix with each row over its own least common denominator."""
         values, width = objects(self.table.values), self.shape[1]
         cells, denominators = [], []
         for start, end in pairwise(self.starts.tolist()):
@@ -65,6 +67,7 @@ class Dense(Sparse):
         return int(reduce(fmpz.lcm, self.rowwise.denominators))
 
     def _numerators(self, places: Any) -> Array:
+        """As in `Sparse`, but computed only for the values that are asked for."""
         values, common = self.table.values, fmpq(self.denominator)
         chosen = np.arange(len(values))[places].tolist()
         if len(chosen) * self.denominator.bit_length() > _MOST_BITS:
@@ -75,6 +78,10 @@ class Dense(Sparse):
         return objects(int(values[place] * common) for place in chosen)
 
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
+        """K = D⁻¹N for a diagonal D, so scale the vector before N if forward, and else after it.
+
+        FLINT's product serves for one vector of integers. Anything else goes the way of `Sparse`.
+        """
         if numerators.ndim > 1 or not {*map(type, numerators), type(factor)} <= {int, fmpz}:
             return super().act(numerators, forward, factor)
         # No product here costs a call from Python.

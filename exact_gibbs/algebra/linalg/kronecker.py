@@ -25,6 +25,7 @@ def solve(rows: Array, field: Field, variable: int, what: str, advice: str) -> A
     """
 
     def as_scalar(poly: fmpz_poly) -> Scalar:
+        """A polynomial in x as a scalar of the field."""
         before, after = (0,) * variable, (0,) * (len(field.exprs) - variable - 1)
         terms = {(*before, k, *after): c for k, c in enumerate(poly.coeffs()) if c}
         return ratio(field, field.ring.from_dict(terms))
@@ -57,6 +58,7 @@ def _cleared(row: Array, variable: int) -> Array:
     """A multiple of a row, as polynomials with integer coefficients and no common factor."""
 
     def as_fraction(value: Scalar) -> tuple[fmpq_poly, fmpq_poly]:
+        """The numerator and denominator, as polynomials in x."""
         if isinstance(value, Ratio):
             return univariate(value.numerator, variable), univariate(value.denominator, variable)
         return fmpq_poly([value]), fmpq_poly([1])
@@ -84,7 +86,7 @@ def _guess(polys: Array, bits: int) -> tuple[Array, fmpz_poly]:
     lost = 1
     for number in numbers:
         lost *= _lost_factor(number * lost, int(base))
-    guess = objects(
+    guess = objects(  # with spare digits for `lost`; a wrong guess fails the caller's check
         fmpz_poly(_digits(number * lost, base, number.bit_length() // bits + 3))
         for number in numbers
     )
@@ -100,7 +102,7 @@ def _lost_factor(value: fmpz, base: int) -> int:
     lost = 1
     while value.bit_length() >= base.bit_length() and lost <= base:
         fraction = small_multiple(int(value % base), base)
-        if fraction is None:
+        if fraction is None:  # no short digit: the base is too small, as `solve` will find
             break
         digit, denominator = fraction
         value, lost = (value * denominator - digit) // base, lost * denominator

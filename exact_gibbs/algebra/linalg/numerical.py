@@ -49,10 +49,12 @@ def float_matrix(operator: Operator) -> Array:
 
 
 def _as_array(matrix: Any) -> Array:
+    """A sparse or dense matrix as a dense one."""
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
 
 
 def _float_leaf(leaf: Sparse) -> Any:
+    """A leaf in floats: dense if it already holds such a copy, and otherwise sparse."""
     from scipy.sparse import csr_array
 
     if isinstance(leaf, Dense) and leaf.rowwise.floats is not None:
@@ -88,7 +90,8 @@ def anchored_solver(operator: Operator, anchor: int, forward: bool) -> Callable[
         matrix = -float_matrix(operator)
         np.fill_diagonal(matrix, 0)
         np.fill_diagonal(matrix, -matrix.sum(axis=1))  # 1 − K(x, x), without cancellation
-        matrix[anchor] = matrix[:, anchor] = ~free
+        matrix[anchor] = matrix[:, anchor] = ~free  # the row and column of the identity
+        # The factors are those of the transpose, which is the forward system.
         factors, pivots, _ = dgetrf(matrix.T, overwrite_a=True)
         return lambda right: dgetrs(factors, pivots, right * free, trans=not forward)[0]
     step = float_operator(operator).T if forward else float_operator(operator)
@@ -122,12 +125,16 @@ def _enclosed(values: Iterable[Scalar]) -> Vector:
 
 
 class _BallTable(Table):
+    """A table whose numerators are balls around its values, over the denominator 1."""
+
     @cached_property
     def cleared(self) -> Vector:
         return _enclosed(self.values)
 
 
 class _BallSum(Sum):
+    """A sum of ball copies. Their denominators are 1, so each is scaled by its weight alone."""
+
     @cached_property
     def _scales(self) -> Vector:
         return _enclosed(self.weights)

@@ -114,12 +114,14 @@ class Operator(ABC):
     def powers(self, numerators: Array, forward: bool) -> Iterator[Array]:
         """The numerators of v, vK, vK², … if forward, else of v, Kv, K²v, …, without end."""
         scale = self.denominator
+        # Each step makes the numerators about as much longer as the denominator is long.
         long_from = _SHORT_BITS // scale.bit_length() if isinstance(scale, int) else None
         for step in count():
             yield numerators
             # A caller who wants a fourth vector will want many, which repays building the matrix.
             in_integers = step == 2 and {*map(type, [scale, *numerators])} <= {int, fmpz}
             if in_integers and (matrix := self._flint_matrix) is not None:
+                # This never ends, so it takes over from the loop.
                 yield from _dense_powers(matrix.transpose() if forward else matrix, numerators)
             if step == long_from:
                 numerators = long_integers(numerators)
@@ -210,7 +212,8 @@ class Sparse(Operator):
         return np.asarray(self.table.cleared.numerators[places])
 
     def act(self, numerators: Array, forward: bool, factor: Any = 1) -> Array:
-        is_long = type(numerators.flat[0]) is fmpz
+        """Each entry gives one term, and the terms with the same destination are added up."""
+        is_long = type(numerators.flat[0]) is fmpz  # long numbers are held as FLINT's
         if is_long and numerators.ndim == 1 and self._row_factors is not None:
             row_gcds, short_part = self._row_factors
             scales = row_gcds * boxed(factor)
@@ -226,7 +229,7 @@ class Sparse(Operator):
         if len(run_starts) < len(terms):
             terms = np.add.reduceat(terms, run_starts, axis=0)
         length = self.shape[1 if forward else 0]
-        if len(destinations) == length:
+        if len(destinations) == length:  # they are in order, so the sums are in place
             return terms
         result = np.zeros((length, *terms.shape[1:]), dtype=object)
         result[destinations] = terms
@@ -348,6 +351,7 @@ class Sum(Operator):
         return reduce(np.add, (part.act(numerators, forward, scale) for part, scale in pairs))
 
     def _after(self, left: Entries) -> Entries:
+        """left · Σ wⱼKⱼ = Σ wⱼ·(left · Kⱼ), where `_scales` gives the terms one denominator."""
         rows, columns, values = zip(*(part._after(left) for part in self.parts))
         check_entries(sum(map(len, rows)), _UNMERGED_ENTRIES)
         terms = [v.numerators * boxed(scale) for v, scale in zip(values, self._scales.numerators)]
@@ -391,6 +395,7 @@ class Product(Operator):
 
 
 def _scalars(operator: Operator) -> Iterator[Scalar]:
+    """`scalars_of`, lazily, so that `is_rational` can stop at the first that is not."""
     return operator.fold(
         lambda leaf: iter(leaf.table.values),
         lambda weights, parts: chain(weights, *parts),

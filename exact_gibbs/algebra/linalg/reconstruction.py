@@ -23,7 +23,11 @@ def balanced(value: Any, modulus: Any) -> Any:
 
 
 def chinese(values: list[Any], modulus: Any, residues: Iterable[int], prime: int) -> list[Any]:
-    """The integers that are the values modulo `modulus`, and the residues modulo a new prime."""
+    """The integers that are the values modulo `modulus`, and the residues modulo a new prime.
+
+    Adding t·modulus keeps a value v modulo `modulus`, and t ≡ (r − v)/modulus makes it r modulo the
+    prime.
+    """
     inverse = pow(int(modulus % prime), -1, prime)
     return [v + (r - v % prime) * inverse % prime * modulus for v, r in zip(values, residues)]
 

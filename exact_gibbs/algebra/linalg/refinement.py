@@ -42,7 +42,7 @@ def _by_action(operator: Operator) -> Iterator[Vector]:
     size, denominator = operator.shape[0], operator.denominator
     products = sum(len(leaf.rows) for leaf in leaves(operator))
     rounds = min(size**3 // (_PYTHON_SLOWDOWN * products), 4 * size)
-    if rounds < 2:
+    if rounds < 2:  # a direct solution costs less than two rounds
         return
     solve_in_floats = anchored_solver(operator, 0, True)
     # `scaled` is 2^bits times the estimate of x, and `residual` the numerators of scaled·(K − I).
@@ -53,20 +53,21 @@ def _by_action(operator: Operator) -> Iterator[Vector]:
     bits, next_guess, expected_error = 0, 0, np.inf
     for _ in range(rounds):
         residual[0] = 0  # the equation at state 0 follows from the others
-        if not residual.any():
+        if not residual.any():  # the estimate is exact
             yield Vector(scaled)
             return
         error = solve_in_floats(to_floats(fmpq(1, denominator) * r for r in residual))
         largest = np.abs(error).max()
-        if not largest < expected_error:
+        if not largest < expected_error:  # the last round gained too little, or gave NaN
             return
+        # Scale the error up to _GAIN bits, so that rounding it to integers keeps its good digits.
         shift = max(0, _GAIN - max(int(np.frexp(largest)[1]), 0))
         correction = objects(map(int, np.rint(np.ldexp(error, shift))))
         # Rounding to integers leaves an error of a few units, however good the solver is.
         expected_error = max(np.ldexp(largest, shift - _LEAST_GAIN), 64.0)
         scaled, bits = (scaled << shift) + correction, bits + shift
         if bits >= next_guess:
-            next_guess = bits * 5 // 4
+            next_guess = bits * 5 // 4  # so that all guesses cost a few times the last
             yield from map(Vector, _numerators(scaled, bits))
         pushed = operator.act(correction, True)
         residual = residual * (1 << shift) + pushed - correction * boxed(denominator)
@@ -83,9 +84,10 @@ def _in_floats_alone(operator: Dense) -> Iterator[Vector]:
         return
     scales = np.array(list(map(float, denominators)))
     system = (np.rint(floats * scales[:, None]) - np.diag(scales)).T
+    # The first equation follows from the others, and y[0] = 1 takes its place.
     system[0] = residual = np.eye(1, len(system))[0]
     sign, log_determinant = np.linalg.slogdet(system)
-    if not sign:
+    if not sign:  # singular, as far as floats can tell
         return
     inverse = np.linalg.inv(system)
     # The bits of a round and those of a row's sum must fit a float together.
@@ -95,7 +97,7 @@ def _in_floats_alone(operator: Dense) -> Iterator[Vector]:
     for _ in range(rounds + 1):
         corrections.append(np.rint(inverse @ residual))
         residual = np.ldexp(residual - system @ corrections[-1], gain)
-    if np.abs(corrections).max() < 2.0**52:
+    if np.abs(corrections).max() < 2.0**52:  # else the rounds diverged, past exact floats
         digits = np.array(corrections[::-1], dtype=np.int64).T.tolist()
         scaled = objects(fmpz_poly(row)(fmpz(1) << gain) for row in digits)
         for y in _numerators(scaled, gain * rounds):
@@ -106,5 +108,5 @@ def _numerators(scaled: Array, bits: int) -> Iterator[Array]:
     """Of the fractions near scaled / 2^bits that have a short common denominator, if any."""
     unit = fmpz(1) << bits
     if pairs := small_multiples(scaled, unit):
-        denominator = pairs[-1][1]
+        denominator = pairs[-1][1]  # a multiple of all the earlier ones
         yield objects(int((value * denominator + unit // 2) >> bits) for value in scaled)

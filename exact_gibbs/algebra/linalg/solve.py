@@ -66,7 +66,7 @@ def solve(matrix: Array, right: Array) -> Array:
         # Each further variable multiplies the terms of the answer by about `size`.
         work = 60_000 * size ** (1 + len(variables)) * max(map(term_count, ratios))
         require(work, *symbolic_system(size))
-    elif variables != {0}:
+    elif variables != {0}:  # one parameter or exponential, and no radical
         return kronecker.solve(rows, field, variables.pop(), *symbolic_system(size))
     elif field.modulus and size * field.modulus.degrees()[0] <= _COORDINATES:
         return _solve_by_coordinates(rows, field)
@@ -125,6 +125,7 @@ def _eliminate(augmented: Array) -> Array:
                 for j, entry in pivot.items():
                     if updated := row.pop(j, ZERO) - multiple * entry:
                         row[j] = updated
+    # Back substitution, from the last unknown. Column size + k is the k-th right side.
     solution = np.full(augmented[:, size:].shape, ZERO, dtype=object)
     for i, k in reversed(list(np.ndindex(solution.shape))):
         later = sum((entry * solution[j, k] for j, entry in pivots[i].items() if j < size), ZERO)

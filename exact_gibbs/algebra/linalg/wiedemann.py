@@ -31,6 +31,7 @@ def residues(operator: Operator, entries: Entries, primes: Iterator[int]) -> Ite
 
     @cache
     def trace(power: int) -> fmpq:
+        """tr K^power, exactly, so that it serves for every prime."""
         rows, columns, cells = Product([operator] * power).entries() if power > 1 else entries
         return Vector(cells.numerators[rows == columns], cells.denominator).total()
 
@@ -47,6 +48,7 @@ def residues(operator: Operator, entries: Entries, primes: Iterator[int]) -> Ite
             for k in range(1, missing + 1):
                 total = sum(leading[k - j] * nmod(trace(j), prime) for j in range(1, k + 1))
                 leading.append(-total / k)
+            # The quotient of χ by the divisor depends on no lower coefficient of χ.
             truncated = nmod_poly(leading[::-1], prime).left_shift(size - missing)
             yield divisor * (truncated // divisor)
         batch_size = 1 + _CACHED_ENTRIES // len(entries.rows)

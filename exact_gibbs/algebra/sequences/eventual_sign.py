@@ -41,8 +41,9 @@ def positive_from(sequence: Recurrent) -> int | None:
             for root, amplitudes in enclose_roots(mode)
             for power, amplitude in enumerate(amplitudes)
         ]
-        if not parts:
+        if not parts:  # the sequence is 0 from its delay on
             return None
+        # Midpoints only propose the leading part. The tests below prove that it leads.
         top_root, top_power, leading = max(parts, key=lambda part: (abs(part[0]).mid(), part[1]))
         if not (top_root.imag.is_zero() and top_root.real > 0 and leading.real > 0):
             return None

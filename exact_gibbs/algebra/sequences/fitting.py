@@ -39,7 +39,11 @@ _Pull = Callable[[Array], Any]
 
 
 def fit(terms: Sequence[Any], growth: Any) -> Poly:
-    """The shortest recurrence that holds on all of terms[n] / growthⁿ."""
+    """The shortest recurrence that holds on all of terms[n] / growthⁿ.
+
+    Rational terms go modulo more and more primes, until the coefficients can be recognised as
+    fractions. A guess is returned only once it has been checked exactly on all the terms.
+    """
     if Ratio in map(type, [*terms, growth]):
         return scale_roots(_berlekamp_massey(terms), quotient(ONE, growth))
     series = fmpq_poly(list(terms))
@@ -54,7 +58,7 @@ def fit(terms: Sequence[Any], growth: Any) -> Poly:
             reverse = fmpq_poly(scale_roots(guess, growth).coeffs()[::-1])
             if reverse.mul_low(series, len(terms)).degree() < guess.degree():
                 return guess
-    raise AssertionError("unreachable")
+    raise AssertionError("unreachable")  # the primes never run out
 
 
 def _modular_fits(series: fmpq_poly, size: int, growth: int) -> Iterator[tuple[list[int], int]]:
@@ -86,6 +90,7 @@ def _modular_fits(series: fmpq_poly, size: int, growth: int) -> Iterator[tuple[l
 @cache
 def _prime_ring(index: int) -> fmpz_mod_poly_ctx:
     """The polynomials modulo a long prime, a different one for each index."""
+    # The searches start 2³² apart, far more than the gaps between primes of this length.
     start = 2**_PRIME_BITS + (index << 32) + 1
     return fmpz_mod_poly_ctx(next(p for p in count(start, 2) if fmpz(p).is_probable_prime()))
 
@@ -106,10 +111,11 @@ def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
             mended = current + [ZERO] * (len(previous) + shift - len(current))
             for i, coefficient in enumerate(previous, shift):
                 mended[i] -= multiple * coefficient
-            if 2 * order <= n:
+            if 2 * order <= n:  # Massey's lemma: the order is now max(order, n + 1 − order)
                 previous, previous_miss, order, shift = current, miss, n + 1 - order, 0
             current = mended
         shift += 1
+    # c_0 is the leading coefficient, and any that `current` lacks up to the order are 0.
     return polynomial((current + [ZERO] * order)[order::-1])
 
 
@@ -119,7 +125,7 @@ def likely_order(terms: Sequence[Any]) -> int:
     field = next((value.field for value in values if isinstance(value, Ratio)), None)
     if field is None or not field.radicals:  # a radical cannot be given an arbitrary value
         prime, point = int(ring.modulus()), _arbitrary_point(field)
-        with suppress(ValueError):
+        with suppress(ValueError):  # a denominator vanishes at the point
             return int(ring.minpoly([_residue(value, prime, point) for value in values]).degree())
     return int(_berlekamp_massey(terms).degree())
 
@@ -130,10 +136,14 @@ def likely_orbit_order(
     """A lower bound on the order of law·Kⁿ·function, from `size` terms in machine integers.
 
     `field` holds all the scalars that are not rational.
+
+    The order of a sequence cannot rise when it is reduced modulo a prime, cut short or scaled, so
+    the denominators of the two vectors are left out. Where it cannot be reduced, the bound is 0.
     """
     from scipy.sparse import csr_array
 
     def residues(values: Any) -> Array:
+        """Scalars at `point`, modulo `prime`."""
         in_field = (v.within(field) if field and isinstance(v, Ratio) else v for v in values)
         return np.array([_residue(value, prime, point) for value in in_field])
 
@@ -180,6 +190,7 @@ def _small_prime_and_point(field: Field | None) -> tuple[int, list[fmpz]]:
 def _arbitrary_point(field: Field | None) -> list[fmpz]:
     """Values for a field's variables: unrelated to each other, and the same in every run."""
     generators = field.generators if field else ()
+    # Variable 0 is for radicals. The others avoid small values, which are often special.
     return [fmpz(1), *(fmpz(1009 + crc32(str(g).encode()) % 9973) for g in generators)]
 
 

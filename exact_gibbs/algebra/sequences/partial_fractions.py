@@ -60,7 +60,7 @@ def modes(sequence: Recurrent) -> list[Mode]:
     """
     skipped = delay(sequence)
     bottom = polynomial(sequence.polynomial.coeffs()[skipped:])
-    if not bottom.degree():
+    if not bottom.degree():  # every root is 0, so the sequence is 0 from its delay on
         return []
     left_over = top = Recurrent(bottom, sequence.first[skipped:]).top
     *others, (largest, largest_multiplicity) = factorise(bottom)
@@ -81,7 +81,7 @@ def _mode(factor: Poly, multiplicity: int, top: Poly) -> Mode:
     By residues, the coefficients of 1/p are s_m = Σ_λ λ^m/p′(λ). So a term z^i of q_j adds
     m^j·s_(m+i) to the mode, and matching the first terms is a linear system for the q_j.
     """
-    if multiplicity == 1:
+    if multiplicity == 1:  # the residue of top/p at λ is top(λ)/p′(λ), so q_0 is `top`
         return Mode(factor, (top,))
     degree = factor.degree()
     size = degree * multiplicity
@@ -95,7 +95,10 @@ def _mode(factor: Poly, multiplicity: int, top: Poly) -> Mode:
 
 
 def _series(top: Poly, bottom: Poly, count: int) -> list[Scalar]:
-    """The coefficients of 1/z, 1/z², … in top/bottom, `count` of them."""
+    """The coefficients of 1/z, 1/z², … in top/bottom, `count` of them.
+
+    Times z^count, they are the coefficients of the polynomial part, from the top.
+    """
     shifted = divide(top * Z**count, bottom)[0]
     return [shifted[count - 1 - m] for m in range(count)]
 

@@ -46,7 +46,11 @@ class Recurrent(NamedTuple):
 
 
 def rank_bound(operator: Operator) -> int:
-    """A bound on the degree of the minimal polynomial, which is at most the rank plus 1."""
+    """A bound on the degree of the minimal polynomial, which is at most the rank plus 1.
+
+    K maps every vector into its image, on which it has a characteristic polynomial χ of degree rank
+    K. So χ(K)·K = 0. The rank of a product is at most the width of any of its parts.
+    """
     parts = operator.parts if isinstance(operator, Product) else [operator]
     return min(operator.shape[0], 1 + min(part.shape[1] for part in parts))
 
@@ -125,17 +129,19 @@ def minimal(
         order = likely_order(terms)  # an exact fit is slow, so this says when one is worth trying
         _check_size(order, bound, terms)
         confirmed, is_new = _is_confirmed(order, terms), order != tried_order
-        if is_new:
+        if is_new:  # a smaller bound held only for the guess that it came from
             zeros_needed = bound
+        # Fit if there are terms enough for a proof, or if `residual_order` may show that there are.
         if len(terms) >= order + zeros_needed or (residual_order and confirmed and is_new):
             guess = fit(terms, growth)
+            # The estimate may have been too low. The proof goes by the exact fit's own order.
             tried_order, order, zeros_needed = order, guess.degree(), bound
             if residual_order and len(terms) < order + bound:
                 zeros_needed = residual_order(guess)
             if len(terms) >= order + zeros_needed:
                 first = (quotient(terms[n], scale * growth**n) for n in range(order))
                 return Recurrent(guess, tuple(first))
-        enough = order + zeros_needed if confirmed else 2 * bound
+        enough = order + zeros_needed if confirmed else 2 * bound  # which always suffices
         wanted = max(len(terms) + 1, min(2 * len(terms), enough))
 
 
@@ -157,6 +163,7 @@ def _highest_order(bound: int, *, symbolic: bool) -> int:
 
 
 def _check_size(order: int, bound: int, terms: list[Any]) -> None:
+    """Refuse if the order, the number of terms or the last term has grown past its limit."""
     symbolic = isinstance(terms[-1], Ratio)
     highest = _highest_order(bound, symbolic=symbolic)
     too_long = symbolic and len(terms[-1].numerator) > _MOST_MONOMIALS
