@@ -8,7 +8,6 @@ claim means. Its numbers are in unnormalised weights w, where the prover's are i
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import compress
 from random import Random
 from typing import Any
 
@@ -113,8 +112,8 @@ def invariance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     else:
         _check_listable(target)
         chain = chain_of(kernel, target)
-        operator, states = chain.operator, chain.states
-        inflow = operator.push(target.law_on(states))[states.index(y)] * target.weights.total()
+        law_after = chain.operator.push(target.law_on(chain.states))
+        inflow = law_after[chain.states.index(y)] * target.weights.total()
     sides = subject.sides(inflow, target.weight_at(ranks))
     yield {"claim": "not invariant", **subject.names, "state": subject.state(y), **sides}
 
@@ -156,13 +155,12 @@ def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
 
 def ergodicity(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     """The evidence is a state to search from: in the support, or else in a closed class."""
-    if subject.target is not None and verdict.witness is None:
+    if subject.target is None:
+        chain = chain_of(subject.kernel)
+        state = subject.state(chain.states[chain.classes.closed_members[0][0]])
+    elif verdict.witness is None:
         yield from _proofs("ergodic", subject, subject.target, verdict)
         return
-    if subject.target is None:
-        classes = chain_of(subject.kernel).classes
-        closed_class = next(compress(classes.members, classes.closed))
-        state = subject.state(subject.kernel.chain.states[closed_class[0]])
     else:
         state = subject.encoder.state(subject.target.extend({}) or ())
     if verdict.witness is None:
@@ -175,10 +173,10 @@ def stationary_laws(subject: Subject) -> Iterator[Json]:
     """The law of each closed class that the support leads to."""
     kernel, target, encoder = subject.kernel, subject.target, subject.encoder
     _check_listable(target or kernel.base)
-    states = chain_of(kernel, target).states
+    chain = chain_of(kernel, target)
     laws = [
-        encoder.rows(encoder.variables, zip(states.take(closed_class).ranks(), law.scalars()))
-        for closed_class, law in chain_of(kernel, target).closed_laws
+        encoder.rows(encoder.variables, zip(chain.states.take(members).ranks(), law.scalars()))
+        for members, law in chain.closed_laws
     ]
     yield {"claim": "stationary laws", **subject.names, "laws": laws}
 
@@ -225,9 +223,8 @@ def _systems(
     if not has_zeros and (system := local_system(kernel, observable, start)) is not None:
         yield "local", system
     _check_listable(kernel.base)
-    started, law = read_start(kernel, start)
-    operator, states = started.operator, started.states
-    yield "enumeration", (law, operator, observe(observable, states, kernel.domain))
+    chain, law = read_start(kernel, start)
+    yield "enumeration", (law, chain.operator, observe(observable, chain.states, kernel.domain))
 
 
 def _recurrence(encoder: Encoder, polynomial: Poly) -> list[str]:
@@ -244,14 +241,16 @@ def _mode(encoder: Encoder, form: ClosedForm, mode: partial_fractions.Mode) -> I
     p = mode.factor
     has_two_real_roots = p.degree() == 2 and form.domain.signs(p[1] ** 2 - 4 * p[0]) == {1}
     for j, q in enumerate(mode.weights):
-        if q.degree() >= 0 and has_two_real_roots:
+        if q.degree() < 0:  # q = 0
+            continue
+        if has_two_real_roots:
             middle = -p[1] / 2
             spread = square_root(middle**2 - p[0], form.domain)
             for offset in (spread, -spread):
                 residue = to_sympy(q[1] / 2) + to_sympy((q[0] + q[1] * middle) / 2) / offset
                 root = formula(to_sympy(middle) + offset)
                 yield {"power": j, "recurrence": [root], "numerator": [formula(residue)]}
-        elif q.degree() >= 0:
+        else:
             numerator = [encoder.number(q[k]) for k in range(p.degree())]
             yield {"power": j, "recurrence": _recurrence(encoder, p), "numerator": numerator}
 

@@ -7,6 +7,7 @@ The package gives a value by its rank, which is its place among its variable's v
 gives it as text.
 """
 
+import itertools
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ import sympy as sp
 
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key
+from exact_gibbs.algebra.scalars.vectors import row_numbers
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
 from exact_gibbs.kernels.computed import Computed, Context, Row, positive_contexts
 from exact_gibbs.kernels.explicit import Explicit, Unknown
@@ -196,10 +198,9 @@ def _entries(kernel: Explicit) -> Cells:
     """The entries of a stored sparse matrix, by the ranks of their start and then of their end."""
     row_offsets, end_codes, probabilities = kernel.stored
     _check_rows(len(end_codes))
-    ends = kernel.space.listed(end_codes).ranks()
-    for i, start in enumerate(kernel.sources.ranks()):
-        for k in sorted(range(row_offsets[i], row_offsets[i + 1]), key=lambda k: ends[k]):
-            yield (*start, *ends[k]), probabilities[k]
+    starts, ends = kernel.sources.ranks(), kernel.space.listed(end_codes).ranks()
+    for row, end, k in sorted(zip(row_numbers(row_offsets), ends, itertools.count())):
+        yield (*starts[row], *end), probabilities[k]
 
 
 def as_json(value: Any, indent: str = "") -> str:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from flint import fmpq
 from sympy.printing.str import StrPrinter
 
 from exact_gibbs.algebra.linalg.operators import check_entries
 from exact_gibbs.algebra.scalars.conversion import parameters, quotient, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects, row_starts
 from exact_gibbs.errors import FileError, KernelError
@@ -46,7 +46,7 @@ def _dense(kernel: Kernel, convert: Callable[[Scalar], Any], kind: type) -> Arra
     check_entries(len(require_kernel(kernel).base.support) ** 2)  # before any work
     size, rows, columns, values = _entries(kernel, convert)
     check_entries(size**2)  # a kernel that leaves the support has more states
-    matrix: Array = np.full((size, size), convert(fmpq(0)), dtype=kind)
+    matrix: Array = np.full((size, size), convert(ZERO), dtype=kind)
     matrix[rows, columns] = values
     return matrix
 

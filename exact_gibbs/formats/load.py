@@ -154,7 +154,7 @@ def _origin(source: Any) -> str:
 
 def _read_evidence(contents: Contents, evidence: Any, origin: str) -> dict[str, Any]:
     """The file's evidence, overridden by the caller's, with values as the target spells them."""
-    if evidence is not None and not isinstance(evidence, str | os.PathLike | Mapping):
+    if not isinstance(evidence, str | os.PathLike | Mapping | None):
         raise ModelError(f'evidence is a dict such as {{"x": 1}} or a path, not {evidence!r:.60}')
     if not contents.evidence and not evidence:
         return {}

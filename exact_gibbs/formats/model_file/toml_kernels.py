@@ -62,17 +62,23 @@ class _UnfitError(KernelError):
 
 
 def _plan(
-    key: str, build: Callable[..., Kernel], parts: Sequence[Plan] = (), times: int = 1
-) -> Plan:
-    """The plan that calls `build` with the kernels of `parts`, which it repeats so many times."""
-    size = max(1, times * sum(part.size for part in parts))
-    depth = 1 + max((part.depth for part in parts), default=0)
+    key: str, build: Callable[..., Kernel], parts: Sequence[Plan | None] = (), times: int = 1
+) -> Plan | None:
+    """The plan that calls `build` with the kernels of `parts`, which it repeats so many times.
+
+    Parts that do nothing drop out. If they all do, so does the whole.
+    """
+    kept = list(filter(None, parts))
+    if parts and not kept:
+        return None
+    size = max(1, times * sum(part.size for part in kept))
+    depth = 1 + max((part.depth for part in kept), default=0)
     with located(key):
         check_limit(size, limits.FILE_UPDATES, "updates", "repeat less, and use a closed form")
         check_limit(depth, _DEEPEST, "levels of kernels", "flatten them")
 
     def built() -> Kernel:
-        kernels = [part.build() for part in parts]
+        kernels = [part.build() for part in kept]
         with located(key):
             return build(*kernels)
 
@@ -254,7 +260,7 @@ class Planner:
         build = partial(metropolis, target, *block, rule=keys.rule, tie=tie, assume=assume)
         if is_kernel:
             part = self._reference(proposal, place)
-            return part and _plan(key, lambda kernel: build(proposal=kernel), [part])
+            return _plan(key, lambda kernel: build(proposal=kernel), [part])
         if isinstance(law, dict):
             law = self._law(law, block, place)
         return _plan(key, partial(build, proposal=law if is_written else proposal))
@@ -282,8 +288,7 @@ class Planner:
         parts = self._parts(items, f"{key}.updates", keys)
         if keys.scan == "random":
             return self._choice(partial(random_scan, target), items, parts, keys.weights, key)
-        kept = list(filter(None, parts))
-        return _plan(key, lambda *kernels: systematic_scan(target, kernels), kept) if kept else None
+        return _plan(key, lambda *kernels: systematic_scan(target, kernels), parts)
 
     def _mixture(self, keys: schema.Mixture, key: str) -> Plan | None:
         parts = self._parts(keys.mixture, f"{key}.mixture")
@@ -302,11 +307,11 @@ class Planner:
         with located(place):
             listed = in_order(written, items)
         weights, assume = self._formulas(listed, place)
-        if not (kept := list(filter(None, parts))):
+        if not any(parts):
             return None
         space = self.setting.target.space if self.full_target else NO_VARIABLES
         depends_on_state = any(isinstance(w, sp.Expr) and scope(space, w) for w in weights or ())
-        must_rescale = weights is not None and len(kept) < len(parts)
+        must_rescale = weights is not None and not all(parts)
         if depends_on_state and must_rescale:
             raise _UnfitError(
                 f"{place}: they depend on the state, so the update of an observed variable cannot "
@@ -320,21 +325,21 @@ class Planner:
             chances = of_state(space, weights) if depends_on_state else weights
             return mix(kernels, weights=chances, assume=assume)
 
-        return _plan(key, build, kept)
+        return _plan(key, build, parts)
 
     def _compose(self, keys: schema.Compose, key: str) -> Plan | None:
-        kept = list(filter(None, self._parts(keys.compose, f"{key}.compose")))
-        return _plan(key, lambda *kernels: compose(kernels), kept) if kept else None
+        parts = self._parts(keys.compose, f"{key}.compose")
+        return _plan(key, lambda *kernels: compose(kernels), parts)
 
     def _power(self, keys: schema.Power, key: str) -> Plan | None:
         part = self._reference(keys.of, f"{key}.of")
-        return part and _plan(key, lambda kernel: kernel**keys.power, [part], max(keys.power, 1))
+        return _plan(key, lambda kernel: kernel**keys.power, [part], max(keys.power, 1))
 
     def _reversal(self, keys: schema.Reversal, key: str) -> Plan | None:
         part = self._reference(keys.time_reversal, f"{key}.time_reversal")
-        return part and _plan(key, time_reversal, [part])
+        return _plan(key, time_reversal, [part])
 
-    def _matrix(self, keys: schema.Matrix, key: str) -> Plan:
+    def _matrix(self, keys: schema.Matrix, key: str) -> Plan | None:
         """A matrix in the file, or in a CSV file. It is checked before parameters get values."""
         if self.setting.observed:
             raise _UnfitError(f"{key}: {NO_EVIDENCE}")

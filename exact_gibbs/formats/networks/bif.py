@@ -13,13 +13,13 @@ from typing import Any
 
 from exact_gibbs import limits
 from exact_gibbs.errors import FileError
-from exact_gibbs.formats.networks.grammar import parse
+from exact_gibbs.formats.networks.grammar import read_blocks
 from exact_gibbs.formats.networks.network import (
     PrintedTable,
     bayesian_network,
     check_count,
 )
-from exact_gibbs.formats.source import Contents, Options, check_limit, located, read_text
+from exact_gibbs.formats.source import Contents, Options, check_limit, located
 from exact_gibbs.formats.variables import check_tables, labelled_space
 from exact_gibbs.targets.space import Space
 
@@ -47,11 +47,7 @@ _WORD = re.compile(r'"[^"]*"|[^\s,"]+|,')
 
 
 def read(path: Path, options: Options) -> Contents:
-    tree = parse(_GRAMMAR, read_text(path, limits.NETWORK_BYTES))
-    variables, tables = (
-        [block.children for block in tree.children if block.data == kind]
-        for kind in ("variable", "probability")
-    )
+    variables, tables = read_blocks(_GRAMMAR, path, "variable", "probability")
     space = labelled_space([_variable(*block) for block in variables])
     scopes = [_scope(space, family) for family, *_ in tables]
     check_tables(space, scopes)

@@ -5,14 +5,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from exact_gibbs import limits
 from exact_gibbs.errors import FileError
-from exact_gibbs.formats.networks.grammar import parse
+from exact_gibbs.formats.networks.grammar import read_blocks
 from exact_gibbs.formats.networks.network import (
     PrintedTable,
     bayesian_network,
 )
-from exact_gibbs.formats.source import Contents, Options, located, read_text
+from exact_gibbs.formats.source import Contents, Options, located
 from exact_gibbs.formats.variables import check_tables, labelled_space, table_size
 
 # Parentheses in a value only group it, so a value is read as a flat run of strings and words.
@@ -34,11 +33,7 @@ WORDS: /[^\s";%{}][^";%{}]*+/
 
 
 def read(path: Path, options: Options) -> Contents:
-    tree = parse(_GRAMMAR, read_text(path, limits.NETWORK_BYTES))
-    nodes, potentials = (
-        [block.children for block in tree.children if getattr(block, "data", None) == kind]
-        for kind in ("node", "potential")
-    )
+    nodes, potentials = read_blocks(_GRAMMAR, path, "node", "potential")
     space = labelled_space([_node(kinds, name, body) for *kinds, name, body in nodes])
     scopes = []
     for child, parents, _ in potentials:

@@ -45,7 +45,7 @@ def chain_or_table(sheet: Sheet, options: Options) -> EdgeList | tuple[str, ...]
         note = f"As a target, this was read as a law of pairs ({start}, {end}), and not as a chain."
         return (note,) if ends.is_certain else ()
     says_from_and_to = (words(start), words(end)) == (["from"], ["to"])
-    if not says_from_and_to and not _share_labels(EdgeList.of(sheet, ends.start, ends.end, None)):
+    if not says_from_and_to and not _share_labels(EdgeList.of(sheet, ends.start, ends.end)):
         if ends.is_certain and len(header) == 3:
             raise _ambiguous(start, end, f"no value of {start!r} is a value of {end!r}")
         return ()
@@ -75,7 +75,7 @@ def _by_numbers(edges: EdgeList, is_hinted: bool, options: Options) -> EdgeList 
     start, end, weight = edges.names
     labels, starts, ends = edges.states
     is_meant_as_chain = is_hinted or options.target is not None
-    if (weights := edges.body.column(2).floats()) is None:  # formulas, which no table holds
+    if (weights := edges.body.columns([2]).floats()) is None:  # formulas, which no table holds
         return edges if is_meant_as_chain else ()
 
     def sums_to_one(states: Array) -> bool:
@@ -133,7 +133,7 @@ def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
     # Three columns whose names suggest no move: the two beside the weights, unless it is a matrix.
     weight = next((j for j in (2, 1, 0) if is_weight(header[j])), 2)
     start, end = (j for j in range(3) if j != weight)
-    is_matrix = height == 3 and is_bare(header, sheet.spelled(sheet.cells[1:, 0]))
+    is_matrix = height == 3 and is_bare(header, sheet.first_column())
     if height == 4 and not is_weight(header[weight]):  # only the columns may be labelled
         is_matrix = sheet.body.floats() is not None
     if is_matrix or not (header[start] and header[end]):
@@ -144,7 +144,7 @@ def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
 def _is_labelled_matrix(sheet: Sheet) -> bool:
     """Whether the header repeats the first column, even if the states have names like `next`."""
     columns = {unquoted(label).casefold() for label in sheet.header[1:]}
-    rows = [unquoted(label).casefold() for label in sheet.spelled(sheet.cells[1:_MOST_COLUMNS, 0])]
+    rows = [unquoted(label).casefold() for label in sheet.first_column(_MOST_COLUMNS)]
     return len(rows) == len(columns) and columns == set(rows)
 
 
@@ -165,7 +165,7 @@ def _edge_list(sheet: Sheet, pairs: Sequence[Ends], normalize: bool) -> EdgeList
     start, end, _ = pairs[0]
     others = [j for j in range(len(header)) if j not in (start, end)]
     if len(others) <= 1:
-        return EdgeList.of(sheet, start, end, others[0] if others else None)
+        return EdgeList.of(sheet, start, end, *others)
     kinds = (is_count, is_probability) if normalize else (is_probability, is_count)
     for is_of_kind in (*kinds, is_weight):
         if weights := [j for j in others if is_of_kind(header[j])]:

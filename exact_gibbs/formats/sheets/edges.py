@@ -38,14 +38,14 @@ class EdgeList:
     notes: Sequence[str] = ()
 
     @staticmethod
-    def of(sheet: Sheet, start: int, end: int, weight: int | None) -> "EdgeList":
+    def of(sheet: Sheet, start: int, end: int, weight: int | None = None) -> "EdgeList":
         """From these columns of a sheet with a header. Without weights, each row counts once."""
         if weight is None:  # add a last column of ones, headed "count"
             ones = np.full(len(sheet.cells), len(sheet.texts))
             ones[0] += 1
             texts, cells = [*sheet.texts, "1", "count"], np.column_stack((sheet.cells, ones))
             return EdgeList.of(replace(sheet, texts=texts, cells=cells), start, end, -1)
-        chosen = replace(sheet, cells=sheet.cells[:, [start, end, weight]])
+        chosen = sheet.columns([start, end, weight])
         body, notes = without_totals(chosen.body)
         return EdgeList(body, chosen.header, notes)
 
@@ -88,8 +88,7 @@ def edge_entries(edges: EdgeList, normalize: bool) -> Entries:
     body, (start_name, end_name, weight_name) = edges.body, edges.names
     body.check_filled(edges.names)
     labels, starts, ends = edges.states
-    texts, which = body.column(2).numbers()
-    which = which.ravel()
+    texts, which = body.columns([2]).numbers()
     are_counts = normalize or (is_count(weight_name) and all(map(_integer, texts)))
     reading = f"This was read as a chain: each row is a move, {start_name!r} -> {end_name!r}."
     notes = [reading, *edges.notes]
@@ -108,7 +107,6 @@ def edge_entries(edges: EdgeList, normalize: bool) -> Entries:
     rows, columns = np.append(starts, never_left), np.append(ends, never_left)
     which = np.append(which, np.full(len(never_left), len(texts)))
     order = np.lexsort((columns, rows))
-    first_row_of = dict(zip(starts[::-1].tolist(), reversed(range(len(starts)))))
     repeated = " (rows with the same move add up)" if edges.repeats else ""
     return Entries(
         size=len(labels),
@@ -118,7 +116,9 @@ def edge_entries(edges: EdgeList, normalize: bool) -> Entries:
         rows=rows[order],
         columns=columns[order],
         entry_place=lambda k: f"{body.place(order[k])}, column {weight_name}",
-        row_place=lambda i: f"{body.place(first_row_of[i])}, the moves from {labels[i]}{repeated}",
+        row_place=lambda i: (
+            f"{body.first_place(starts == i)}, the moves from {labels[i]}{repeated}"
+        ),
         transposed_hint=f"the moves into each state do, so swap {start_name} and {end_name}",
         notes=notes,
         are_counts=are_counts,
@@ -133,7 +133,7 @@ def _absorbing_note(edges: EdgeList, never_left: Array, are_counts: bool) -> str
     for state in never_left.tolist():
         label = labels[state]
         if not are_counts or label.casefold() in left_in_any_case or _MISSING.fullmatch(label):
-            place = edges.body.place(int(np.argmax((starts == state) | (ends == state))))
+            place = edges.body.first_place((starts == state) | (ends == state))
             option = "" if are_counts else " or pass --normalize (normalize=True)"
             raise FileError(
                 f"{place}: no move leaves {label!r:.60}; if it absorbs, add a move to itself of "
@@ -148,7 +148,7 @@ def _unentered_note(edges: EdgeList, never_entered: Array) -> str:
     for state in never_entered.tolist():
         if _MISSING.fullmatch(labels[state]):
             raise FileError(
-                f"{edges.body.place(int(np.argmax(starts == state)))}: {labels[state]!r} looks "
+                f"{edges.body.first_place(starts == state)}: {labels[state]!r} looks "
                 "like a missing value; remove the row, or give the state another name"
             )
     return f"States that are never entered: {_listed(labels, never_entered)}."

@@ -73,7 +73,7 @@ def _is_matrix(sheet: Sheet, has_target: bool) -> bool:
     if has_target and not ends_in_weights:  # a table would be a second target
         return True
     # A table may have millions of rows, and a matrix has about as many as it has columns.
-    first_column = sheet.spelled(sheet.cells[1 : 2 * width + 2, 0])
+    first_column = sheet.first_column(2 * width + 2)
     shared_labels = len(set(map(unquoted, header[1:])).intersection(map(unquoted, first_column)))
     if is_square and (is_bare(header, first_column) or shared_labels == width - 1):
         return True

@@ -31,12 +31,12 @@ def without_margins(sheet: Sheet, normalize: bool) -> tuple[Sheet, tuple[str, ..
     height, width = sheet.cells.shape
     if min(height, width) < 3 or height > 2 * width + 2:  # too small, or a long table
         return sheet, ()
-    rows, columns = sheet.spelled(sheet.cells[1:, 0]), sheet.header[1:]
+    rows, columns = sheet.first_column(), sheet.header[1:]
     if not {*map(str.casefold, rows)} & {*map(str.casefold, columns)}:
         return sheet, ()
     if looks_numeric(rows[-1]) and looks_numeric(columns[-1]):
         return sheet, ()
-    if (values := sheet.part(slice(1, None), slice(1, None)).floats()) is None:
+    if (values := sheet.body.columns(slice(1, None)).floats()) is None:
         return sheet, ()
     if rows[-1].casefold() == columns[-1].casefold():
         has_row = has_column = _has_both_margins(values, rows[-1], normalize)
@@ -51,7 +51,7 @@ def without_margins(sheet: Sheet, normalize: bool) -> tuple[Sheet, tuple[str, ..
         f"Left out as margins, which sum up the others: the last {' and '.join(sides)}. "
         "A state with such numbers must not come last."
     )
-    return sheet.part(slice(height - has_row), slice(width - has_column)), (note,)
+    return sheet.rows(slice(height - has_row)).columns(slice(width - has_column)), (note,)
 
 
 def _has_both_margins(values: Array, label: str, normalize: bool) -> bool:
@@ -156,17 +156,17 @@ def without_totals(body: Sheet) -> tuple[Sheet, list[str]]:
     is_out_of_order = is_new and not other_labels and _is_appended(body.spelled(labels[:, 0]))
     if not (is_stacked or is_set_apart or is_out_of_order):
         return body, []
-    if (weights := body.column(labels.shape[1]).floats()) is None:
+    if (weights := body.columns([-1]).floats()) is None:
         return body, []
     if is_stacked:
         is_state = (labels != labels[-1, 0]).all(axis=1)
         if _ends_in_sums(np.vstack((weights[is_state], weights[-1:]))):
-            return body.part(is_state), [f"The rows of {label!r} are totals, and were left out."]
+            return body.rows(is_state), [f"The rows of {label!r} are totals, and were left out."]
     elif is_set_apart:
         is_mean = label == "All" and _ends_in_means(weights)  # `pivot_table`
         if is_mean or _ends_in_sums(weights):
             note = f"The total on {body.place(-1)} is not a state, and was left out."
-            return body.part(slice(-1)), [note]
+            return body.rows(slice(-1)), [note]
     elif len(labels) > 2 and _ends_in_sums(weights):
         note = f"{label!r} weighs as much as all other states. If it is their sum, call it 'Total'."
         return body, [note]

@@ -28,14 +28,14 @@ def matrix_entries(sheet: Sheet) -> Entries:
     height, width = sheet.cells.shape
     check_limit((width - 1) ** 2, limits.MATRIX_ENTRIES, "entries", "use a sparse from_matrix")
     header = list(map(unquoted, sheet.header))
-    first_column = list(map(unquoted, sheet.spelled(sheet.cells[1:, 0])))
+    first_column = list(map(unquoted, sheet.first_column()))
     if height == width and is_bare(header, first_column):
         return square_entries(sheet, None)
     if height == width + 1 and all(map(looks_numeric, filter(None, first_column))):
         return square_entries(sheet.body, header)  # only the columns are labelled
     corner, *labels = header
-    square = sheet.part(slice(1, None), slice(1, None))
-    entries = square_entries(square.part(_match_rows(square, first_column, labels)), labels)
+    square = sheet.body.columns(slice(1, None))
+    entries = square_entries(square.rows(_match_rows(square, first_column, labels)), labels)
     if not corner.startswith(ROUNDED):
         return entries
     with located(sheet.place(0)):
@@ -95,4 +95,4 @@ def square_entries(square: Sheet, labels: Sequence[str] | None) -> Entries:
         return square.place(row) + (f", state {labels[row]}" if labels else "")
 
     hint = "the columns sum to 1, so transpose the matrix: row x is the law after x"
-    return Entries(size, labels, texts, which.ravel(), rows, columns, entry_place, row_place, hint)
+    return Entries(size, labels, texts, which, rows, columns, entry_place, row_place, hint)

@@ -61,21 +61,29 @@ class Sheet:
     @property
     def body(self) -> "Sheet":
         """All but the first row."""
-        return self.part(slice(1, None))
+        return self.rows(slice(1, None))
 
     def spelled(self, cells: Array) -> list[str]:
         """The texts of a row or a column of `self.cells`."""
         return [self.texts[i] for i in cells.tolist()]
 
-    def column(self, j: int) -> "Sheet":
-        return self.part(slice(None), slice(j, j + 1))
+    def first_column(self, stop: int | None = None) -> list[str]:
+        """The texts under the corner cell, down to the row before `stop`."""
+        return self.spelled(self.cells[1:stop, 0])
 
     def place(self, row: int) -> str:
         """Where a row is in the file, for messages."""
         return f"{self.unit} {self.lines[row]}"
 
-    def part(self, rows: slice | Array | list[int], columns: slice = slice(None)) -> "Sheet":
-        return replace(self, cells=self.cells[rows, columns], lines=self.lines[rows])
+    def first_place(self, mask: Array) -> str:
+        """The `place` of the first row that a mask, of rows or of cells, marks. It marks some."""
+        return self.place(np.argwhere(mask)[0, 0])
+
+    def rows(self, chosen: slice | Array | list[int]) -> "Sheet":
+        return replace(self, cells=self.cells[chosen], lines=self.lines[chosen])
+
+    def columns(self, chosen: slice | list[int]) -> "Sheet":
+        return replace(self, cells=self.cells[:, chosen])
 
     def check_filled(self, names: Sequence[str]) -> None:
         """Refuse an empty cell in the first columns, which have these names."""
@@ -84,13 +92,13 @@ class Sheet:
             raise FileError(f"{place}: {name} has no value; fill it in or remove the row")
 
     def numbers(self) -> tuple[list[str], Array]:
-        """The distinct texts in use, and each cell's index among them.
+        """The distinct texts in use, and each cell's index among them, row after row.
 
         Numbers are respelt with a decimal point and no marks between thousands. One decimal mark
         must fit all of them. If both do, as for 1,250 alone, the sheet is refused.
         """
         used, which = distinct(self.cells.ravel())
-        texts, which = self.spelled(used), which.reshape(self.cells.shape)
+        texts = self.spelled(used)
         if not re.search(r"[,'’\s−]", "".join(texts)):
             return texts, which
         numeric = [i for i, text in enumerate(texts) if looks_numeric(text)]
@@ -98,7 +106,7 @@ class Sheet:
             texts[i] = _THOUSANDS_MARK.sub("", texts[i]).replace("−", "-")
 
         def describe(i: int) -> str:
-            return f"{texts[i]:.40} on {self.place(np.argwhere(which == i)[0, 0])}"
+            return f"{texts[i]:.40} on {self.first_place(self.cells == used[i])}"
 
         if with_commas := [i for i in numeric if "," in texts[i]]:
             against_point, against_comma = (
@@ -125,7 +133,7 @@ class Sheet:
         """
         try:
             texts, which = self.numbers()
-            values: Array = np.array(list(map(_float, texts)))[which]
+            values: Array = np.array(list(map(_float, texts)))[which].reshape(self.cells.shape)
         except (FileError, ValueError, ZeroDivisionError):
             return None
         return None if np.isinf(values).any() else values
@@ -133,8 +141,8 @@ class Sheet:
     def without_row_numbers(self) -> "Sheet":
         """Without the unnamed first column in which pandas and R number the rows."""
         is_unnamed = len(self.header) > 2 and self.header[0] in ("", "Unnamed: 0")
-        if is_unnamed and all(map(str.isdigit, self.spelled(self.cells[1:, 0]))):
-            return self.part(slice(None), slice(1, None))
+        if is_unnamed and all(map(str.isdigit, self.first_column())):
+            return self.columns(slice(1, None))
         return self
 
 

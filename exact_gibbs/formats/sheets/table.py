@@ -5,7 +5,6 @@ arrays of a `Sheet`, and each distinct text is read once.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from flint import fmpq
@@ -44,7 +43,7 @@ def read_table(sheet: Sheet, notes: Sequence[str]) -> Contents:
         )
     body, total_notes = without_totals(sheet.body)
     notes = [*notes, *total_notes]
-    weights, rounding = _read_weights(body.column(len(names)), heading)
+    weights, rounding = _read_weights(body.columns([-1]), heading)
     if not WEIGHT.fullmatch(heading):
         notes.append(f"The last column, {heading!r}, was read as the weight of each row's state.")
     states = _read_states(body, names)
@@ -71,7 +70,7 @@ def _with_weights_last(sheet: Sheet) -> Sheet:
     if len(weights) != 1 or _ends_in_numbers(sheet):
         return sheet
     others = [j for j in range(len(sheet.header)) if j not in weights]
-    return replace(sheet, cells=sheet.cells[:, others + weights])
+    return sheet.columns(others + weights)
 
 
 def _read_weights(column: Sheet, name: str) -> tuple[Table, fmpq]:
@@ -79,10 +78,10 @@ def _read_weights(column: Sheet, name: str) -> tuple[Table, fmpq]:
     texts, which = column.numbers()
     reader, values = WeightReader(), list[Scalar]()
     # If a text is refused, its index is the number of values that were read before it.
-    with located(lambda: f"{column.place(int(np.argmax(which == len(values))))}, column {name}"):
+    with located(lambda: f"{column.first_place(which == len(values))}, column {name}"):
         for text in texts:
             values.append(reader.read(text))
-    return Table(values, which.ravel()), reader.rounding
+    return Table(values, which), reader.rounding
 
 
 def _read_states(body: Sheet, names: Sequence[str]) -> States:

@@ -104,7 +104,7 @@ def kernel_of(
 
 
 def _read_entry(text: str, reader: WeightReader) -> Scalar:
-    if is_number(text) or looks_numeric(text):
+    if looks_numeric(text):
         return reader.read(text)
     return exact(checked_formula(text)) if text else ZERO
 
