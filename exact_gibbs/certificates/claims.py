@@ -73,7 +73,11 @@ class Subject:
 
 
 def _proofs(claim: str, subject: Subject, target: Target, verdict: Verdict) -> Iterator[Json]:
-    """A proved verdict by each of the two methods, with the prover's first."""
+    """A proved verdict by each of the checker's two methods, with the prover's first.
+
+    "enumeration" goes through all states, and "local" through the factors near each update. Both
+    are given a state of positive weight.
+    """
     state, methods = subject.encoder.state(_safe_state(target)), ["enumeration", "local"]
     is_small_graph = claim == "ergodic" and target.space.size <= _SMALL_GRAPH
     if verdict.method.startswith("local") and not is_small_graph:
@@ -86,7 +90,8 @@ def _safe_state(target: Target) -> Sequence[int]:
     """The ranks of a state of positive weight, which is a safe one if there is any.
 
     A value is safe if its variable can take it in any positive cell of a factor, and the cell stays
-    positive. The local proof of ergodicity needs a state of such values.
+    positive. The local proof of ergodicity needs a state of such values. It has positive weight,
+    since it is reached from any state that has by changing one variable at a time.
     """
     safe = [set(range(size)) for size in target.space.sizes]
     for factor in (f for f in target.factors if f.potential.has_zeros):
@@ -97,7 +102,11 @@ def _safe_state(target: Target) -> Sequence[int]:
 
 
 def invariance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
-    """A proof, or the two sides of (wK)(y) ≠ w(y) at the witness y."""
+    """A proof, or the two sides of (wK)(y) ≠ w(y) at the witness y.
+
+    For one update or a mixture of them, (wK)(y) is a short sum over the states near y, so no list
+    of states is needed. Otherwise it is (πK)(y) times the total weight.
+    """
     kernel, target = subject.kernel, subject.target
     assert target is not None
     if verdict.witness is None:
@@ -134,6 +143,7 @@ def _inflow(update: Kernel, target: Target, end: Sequence[int]) -> Scalar:
 
 
 def _check_listable(target: Target) -> None:
+    """Refuse, before any work, a claim for which the checker could not list the states."""
     if not target.is_listable or len(target.support) > MOST_STATES:
         raise TooLargeError(f"it needs a list of more than {MOST_STATES:,} states")
 
@@ -143,6 +153,7 @@ def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     kernel = subject.kernel
     target, scale = subject.target or reference(kernel), ONE
     if subject.target is None:
+        # The certificate gets that law as its target. It sums to 1, so the flows are scaled too.
         subject.names["target"] = subject.encoder.law(target.support, target.law_vector.scalars())
         scale = target.weights.total()
     if verdict.witness is None:
@@ -154,7 +165,12 @@ def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
 
 
 def ergodicity(subject: Subject, verdict: Verdict) -> Iterator[Json]:
-    """The evidence is a state to search from: in the support, or else in a closed class."""
+    """Ergodic or not, the evidence is a state from which the checker searches the graph.
+
+    A chain is irreducible on its support if and only if any one state there leads to just those
+    states, and they all lead to it. Without a target, the state is taken in a closed class, which
+    is the only one if and only if every state leads to it.
+    """
     if subject.target is None:
         chain = chain_of(subject.kernel)
         state = subject.state(chain.states[chain.classes.closed_members[0][0]])
@@ -195,7 +211,7 @@ def closed_form(subject: Subject, form: ClosedForm, observable: Any, start: Any)
     """
     encoder, kernel, fixing = subject.encoder, subject.kernel, subject.fixing
     initial = encoder.target(start) if isinstance(start, Target) else subject.state(start)
-    if fixing.point:
+    if fixing.point:  # the general formula need not hold at special values, so it is found afresh
         form = form.rederive(fixing)
         observable, start = fixing.observable(observable), fixing.start(start)
     claim = {
@@ -219,6 +235,7 @@ def _systems(
     kernel: Kernel, observable: Any, start: Any
 ) -> Iterator[tuple[str, tuple[Vector, Operator, Vector]]]:
     """(μ, K, f) on local terms, where the checker can follow them, and then on states."""
+    # Local terms range over the whole product space, which is the support only without zeros.
     has_zeros = any(node.base.has_zeros for node in kernel.nodes)
     if not has_zeros and (system := local_system(kernel, observable, start)) is not None:
         yield "local", system
@@ -282,7 +299,8 @@ def _annihilators(
 
     A sequence of vectors almost surely has the same least recurrence as its products with one
     random vector (Wiedemann's method). The degree is usually the order of the means, or one more,
-    so that is tried on both sides before a longer search.
+    so that is tried on both sides before a longer search. The length of that search and the range
+    of the random entries are free choices: a poor one costs a cheap proof, never a wrong claim.
     """
     generator = Random(0)  # seeded, so that the same calls write the same file
     probe = Vector(objects(generator.randrange(1, 2**20) for _ in range(len(law))))
@@ -291,6 +309,7 @@ def _annihilators(
         for because, vector, step in sides:
             with suppress(TooLargeError):
                 products = _products(probe, vector, step)
+                # `minimal` trusts its bound, so a result that reaches it is taken for no answer.
                 polynomial = minimal(products, min(highest_degree + 1, len(law))).polynomial
                 if polynomial.degree() <= highest_degree:
                     yield because, polynomial

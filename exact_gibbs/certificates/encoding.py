@@ -56,6 +56,7 @@ class Encoder:
         self._formulas: dict[object, str] = {}  # printing is slow, and tables repeat their values
 
     def number(self, value: Scalar) -> str:
+        """An exact value as text that the checker reads."""
         if not isinstance(value, Ratio):
             return str(value)
         if (identity := key(value)) not in self._formulas:
@@ -63,6 +64,7 @@ class Encoder:
         return self._formulas[identity]
 
     def state(self, ranks: Sequence[int]) -> list[str]:
+        """The value of each variable, as text."""
         return [labels[rank] for labels, rank in zip(self._labels, ranks)]
 
     def rows(self, variables: Sequence[int], cells: Cells) -> list[list[str]]:
@@ -76,6 +78,7 @@ class Encoder:
         return rows
 
     def table(self, variables: Sequence[int], cells: Cells) -> Json:
+        """A function of some variables. The checker takes a cell without a row to be 0."""
         return {"variables": self._names_of(variables), "table": self.rows(variables, cells)}
 
     def target(self, target: Target) -> str:
@@ -128,15 +131,16 @@ class Encoder:
             return {"kind": "table", "block": block, "reads": block, "table": rows}
         if kernel.recipe == "synchronous":
             return {"kind": "synchronous", "target": self.target(kernel.base)}
-        if not isinstance(recipe := kernel.recipe, Recipe):
+        if not isinstance(recipe := kernel.recipe, Recipe):  # no Metropolis rule: a user's law
             return {"kind": "table", "block": block, **self._draw(kernel, kernel.reads, kernel.law)}
         item = {"kind": "metropolis", "target": self.target(kernel.base), "block": block}
         proposal: Any = recipe.proposal
-        if not isinstance(proposal, str):
+        if not isinstance(proposal, str):  # the checker knows the standard ones by name
             proposal = self._draw(kernel, recipe.proposal_reads, proposal)
         return item | {"proposal": proposal, "rule": recipe.rule, "tie": self.number(recipe.tie)}
 
     def _scan(self, kernel: Composition | Mixture | Adaptive) -> Json:
+        """A kernel made of others. Weights that depend on the state are a table for each part."""
         parts = [self.kernel(part, part.name) for part in kernel.parts]
         if isinstance(kernel, Composition):
             return {"kind": "sequence", "parts": parts}
@@ -210,7 +214,7 @@ def as_json(value: Any, indent: str = "") -> str:
         return flat
     items = value.values() if isinstance(value, dict) else value
     if not any(isinstance(item, dict | list) for item in items):
-        return flat
+        return flat  # a row stays whole, however long
     inner = indent + " "
     keys = [f"{json.dumps(k)}: " for k in value] if isinstance(value, dict) else [""] * len(value)
     lines = [inner + prefix + as_json(item, inner) for prefix, item in zip(keys, items)]

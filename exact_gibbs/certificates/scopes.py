@@ -44,12 +44,18 @@ class _TrialSymbols(Symbols):
         self.domain, self.assumed = domain, assumed
 
     def settle(self, poly: Poly, needs_sign: bool) -> int:
-        """The signs of its factors are tried first, since 1 + r > 0 and 1 − r > 0 read best."""
-        if is_constant(poly):
+        """Show that a polynomial is never 0 and, if `needs_sign`, that it has the sign returned.
+
+        The checker's own test is tried three times, each with more assumed: nothing new, then the
+        signs of the factors, since 1 + r > 0 and 1 − r > 0 read best, and then that of the whole.
+        """
+        if is_constant(poly):  # it has no parameter to assume anything of
             return super().settle(poly, needs_sign)
         with suppress(Rejected):
             return super().settle(poly, needs_sign)
         value = exact(self._expression(poly))
+        # An even power is positive unless it is 0, so only odd ones need a sign. If one of those
+        # takes both, fixing it would narrow the claim, although the whole may keep its sign.
         parts = [(part, needs_sign and power % 2 == 1) for part, power in factors(value)[1]]
         if not any(signed and self.domain.signs(part) >= {-1, 1} for part, signed in parts):
             for part, signed in parts:
@@ -72,13 +78,14 @@ class _TrialSymbols(Symbols):
             value, signs = -value, SIGNS[">"]
         text, facts_before = formula(to_sympy(value)), dict(self.facts)
         self.assume(text, signs)
-        if self.facts != facts_before:
+        if self.facts != facts_before:  # what told the checker nothing new is not stated
             self.assumed[text] = Constraint(value, signs)
 
     def _expression(self, poly: Poly) -> sp.Expr:
         """One of the checker's polynomials, in SymPy."""
 
         def power(unknown: Unknown, exponent: sp.Rational) -> sp.Expr:
+            """An unknown is a named parameter, or else base**times, where no base means e."""
             if unknown.name:
                 return self.domain.symbols[unknown.name] ** exponent
             base = self._expression(unknown.base) if unknown.base else sp.E
@@ -104,6 +111,7 @@ def check_within(
     The values in `nonzero` are assumed not to be 0, whether or not the checker needs that.
     `at_example` are further conditions, which only the scope's example must meet.
     """
+    # A product is not 0 if no factor is. Those that the domain keeps from 0 need no mention.
     assumed = {
         formula(to_sympy(part)): Constraint(part, SIGNS["!="])
         for value in nonzero

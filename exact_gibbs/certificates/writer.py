@@ -111,11 +111,13 @@ class Certificate:
         name = kernel.name if name is None else name
         for verdict in result.verdicts:
             self._add_verdict(verdict, name, kernel, target)
+        # A kernel of one update is its own faulty update, and has its claim already.
         if result.invariance.status == "refuted" and len(kernel.leaves) > 1:
             invariances = (update.invariance for update in result.updates.values())
             faulty = [(leaf, v) for leaf, v in zip(kernel.leaves, invariances) if v.witness]
             for leaf, verdict in faulty[:_MOST_FAULTY_UPDATES]:
                 self._add_verdict(verdict, leaf.name, leaf, target)
+        # The laws show what a wrong kernel samples, or a bare matrix, which has no target.
         if result.has_short_bias or target is None:
             # A kernel that is wrong only at an edge gets the laws that it has there.
             verdicts = (result.invariance, result.ergodicity)
@@ -168,6 +170,7 @@ class Certificate:
             return self
         entry = Witness((difference.start, difference.end), difference.sweep, difference.average)
         evidence = partial(claims.sweep_against_average, entry=entry)
+        # With parameters the two entries may agree somewhere, so the example must avoid that.
         differs = [Constraint(exact(entry.left) - exact(entry.right), SIGNS["!="])]
         self._add(_Result("sweep against average", name, sweep, None, evidence, at_example=differs))
         return self
@@ -175,6 +178,7 @@ class Certificate:
     def _add_verdict(
         self, verdict: Verdict, name: str, kernel: Kernel, target: Target | None
     ) -> None:
+        """Certify a proof or a refutation, the latter at the parameter values of its witness."""
         if verdict.status in ("proved", "refuted"):
             evidence = partial(_EVIDENCE[verdict.claim], verdict=verdict)
             at = verdict.witness.values if verdict.witness else {}
@@ -200,7 +204,7 @@ class Certificate:
                 break
             try:
                 if (domain := _restricted(whole_domain, point)) is None:
-                    continue
+                    continue  # the edge is not admissible, so there is nothing to claim
                 checked = _first_accepted(encoder, result, domain, point)
             except ExactGibbsError as error:
                 self.omitted.append(f"{title}: {error}")
@@ -209,7 +213,7 @@ class Certificate:
                 self.claims.append(checked.claim)
             self._targets_used.update(checked.model.targets)
             self._kernels_used.update(checked.model.kernels)
-            if not result.at_example:
+            if not result.at_example:  # a claim about one point has no edges to cover
                 for edge in self._edges(title, domain, point, checked.assumed):
                     if edge not in points:
                         points.append(edge)
@@ -223,7 +227,7 @@ class Certificate:
         recorded as omitted.
         """
         for value, signs in assumed:
-            uncovered = domain.signs(value) - signs
+            uncovered = domain.signs(value) - signs  # allowed by the model, not by the claim
             where = f"{title} where {formula(to_sympy(value))}"
             if uncovered == {0}:
                 for zero in special_values([value], domain):
@@ -285,10 +289,15 @@ def _restricted(domain: Domain, point: Point) -> Domain | None:
 
 
 def _first_accepted(encoder: Encoder, result: _Result, domain: Domain, at: Point) -> Checked:
-    """The first way to show a result that the checker accepts. Otherwise the error says why not."""
+    """The first way to show a result that the checker accepts. Otherwise the error says why not.
+
+    The checker raises `Rejected` for evidence that fails, and `Malformed` for what it cannot read
+    or afford. The second is reported first, since that way might have succeeded.
+    """
     subject = Subject(encoder, result.kernel_name, result.kernel, result.target, Fixing(at))
     # A table that was found by running code is right only where the code takes the same branches.
     tables = [node for node in subject.kernel.nodes if isinstance(node, Explicit)]
+    # It may take others where one of its switches is 0, so the claim assumes that none is.
     switches = [value for table in tables for value in table.switches()]
     limits_met, rejections = [], []
     for claim in result.evidence(subject):

@@ -33,6 +33,7 @@ class _LabelledArray(NamedTuple):
 
 
 def read(model: Any, options: Options) -> Contents:
+    """Hand an object to the adapter of the package whose methods it has."""
     if hasattr(model, "to_csv"):
         return _pandas(model, options)
     if hasattr(model, "vartype") and (hasattr(model, "quadratic") or isinstance(model, Mapping)):
@@ -63,7 +64,10 @@ def _pandas(frame: Any, options: Options) -> Contents:
 
 
 def _weight_name(series: Any) -> str:
-    """The name of a series, if that says what kind of weights it holds."""
+    """A heading that marks a series as weights: its own name if that does, and is not taken.
+
+    Unnamed integers are called counts, so that as the moves of a chain they are rescaled.
+    """
     name = "count" if series.name is None and series.dtype.kind in "iu" else str(series.name)
     return name if WEIGHT.fullmatch(name) and name not in series.index.names else "weight"
 
@@ -132,6 +136,7 @@ def _network(
         with located(place := f"the table of {', '.join(axes)}"):
             variables = space.variables(list(axes))
             ranks = [[space.rank(i, v) for v in axis] for i, axis in zip(variables, axes.values())]
+        # `argsort` inverts the ranks: it gives the place on an axis of the value of each rank.
         ordered = np.asarray(entries, dtype=float)[np.ix_(*map(np.argsort, ranks))]
         printed.append(PrintedTable(place, variables, list(map(repr, ordered.ravel().tolist()))))
     if is_bayesian:
@@ -146,6 +151,7 @@ def _dimod(model: Any) -> Contents:
     """
     if isinstance(model, Mapping):
         # The terms of a polynomial are sets, whose order changes from one run to the next.
+        # The empty term is a constant, which does not change the law.
         terms = {tuple(sorted(term, key=_sort_key)): bias for term, bias in model.items() if term}
         nodes = sorted({node for term in terms for node in term}, key=_sort_key)
     else:
@@ -161,7 +167,7 @@ def _dimod(model: Any) -> Contents:
     for term, coefficient in terms.items():
         bias, _ = read_expression(coefficient)
         if not bias:
-            continue
+            continue  # its factor is 1
         if (key := (bias, len(term))) not in tables:
             cells = product(values, repeat=len(term))
             tables[key] = [exponential(-beta * bias * prod(cell)) for cell in cells]
@@ -176,6 +182,7 @@ def _name(node: Any) -> str:
 
 
 def _spelled(node: Any) -> str:
+    """The parts of a node, joined by `_`. Sets are sorted, so that every run gives one name."""
     if isinstance(node, frozenset):
         return "_".join(sorted(map(_spelled, node)))
     if isinstance(node, tuple):

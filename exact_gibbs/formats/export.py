@@ -88,7 +88,10 @@ def to_scipy(kernel: Kernel) -> Any:
 
 
 class _Formula(StrPrinter):  # type: ignore[misc]
-    """Text that the formula parser reads back."""
+    """Text that the formula parser reads back.
+
+    It has no names for e and π, and needs backticks round a name that is a keyword or not a word.
+    """
 
     def _print_Symbol(self, expr: sp.Symbol) -> str:
         is_plain = re.fullmatch(r"(?!(and|or|not|if|else|True|False)$)[^\W\d²³][^\W²³]*", expr.name)
@@ -102,6 +105,7 @@ class _Formula(StrPrinter):  # type: ignore[misc]
 
 
 def _formula(value: Scalar) -> str:
+    """An entry as the cell of a CSV file."""
     text = _Formula().doprint(to_sympy(value)) if isinstance(value, Ratio) else str(value)
     return f"({text})" if text[0] == "-" else text  # a spreadsheet would run what starts with -
 
@@ -160,6 +164,7 @@ def _rational_function(value: Scalar) -> str:
 
 
 def _is_rational_operation(expr: sp.Expr) -> bool:
+    """Whether this node may occur in a quotient of polynomials with rational coefficients."""
     is_integer_power = expr.is_Pow and expr.exp.is_Integer
     return bool(is_integer_power or isinstance(expr, sp.Add | sp.Mul | sp.Symbol | sp.Rational))
 
@@ -185,6 +190,7 @@ def to_drn(kernel: Kernel, start: object = None) -> str:
     first = 0 if start is None else states.index(start)
     if first < 0:
         raise KernelError(f"the start {start!r:.60} has weight 0; choose one of kernel.states")
+    # Entries are rational functions, so every word in them is a parameter.
     names = set(re.findall(r"[A-Za-z]\w*", " ".join(set(values))))
     lines = ["@type: DTMC", "@parameters", " ".join(sorted(names)), "@reward_models", ""]
     lines += ["@nr_states", str(size), "@nr_choices", str(size), "@model"]
@@ -202,6 +208,7 @@ def _labels(kernel: Kernel) -> list[list[str]]:
     taken: set[str] = set()
 
     def label(name: str, value: object) -> str:
+        """`name_value`, with `m` for a minus sign, and lengthened until it is new."""
         text = re.sub(r"\W|^(?=\d)", "_", f"{name}_{re.sub('^-', 'm', str(value))}", flags=re.ASCII)
         while text in taken:
             text += f"_{len(taken)}"

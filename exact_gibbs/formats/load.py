@@ -85,6 +85,7 @@ class ParsedModel:
     def setting(self, values: Mapping[Any, object]) -> Setting:
         """Check the values against the file's assumptions, and put them into the target."""
         target = self.contents.target
+        # A file with kernels has a domain of its own, since they may have further parameters.
         domain = self.contents.domain or (target.domain if target else Domain())
         with located(self.origin):
             point = domain.point(values)
@@ -141,6 +142,7 @@ def _parse(path: Any, evidence: Any, options: Options, notes: tuple[str, ...] = 
     """One file and its evidence. `notes` go before the file's own."""
     with located(origin := _origin(path)):
         contents = read_contents(path, options)
+        # A reader that can use the caller's target hands that very object back.
         if options.target is not None and contents.target is not options.target:
             raise FileError("it has its own target; --target is for a matrix or a file of kernels")
     contents = contents._replace(notes=(*notes, *contents.notes))
@@ -172,5 +174,6 @@ def _read_evidence(contents: Contents, evidence: Any, origin: str) -> dict[str, 
 
 
 def _default_scans(setting: Setting) -> Recipes:
+    """The kernels of a file that has none: the two scans of its target's Gibbs updates."""
     target = setting.target
     return {"systematic": lambda: systematic_scan(target), "random": lambda: random_scan(target)}

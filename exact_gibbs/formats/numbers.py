@@ -66,6 +66,7 @@ class WeightReader:
             raise FileError(f"expected a number such as 0.25, 1/4 or 25%, not {shown}")
         if text[0] == "-" and value:
             raise FileError(f"{text:.40} is negative; a weight or probability is at least 0")
+        # Whole numbers and fractions are exact, however long; a fraction has no `digits`.
         if len(digits) > EXACT_DIGITS and not number.isdigit():
             rounding = _float_rounding(number, digits)
             if rounding is not self.rounding:  # `is` spares a slow comparison for every cell
@@ -78,7 +79,9 @@ def _float_rounding(number: str, digits: str) -> fmpq:
 
     A 64-bit float almost never fits into 32 bits by chance, so one that does was held in as few.
     Exceptions are large numbers, which need few bits after the point, and binary fractions that
-    are written out in full, with more digits than any float is printed with.
+    are written out in full, with more digits than any float is printed with. The two cut-offs are
+    judgements: from 2²⁰ on, 32 bits leave at most three after the point; and a float is printed
+    with about 17 significant digits, which stay under 25 with a few leading zeros.
     """
     if len(digits.strip("0")) <= EXACT_DIGITS:
         return ZERO
@@ -94,7 +97,7 @@ def printing_errors(texts: Iterable[str]) -> list[fmpq]:
     zeros may have been dropped. So the longest of them tells either number, and each is off by at
     most half a unit in the coarser of the two places that follow. Whole numbers alone are exact.
     """
-    decimals = []
+    decimals = []  # for each: the power of 10 of its last digit, its significant digits, rounding
     for match in filter(None, map(_DECIMAL.fullmatch, texts)):
         _, digits, exponent = Decimal(match["number"]).as_tuple()
         last_place = int(exponent) - (2 if match["percent"] else 0)
@@ -102,10 +105,11 @@ def printing_errors(texts: Iterable[str]) -> list[fmpq]:
         decimals.append((last_place, len(digits) if any(digits) else 0, rounding))
     finest = min((last_place for last_place, _, _ in decimals), default=0)
     if finest >= 0:
-        return []
+        return []  # no digit after the point anywhere
     most_digits = max(count for _, count, _ in decimals)
     errors = []
     for last_place, count, rounding in decimals:
+        # Its last place, had it been printed with `most_digits` digits. A zero has no such place.
         if_padded = last_place + count - most_digits if count else finest
         errors.append(fmpq(10) ** max(finest, if_padded, _FINEST_PLACE) / 2 + rounding)
     return errors

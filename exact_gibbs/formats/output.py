@@ -20,7 +20,7 @@ def write_file(path: str | os.PathLike[str], content: str | bytes) -> None:
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device stays one
             Path(path).write_bytes(data)
         else:
-            _replace(Path(os.path.realpath(path)), data)
+            _replace(Path(os.path.realpath(path)), data)  # a link stays one too
     except OSError as error:
         raise FileError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
 

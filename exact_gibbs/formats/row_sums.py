@@ -32,6 +32,7 @@ def row_fault(total: fmpq, texts: Iterable[str], normalize: bool) -> tuple[str, 
         return "the row sums to 0", "give at least one entry a positive value"
     if normalize or is_rounded(total, texts):
         return None
+    # A sum so near 1 that even these digits would hide the miss is not shown as a plain decimal.
     shown = Shown(to_sympy(total)).decimal(_DIGITS, plain=abs(total - 1) * 10**_DIGITS > 1)
     cause = f"the row sums to {shown}, not 1, and rounding does not explain that"
     return cause, "mend it, or pass --normalize (normalize=True) if rows are counts"

@@ -50,7 +50,7 @@ class StateReader:
         A value may itself hold commas, spaces, brackets or `=`. So each way of cutting the text is
         tried in turn, and the first whose pieces are exactly values of the variables is taken.
         """
-        if len(codes := self._by_label.get(text, ())) == 1:
+        if len(codes := self._by_label.get(text, ())) == 1:  # two states may print alike
             return min(codes)
         inner = _BRACKETS.sub(r"\1", text.strip())
         pieces = [piece.strip(" '\"") for piece in _SEPARATOR.split(inner) if piece.strip()]
@@ -101,6 +101,8 @@ def match_states(target: Target, labels: Sequence[str] | None, size: int) -> Sta
                 f"the matrix has {size:,} rows, but the target has {len(support):,} states"
             )
         return support if size == len(support) else space.everything()
+    # The labels that reports print are known only by listing states, so the list is kept about as
+    # short as the matrix. Other spellings are read without it.
     printed = space.everything() if space.size <= max(FEW_STATES, size) else support
     reader = StateReader(space, printed.take(np.arange(min(len(printed), FEW_STATES + size))))
     label_of: dict[int, str] = {}

@@ -59,6 +59,7 @@ def labelled_space(variables: Sequence[tuple[str, Sequence[str]]]) -> Space:
 
 def table_size(space: Space, variables: Sequence[int]) -> int:
     """The number of cells in a table of these variables, which must be within the limit."""
+    # Sizes of 1 are left out, so that any 64 of the rest multiply to at least 2⁶⁴.
     sizes = [space.sizes[i] for i in variables if space.sizes[i] > 1]
     size = prod(sizes[:64])  # 2⁶⁴ is past the limit already, and longer products are slow
     check_limit(size, limits.STATES, "cells in a table")

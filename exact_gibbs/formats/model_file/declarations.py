@@ -64,6 +64,7 @@ class FormulaReader:
         if isinstance(written, dict):
             return {key: self.read(item, then) for key, item in written.items()}
         if not isinstance(written, str):
+            # Every kind of number has this method; a date or a time of TOML has not.
             if written is not None and not hasattr(written, "as_integer_ratio"):
                 raise FileError(f"expected a number or a formula, not {show(written)}")
             return written
@@ -77,7 +78,10 @@ class FormulaReader:
         return then(expr) if then else expr
 
     def _check_size(self, expr: sp.Expr, names: set[str]) -> None:
-        """A product is expanded only within each group of its factors on the same variables."""
+        """Refuse a formula that expands to too many terms in the parameters `names`.
+
+        A product is expanded only within each group of its factors on the same variables.
+        """
         by_scope: dict[tuple[int, ...], list[sp.Expr]] = {}
         for factor in sp.Mul.make_args(expr):
             by_scope.setdefault(scope(self.space, factor), []).append(factor)

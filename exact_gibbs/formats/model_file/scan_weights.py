@@ -18,7 +18,10 @@ from exact_gibbs.targets.space import Space, State, as_expr
 
 
 def in_order(written: Any, updates: Sequence[Any]) -> list[Any] | None:
-    """One weight for each update, from a list or a table by name. Those left out are 0."""
+    """One weight for each update, from a list or a table by name. Those left out are 0.
+
+    None, which asks for equal weights, stays None.
+    """
     if isinstance(written, dict):
         names = [", ".join(item) if isinstance(item, list) else str(item) for item in updates]
         if len(set(names)) < len(names) or any(isinstance(update, dict) for update in updates):
@@ -40,6 +43,7 @@ def of_state(space: Space, weights: Sequence[Any]) -> Callable[[State], list[Any
 
     @cache
     def evaluated(j: int, *values: Any) -> Any:
+        """Weight j, where the variables that it mentions have these values."""
         names = (space.names[i] for i in scopes[j])
         return put(weights[j], dict(zip(names, map(as_expr, values)))) if values else weights[j]
 
@@ -47,7 +51,10 @@ def of_state(space: Space, weights: Sequence[Any]) -> Callable[[State], list[Any
 
 
 def of_the_rest(weights: Sequence[Any], parts: Sequence[object]) -> list[Scalar]:
-    """The weights of the parts that are not None, conditional on one of those being chosen."""
+    """The weights of the parts that are not None, conditional on one of those being chosen.
+
+    All the weights are first checked to sum to 1, since rescaling would hide it if they did not.
+    """
     values, roundings = zip(*map(read, weights))
     kept = list(compress(distribution(values, max(roundings), "the scan weights"), parts))
     if not (total := sum(kept, ZERO)):

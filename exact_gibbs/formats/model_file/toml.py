@@ -62,6 +62,7 @@ _DEFAULT_PARAMETERS = {"two_spins": "r", "ising": "beta", "potts": "beta"}
 
 
 def read(path: Path, options: Options) -> Contents:
+    """The target and the declared parameters. Kernels are planned later, for each setting."""
     file = checked(schema.File, _parse(read_text(path, limits.MODEL_BYTES)))
     # TOML puts each key under the heading before it. But a variable may be called "weight".
     has_weights = file.weight or file.factors
@@ -71,6 +72,7 @@ def read(path: Path, options: Options) -> Contents:
     names = [file.parameters] if isinstance(file.parameters, str) else file.parameters
     check_limit(len(names), limits.PARAMETERS, "parameters")
     with located("assume"):
+        # This only refuses formulas that are too large, before the domain would expand them.
         for text in [file.assume] if isinstance(file.assume, str) else file.assume:
             with suppress(FormulaError):  # the domain says better what is wrong with it
                 checked_formula(re.sub("[,;]", " and ", text))
@@ -84,6 +86,7 @@ def read(path: Path, options: Options) -> Contents:
         raise FileError("parts: no kernel uses them; add a table such as [kernels.sweep]")
 
     def plan(setting: Setting) -> Recipes:
+        """The file's kernels, once the evidence and the values of parameters are known."""
         return Planner(file, target, domain, path.parent, options.normalize, setting).recipes()
 
     return Contents(target, contents.notes, plan if file.kernels else None, domain, file.evidence)
@@ -97,7 +100,7 @@ def _parse(text: str) -> dict[str, Any]:
     allow_digits(5 * longest)  # it counts bits, of which a hexadecimal digit has 4
     try:
         if _DEEP_KEY.search(text):
-            raise RecursionError
+            raise RecursionError  # to be refused below, as deep lists are
         return tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
         raise FileError(f"it is not TOML: {error}{_quote_and_mend(text, error)}") from None
@@ -139,6 +142,7 @@ def _read_target(file: schema.File, domain: Domain, path: Path, options: Options
     if file.target is None:
         return Contents(options.target)
     with located(f"target: {file.target}"):
+        # So no files can name each other in a loop.
         if ".toml" in Path(file.target).name.lower():
             raise FileError("a model file cannot name another; pass that one as --target")
         contents = read_contents(path.parent / file.target, options._replace(is_target=True))
@@ -188,7 +192,7 @@ def _from_factors(file: schema.File, domain: Domain) -> Target:
             if not block and not is_formula(weight):
                 raise FileError('a list or table needs its variables, as in variables = ["x", "y"]')
             if not block and isinstance(factor.weight, str):
-                block = scope(space, weight)
+                block = scope(space, weight)  # the variables that the formula mentions
             factors.append((block, _read_weight(space.sub(block), weight)))
     # A table by state holds only the states that it lists. Any other weight is filled in.
     check_tables(space, (block for block, weight in factors if not isinstance(weight, dict)))
@@ -200,6 +204,7 @@ def _from_factors(file: schema.File, domain: Domain) -> Target:
 
 
 def _read_weight(space: Space, weight: Any) -> Any:
+    """A weight as `Target` takes it: only a table needs work, since its keys are text."""
     return by_state(space, weight) if isinstance(weight, dict) else weight
 
 
@@ -211,21 +216,25 @@ def _from_name(table: dict[str, Any], domain: Domain) -> Target:
     arguments = checked(keys, table, "model").model_dump(exclude={"name"}, exclude_none=True)
     graphs = {key: arguments.pop(key) for key in _GRAPHS if key in arguments}
     default = _DEFAULT_PARAMETERS.get(name)
+    # `agreement` and `up` give the strength in place of beta.
     implied = [default] if default and not table.keys() & {default, "agreement", "up"} else []
     formulas = FormulaReader(declare(domain, implied), used=set(implied))
     for key, value in arguments.items():
         with located(f"model.{key}"):
             arguments[key] = formulas.read(value)
     with located("model"):
-        if name != "two_spins":
+        if name != "two_spins":  # the one model without a graph
             arguments["graph"] = _graph(graphs, arguments.get("colours", 2))
-        if name != "colourings":
+        if name != "colourings":  # the one model without parameters
             arguments["assume"] = assumptions_on(domain, formulas.used)
         return build(**arguments)
 
 
 def _graph(graphs: dict[str, Any], colours: int) -> Any:
-    """The graph that one key such as `ring = 8` gives, if a model on it is within the limits."""
+    """The graph that one key such as `ring = 8` gives, if a model on it is within the limits.
+
+    Each node has `colours` values, and each edge a table with an entry for each pair of them.
+    """
     if len(graphs) != 1:
         raise FileError(f"give the graph by exactly one of {', '.join(_GRAPHS)}, as in ring = 8")
     ((kind, size),) = graphs.items()

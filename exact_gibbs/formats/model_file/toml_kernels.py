@@ -78,6 +78,7 @@ def _plan(
         check_limit(depth, _DEEPEST, "levels of kernels", "flatten them")
 
     def built() -> Kernel:
+        """The parts are built outside `located`, since their errors name their own keys."""
         kernels = [part.build() for part in kept]
         with located(key):
             return build(*kernels)
@@ -167,6 +168,7 @@ class Planner:
                 hint = '; add scan = "systematic" or "random"'
             raise FileError(f"{key}: give exactly one of the keys {', '.join(_KINDS)}{hint}")
         keys, plan = _KINDS[kinds[0]]
+        # `_plan` checks the depth too, but only on the way back, when the stack could be spent.
         with located(self._in_progress[0] if self._in_progress else key):
             check_limit(len(self._in_progress), _DEEPEST, "levels of kernels", "flatten them")
         self._in_progress.append(key)
@@ -214,7 +216,10 @@ class Planner:
         return self.full_target.domain if self.full_target else Domain()
 
     def _formulas(self, written: Any, key: str) -> tuple[Any, list[Any]]:
-        """Formulas at the evidence and the values, and the assumptions that the target lacks."""
+        """Formulas at the evidence and the values, and the assumptions that the target lacks.
+
+        Those are the file's assumptions on parameters that occur here and not in the target.
+        """
         formulas = FormulaReader(self.declared, self._space)
         with located(key):
             exprs = formulas.read(written, partial(put, values=self._values))
@@ -227,11 +232,13 @@ class Planner:
             return by_state(self._space.sub(self._space.variables(block)), law)
 
     def _gibbs(self, keys: schema.Gibbs, key: str) -> Plan | None:
+        """Observed variables leave `given` too, since the target is conditional on them."""
         block = self._block(keys.gibbs, key)
         given = None if keys.given is None else self._free(keys.given, f"{key}.given")
         return _plan(key, partial(gibbs, self._target(key), *block, given=given)) if block else None
 
     def _update(self, keys: schema.Update, key: str) -> Plan | None:
+        """An update by a written law. Its formulas are checked even if evidence drops it."""
         law, assume = self._formulas(keys.law, f"{key}.law")
         if not (block := self._block(keys.update, key, can_shrink=False)):
             return None
@@ -250,6 +257,7 @@ class Planner:
         if is_name and proposal not in self._tables:
             hint = suggestion(proposal, [*PROPOSALS, *self._tables])
             raise FileError(f"{place}: {proposal!r:.60} is no proposal or kernel; {hint}")
+        # A table is a kernel if one of its keys marks a kind of kernel, and otherwise a law.
         is_kernel = is_name or (isinstance(proposal, dict) and bool(proposal.keys() & _KINDS))
         is_written = isinstance(proposal, list | dict) and not is_kernel
         (tie, law), assume = self._formulas([keys.tie, proposal if is_written else None], key)
@@ -280,6 +288,7 @@ class Planner:
         return [plans[repr(item)] for item in items]
 
     def _scan(self, keys: schema.Scan, key: str) -> Plan | None:
+        """A scan of the listed updates, by default one for each variable."""
         _check_scan(keys, key)
         target = self._target(key)
         if keys.scan == "synchronous":
@@ -319,6 +328,7 @@ class Planner:
             )
 
         def build(*kernels: Kernel) -> Any:
+            """Mix the kernels that are left. Equal weights, given as None, need no rescaling."""
             if must_rescale:
                 kernel = mix(kernels, weights=of_the_rest(weights, parts), assume=assume)
                 return replace(kernel, notes=(*kernel.notes, _DROPPED))
@@ -332,6 +342,7 @@ class Planner:
         return _plan(key, lambda *kernels: compose(kernels), parts)
 
     def _power(self, keys: schema.Power, key: str) -> Plan | None:
+        """Even the power 0 builds its part, so that counts once towards the size."""
         part = self._reference(keys.of, f"{key}.of")
         return _plan(key, lambda kernel: kernel**keys.power, [part], max(keys.power, 1))
 
@@ -361,6 +372,7 @@ class Planner:
             cost = formulas.read(keys.cost)
 
         def build() -> Kernel:
+            """Read the entries with free parameters, and then put their values in."""
             new = formulas.used.difference(self._target_domain.symbols)
             domain = self._target_domain.assuming(assumptions_on(self.declared, new))
             kernel, notes = kernel_of(entries(), self.full_target, self.normalize, domain, cost)
@@ -403,6 +415,7 @@ def _check_scan(keys: schema.Scan, key: str) -> None:
 def _inline(keys: schema.Matrix) -> tuple[Sheet, list[str] | None]:
     """The cells and the labels of a matrix that is written in the file."""
     size = len(keys.matrix)
+    # Without `states`, the matrix stands in for them, and has the right length.
     if not size or any(len(row) != size for row in (*keys.matrix, keys.states or keys.matrix)):
         raise FileError("give as many rows, and `states`, as there are entries in each row")
     labels = [

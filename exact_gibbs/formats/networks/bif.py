@@ -63,8 +63,12 @@ def _variable(name: Any, values: Any) -> tuple[str, list[str]]:
 
 
 def _labels(tokens: Sequence[str], count: int) -> list[str]:
-    """A list of `count` labels. Commas are optional; between them a label may hold spaces."""
+    """A list of `count` labels. Commas are optional; between them a label may hold spaces.
+
+    So the count decides: the labels are the words, or else the groups of words between commas.
+    """
     text = " ".join(tokens)
+    # A comma and a space follow each label, hence twice the limit on values.
     check_limit(text.count(",") + text.count(" "), 2 * limits.FILE_VALUES, "values in a list")
     runs = groupby(_WORD.findall(text), lambda token: token == ",")
     groups = [[word.strip('"') for word in run] for is_comma, run in runs if not is_comma]
@@ -111,6 +115,7 @@ def _table(space: Space, scope: tuple[int, ...], family: Any, *statements: Any) 
             if not rows.keys().isdisjoint(new_rows):
                 raise FileError(f"a row of {child} is given twice; keep one")
         rows |= new_rows
+    # The rows in order, with the child fastest. The default stands in for any that is not given.
     entries = []
     for row in range(parents.size):
         if row not in rows and None not in rows:

@@ -33,6 +33,7 @@ WORDS: /[^\s";%{}][^";%{}]*+/
 
 
 def read(path: Path, options: Options) -> Contents:
+    """Hugin rescales every row, so that is done here whatever the options say."""
     nodes, potentials = read_blocks(_GRAMMAR, path, "node", "potential")
     space = labelled_space([_node(kinds, name, body) for *kinds, name, body in nodes])
     scopes = []

@@ -69,6 +69,7 @@ def bayesian_network(space: Space, tables: Sequence[PrintedTable], normalize: bo
                     row = [value / total for value in row]
                     rescaled_totals += [total] * repeats
             values += row
+        # `values` has the distinct rows end to end, so entry j of row r is at which[r]·width + j.
         cells = (which[:, None] * width + np.arange(width)).ravel()
         factors.append(_factor(space, table, Table.of(values).take(cells)))
         rounding, reader.rounding = rounding + reader.rounding, ZERO
@@ -121,6 +122,7 @@ def _check_graph(space: Space, tables: Sequence[PrintedTable]) -> None:
 
 
 def _factor(space: Space, table: PrintedTable, values: Table) -> Factor:
+    """The factor with these values, one for each state of the table's variables in order."""
     return Factor(table.variables, Potential.of(space.sub(table.variables).everything(), values))
 
 

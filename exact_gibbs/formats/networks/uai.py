@@ -34,6 +34,7 @@ class _Words:
         self.rest = self._scan(text)
 
     def _scan(self, text: str) -> Iterator[str]:
+        """Each match is a comment, a line end with the space after it (1), or a word (2)."""
         for match in finditer(r"#[^\n]*+|(\n\s*+)|([^\s#]++)", text):
             if match[2]:
                 yield match[2]
@@ -47,7 +48,7 @@ class _Words:
         return word
 
     def count(self, what: str, below: float = inf) -> int:
-        """The next word as a whole number."""
+        """The next word as a whole number, which must be less than `below`."""
         word = self.word(what)
         if word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS and int(word) < below:
             return int(word)
@@ -55,6 +56,7 @@ class _Words:
         raise FileError(f"line {self.line}: expected {what}{bound}, but found {word!r:.40}")
 
     def finish(self) -> None:
+        """Refuse words after the end: they show that some count was too small."""
         if word := next(self.rest, None):
             raise FileError(f"line {self.line}: {word!r:.40} is left over; check the counts above")
 
@@ -99,6 +101,7 @@ def read_evidence(path: Path, space: Space) -> dict[str, Any]:
     text = read_text(path, limits.MODEL_BYTES)
     words, evidence = _Words(text), {}
     length = sum(1 for _ in _Words(text).rest)
+    # This takes the number of samples, if there is one. Only a single sample can be evidence.
     if length and length % 2 == 0 and words.count("a count") != 1:
         raise FileError("expected a count, then that many pairs of a variable and its value")
     for _ in range(words.count("the number of observed variables")):

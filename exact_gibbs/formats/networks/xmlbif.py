@@ -25,7 +25,7 @@ def read(path: Path, options: Options) -> Contents:
     data = read_bytes(path, limits.NETWORK_BYTES)
     check_limit(data.count(b"<"), limits.FILE_VALUES, "tags")
     try:
-        root = fromstring(data.lstrip())
+        root = fromstring(data.lstrip())  # XML allows no space before its declaration
     except DefusedXmlException:
         raise FileError("it declares an XML entity, which is not read; write it out") from None
     except (ParseError, LookupError, ValueError) as error:
@@ -39,7 +39,7 @@ def read(path: Path, options: Options) -> Contents:
         with located(place := f"the definition of {child}"):
             variables = space.variables([*_texts(definition, "GIVEN"), child])
             entries = _only(definition, "TABLE").replace(",", " ").split()
-            if _tag(definition) == "PROBABILITY":
+            if _tag(definition) == "PROBABILITY":  # reorder, so that the child changes fastest
                 check_count(space, variables, len(entries))
                 rows = len(entries) // space.sizes[variables[-1]]
                 entries = [entry for row in range(rows) for entry in entries[row::rows]]

@@ -33,7 +33,9 @@ _NEARLY = 0.02
 def chain_or_table(sheet: Sheet, options: Options) -> EdgeList | tuple[str, ...]:
     """The edge list in a sheet; or else, should it be a table, the notes on why it is no chain.
 
-    The rules, and their order, are those under "Chain or table?" in the manual's page on files.
+    The first rule that fits decides, as under "Chain or table?" in the manual's page on files.
+    What the user said comes first, then the names of the columns, and last the numbers. A pair of
+    columns is *certain* if its names, such as `source` and `target`, are seldom those of a table.
     """
     sheet, pairs = _candidates(sheet)
     header = sheet.header
@@ -44,6 +46,7 @@ def chain_or_table(sheet: Sheet, options: Options) -> EdgeList | tuple[str, ...]
     if options.is_target:
         note = f"As a target, this was read as a law of pairs ({start}, {end}), and not as a chain."
         return (note,) if ends.is_certain else ()
+    # Unless some state is both left and entered, the two columns are different variables.
     says_from_and_to = (words(start), words(end)) == (["from"], ["to"])
     if not says_from_and_to and not _share_labels(EdgeList.of(sheet, ends.start, ends.end)):
         if ends.is_certain and len(header) == 3:
@@ -63,6 +66,7 @@ def find_edges(sheet: Sheet, normalize: bool) -> EdgeList | None:
     if not pairs or not (pairs[0].is_certain or sheet.cells.shape[1] == 3):
         return None
     edges = _edge_list(sheet, pairs, normalize)
+    # Without certain names, three columns are moves only if the ends are over the same states.
     return edges if pairs[0].is_certain or _share_labels(edges) else None
 
 
@@ -82,19 +86,22 @@ def _by_numbers(edges: EdgeList, is_hinted: bool, options: Options) -> EdgeList 
         """Whether, for each label of one column, the weights of its rows do."""
         sums = np.bincount(states, weights.ravel())[np.unique(states)]
         is_percent = "percent" in weight.casefold() or "%" in weight
+        # With one label alone, a joint law sums to 1 just as well.
         return len(sums) > 1 and np.allclose(sums / (100 if is_percent else 1), 1, atol=_NEARLY)
 
     if is_meant_as_chain and (sums_to_one(starts) or options.normalize):
         return edges
     if options.target is not None and is_count(weight):  # a table takes no target
         return edges
+    # From here on it is a table. It is refused if something still suggests a chain, and passes
+    # without a note only if it looks like a law of two bits or spins.
     is_called_weight = weight.casefold() in ("weight", "w")
     is_binary = {*labels} <= {"0", "1"} or {*labels} <= {"1", "-1"}
     note = (
         f"This was read as the weights of pairs ({start}, {end}). "
         "If its rows are the moves of a chain, call those columns 'from' and 'to'."
     )
-    for name, states in ((start, starts), (end, ends)):
+    for name, states in ((start, starts), (end, ends)):  # the second would be transposed
         if sums_to_one(states):
             if is_binary and is_called_weight and (start, end) == ("x", "y"):
                 return (note,)  # the usual spelling of a law of two bits or spins
@@ -105,6 +112,7 @@ def _by_numbers(edges: EdgeList, is_hinted: bool, options: Options) -> EdgeList 
 
 
 def _ambiguous(start: str, end: str, reason: str) -> FileError:
+    """The refusal of a sheet that suits both readings, with the mend for each."""
     return FileError(
         f"it could be a chain or a table of weights: {reason}. For a chain, rename {start!r} and "
         f"{end!r} so that the state before a move is 'from' and the one after it 'to'. For a "
@@ -125,6 +133,7 @@ def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
     if len(pairs) > 1 and not pairs[0].is_certain and not any(map(is_weight, header)):
         return sheet, []  # the header of a matrix, such as `from,to_sun,to_rain`
     if len(header) == 2:  # observed moves, unless it is a matrix of two states
+        # That has two rows under its header, and some number in them that is not whole.
         numbers = filter(looks_numeric, sheet.spelled(sheet.cells[1:3].ravel()))
         is_matrix = height == 3 and not all(map(str.isdigit, numbers))
         return sheet, [pair for pair in pairs if pair.is_certain and not is_matrix]
@@ -133,8 +142,9 @@ def _candidates(sheet: Sheet) -> tuple[Sheet, list[Ends]]:
     # Three columns whose names suggest no move: the two beside the weights, unless it is a matrix.
     weight = next((j for j in (2, 1, 0) if is_weight(header[j])), 2)
     start, end = (j for j in range(3) if j != weight)
+    # A matrix of three states has three rows if it is bare, and four if its columns are labelled.
     is_matrix = height == 3 and is_bare(header, sheet.first_column())
-    if height == 4 and not is_weight(header[weight]):  # only the columns may be labelled
+    if height == 4 and not is_weight(header[weight]):
         is_matrix = sheet.body.floats() is not None
     if is_matrix or not (header[start] and header[end]):
         return sheet, []
@@ -166,6 +176,7 @@ def _edge_list(sheet: Sheet, pairs: Sequence[Ends], normalize: bool) -> EdgeList
     others = [j for j in range(len(header)) if j not in (start, end)]
     if len(others) <= 1:
         return EdgeList.of(sheet, start, end, *others)
+    # The weights are in the best-named column: counts if rows are said to be counts.
     kinds = (is_count, is_probability) if normalize else (is_probability, is_count)
     for is_of_kind in (*kinds, is_weight):
         if weights := [j for j in others if is_of_kind(header[j])]:

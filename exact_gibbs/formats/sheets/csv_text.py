@@ -28,7 +28,11 @@ _COMMENT = re.compile(r'\s*"?(#|sep=.\s*$)')
 
 
 def read_sheet(text: str, unit: str = "line") -> Sheet:
-    """The cells from the header on, without blank rows and columns."""
+    """The cells from the header on, without blank rows and columns.
+
+    Sizes are bounded by counting characters, before each step that would make objects of them.
+    `unit` is what messages call a line.
+    """
     check_limit(text.count("\n"), limits.STATES + _SAMPLE_LINES, "lines")
     check_limit(max(map(text.count, _SEPARATORS)), limits.FILE_CELLS, "cells")
     lines = text.split("\n")
@@ -47,7 +51,7 @@ def read_sheet(text: str, unit: str = "line") -> Sheet:
     if separator == " ":
         check_limit(text.count(" "), limits.FILE_CELLS, "spaces")
     rows = [_split(lines[i], separator) for i in sample]
-    if comment is not None:
+    if comment is not None:  # the last of the leading comments, which may be the header
         lines[comment] = lines[comment].lstrip("# ")
         if _names_the_columns(names := _split(lines[comment], separator), rows):
             sample, rows = [comment, *sample], [names, *rows]
@@ -57,6 +61,7 @@ def read_sheet(text: str, unit: str = "line") -> Sheet:
     line_numbers: list[int] = []
     texts, cells = index_texts(_rows(lines, sample[header], separator, width, line_numbers), width)
     sheet = _tidied(texts, cells, np.array(line_numbers), unit)
+    # If the supposed header ends in numbers it is data, and the narrower row above is no title.
     above = _trimmed(rows[header - 1]) if header else []
     if len(above) > 1 and all(map(looks_numeric, _trimmed(rows[header])[-2:])):
         return _with_short_header(sheet, above, sample[header - 1] + 1)
@@ -64,6 +69,7 @@ def read_sheet(text: str, unit: str = "line") -> Sheet:
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """The cells of each line. Spaces may align columns, so runs of them count as one."""
     if separator == " ":
         lines = (line.strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -107,7 +113,8 @@ def _separator(lines: Sequence[str]) -> str:
 def _names_the_columns(comment: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     """Whether the words of the last comment are a header, as NumPy writes one above numbers.
 
-    A square of numbers needs no header. Only with short rows does the sample show it to be none.
+    A square of numbers is a bare matrix, and needs no header. The sample is cut off, so a wide
+    sheet may be square although its sample is not. The bound lets half the sample be comments.
     """
     width = len(rows[0])
     is_named = len(comment) == width and all(map(str.isidentifier, comment))
@@ -116,7 +123,10 @@ def _names_the_columns(comment: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def _find_header(rows: Sequence[list[str]]) -> tuple[int, int]:
-    """The first row that is as wide as most, and that width. Narrower rows above are a title."""
+    """The first row that is as wide as most, and that width. Narrower rows above are a title.
+
+    Lines of one cell are prose, so they set the width only if all are. Blank padding is not width.
+    """
     counts = Counter(map(len, rows))
     usual = max(counts, key=lambda length: (length > 1, counts[length], length))
     width = max(len(_trimmed(row)) for row in rows if len(row) == usual)
@@ -167,6 +177,7 @@ def _with_short_header(sheet: Sheet, above: Sequence[str], line: int) -> Sheet:
     """
     first_column, width = sheet.spelled(sheet.cells[:, 0]), sheet.cells.shape[1]
     if len(above) + 1 == width and set(above) == set(first_column):
+        # Each label is in the first column, whose cell gives its index. 0 is the empty corner.
         header = [0, *(sheet.cells[first_column.index(label), 0] for label in above)]
         cells = np.vstack((header, sheet.cells))
         return replace(sheet, cells=cells, lines=np.append(line, sheet.lines))

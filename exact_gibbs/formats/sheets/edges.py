@@ -42,7 +42,7 @@ class EdgeList:
         """From these columns of a sheet with a header. Without weights, each row counts once."""
         if weight is None:  # add a last column of ones, headed "count"
             ones = np.full(len(sheet.cells), len(sheet.texts))
-            ones[0] += 1
+            ones[0] += 1  # the heading is the text after "1"
             texts, cells = [*sheet.texts, "1", "count"], np.column_stack((sheet.cells, ones))
             return EdgeList.of(replace(sheet, texts=texts, cells=cells), start, end, -1)
         chosen = sheet.columns([start, end, weight])
@@ -58,7 +58,7 @@ class EdgeList:
         cells = self.body.cells[:, :2].T.ravel().tolist()
         spellings = {cell: unquoted(self.body.texts[cell]) for cell in dict.fromkeys(cells)}
         integers = {cell: _integer(label) for cell, label in spellings.items()}
-        if all(integers.values()):
+        if all(integers.values()):  # then 1 and 1.0 are one state
             spellings = integers
         labels = list(dict.fromkeys(spellings.values()))
         if isinstance(read_labels(labels)[0], int):
@@ -84,7 +84,10 @@ def _integer(label: str) -> str:
 
 
 def edge_entries(edges: EdgeList, normalize: bool) -> Entries:
-    """The entries of the chain. In counts, a state that is never left gets a move to itself."""
+    """The entries of the chain. In counts, a state that is never left gets a move to itself.
+
+    The weights are counts if the user says so, or if they are whole and their column is called so.
+    """
     body, (start_name, end_name, weight_name) = edges.body, edges.names
     body.check_filled(edges.names)
     labels, starts, ends = edges.states
@@ -126,7 +129,11 @@ def edge_entries(edges: EdgeList, normalize: bool) -> Entries:
 
 
 def _absorbing_note(edges: EdgeList, never_left: Array, are_counts: bool) -> str:
-    """In counts, a state that is never left absorbs, unless its label looks like a slip."""
+    """The note that these states were made absorbing; or an error, if that might hide a slip.
+
+    Observed counts may end in a state, but probabilities should give each state a row. A label is
+    also refused if it differs only in case from one that is left, or stands for a missing value.
+    """
     labels, starts, ends = edges.states
     left = [labels[i] for i in np.setdiff1d(starts, never_left).tolist()]
     left_in_any_case = set(map(str.casefold, left))
@@ -143,7 +150,10 @@ def _absorbing_note(edges: EdgeList, never_left: Array, are_counts: bool) -> str
 
 
 def _unentered_note(edges: EdgeList, never_entered: Array) -> str:
-    """A slip in the first column makes a state that no move enters, and counts would hide it."""
+    """The note that lists these states. One whose label stands for a missing value is refused.
+
+    A slip in the first column makes a state that no move enters, and counts would hide it.
+    """
     labels, starts, _ = edges.states
     for state in never_entered.tolist():
         if _MISSING.fullmatch(labels[state]):

@@ -57,6 +57,7 @@ def named_ends(header: Sequence[str]) -> list[Ends]:
     ]
     if certain := [pair for pair in pairs if pair.is_certain]:
         return certain
+    # A mere hint does not count for a column that is called a weight, such as `new_count`.
     return [pair for pair in pairs if not any(is_weight(header[j]) for j in pair[:2])]
 
 
@@ -71,7 +72,7 @@ def _names_a_move(start: frozenset[str], end: frozenset[str]) -> bool | None:
         return False
     time_words = (start & _BEFORE) | (end & _AFTER)
     if not (start and end and time_words) or start & _AFTER or end & _BEFORE:
-        return None
+        return None  # no word of time, or one that points the other way
     is_strong = bool(time_words & (_EARLIER | _LATER))
     if start - time_words - _NEUTRAL == end - time_words - _NEUTRAL:
         return is_strong or bool(time_words & _SOURCE and time_words & _DESTINATION)

@@ -37,6 +37,7 @@ def read(path: Path, options: Options) -> Contents:
 def sheet_contents(sheet: Sheet, options: Options) -> Contents:
     """The target of a table; or the one kernel, called "matrix", of a chain."""
     sheet, margin_notes = without_margins(sheet, options.normalize)
+    # There is a note just if margins were found. `reading` is an edge list, or notes for a table.
     reading = () if margin_notes else chain_or_table(sheet, options)
     if isinstance(reading, EdgeList):
         entries = edge_entries(reading, options.normalize)
@@ -47,6 +48,7 @@ def sheet_contents(sheet: Sheet, options: Options) -> Contents:
     kernel, notes = kernel_of(entries, options.target, options.normalize)
 
     def recipes(setting: Setting) -> Recipes:
+        """The kernel was built with free parameters, so their values are put in afterwards."""
         if setting.observed:
             raise FileError(NO_EVIDENCE)
         return {"matrix": lambda: Fixing(setting.point).kernel(kernel)}
@@ -72,18 +74,20 @@ def _is_matrix(sheet: Sheet, has_target: bool) -> bool:
     ends_in_weights = WEIGHT.fullmatch(header[-1])
     if has_target and not ends_in_weights:  # a table would be a second target
         return True
-    # A table may have millions of rows, and a matrix has about as many as it has columns.
-    first_column = sheet.first_column(2 * width + 2)
+    first_column = sheet.first_column(sheet.most_matrix_rows)
+    # A matrix has its states along both sides; the header of a table names variables instead.
     shared_labels = len(set(map(unquoted, header[1:])).intersection(map(unquoted, first_column)))
     if is_square and (is_bare(header, first_column) or shared_labels == width - 1):
         return True
     if (ends_in_weights and header[-1] not in first_column) or min(height, width) < 2:
-        return False
-    if shared_labels > 1:
+        return False  # it ends in a column of weights that is no state, or is one row or column
+    if shared_labels > 1:  # one may be chance, as when a value is called like a variable
         return True
-    has_empty_corner = not header[0] and not looks_numeric(min(first_column))  # no row numbers
+    # Row numbers also stand under an empty corner. Digits sort before letters, so `min` finds one.
+    has_empty_corner = not header[0] and not looks_numeric(min(first_column))
     if is_square and width > 2 and (shared_labels or has_empty_corner):
         return True
+    # The labels tell nothing, but those of a matrix frame a square of probabilities.
     inside = sheet.cells[1:, 1:] if is_square else sheet.cells[1:]
     is_square_inside = inside.shape[0] == inside.shape[1] > 1
     if is_square_inside and all(map(_PROBABILITY.fullmatch, sheet.spelled(np.unique(inside)))):

@@ -27,17 +27,23 @@ _MOST_PLACES = 6
 
 
 def without_margins(sheet: Sheet, normalize: bool) -> tuple[Sheet, tuple[str, ...]]:
-    """A labelled matrix without a last row or column of margins, and a note if it had one."""
+    """A labelled matrix without a last row or column of margins, and a note if it had one.
+
+    Any sheet may be passed. One that is no labelled matrix of numbers comes back as it is, with
+    no note. The totals of tables and edge lists are left to `without_totals`.
+    """
     height, width = sheet.cells.shape
-    if min(height, width) < 3 or height > 2 * width + 2:  # too small, or a long table
+    if min(height, width) < 3:  # no room for a label, one state and a margin
+        return sheet, ()
+    if height > sheet.most_matrix_rows:  # far taller than wide: a table or an edge list
         return sheet, ()
     rows, columns = sheet.first_column(), sheet.header[1:]
     if not {*map(str.casefold, rows)} & {*map(str.casefold, columns)}:
-        return sheet, ()
+        return sheet, ()  # a labelled matrix has some state on both sides
     if looks_numeric(rows[-1]) and looks_numeric(columns[-1]):
-        return sheet, ()
+        return sheet, ()  # a margin is never named by a number, so these are states or entries
     if (values := sheet.body.columns(slice(1, None)).floats()) is None:
-        return sheet, ()
+        return sheet, ()  # formulas or words, whose sums cannot be compared
     if rows[-1].casefold() == columns[-1].casefold():
         has_row = has_column = _has_both_margins(values, rows[-1], normalize)
     else:
@@ -63,12 +69,14 @@ def _has_both_margins(values: Array, label: str, normalize: bool) -> bool:
     if min(values.shape) < 3 and not is_named:
         return False  # one row is its own sum, so equal rows prove nothing
     if _ends_in_sums(values) and _ends_in_sums(values.T):
+        # Four entries of 1/2 are both sums and a transition matrix: a chain, unless of counts.
         return normalize or not np.allclose(row_sums, 1)
     # `pivot_table` adds means. Its corner is the mean of the raw data, and so is not compared.
     sides = (values[:, :-1], values.T[:, :-1])
     is_constant = len(np.unique(values[values > 0])) < 2  # any row of it is a mean
     if all(map(_ends_in_means, sides)) and (is_named or not is_constant):
         return True
+    # Weighted means cannot be checked, and rescaling counts would hide them as one more state.
     if is_named and normalize and all(map(_ends_within_range, sides)):
         raise FileError(
             f"{label!r} could be a state, or margins that average the other rows and columns; "
@@ -81,10 +89,10 @@ def _has_lone_margin(values: Array, rows: Sequence[str], columns: Sequence[str])
     """Whether the last row is a margin, where the last column has another label."""
     label = rows[-1]
     if label.casefold() in map(str.casefold, columns) or looks_numeric(label):
-        return False
+        return False  # it has a column or is a number, so it is a state
     is_named = bool(_TOTAL.fullmatch(label))
     if len(rows) < 3 and not is_named:
-        return False
+        return False  # one row is its own sum, so equal rows prove nothing
     if _ends_in_sums(values):
         return True
     # Under rows that were normalised, the margin is their weighted mean. The row of a state that
@@ -105,7 +113,10 @@ def _ends_in_sums(values: Array) -> bool:
 
 
 def _ends_in_means(values: Array) -> bool:
-    """Whether the last row holds the means of the others, whose zeros may stand for no data."""
+    """Whether the last row holds the means of the others, whose zeros may stand for no data.
+
+    Two roundings are allowed: that of the printed mean, and the mean of those of its terms.
+    """
     others = values[:-1]
     counts = (np.sum(~np.isnan(others), axis=0), np.sum(others > 0, axis=0))
     return any(_agree(np.nansum(others, axis=0) / count.clip(1), values, 2) for count in counts)
@@ -123,7 +134,7 @@ def _agree(expected: Array, values: Array, terms: int) -> bool:
     """Whether the last row is as expected, but for the rounding of `terms` printed numbers.
 
     If all values have at most d decimal places, each may be off by half of 10⁻ᵈ. A row of zeros
-    never agrees, since it is no evidence.
+    never agrees, since it is no evidence. A relative 1e-12 allows for the floats used here.
     """
     filled = np.nan_to_num(values)
     last = filled[-1]
@@ -145,9 +156,9 @@ def without_totals(body: Sheet) -> tuple[Sheet, list[str]]:
     labels = body.cells[:, :-1]
     label, *other_labels = body.spelled(labels[-1])
     if len(labels) < 2 or not label or looks_numeric(label):
-        return body, []
+        return body, []  # a total has rows above it, and a word for its label
     is_named = bool(_TOTAL.fullmatch(label))
-    is_new = labels[-1, 0] not in labels[:-1, 0]
+    is_new = labels[-1, 0] not in labels[:-1, 0]  # no earlier row starts with this label
     # `All,All,8` after rows such as `All,a,3`: a matrix with margins, after `stack` or `melt`.
     is_stacked = is_named and not is_new and {*other_labels} == {label}
     # `Total,8`, or `Everyone,,8`.
@@ -155,9 +166,9 @@ def without_totals(body: Sheet) -> tuple[Sheet, list[str]]:
     is_set_apart = is_new and (is_named or has_blanks)
     is_out_of_order = is_new and not other_labels and _is_appended(body.spelled(labels[:, 0]))
     if not (is_stacked or is_set_apart or is_out_of_order):
-        return body, []
+        return body, []  # it looks like any other row, and a weight may equal a sum by chance
     if (weights := body.columns([-1]).floats()) is None:
-        return body, []
+        return body, []  # formulas or words, whose sum cannot be compared
     if is_stacked:
         is_state = (labels != labels[-1, 0]).all(axis=1)
         if _ends_in_sums(np.vstack((weights[is_state], weights[-1:]))):
@@ -167,7 +178,7 @@ def without_totals(body: Sheet) -> tuple[Sheet, list[str]]:
         if is_mean or _ends_in_sums(weights):
             note = f"The total on {body.place(-1)} is not a state, and was left out."
             return body.rows(slice(-1)), [note]
-    elif len(labels) > 2 and _ends_in_sums(weights):
+    elif len(labels) > 2 and _ends_in_sums(weights):  # of two rows, equal ones prove nothing
         note = f"{label!r} weighs as much as all other states. If it is their sum, call it 'Total'."
         return body, [note]
     return body, []

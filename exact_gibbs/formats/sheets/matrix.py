@@ -36,6 +36,7 @@ def matrix_entries(sheet: Sheet) -> Entries:
     corner, *labels = header
     square = sheet.body.columns(slice(1, None))
     entries = square_entries(square.rows(_match_rows(square, first_column, labels)), labels)
+    # `to_csv` writes exact entries, and keeps in the corner how rounded their source was.
     if not corner.startswith(ROUNDED):
         return entries
     with located(sheet.place(0)):
@@ -68,6 +69,7 @@ def _match_rows(square: Sheet, rows: Sequence[str], columns: Sequence[str]) -> l
             raise FileError(f"{square.place(i)}: {label!r:.60} has a second row; keep one")
     if len(set(columns)) < len(columns) or not columns:
         raise FileError("each column of a matrix needs a label of its own")
+    # The first label of a row that has no column; "" if there is none.
     stray = min(row_of.keys() - columns, key=row_of.__getitem__, default="")
     place = square.place(row_of[stray]) if stray else ""
     if missing := [label for label in columns if label not in row_of]:

@@ -13,6 +13,7 @@ from exact_gibbs.algebra.scalars.vectors import Array, distinct
 from exact_gibbs.errors import FileError
 
 _NUMERIC = re.compile(r"[-+−]?[.,]?[0-9][0-9.,/'’\s]*+(?:[eE][-+−]?[0-9]++)?\s*+%?")
+"""Digits with any of the marks that numbers have, as in -1,250.5, 1/3, 2e-3 or 25 %."""
 _THOUSANDS_MARK = re.compile(r"(?<=[0-9])['’\s](?=[0-9]{3}(?![0-9]))")
 """The marks between thousands that cannot be decimal marks: 4'000 and 4 000."""
 _WRITTEN_WITH = {
@@ -63,6 +64,16 @@ class Sheet:
         """All but the first row."""
         return self.rows(slice(1, None))
 
+    @property
+    def most_matrix_rows(self) -> int:
+        """A sheet with more rows than this is not looked into as a matrix.
+
+        A sound matrix is about as tall as it is wide. Twice the width, and a row each for a header
+        and a margin, leaves room for one that lacks columns, so that its error speaks of a matrix.
+        Tables may have millions of rows, and this spares reading them.
+        """
+        return 2 * len(self.header) + 2
+
     def spelled(self, cells: Array) -> list[str]:
         """The texts of a row or a column of `self.cells`."""
         return [self.texts[i] for i in cells.tolist()]
@@ -100,15 +111,17 @@ class Sheet:
         used, which = distinct(self.cells.ravel())
         texts = self.spelled(used)
         if not re.search(r"[,'’\s−]", "".join(texts)):
-            return texts, which
+            return texts, which  # nothing to respell
         numeric = [i for i, text in enumerate(texts) if looks_numeric(text)]
         for i in numeric:
             texts[i] = _THOUSANDS_MARK.sub("", texts[i]).replace("−", "-")
 
         def describe(i: int) -> str:
+            """Text i and its first line, for a message."""
             return f"{texts[i]:.40} on {self.first_place(self.cells == used[i])}"
 
         if with_commas := [i for i in numeric if "," in texts[i]]:
+            # For each decimal mark, the first text that cannot be read with it, if there is one.
             against_point, against_comma = (
                 next((i for i in numeric if not _WRITTEN_WITH[mark].fullmatch(texts[i])), None)
                 for mark in ".,"
@@ -140,6 +153,7 @@ class Sheet:
 
     def without_row_numbers(self) -> "Sheet":
         """Without the unnamed first column in which pandas and R number the rows."""
+        # A variable and a weight must remain. "Unnamed: 0" is pandas' name for an empty heading.
         is_unnamed = len(self.header) > 2 and self.header[0] in ("", "Unnamed: 0")
         if is_unnamed and all(map(str.isdigit, self.first_column())):
             return self.columns(slice(1, None))
@@ -147,6 +161,7 @@ class Sheet:
 
 
 def _float(text: str) -> float:
+    """A percentage, a fraction or a decimal; NaN for the empty text."""
     if text.endswith("%"):
         return float(text[:-1]) / 100
     numerator, _, denominator = text.partition("/")

@@ -49,6 +49,7 @@ def read_table(sheet: Sheet, notes: Sequence[str]) -> Contents:
     states = _read_states(body, names)
     space = states.space
     notes += filter(None, map(near_labels, space.names, space.values))
+    # Sorted by code, the rows of one state are neighbours, and the earlier one comes first.
     order = np.argsort(states.codes, kind="stable")
     if (repeats := np.flatnonzero(np.diff(states.codes[order]) == 0)).size:
         first, second = order[repeats[0]], order[repeats[0] + 1]
@@ -61,6 +62,7 @@ def read_table(sheet: Sheet, notes: Sequence[str]) -> Contents:
 
 
 def _ends_in_numbers(sheet: Sheet) -> bool:
+    """Whether the last column could hold weights: it has a number near its top."""
     return any(map(looks_numeric, sheet.spelled(sheet.cells[:_SAMPLE_ROWS, -1])))
 
 
@@ -90,6 +92,8 @@ def _read_states(body: Sheet, names: Sequence[str]) -> States:
     columns: Array = body.cells.T[:-1]
     labels = [np.array(list(dict.fromkeys(column.tolist()))) for column in columns]
     space = labelled_space(list(zip(names, map(body.spelled, labels))))
+    # A state's code is Σ rank·stride. `rank_of` gives a text's rank in the current column; what
+    # earlier columns left in it is never read, since each text of this one is overwritten.
     codes = np.zeros(len(body.cells), dtype=space.dtype)
     rank_of = np.empty(len(body.texts), dtype=space.dtype)
     for column, cells, stride in zip(columns, labels, space.strides):

@@ -61,7 +61,11 @@ def kernel_of(
     domain: Domain | None = None,
     cost: object = None,
 ) -> tuple[Kernel, tuple[str, ...]]:
-    """The kernel with these entries, and all that a report says about it."""
+    """The kernel with these entries, and all that a report says about it.
+
+    Its `rounding` bounds how far an entry may be from the number that was meant, so that a verdict
+    is not "refuted" by printed digits alone. Rescaling counts is exact, and adds nothing to it.
+    """
     size, labels, texts = entries.size, entries.labels, entries.texts
     normalize, notes = normalize or entries.are_counts, []
     if target is None:
@@ -84,6 +88,7 @@ def kernel_of(
     table = with_zeros.take(kept)
     totals = _totals_to_rescale(entries, table, rows, columns, normalize)
 
+    # Entries of the same move are added up.
     moves = rows * size + columns
     if not np.diff(moves).all():  # they are sorted, so equal ones are neighbours
         moves, groups = distinct(moves)
@@ -99,11 +104,13 @@ def kernel_of(
     else:
         rounding = reader.rounding or printing_error(texts)
     rescaled = rescaling_note(totals, normalize)
+    # `miss` served only to allow the rescaling. The true rounding and a fuller note replace it.
     kernel = replace(kernel, rounding=max(rounding, entries.stated_rounding), notes=rescaled)
     return kernel, (*entries.notes, *rescaled, *notes)
 
 
 def _read_entry(text: str, reader: WeightReader) -> Scalar:
+    """A number, a formula, or 0 for an empty cell. A malformed number is refused as a number."""
     if looks_numeric(text):
         return reader.read(text)
     return exact(checked_formula(text)) if text else ZERO
