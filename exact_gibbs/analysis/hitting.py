@@ -67,26 +67,24 @@ class _Graph:
     """The transitions that have positive probability. Sets of states are Boolean masks."""
 
     def __init__(self, operator: Operator) -> None:
-        self.size = operator.shape[0]
         self.sources, self.targets, _ = operator.entries()
 
     def reaching(self, goal: Array, barred: Array) -> Array:
         """The states with a path to the goal that takes no step out of a barred state."""
-        from scipy.sparse.csgraph import breadth_first_order
+        from scipy.sparse.csgraph import dijkstra
 
-        # Search the reversed graph, from an extra vertex that leads to every state of the goal.
-        allowed, ends, root = ~barred[self.sources], np.flatnonzero(goal), self.size
-        tails = np.append(self.targets[allowed], np.full(len(ends), root))
-        backwards = digraph(tails, np.append(self.sources[allowed], ends), self.size + 1)
-        return np.isin(np.arange(self.size), breadth_first_order(backwards, root)[0])
+        # They are at a finite distance from it in the reversed graph. Older SciPy needs int32.
+        edges = np.array([self.targets, self.sources], np.int32)[:, ~barred[self.sources]]
+        backwards = digraph(edges[0], edges[1], len(goal))
+        return np.asarray(dijkstra(backwards, indices=np.flatnonzero(goal), min_only=True) < np.inf)
 
     def sure_to_hit(self, goal: Array) -> Array:
-        """The states outside the goal from which it is hit with probability 1.
+        """The places of the states outside the goal from which it is hit with probability 1.
 
         In a finite chain, those are the ones that cannot first get to a state with no path to it.
         """
         hopeless = ~self.reaching(goal, barred=goal)
-        return np.asarray(~goal & ~self.reaching(hopeless, barred=goal))
+        return np.flatnonzero(~goal & ~self.reaching(hopeless, barred=goal))
 
 
 def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
@@ -95,8 +93,7 @@ def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
 
     def mask(fixing: Fixing) -> Array:
         chain = fixing.kernel(kernel).chain
-        observable = fixing.observable(indicator) if fixing.point else indicator
-        return holds_at(observable, chain.states, chain.domain)
+        return holds_at(fixing.observable(indicator), chain.states, chain.domain)
 
     return mask
 
@@ -177,7 +174,7 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
 
     def solve(fixed: Kernel, fixing: Fixing) -> dict[State, sp.Expr]:
         goal = goal_at(fixing)
-        inside = np.flatnonzero(_Graph(fixed.chain.operator).sure_to_hit(goal))
+        inside = _Graph(fixed.chain.operator).sure_to_hit(goal)
         times = objects(0 if is_there else None for is_there in goal)
         with suggesting_bounds("hitting_time_bounds", fixed):
             times[inside] = _exit_times(fixed.chain.operator, inside)
@@ -189,7 +186,7 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
 def hitting_times_of(kernel: Kernel, event: Any) -> dict[State, Quantity]:
     """The mean steps to an event from each state. All of them share one linear system."""
     chain, goal = chain_of(kernel), _event(kernel, event)(Fixing({}))
-    inside = np.flatnonzero(_Graph(chain.operator).sure_to_hit(goal))
+    inside = _Graph(chain.operator).sure_to_hit(goal)
     exact = cache(lambda: hitting_times(kernel, event))
     length, names = chain.formula_length(_SHORT_TIMES), names_of(scalars_of(chain.operator))
 
@@ -335,13 +332,13 @@ def _passage_times(chain: Chain[States]) -> Array:
         to_anchor = counts.sum(axis=1)
         between = (counts.diagonal() - counts) * returns + to_anchor[:, None] - to_anchor
         times[block] = between + np.diag(returns)
-    is_transient = np.isin(np.arange(size), chain.classes.transient)
-    if not is_transient.any():
+    transient = chain.classes.transient
+    if not len(transient):
         return times
     graph = _Graph(operator)
     for goal in range(size):
         # A transient state pays 1 a step, and on entering a closed class the time left from there.
-        inside = np.flatnonzero(graph.sure_to_hit(np.arange(size) == goal) & is_transient)
+        inside = np.intersect1d(graph.sure_to_hit(np.arange(size) == goal), transient)
         left = objects(0 if i == goal or t is None else t for i, t in enumerate(times[:, goal]))
         rewards = 1 + divided(operator.act(left, False)[inside], operator.denominator)
         times[inside, goal] = until_exit(operator, inside, rewards[:, None])[:, 0]

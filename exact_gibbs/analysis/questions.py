@@ -28,7 +28,7 @@ def read_start(kernel: Kernel, start: Any) -> tuple[Chain[States], Vector]:
 
 def read_system(kernel: Kernel, observable: Any, start: Any) -> tuple[Vector, Operator, Vector]:
     """(μ, M, f) with E[observable after n steps] = μ Mⁿ f, on local terms if they are fewer."""
-    if (system := local_system(require_kernel(kernel), observable, start)) is not None:
+    if (system := local_system(kernel, observable, start)) is not None:
         return system
     chain, initial = read_start(kernel, start)
     return initial, chain.operator, observe(observable, chain.states, kernel.domain)

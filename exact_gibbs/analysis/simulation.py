@@ -90,12 +90,12 @@ class Simulation:
         if not is_formula(function):
             seen, which = self._states(self.ranks)
             if callable(function) or hasattr(function, "keys"):
-                return np.asarray(_floats(observed(function, seen, domain))[which])
-            return np.asarray(_floats(observed_on(function, self.kernel, [seen])[0])[which])
+                return _floats(observed(function, seen, domain), which)
+            return _floats(observed_on(function, self.kernel, [seen])[0], which)
         total = np.zeros(self.ranks.shape[:2])
         for summand in summands(space, function):
             seen, which = self._distinct(scope(space, summand), self.ranks)
-            total += _floats(observed(summand, seen, domain))[which]
+            total += _floats(observed(summand, seen, domain), which)
         return total
 
     def mean(self, observable: Any) -> Array:
@@ -121,8 +121,9 @@ def _numbers(values: Iterable[Scalar]) -> Array:
     return to_floats(values)
 
 
-def _floats(table: Table) -> Array:
-    return np.asarray(_numbers(table.values)[table.which])
+def _floats(table: Table, places: Array) -> Array:
+    """The entries of a table at some places, as floats."""
+    return np.asarray(_numbers(table.values)[table.which][places])
 
 
 def _thresholds(probabilities: Iterable[Scalar]) -> list[float]:
@@ -242,8 +243,8 @@ def _run_each(
     moves = list(map(_Compiler(uniforms.__next__, in_support).move, parts))
     for run in ranks:
         state = run[0].tolist()
-        for time in range(1, len(run)):
-            moves[(time - 1) % len(moves)](state)
+        for time, move in zip(range(1, len(run)), cycle(moves)):
+            move(state)
             run[time] = state
 
 

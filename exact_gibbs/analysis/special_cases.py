@@ -18,7 +18,7 @@ import sympy as sp
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.operators import Sparse
 from exact_gibbs.algebra.roots.piecewise_radius import holds
-from exact_gibbs.algebra.scalars.balls import PRECISIONS, ball_sign, enclose
+from exact_gibbs.algebra.scalars.balls import QUICK_PRECISIONS, ball_sign, enclose
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
     exact,
@@ -170,7 +170,7 @@ def _agrees(formula: sp.Expr, point: Point, value: sp.Expr) -> bool:
 def _are_apart(first: sp.Expr, second: sp.Expr) -> bool:
     """Whether balls of low precision prove that two numbers differ."""
     with suppress(ExactGibbsError):
-        return bool(ball_sign(lambda: enclose(first) - enclose(second), PRECISIONS[:2]))
+        return bool(ball_sign(lambda: enclose(first) - enclose(second), QUICK_PRECISIONS))
     return False
 
 
@@ -254,7 +254,7 @@ def critical_for_classes(kernel: Kernel) -> list[Scalar]:
     """
     if not kernel.domain.symbols:
         return []
-    critical = critical_values(kernel, graph=True)
+    critical = critical_for_graph(kernel)
     specials = special_values(filter(parameters, critical), kernel.domain)
     if any(isinstance(special, Unlocated) for special in specials):
         with suppress(TooLargeError, UndecidedError):

@@ -12,13 +12,12 @@ from math import prod
 from typing import Any
 
 import sympy as sp
-from flint import fmpz
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, boxed
+from exact_gibbs.algebra.scalars.vectors import Array, long_integers
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal, rank_bound
 from exact_gibbs.analysis.closed_forms.closed_form import form_of, n
@@ -118,8 +117,7 @@ def _general_error(
     scales = {k: law.denominator * values[0].denominator ** k for k in (1, 2)}
 
     def moments() -> Iterator[tuple[Any, Any]]:
-        long_integers = law.numerators * boxed(fmpz(1))
-        return _moments(long_integers, operators, [f.numerators for f in values])
+        return _moments(long_integers(law.numerators), operators, [f.numerators for f in values])
 
     def sequence(k: int) -> Recurrent:
         return minimal((pair[k - 1] for pair in moments()), k * rank + 1, None, growth, scales[k])

@@ -67,7 +67,7 @@ def local_system(
         ) from None
     if not cells:
         return None
-    rows, columns, values = zip(*sorted(cells, key=lambda cell: cell[:2]))
+    rows, columns, values = zip(*sorted(cells))  # no two share a row and a column
     matrix = Sparse((len(terms),) * 2, np.array(rows), np.array(columns), Table.of(values))
     at_start = objects(int(all(ranks[i] == rank for i, rank in term)) for term in terms)
     return Vector(at_start), matrix, Vector.of(function.get(term, ZERO) for term in terms)

@@ -16,7 +16,7 @@ from flint import arb
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.roots.expressions import largest_modulus
-from exact_gibbs.algebra.scalars.balls import PRECISIONS, ball_sign, enclose
+from exact_gibbs.algebra.scalars.balls import QUICK_PRECISIONS, ball_sign, enclose
 from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
@@ -137,7 +137,7 @@ class SumOfSquares(ClosedForm):
         linear_rate = self._multiplied_out(linear, self._joint_order).rate
         if linear_rate == 0:
             return square_rate
-        excess = ball_sign(lambda: enclose(linear_rate) - enclose(square_rate), PRECISIONS[:2])
+        excess = ball_sign(lambda: enclose(linear_rate) - enclose(square_rate), QUICK_PRECISIONS)
         if excess is None:
             return self._expanded.rate
         return linear_rate if excess > 0 else square_rate

@@ -104,11 +104,6 @@ class _Flows:
         self.table = Table.of(self.flows.ravel())
         self.values = [quotient(v, self.scale * self.law.denominator) for v in self.table.values]
 
-    def floats(self) -> tuple[Array, Array]:
-        """The flows, and π."""
-        flows = to_floats(self.values)[self.table.which].reshape(self.size, self.size)
-        return flows, to_floats(self.law.scalars())
-
     @property
     def fits_int64(self) -> bool:
         """Whether machine integers hold every sum."""
@@ -191,7 +186,8 @@ def _search(flows: _Flows, states: States) -> tuple[sp.Expr | None, Value, Array
         what = f"the conductance of {size:,} states with parameters"
         budget.spend(_SYMBOLIC_WORK * 4**size, what, f"give a value with subs({names[0]}=...)")
         return None, *flows.best_of_codes(np.arange(1, 2 ** (size - 1)))
-    float_flows, masses = flows.floats()
+    float_flows = to_floats(flows.values)[flows.table.which].reshape(size, size)
+    masses = to_floats(flows.law.scalars())
     are_accurate = float_flows[flows.flows.astype(bool)].min() > _LEAST_FLOW
     if not are_accurate and size <= _ALL_CUTS_EXACTLY:
         return None, *flows.best_of_codes(np.arange(1, 2 ** (size - 1)))

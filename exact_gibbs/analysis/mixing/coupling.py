@@ -6,6 +6,7 @@ variable are then multiplied by a matrix at each update, and d variables that sh
 step agree, but for a chance ε, after ln(d/ε)/s steps.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
+from flint import fmpq
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
@@ -252,9 +254,9 @@ def _random_scan_shrinkage(
 
     That matrix bounds how one step changes the chances to disagree. W holds the scan's weights.
     """
-    weights = dict.fromkeys(rows, ZERO)
+    weights: dict[int, Scalar] = defaultdict(fmpq)
     for share, update in shares:
-        weights[update.writes[0]] = weights.get(update.writes[0], ZERO) + share
+        weights[update.writes[0]] += share
     by_row, by_column = ({i: [weights[i]] for i in rows} for _ in range(2))
     for i, row in rows.items():
         for j, influence in row.items():
@@ -315,10 +317,9 @@ def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
     if not isinstance(kernel, Mixture):
         return CouponCollector(None, None, None, "no bound, since this is not a random scan")
     shares = _shares(kernel)
-    weights: dict[tuple[int, ...], Scalar] = {}
+    weights: dict[frozenset[int], Scalar] = defaultdict(fmpq)
     for share, update in shares:
-        block = tuple(sorted(update.writes))
-        weights[block] = weights.get(block, ZERO) + share
+        weights[frozenset(update.writes)] += share
     terms = _tail_terms([weight for block, weight in weights.items() if block])
     tail = sp.Add(*(count * to_sympy(1 - weight) ** n for count, weight in terms))
     mean = to_sympy(sum((count / weight for count, weight in terms), ZERO))

@@ -19,9 +19,8 @@ from exact_gibbs.analysis.mixing.distances import chain_for_distance, check_star
 from exact_gibbs.analysis.mixing.noninvariant import first_dip
 from exact_gibbs.analysis.mixing.threshold import Threshold, mass_of
 from exact_gibbs.analysis.questions import read_epsilon
-from exact_gibbs.analysis.special_cases import Formulas, exceptions_to
+from exact_gibbs.analysis.special_cases import Formulas, critical_for_graph, exceptions_to
 from exact_gibbs.kernels.kernel import Fixing, Kernel
-from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.absorption import common_period, settled
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.powers import ExactWalk, columns, split
@@ -67,7 +66,7 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
         fixed = fixing.kernel(kernel)
         there = chain_for_distance(fixed, fixing.start(start))
         value = _general_time(there, level) if fixing.point else time
-        return Formulas({None: value}, there.domain, critical_values(fixed, graph=True))
+        return Formulas({None: value}, there.domain, critical_for_graph(fixed))
 
     if kernel.parameters and exceptions_to(derive):
         raise needs_values("the mixing time", list(kernel.domain.symbols))

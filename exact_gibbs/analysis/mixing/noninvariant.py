@@ -16,7 +16,7 @@ from exact_gibbs.algebra.assumptions.extremes import half_norm
 from exact_gibbs.algebra.linalg.operators import Product
 from exact_gibbs.algebra.scalars.balls import enclose, sign
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Vector
+from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
 from exact_gibbs.algebra.sequences.eventual_sign import positive_from
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.laws import advance
@@ -102,9 +102,7 @@ def _some_start_stays_above(chain: Chain[Any], epsilon: Scalar) -> bool:
     if isinstance(chain.starts, Vector):
         return False
     for places, law in chain.closed_laws:
-        numerators = np.zeros(len(chain), dtype=object)
-        numerators[places] = law.numerators
-        errors = Vector(numerators, law.denominator) - chain.law
+        errors = Vector(sum_by(places, law.numerators, len(chain)), law.denominator) - chain.law
         side = sign(half_norm(errors, chain.domain) - epsilon)
         if side > 0:
             return True

@@ -21,7 +21,7 @@ from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
-from exact_gibbs.kernels.special_values import Unlocated, critical_values, special_values
+from exact_gibbs.kernels.special_values import all_located, critical_values, special_values
 
 T = TypeVar("T")
 
@@ -52,12 +52,7 @@ def poles(values: Iterable[Scalar]) -> list[Scalar]:
 
 def _special_points(values: Iterable[Scalar], domain: Domain) -> list[Point]:
     """`special_values` for a profile, which needs them all, or else `UndecidedError`."""
-    points = []
-    for special in special_values(values, domain):
-        if isinstance(special, Unlocated):
-            raise UndecidedError(special.reason)
-        points.append(special)
-    return points
+    return list(all_located(special_values(values, domain)))
 
 
 def afresh(
