@@ -44,7 +44,10 @@ class History:
         self._distances: dict[int, Value] = {}
 
     def law(self, phases: int) -> Vector:
-        """The law after so many phases."""
+        """The law after so many phases. It is stored on the states that its last phase leads to.
+
+        The last stage leads back to the chain's states, so index −1 is right for the start too.
+        """
         period = len(self._stages)
         while len(self._laws) <= phases:
             operator = self._stages[(len(self._laws) - 1) % period].operator
@@ -60,7 +63,10 @@ class History:
         return Vector(numerators, law.denominator)
 
     def work(self, phases: int) -> int:
-        """The operations needed to take the law one phase on, from the length of its numbers."""
+        """The operations needed to take the law one phase on, from the length of its numbers.
+
+        It is an estimate: a pass over the law for each update of the phase, and two more passes.
+        """
         numerators = self.law(phases).numerators
         nonzero = numerators[np.flatnonzero(numerators)]
         entry = max(
@@ -94,6 +100,7 @@ class History:
             raise KernelError(f"time cannot be counted per {per!r}; {suggestion(per, CLOCKS)}")
         if per == "step":
             return [Moment(k * period, k, True) for k in range(length + 1)]
+        # A cost of 0 would never reach `length`, and a formula cannot be compared with it.
         if not self.kernel.work or not self.kernel.cost.is_Rational:  # type: ignore[union-attr]
             raise KernelError(
                 f"{self.kernel.name} has no fixed cost in updates; state one, or count per step"

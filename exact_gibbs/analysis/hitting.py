@@ -101,7 +101,10 @@ def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
 def _by_cases(
     kernel: Kernel, solve: Callable[[Kernel, Fixing], dict[Any, sp.Expr]]
 ) -> dict[Any, sp.Expr]:
-    """The solution of a linear system in the transition matrix, at all values of the parameters."""
+    """The solution of a linear system in the transition matrix, at all values of the parameters.
+
+    `solve` gets the kernel with some values put in, and the substitution that put them in.
+    """
 
     def derive(fixing: Fixing) -> Formulas:
         fixed = fixing.kernel(require_kernel(kernel))
@@ -118,7 +121,10 @@ def _time(value: Any) -> sp.Expr:
 def _matrix_by_cases(
     kernel: Kernel, entries: Callable[[Chain[States]], Array]
 ) -> sp.ImmutableMatrix:
-    """A matrix over the kernel's states, from a function that gives it for any chain."""
+    """A matrix over the kernel's states, from a function that gives it for any chain.
+
+    At special values the states may be others, so entries are matched by state and not by place.
+    """
 
     def solve(fixed: Kernel, _: Fixing) -> dict[Any, sp.Expr]:
         return dict(zip(product(fixed.states, repeat=2), map(_time, entries(fixed.chain).ravel())))
@@ -173,6 +179,10 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
     goal_at = _event(kernel, event)
 
     def solve(fixed: Kernel, fixing: Fixing) -> dict[State, sp.Expr]:
+        """A step from a state that is sure to hit the goal leads to the goal or to another such.
+
+        So from those states, the time to the goal is the time to leave them.
+        """
         goal = goal_at(fixing)
         inside = _Graph(fixed.chain.operator).sure_to_hit(goal)
         times = objects(0 if is_there else None for is_there in goal)
@@ -184,7 +194,10 @@ def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
 
 
 def hitting_times_of(kernel: Kernel, event: Any) -> dict[State, Quantity]:
-    """The mean steps to an event from each state. All of them share one linear system."""
+    """The mean steps to an event from each state. All of them share one linear system.
+
+    The bounds solve the system of `hitting_times` in balls.
+    """
     chain, goal = chain_of(kernel), _event(kernel, event)(Fixing({}))
     inside = _Graph(chain.operator).sure_to_hit(goal)
     exact = cache(lambda: hitting_times(kernel, event))
@@ -227,7 +240,14 @@ def absorption(kernel: Kernel) -> Absorption:
     (((0,), (2,)), (1/3, 2/3), 2)
     """
 
-    def figures(ends: Absorption) -> dict[Any, sp.Expr]:
+    def numbers_to_compare(ends: Absorption) -> dict[Any, sp.Expr]:
+        """Each chance and time, under a key that means the same at all values of the parameters.
+
+        A special value is an exception if the result derived afresh there differs in these. The
+        states may be listed in another order there, and so may the classes. So a chance is keyed by
+        its start and the *set* of states of its class: a new order changes no key, and a class that
+        splits or loses a state does.
+        """
         closed_sets = list(map(frozenset, ends.classes))
         chances = {
             (state, closed): chance
@@ -236,7 +256,7 @@ def absorption(kernel: Kernel) -> Absorption:
         }
         return {**chances, **ends.times}
 
-    general, exceptions = with_exceptions(kernel, _absorption, figures)
+    general, exceptions = with_exceptions(kernel, _absorption, numbers_to_compare)
     return replace(general, exceptions=exceptions)
 
 
@@ -323,6 +343,7 @@ def _passage_times(chain: Chain[States]) -> Array:
 
     In a closed class with law π, the return time of y is 1/π(y) (Kac), and the time from x to y is
     (N[y, y] − N[x, y])/π(y) + h(x) − h(y), where h = N·1 is the mean time to the anchor.
+    N and the anchors are those of `_visits`. Times from transient states need a system for each y.
     """
     visits, operator, size = _visits(chain), chain.operator, len(chain)
     times = np.full((size, size), None, dtype=object)
@@ -359,8 +380,8 @@ def kemeny_constant(kernel: Kernel) -> sp.Expr:
 
 
 def _kemeny_constant(chain: Chain[States]) -> sp.Expr:
-    """trace Z − 1, which for an irreducible chain is trace N − πN1."""
-    if len(chain.classes.closed_members) > 1:
+    """trace Z − 1, which for an irreducible chain is trace N − πN1, with the N of `_visits`."""
+    if len(chain.classes.closed_members) > 1:  # no closed class is reached from another
         return sp.oo
     if len(chain.classes.transient):
         state = chain.states.space.show(chain.states[chain.classes.transient[0]])

@@ -94,6 +94,7 @@ def law(kernel: Kernel, start: Any, steps: int) -> dict[State, sp.Expr]:
     """
 
     def derive(fixing: Fixing) -> Formulas:
+        """μKⁿ is a polynomial in the entries, so it stays right where a transition vanishes."""
         fixed = fixing.kernel(require_kernel(kernel))
         chain, initial = read_start(fixed, fixing.start(start))
         final = advance(chain.operator, initial, read_steps(steps), forward=True)
@@ -114,6 +115,7 @@ def mean(kernel: Kernel, observable: Any, start: Any, steps: int) -> sp.Expr:
     half = steps // 2  # meeting in the middle halves the length of the numbers
 
     def derive(fixing: Fixing) -> Formulas:
+        """μKⁿf is a polynomial in the entries, so it stays right where a transition vanishes."""
         fixed, observed, origin = fixed_question(fixing, kernel, observable, start)
         initial, operator, function = read_system(fixed, observed, origin)
         pushed = advance(operator, initial, half, forward=True)
@@ -134,11 +136,12 @@ def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
     [<closed class of 2: 0, 1; period 2>]
     """
 
-    def masses(parts: list[CommunicatingClass]) -> dict[Any, sp.Expr]:
+    def numbers_to_compare(parts: list[CommunicatingClass]) -> dict[Any, sp.Expr]:
+        """The masses. All else about a class is in its key, so a change in that shows too."""
         return {(c.states, c.closed, c.period): c.mass or sp.S.Zero for c in parts}
 
     result = with_exceptions(
-        kernel, lambda k: classes_under(k, k.target), masses, critical_for_graph
+        kernel, lambda k: classes_under(k, k.target), numbers_to_compare, critical_for_graph
     )
     return ListWithExceptions(*result)
 
@@ -171,7 +174,9 @@ def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
         chain = fixed.chain
         return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
 
-    def masses(laws: list[dict[State, sp.Expr]]) -> dict[Any, sp.Expr]:
+    def numbers_to_compare(laws: list[dict[State, sp.Expr]]) -> dict[Any, sp.Expr]:
+        """Each mass. A law stays right if it loses a state to which its formula then gives 0."""
         return {(k, state): p for k, law in enumerate(laws) for state, p in law.items()}
 
-    return ListWithExceptions(*with_exceptions(kernel, laws_of, masses, absent=sp.S.Zero))
+    result = with_exceptions(kernel, laws_of, numbers_to_compare, absent=sp.S.Zero)
+    return ListWithExceptions(*result)

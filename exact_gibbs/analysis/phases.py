@@ -28,7 +28,7 @@ def stages(kernel: Kernel, states: States, record: Any) -> list[Step]:
     early: list[Step] = []
     if len(recorded(kernel, record)) > 1 and isinstance(kernel, Composition):
         *early, last = kernel.steps(states)
-    elif states is kernel.chain.states:
+    elif states is kernel.chain.states:  # that operator is built already
         last = Step(kernel.chain.operator, states)
     else:
         last = kernel.step(states)
@@ -36,7 +36,11 @@ def stages(kernel: Kernel, states: States, record: Any) -> list[Step]:
 
 
 def observed_on(observable: Any, kernel: Kernel, lists: Sequence[States]) -> list[Table]:
-    """An observable on several lists of states. A list of values refers to `kernel.states`."""
+    """An observable on several lists of states. A list of values refers to `kernel.states`.
+
+    It is evaluated once, on their union. So the tables share their `values`, and their vectors
+    have one denominator.
+    """
     every = kernel.chain.states
     for states in dict.fromkeys(lists):
         every = every.plus(states.codes)

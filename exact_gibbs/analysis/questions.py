@@ -52,7 +52,7 @@ def pin(kernel: Kernel, observable: Any, start: Any) -> tuple[Any, Any]:
 def fixed_question(
     fixing: Fixing, kernel: Kernel, observable: Any, start: Any
 ) -> tuple[Kernel, Any, Any]:
-    """The kernel, observable and start at values of the parameters."""
+    """The kernel, observable and start at values of the parameters; as given if there are none."""
     if not fixing.point:
         return require_kernel(kernel), observable, start
     observable, start = pin(kernel, observable, start)
@@ -71,6 +71,7 @@ def read_steps(steps: Any) -> int:
 
 
 def read_epsilon(epsilon: Any) -> Scalar:
+    """A level of total variation. One above 1 is accepted, and is met from the start."""
     value = exact(epsilon)
     if parameters(value) or sign(value) < 0:
         raise KernelError(f'epsilon must be a number from 0 to 1, such as "1/4", not {epsilon!r}')

@@ -65,6 +65,7 @@ class Simulation:
         return self._distinct(range(ranks.shape[-1]), ranks)
 
     def _read_index(self, what: str, axis: int, given: Any) -> int:
+        """A place along an axis of `ranks`. A negative one counts from the end, as in a list."""
         count = self.ranks.shape[axis]
         if not hasattr(given, "__index__") or not -count <= given < count:
             raise KernelError(f"{what} must be a whole number from 0 to {count - 1}, not {given!r}")
@@ -91,6 +92,7 @@ class Simulation:
             seen, which = self._states(self.ranks)
             if callable(function) or hasattr(function, "keys"):
                 return _floats(observed(function, seen, domain), which)
+            # A list of values refers to the kernel's states, so only this form needs them listed.
             return _floats(observed_on(function, self.kernel, [seen])[0], which)
         total = np.zeros(self.ranks.shape[:2])
         for summand in summands(space, function):
@@ -150,6 +152,7 @@ class _Compiler:
     def _move(self, kernel: Kernel) -> Move:
         """A mixture picks one part, a composition takes each in turn, and the rest draw a row."""
         uniform, space = self.uniform, kernel.space
+        # An update that needs weight stays put at a distant zero, which its table does not see.
         if isinstance(kernel, Update) and (
             self.in_support or not (kernel.needs_weight and kernel.base.has_zeros)
         ):
@@ -180,7 +183,10 @@ class _Compiler:
         signature: Hashable,
         draw_at: Callable[[list[int]], Draw],
     ) -> Move:
-        """Redraws `block` by a law that depends on `reads`. Like updates share their laws."""
+        """Redraws `block` by a law that depends on `reads`. Like updates share their laws.
+
+        Updates are alike, and have one `signature`, if they differ only in their variables' names.
+        """
         draws, uniform = self._draws.setdefault(signature, {}), self.uniform
         context_of: Callable[[list[int]], Any] = itemgetter(*reads) if reads else lambda _: ()
 
@@ -231,7 +237,10 @@ def _draw_starts(start: Target, runs: int, generator: np.random.Generator) -> Ar
 def _run_each(
     kernel: Kernel, parts: Sequence[Kernel], ranks: Array, generator: np.random.Generator
 ) -> None:
-    """Fills in the runs from their starts, one update at a time."""
+    """Fills in the runs from their starts, one update at a time.
+
+    They never meet a weight of 0 if no update leaves the support, and every start lies in it.
+    """
     in_support = stays_in_support(kernel)
     if in_support and kernel.base.has_zeros:
         starts = set(map(tuple, ranks[:, 0].tolist()))
@@ -266,7 +275,7 @@ def _run_together(
         for code in np.unique(here[np.isnan(thresholds[0, here])]).tolist():
             row = part.moves(space.state(code))
             thresholds[:-1, code] = _thresholds(row.get(end, ZERO) for end in range(size))
-            thresholds[-1, code] = 1
+            thresholds[-1, code] = 1  # above every uniform, so it is never counted
         codes[time] = (thresholds.take(here, axis=1) <= generator.random(runs)).sum(axis=0)
     ranks[:] = ranks_by_code.take(codes.T, axis=0)
 
@@ -304,6 +313,7 @@ def simulate(
         ranks[:, 0] = _draw_starts(start, runs, generator)
     else:
         ranks[:, 0] = space.ranks(start)
+    # Whole rows pay if they cost less than the single draws that they replace.
     if space.size <= _FEW <= runs and _ROW_WORK * space.size**2 * len(parts) < runs * times:
         _run_together(kernel, parts, ranks, generator)
     else:

@@ -87,6 +87,7 @@ def _cases(general: Formulas, derive: Derive) -> list[_Case]:
 
     A substitution such as p = 0 may leave other parameters free. The formulas derived there are
     again general ones, with special values of their own, so the search goes on from them.
+    `pending` holds each such substitution, its formulas, and what the wider formulas divide by.
     """
     if not general.domain.symbols:
         return []
@@ -109,7 +110,7 @@ def _cases(general: Formulas, derive: Derive) -> list[_Case]:
             if frozenset(point.items()) in seen or formulas.is_unaffected(special):
                 continue
             seen.add(frozenset(point.items()))
-            if len(seen) > _MOST_DERIVATIONS:
+            if len(seen) > _MOST_DERIVATIONS:  # nothing is claimed at the rest
                 cases.append(_Case(point, None))
                 continue
             try:
@@ -146,7 +147,7 @@ def _denominators(formulas: Formulas) -> Iterator[Scalar]:
     """All that the formulas divide by, as far as it can be read as a scalar."""
     powers = (power for value in formulas.values.values() for power in value.atoms(sp.Pow))
     for base in sp.ordered({power.base for power in powers if power.exp.is_negative}):
-        with suppress(FormulaError):
+        with suppress(FormulaError):  # the base is no scalar
             yield exact(base)
 
 
@@ -194,6 +195,7 @@ def by_cases(derive: Derive, absent: sp.Expr = sp.nan) -> dict[Any, sp.Expr]:
         holds(case.point, general.domain) & (True if case.zero is None else sp.Eq(case.zero, 0))
         for case in cases
     ]
+    # For each case, the earlier ones that contain it. Their pieces apply to it if it gets none.
     wider_cases = [
         [j for j in range(i) if cases[j].zero is None and _covers(cases[j].point, case.point)]
         for i, case in enumerate(cases)
@@ -223,12 +225,15 @@ def value_by_cases(derive: Derive) -> sp.Expr:
 
 
 def exceptions_to(derive: Derive, absent: sp.Expr = sp.nan) -> Exceptions:
-    """The admissible values at which one of the formulas is wrong, or may be."""
+    """The admissible values at which one of the formulas is wrong, or may be.
+
+    `absent` is as for `by_cases`. With `nan`, a key that only one side has is a difference.
+    """
     general = derive(Fixing({}))
     points: list[Point] = []
     zeros: list[sp.Expr] = []
     for point, there, zero in _cases(general, derive):
-        if any(_covers(listed, point) for listed in points):
+        if any(_covers(listed, point) for listed in points):  # it lies within a wider exception
             continue
         if zero is not None:
             zeros.append(zero)
@@ -264,7 +269,10 @@ def critical_for_classes(kernel: Kernel) -> list[Scalar]:
 
 
 def _keeps_its_classes(kernel: Kernel) -> bool:
-    """Whether all classes are closed, and are connected by transitions that never vanish."""
+    """Whether all classes are closed, and are connected by transitions that never vanish.
+
+    Removing transitions can only split classes, so it is enough to count them.
+    """
     chain = kernel.chain
     if not chain.classes.closed.all():
         return False
@@ -280,20 +288,23 @@ def _keeps_its_classes(kernel: Kernel) -> bool:
 def with_exceptions(
     kernel: Kernel,
     analyse: Callable[[Kernel], V],
-    figures: Callable[[V], Mapping[Any, sp.Expr]],
+    numbers_to_compare: Callable[[V], Mapping[Any, sp.Expr]],
     critical: Callable[[Kernel], Sequence[Scalar]] = critical_for_classes,
     absent: sp.Expr = sp.nan,
 ) -> tuple[V, Exceptions]:
     """`analyse(kernel)`, and the values of the parameters at which that result is wrong.
 
-    It is checked where a `critical` scalar vanishes. Results are the same if their `figures` are.
+    Wherever a `critical` scalar vanishes, the kernel is built and analysed afresh. A result may be
+    any structure, so `numbers_to_compare` flattens it to formulas by key. The general result is
+    right there if, with the values put in, it has the fresh one's number under every key. A key
+    that one of them lacks has the value `absent`.
     """
     general = analyse(require_kernel(kernel))
 
     def derive(fixing: Fixing) -> Formulas:
         fixed = fixing.kernel(kernel)
         result = general if fixed is kernel else analyse(fixed)
-        return Formulas(figures(result), fixed.domain, critical(fixed))
+        return Formulas(numbers_to_compare(result), fixed.domain, critical(fixed))
 
     return general, exceptions_to(derive, absent) if kernel.parameters else ()
 

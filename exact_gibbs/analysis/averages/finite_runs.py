@@ -57,7 +57,8 @@ def _moments(
 ) -> Iterator[tuple[Any, Any]]:
     """The numerators of E[S] and E[S²] after 0, 1, 2, … steps.
 
-    A new record f adds E[f] to the first, and E[(2S + f)·f] to the second.
+    A new record f adds E[f] to the first, and E[(2S + f)·f] to the second. Each operator enlarges
+    the denominator of the law by its own, so the sums so far are brought to that too.
     """
     weighted, first, second = law * 0, 0, 0  # weighted[x] is E[S; the chain is at x]
     while True:
@@ -113,13 +114,14 @@ def _general_error(
     values = [table.map(lambda value: value - mean).vector() for table in tables]
     operators, rank = [part.operator for part in parts], rank_bound(chain.operator)
     growth, records = prod(operator.denominator for operator in operators), steps * len(parts)
-    # After t steps, moment k has the denominator scales[k]·growthᵗ.
+    # All `values` have one denominator. After t steps, that of moment k is scales[k]·growthᵗ.
     scales = {k: law.denominator * values[0].denominator ** k for k in (1, 2)}
 
     def moments() -> Iterator[tuple[Any, Any]]:
         return _moments(long_integers(law.numerators), operators, [f.numerators for f in values])
 
     def sequence(k: int) -> Recurrent:
+        """E[Sᵏ] by steps. Its order is at most `rank` for each of k copies, and 1 for the sum."""
         return minimal((pair[k - 1] for pair in moments()), k * rank + 1, None, growth, scales[k])
 
     if steps is n:
@@ -127,6 +129,7 @@ def _general_error(
         budget.spend(_FORMULA_WORK * rank**6, what, "give a number of steps")
         # Only their formulas leave this function, so they are never derived afresh.
         forms = [form_of(sequence(k), kernel, start, NotImplemented) for k in (1, 2)]
+        # A run has n ≥ 1 steps, so an exception at n = 0 needs no piece.
         first, second = (form.tail if form.valid_from <= 1 else form.expr for form in forms)
         bias, mse = first / records, second / records**2
         divisors = [divisor for form in forms for divisor in form.divisors]

@@ -44,6 +44,7 @@ _SHORT_VARIANCE = 256  # states, up to which Poisson's equation is solved exactl
 
 
 def _times(left: Vector, right: Vector) -> Vector:
+    """The product, entry by entry."""
     return Vector(left.numerators * right.numerators, left.denominator * right.denominator)
 
 
@@ -81,7 +82,10 @@ class _Records:
 
     @cached_property
     def _within_step(self) -> tuple[Vector, Scalar]:
-        """x ↦ E[sum of the records; the step ends at x], and the sum of their covariances."""
+        """x ↦ E[sum of the records; the step ends at x], and the sum of their covariances.
+
+        Each record is paired with the sum of those before it, which is carried along with the law.
+        """
         weighted, covariances = _times(self.laws[0], self.values[0]), ZERO
         for operator, law, f in zip(self.operators[1:], self.laws[1:], self.values[1:]):
             weighted = operator.push(weighted)
@@ -105,6 +109,7 @@ class _Records:
         in their means, the average tends to a random limit, and n times its variance to infinity.
         """
         if self.class_biases:
+            # A formula that is not formally 0 may be 0 in disguise, so find where it is not.
             differs = Constraint(self.class_biases[0], SIGNS["!="])
             if self.chain.domain.knowing([differs.value]).example(differs) is None:
                 raise UndecidedError("cannot tell whether the classes differ in their means")
@@ -114,6 +119,7 @@ class _Records:
         next_sum = self.operators[-1].pull(self.values[-1])
         for operator, f in zip(self.operators[-2::-1], self.values[-2::-1]):
             next_sum = operator.pull(_plus(next_sum, f))
+        # Each pair counts twice in the variance of a sum, and the result is per record.
         weights = Vector(2 * weighted.numerators, weighted.denominator * len(self.laws))
         same_step = self.variance + 2 * covariances / len(self.laws)
         classes = self.chain.classes.closed_members
@@ -149,7 +155,10 @@ class _Records:
         return None if self.asymptotic_variance is None else self.asymptotic_variance / variance
 
     def draws_per_update(self) -> Scalar | None:
-        """The records in a step, over their autocorrelation time and the step's cost."""
+        """The records in a step, over their autocorrelation time and the step's cost.
+
+        It is 0 if that time is infinite, and None, for infinity, if that time is 0.
+        """
         if not self.kernel.work:
             raise KernelError(
                 f"{self.kernel.name} states no cost in updates; give one with cost=, or use "
@@ -177,7 +186,11 @@ def _by_cases(
     *,
     divides_by_variance: bool,
 ) -> sp.Expr:
-    """A figure of the records, in which None means infinity, at all values of the parameters."""
+    """A figure of the records, in which None means infinity, at all values of the parameters.
+
+    With `divides_by_variance`, it is also derived afresh where the observable becomes constant, and
+    at its poles. The target stands in for a start, since the chain is stationary.
+    """
     base = require_kernel(kernel).base
 
     def derive(fixing: Fixing) -> Formulas:
@@ -251,7 +264,7 @@ def autocorrelation_of(kernel: Kernel, observable: Any, record: str = "step") ->
     def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
         records = _records(kernel, observable, record)
         low, high = records.variance_bounds(digits)
-        # The divisor gets 24 spare bits, so that it adds next to nothing to the width.
+        # The divisor gets 4 bits a digit and 24 spare, so it adds next to nothing to the width.
         least, most = map(sympy_rational, bounds(records.nonzero_variance(), 4 * digits + 24))
         return low / most, high / least
 
@@ -297,6 +310,7 @@ def autocovariance(kernel: Kernel, observable: Any) -> ClosedForm:
     >>> autocovariance(eg.systematic_scan(eg.models.two_spins()), "x")
     r**(2*n)
     """
+    # The covariance is (πf)·Kⁿ·f, for the observable f less its mean.
     observable, _ = pin(kernel, observable, require_kernel(kernel).base)
     records = _records(kernel, observable, "step")
     (operator,), (law,), (values,) = records.operators, records.laws, records.values

@@ -71,13 +71,17 @@ class ClosedForm(latex.Typeset):
         rederive: Callable[[Fixing], "ClosedForm"],
         critical: Sequence[Scalar] = (),
     ) -> None:
-        """`critical` are the scalars at whose zeros the chain itself changes."""
+        """`rederive` answers the same question afresh, after a substitution for parameters.
+
+        `critical` are the scalars at whose zeros the chain itself changes.
+        """
         self.sequence, self.domain = sequence, domain
         self.rederive, self.critical = rederive, critical
         if "n" in domain.symbols:
             raise ModelError("a parameter is called n, like the number of steps; rename it")
         if any(isinstance(value, Ratio) and not value.field.independent for value in self._scalars):
-            # A formal non-zero may be zero here, so each divisor and mode is seen not to be.
+            # With related terms such as sin(t) and cos(t), a formula may be 0 in disguise. So a
+            # point is found at which no divisor, and no leading coefficient of a mode, is 0.
             nonzero = [*self.divisors, sequence.polynomial[self.valid_from]]
             nonzero += [m.weights[-1].coeffs()[-1] for m in self.modes if m.factor in self.factors]
             if domain.example(*(Constraint(value, SIGNS["!="]) for value in nonzero)) is None:
@@ -128,6 +132,7 @@ class ClosedForm(latex.Typeset):
         """The largest modulus among the roots present, the constant term aside."""
 
         def derive(fixing: Fixing) -> Formulas:
+            """The rate after a substitution. A refusal there makes only that case `nan`."""
             roots = [root for value in fixing.point.values() for root in value.atoms(sp.CRootOf)]
             if any(root.poly.degree() * self.order > _NORM_DEGREE for root in roots):
                 raise TooLargeError("the recurrence is too long to factor at that value")
@@ -136,7 +141,10 @@ class ClosedForm(latex.Typeset):
         return value_by_cases(derive)
 
     def _general_rate(self) -> Formulas:
-        """The rate while no root drops out, as one does where it is a root of the numerator too."""
+        """The rate while no root drops out, as one does where it is a root of the numerator too.
+
+        A factor and the numerator share a root just where their resultant is 0.
+        """
         rate = {None: largest_modulus(self.factors, self.domain)}
         if not self.domain.symbols:
             return Formulas(rate, self.domain)
@@ -149,6 +157,7 @@ class ClosedForm(latex.Typeset):
                 unexpanded.append(Resultant(*pair))
 
         def is_unaffected(point: Point) -> bool:
+            """Whether balls spare a fresh derivation. They need a value for every parameter."""
             is_complete = point.keys() == self.domain.symbols.keys()
             return is_complete and all(self.keeps_rate(factor, point) for factor in self.factors)
 
@@ -160,6 +169,7 @@ class ClosedForm(latex.Typeset):
         """Whether balls prove that, at a point, `factor` loses no root that could set the rate.
 
         A root is lost if it is 1 or a root of the numerator. That is harmless if another is larger.
+        False claims nothing, so the fixed precision here can cost time but not correctness.
         """
         with ctx.workprec(256), suppress(ValueError):  # repeated roots cannot be isolated
             least_rate = max(radius_ball(other, point).lower() for other in self.factors)
@@ -242,6 +252,7 @@ class ClosedForm(latex.Typeset):
         if steps < len(first):
             return first[steps]
         if steps >= _FEW_STEPS:
+            # Only roots that decay make terms long. One number may take 16 times the limit.
             decaying = [c for f in self.factors if not never_decays(f) for c in f.coeffs()]
             bits = max((_bits_a_step(c, steps) for c in decaying), default=0)
             if steps * bits > 16 * limits.NUMBER_BITS:
@@ -277,8 +288,8 @@ class ClosedForm(latex.Typeset):
         return value
 
     def _is_early(self, steps: int) -> bool:
-        """Whether the exact term is cheaper than the roots. All before `valid_from` are."""
-        return steps < 2 * self.order
+        """Whether the exact term is cheaper than the roots. It must be used before `valid_from`."""
+        return steps < 2 * self.order  # `valid_from` is at most the order
 
     def _ball(self, steps: int) -> arb:
         """A ball around the tail, at the working precision."""
@@ -303,6 +314,7 @@ class ClosedForm(latex.Typeset):
         return f"a sum over the roots of a recurrence of order {self.order}"
 
     def _tail_latex(self) -> tuple[str, list[str]]:
+        """The formula, and lines that define its parts. A sum of squares has its own way."""
         return tail_latex(self.tail)
 
     def _typeset(self) -> str:
@@ -355,6 +367,7 @@ def without_repeats(items: Iterable[Any]) -> list[Any]:
 
 
 def _without_denominator(value: Scalar) -> Scalar:
+    """A scalar with the same zeros, and no poles."""
     return ratio(value.field, value.numerator) if isinstance(value, Ratio) else value
 
 

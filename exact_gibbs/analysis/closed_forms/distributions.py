@@ -47,7 +47,8 @@ def _moment_form(kernel: Kernel, observable: Any, start: Any, phase: int, power:
     observable, start = pin(kernel, observable, start)
     function = read_observable(observable, kernel.space, kernel.domain)
     if phase == 0 and is_formula(function) and (power == 1 or not kernel.base.is_listable):
-        # This way may do without a list of states.
+        # This way may do without a list of states. A square has many more terms than the formula,
+        # so it is expanded only if there can be no such list.
         return closed_form(kernel, function if power == 1 else sp.expand(function**power), start)
     chain, initial = read_start(kernel, start)
     updates = _first_updates(kernel, chain.states, phase)
@@ -85,6 +86,8 @@ def probability_form(kernel: Kernel, event: Any, start: Any, *, phase: int = 0) 
     """
     space = require_kernel(kernel).space
     indicator = read_observable(read_event(event, space), space, kernel.domain)
+    # The event is checked on the states that are observed, or if they cannot be listed, on all the
+    # values of its own variables.
     if kernel.base.is_listable or not is_formula(indicator):
         states = chain_from(kernel, start).states
         if updates := _first_updates(kernel, states, phase):
@@ -109,6 +112,7 @@ def variance_form(kernel: Kernel, observable: Any, start: Any, *, phase: int = 0
         return variance_form(*fixed_question(fixing, kernel, observable, start), phase=phase)
 
     summands = [Summand(-ONE, mean, 2), Summand(ONE, square, 1)]
+    # E[f²] − E[f]² has the roots of E[f²], the products of two roots of E[f], and perhaps 1.
     order = square.order + mean.order * (mean.order + 1) // 2 + 1
     return SumOfSquares(summands, square.order + mean.order + 1, order, rederive).simplest()
 
@@ -117,7 +121,8 @@ def _law_recurrence(kernel: Kernel, start: Any, phase: int) -> tuple[States, Pol
     """The states; the least p with μ·p(K) = 0; and as many first laws as p has degree.
 
     The mean of a random observable almost always has this recurrence, and never a longer one. So
-    that is the guess, and μ·p(K) = 0 is then checked.
+    that is the guess, and μ·p(K) = 0 is then checked. The laws after `phase` more updates are
+    linear in those after whole steps, so they satisfy it too. They are the ones returned.
     """
     chain, initial = read_start(kernel, start)
     states, updates = chain.states, _first_updates(kernel, chain.states, phase)
@@ -162,7 +167,7 @@ def law_form(kernel: Kernel, start: Any, *, phase: int = 0) -> dict[State, Close
     >>> law_form(eg.from_matrix([["2/3", "1/3"], [0, 1]]), 0)
     {0: (2/3)**n, 1: 1 - (2/3)**n}
     """
-    _, start = pin(kernel, 0, start)
+    _, start = pin(kernel, 0, start)  # 0 stands in for an observable
     states, recurrence, laws = _law_recurrence(kernel, start, phase)
     factors = factorise(recurrence)
 
@@ -185,7 +190,7 @@ def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm:
     >>> chi_square_form(eg.systematic_scan(eg.models.two_spins("1/2")), (1, 1))
     (1/16)**(n - 1)/4 for n >= 1; 5/3 at n = 0
     """
-    _, start = pin(kernel, 0, start)
+    _, start = pin(kernel, 0, start)  # 0 stands in for an observable
     chain, initial = read_start(kernel, start)
     masses = chain.law.scalars()
 
@@ -209,5 +214,5 @@ def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm:
                 f"the chain can be at ({kernel.space.show(chain.states[i])}), which has weight 0, "
                 "and chi-square is then infinite; use distance for single steps"
             )
-    order = recurrence.degree()
+    order = recurrence.degree()  # the roots of the squares are products of two of its roots
     return SumOfSquares(summands, order, order * (order + 1) // 2, rederive).simplest()

@@ -47,6 +47,7 @@ def local_system(
     space = kernel.space
     weights = (value for f in kernel.base.factors for value in f.potential.table.values)
     is_symbolic = kernel.parameters or Ratio in map(type, weights)
+    # The value of a term is read off one starting state, so a law to start from needs the list.
     if space.size <= (_LISTED if is_symbolic else 8 * _LISTED) or isinstance(start, Target | None):
         return None
     ranks = space.ranks(start)
@@ -57,6 +58,7 @@ def local_system(
     try:
         function = _formula_as_terms(formula, space)
         with budget.Meter():
+            # The function 0 has no terms, so the constant term stands in.
             terms, cells = puller.closure(list(function) or [Term()])
     except _TooManyTerms:
         if kernel.base.is_listable:
@@ -65,7 +67,7 @@ def local_system(
             f"the model is too large to list, and the observable spreads over more than "
             f"{puller.most_terms:,} local terms, or too wide ones; use a smaller model"
         ) from None
-    if not cells:
+    if not cells:  # M is 0, so there is nothing to build it from
         return None
     rows, columns, values = zip(*sorted(cells))  # no two share a row and a column
     matrix = Sparse((len(terms),) * 2, np.array(rows), np.array(columns), Table.of(values))
@@ -74,7 +76,11 @@ def local_system(
 
 
 def _break_even(space: Space) -> tuple[int, int]:
-    """The most terms, and the most products of terms, before listing the states is as cheap."""
+    """The most terms, and the most products of terms, before listing the states is as cheap.
+
+    The allowance grows with the variables, since even a linear observable has a term for each.
+    These are rough estimates. They choose the method or refuse, and never change a value.
+    """
     terms = min(limits.LOCAL_TERMS + 4 * len(space.names), space.size // 4)
     return terms, min(2000 * terms, 4 * space.size)
 
@@ -166,7 +172,7 @@ class _Puller:
         return terms, cells
 
     def pull(self, kernel: Kernel, function: Terms) -> Terms:
-        """Kf. Parts that change none of the function's variables are skipped."""
+        """Kf. A part that changes none of the function's variables has Pf = f, and is skipped."""
         if isinstance(kernel, Update):
             return self._pull_update(kernel, function)
         assert isinstance(kernel, Mixture | Composition)
@@ -183,7 +189,10 @@ class _Puller:
         return function
 
     def _touching(self, kernel: Mixture | Composition, function: Terms) -> set[int]:
-        """The parts that may change a variable of the function."""
+        """The places of the parts that may change a variable of the function.
+
+        `_writers` lists them by variable, so that a scan of many parts is not searched each time.
+        """
         if kernel not in self._writers:
             self._writers[kernel] = {}
             for k, part in enumerate(kernel.parts):
@@ -194,7 +203,10 @@ class _Puller:
         return {k for term in function for i, _ in term for k in writers.get(i, ())}
 
     def _pull_update(self, update: Update, function: Terms) -> Terms:
-        """In each term, the indicators on the block are replaced by their mean after it."""
+        """In each term, the indicators on the block are replaced by their mean after it.
+
+        The other indicators do not change in the update, so they factor out of that mean.
+        """
         result: Terms = {}
         for term, coefficient in function.items():
             redrawn = Term(pair for pair in term if pair[0] in update.block)

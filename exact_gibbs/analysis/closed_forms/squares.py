@@ -53,7 +53,8 @@ class SumOfSquares(ClosedForm):
     """A closed form that answers from its summands, and finds its `sequence` only on demand.
 
     The weights of the squares have one sign. All the forms satisfy one recurrence of order at most
-    `joint_order`, and the sum satisfies one of order at most `order`.
+    `joint_order`, and the sum satisfies one of order at most `order`. The base class's constructor
+    is not called, since it needs the `sequence`.
     """
 
     def __init__(
@@ -68,7 +69,10 @@ class SumOfSquares(ClosedForm):
         self.domain, self.critical = self._forms[0].domain, self._forms[0].critical
 
     def simplest(self) -> ClosedForm:
-        """The sum multiplied out, if that is quick and reads well; or else as it is."""
+        """The sum multiplied out, if that is quick and reads well; or else as it is.
+
+        It reads well if each root is in the field of the coefficients, or has modulus 1.
+        """
         coefficients = (c for form in self._forms for c in form.sequence.polynomial.coeffs())
         longest = _SHORT_SYMBOLIC if Ratio in map(type, coefficients) else _SHORT_RATIONAL
         factors = (factor for form in self._forms for factor in form.factors)
@@ -135,10 +139,10 @@ class SumOfSquares(ClosedForm):
         linear = [summand for summand in self._summands if summand.power == 1]
         linear += [Summand(2 * w * exact(f.limit), f, 1) for w, f, _ in squared if f.limit != 0]
         linear_rate = self._multiplied_out(linear, self._joint_order).rate
-        if linear_rate == 0:
+        if linear_rate == 0:  # the linear part is in the end a constant
             return square_rate
         excess = ball_sign(lambda: enclose(linear_rate) - enclose(square_rate), QUICK_PRECISIONS)
-        if excess is None:
+        if excess is None:  # the two rates may be equal, and their terms may then cancel
             return self._expanded.rate
         return linear_rate if excess > 0 else square_rate
 

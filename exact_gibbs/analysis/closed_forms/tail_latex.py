@@ -29,6 +29,7 @@ def tail_latex(tail: sp.Expr) -> tuple[str, list[str]]:
         )
         definitions += [f"{name}({x}) = {source}" for name, source in zip((p, q), polynomials)]
     first, *rest = terms
+    # The empty group makes LaTeX space a sign as a binary one, even at the start of a line.
     signed = [first, *(("{}" if term.startswith("-") else "{}+ ") + term for term in rest)]
     one_line = "".join(signed)
     return latex.lines(signed) if len(one_line) > _LINE else one_line, definitions

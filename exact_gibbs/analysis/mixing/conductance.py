@@ -106,7 +106,7 @@ class _Flows:
 
     @property
     def fits_int64(self) -> bool:
-        """Whether machine integers hold every sum."""
+        """Whether machine integers hold the total of the entries, and so every partial sum."""
         entries = [*self.flows.ravel(), *self.law.numerators]
         return all(type(entry) is int for entry in entries) and sum(entries) < 2**62
 
@@ -121,7 +121,7 @@ class _Flows:
             triples = np.stack(cuts.measured(sets, flows, masses), axis=1)
             firsts = range(len(sets)) if dtype is object else np.unique(triples, True, axis=0)[1]
             for k in firsts:
-                triple = [ZERO + number for number in triples[k].tolist()]
+                triple = [ZERO + number for number in triples[k].tolist()]  # as exact scalars
                 distinct.setdefault(tuple(map(key, triple)), (sets[k].astype(bool), *triple))
         return distinct.values()
 
@@ -134,6 +134,7 @@ class _Flows:
         domain = self.domain
         candidates = []  # for each cut: one or two quotients, whose largest is its ratio; its side
         for inside, flow, mass, other_mass in self._distinct_cuts(batches):
+            # A denominator that is a formula may be negative, so the numerators alone do not tell.
             signs = domain.signs((mass - other_mass) / self.law.denominator)
             lighter = None
             if 1 not in signs:
@@ -142,6 +143,7 @@ class _Flows:
                 lighter = ~inside
             quotients = [flow / (mass * self.scale), flow / (other_mass * self.scale)]
             candidates.append((possible_maxima(quotients, domain), lighter))
+        # A ratio is plain if it is one quotient. `least` holds those that may be the smallest.
         plain = (quotients[0] for quotients, _ in candidates if len(quotients) == 1)
         least = [-value for value in possible_maxima((-ratio for ratio in plain), domain)]
         # A cut with two quotients is out as soon as one of them is never below a plain ratio.
@@ -164,7 +166,8 @@ class _Flows:
         """A bound from below on Φ, for an irreducible chain.
 
         L = (2I + K + K*)/4 is reversible, has no negative eigenvalue, and has conductance Φ/2. So
-        by Cheeger its gap is at most Φ. If that is out of reach, twice the least flow will do.
+        by Cheeger its gap is at most Φ. If that is out of reach, twice the least flow will do: some
+        flow crosses every cut, and its lighter side has mass at most 1/2.
         """
         masses = self.law.numerators * boxed(self.scale)
         lazy_flows = self.flows + self.flows.T + np.diag(2 * masses)
@@ -196,6 +199,7 @@ def _search(flows: _Flows, states: States) -> tuple[sp.Expr | None, Value, Array
         least, codes = cuts.nearly_best(float_flows, masses)
         if len(codes) <= _MOST_TIES or flows.fits_int64:
             return None, *flows.best_of_codes(codes)
+        # Too many near ties to compare exactly. The margin exceeds the floats' relative error.
         lower = sympy_rational(fmpq(*(least * (1 - cuts.MARGIN)).as_integer_ratio()))
         return lower, *flows.best_of_codes(codes[:1])
     # Too many cuts to try. Start from those of the form "this variable is at most that value".
@@ -217,16 +221,20 @@ def conductance(kernel: Kernel) -> Conductance:
     """
 
     def analyse(fixed: Kernel) -> tuple[Conductance, int]:
+        """The result, and the number of states that it is about."""
         return _conductance(fixed), len(fixed.chain.in_equilibrium)
 
-    def figures(analysis: tuple[Conductance, int]) -> dict[Any, sp.Expr]:
-        # The bottleneck and the other bounds follow from Φ while the states are the same, and
-        # 1/(4Φ) does not divide by zero.
+    def numbers_to_compare(analysis: tuple[Conductance, int]) -> dict[Any, sp.Expr]:
+        """What must be the same at a special value of the parameters, or it is an exception.
+
+        The bottleneck and the other bounds follow from Φ while the states are the same, and
+        1/(4Φ) does not divide by zero.
+        """
         result, states = analysis
         values = {"lower": result.lower, "upper": result.upper, "states": sp.Integer(states)}
         return {**values, "is bounded": sp.Integer(result.upper != 0)}
 
-    (general, _), exceptions = with_exceptions(kernel, analyse, figures)
+    (general, _), exceptions = with_exceptions(kernel, analyse, numbers_to_compare)
     return replace(general, exceptions=exceptions)
 
 
@@ -245,6 +253,7 @@ def _conductance(kernel: Kernel) -> Conductance:
     upper = as_sympy(ratio)
     lower = upper if lower is None else lower
 
+    # Each bound is stated, and then withdrawn if one of its hypotheses fails.
     reasons = []
     mixing_time = sp.oo if upper == 0 else 1 / (4 * upper)
     cheeger: tuple[sp.Expr, sp.Expr] | None = (lower**2 / 2, 2 * upper)
@@ -253,7 +262,7 @@ def _conductance(kernel: Kernel) -> Conductance:
         reasons += [
             "The kernel does not keep its target, so this refers to the law that it does keep."
         ]
-    if not (flows.flows == flows.flows.T).all():
+    if not (flows.flows == flows.flows.T).all():  # detailed balance
         cheeger = None
         reasons += ["Cheeger's bounds need a reversible kernel, and this one is not."]
     if size < len(kernel.chain):

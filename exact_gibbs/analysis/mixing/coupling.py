@@ -105,18 +105,24 @@ def _show_bound(bound: Dobrushin | CouponCollector) -> str:
 
 def _checked_bound(
     bound_of: Callable[..., B],
-    figures: Callable[[B], dict[Any, sp.Expr]],
+    numbers_to_compare: Callable[[B], dict[Any, sp.Expr]],
     kernel: Kernel | Target,
     epsilon: Any,
 ) -> B:
-    """A bound for a kernel, or for the uniform random scan of a target, with its exceptions."""
+    """A bound for a kernel, or for the uniform random scan of a target, with its exceptions.
+
+    Those are the special values of the parameters at which the bound, derived afresh, differs in
+    its `numbers_to_compare`. A number that is left out counts as 0, as in a sparse matrix.
+    """
     kernel = random_scan(kernel) if isinstance(kernel, Target) else require_kernel(kernel)
     if kernel.target is None:
         raise KernelError(
             "this bound is about variables, and a bare matrix has none; give a target"
         )
     analyse = partial(bound_of, epsilon=read_epsilon(epsilon))
-    general, exceptions = with_exceptions(kernel, analyse, figures, critical_for_graph, sp.S.Zero)
+    general, exceptions = with_exceptions(
+        kernel, analyse, numbers_to_compare, critical_for_graph, sp.S.Zero
+    )
     return replace(general, exceptions=exceptions)
 
 
@@ -173,7 +179,10 @@ def _influences(update: Update, domain: Domain) -> tuple[list[Value], bool]:
 
 
 def _influence_rows(target: Target, domain: Domain) -> tuple[dict[int, dict[int, Value]], str]:
-    """rows[i][j], the influence of j on i; and what is amiss if some conditional is undefined."""
+    """rows[i][j], the influence of j on i; and what is amiss if some conditional is undefined.
+
+    A variable with one value is left out, since two copies of the chain never disagree on it.
+    """
     space = target.space
     by_signature: dict[Hashable, tuple[list[Value], bool]] = {}  # like updates are measured once
     rows: dict[int, dict[int, Value]] = {}
@@ -196,6 +205,7 @@ def _ceiling(steps: sp.Expr) -> sp.Expr:
     """A whole number at or just above a value. SymPy's may never finish on a hundred digits."""
     if steps.free_symbols:
         return sp.ceiling(steps)
+    # With 64 bits more than its whole part has, the upper bound is far less than 1 too high.
     bits = int(bounds(steps)[1].ceil()).bit_length()
     return sp.Integer(int(bounds(steps, bits + 64)[1].ceil()))
 
@@ -211,15 +221,20 @@ def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4") -> Dobrushin:
     Dobrushin coefficient 3/5 ≈ 0.6; mixing time <= 28
     """
 
-    def figures(bound: Dobrushin) -> dict[Any, sp.Expr]:
+    def numbers_to_compare(bound: Dobrushin) -> dict[Any, sp.Expr]:
+        """The influences, which give the coefficient, and the steps, with `oo` for no bound."""
         steps = sp.oo if bound.mixing_time is None else bound.mixing_time
         return {**bound.influence.todok(), "steps": steps}
 
-    return _checked_bound(_dobrushin, figures, kernel, epsilon)
+    return _checked_bound(_dobrushin, numbers_to_compare, kernel, epsilon)
 
 
 def _dobrushin(kernel: Kernel, epsilon: Scalar) -> Dobrushin:
-    """For general values of the parameters. A sweep contracts by the coefficient itself."""
+    """For general values of the parameters.
+
+    The shrinkage s is such that a step multiplies a norm of the chances to disagree by at most
+    1 − s. For a sweep that factor is the coefficient itself. There is a bound only where s > 0.
+    """
     domain, size = kernel.domain, len(kernel.space.names)
     rows, undefined = _influence_rows(kernel.base, domain)
     cells = {(i, j): as_sympy(value) for i, row in rows.items() for j, value in row.items()}
@@ -235,10 +250,11 @@ def _dobrushin(kernel: Kernel, epsilon: Scalar) -> Dobrushin:
         shrinkage = total([ONE, -coefficient])
     else:
         shrinkage = _random_scan_shrinkage(rows, shares, domain)
+    # A formula that is left with |·|, Min or Max may have either sign.
     signs = {-1, 1} if isinstance(shrinkage, sp.Basic) else domain.signs(shrinkage)
     if 1 not in signs:
         return result(None, "no bound, since the influences on some variable sum to 1 or more")
-    if not epsilon:
+    if not epsilon:  # ln(d/ε) is infinite
         return result(sp.oo, "")
     rate = as_sympy(shrinkage)
     steps = _ceiling(sp.log(sp.Max(1, len(rows) / to_sympy(epsilon))) / rate)
@@ -253,6 +269,8 @@ def _random_scan_shrinkage(
     """1 − the smaller of the row and column norms of I − W + W·influence.
 
     That matrix bounds how one step changes the chances to disagree. W holds the scan's weights.
+    No entry is negative, so 1 − the sum of line i is W[i] less the line's sum in W·influence.
+    `by_row` and `by_column` hold the terms of those differences.
     """
     weights: dict[int, Scalar] = defaultdict(fmpq)
     for share, update in shares:
@@ -301,11 +319,11 @@ def coupon_collector(kernel: Kernel | Target, epsilon: Any = "1/4") -> CouponCol
     (29/32, 25/3, 10)
     """
 
-    def figures(bound: CouponCollector) -> dict[Any, sp.Expr]:
+    def numbers_to_compare(bound: CouponCollector) -> dict[Any, sp.Expr]:
         named = {"tail": bound.tail, "mean": bound.mean, "steps": bound.mixing_time}
         return {name: figure for name, figure in named.items() if figure is not None}
 
-    return _checked_bound(_coupon_collector, figures, kernel, epsilon)
+    return _checked_bound(_coupon_collector, numbers_to_compare, kernel, epsilon)
 
 
 def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
@@ -321,6 +339,7 @@ def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
     for share, update in shares:
         weights[frozenset(update.writes)] += share
     terms = _tail_terms([weight for block, weight in weights.items() if block])
+    # The mean wait is the sum of the tail over all n ≥ 0, and Σ (1 − w)ⁿ = 1/w.
     tail = sp.Add(*(count * to_sympy(1 - weight) ** n for count, weight in terms))
     mean = to_sympy(sum((count / weight for count, weight in terms), ZERO))
     updates = [update for _, update in shares]
@@ -338,6 +357,7 @@ def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
 
         return (ball_sign(lambda: excess(enclose)) or sign(excess(lambda value: value))) <= 0
 
+    # With two blocks or more, one of them may be drawn every time, so the tail is never 0.
     steps = sp.Integer(first_true(is_within)) if epsilon or len(weights) == 1 else sp.oo
     return CouponCollector(tail, mean, steps, "")
 

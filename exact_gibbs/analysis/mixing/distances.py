@@ -78,7 +78,7 @@ def _exact_distance(law: Vector, pi: Vector, metric: str, domain: Domain) -> Val
     if metric == "separation":
         ratios = Table.of(map(quotient, masses, weights)).values
         return largest((1 - ratio * scale for ratio in ratios), domain)
-    if law.numerators[~support].any():
+    if law.numerators[~support].any():  # chi-square divides that mass by π = 0
         return sp.oo
     # Chi-square is Σ μ²/π − 1. States of equal weight share one division.
     table = Table.of(weights)
@@ -105,7 +105,11 @@ def _ball_distances(chain: Chain[Any], steps: int, metric: str) -> list[arb]:
 
 
 def _pruned_by_floats(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
-    """Without the starts that floats, with their error bound, show not to be the worst."""
+    """Without the starts that floats, with their error bound, show not to be the worst.
+
+    If each score is within e of its true value, the worst start's is within 2e of the highest.
+    Where floats cannot help, all starts are kept, which is always right.
+    """
     walk = FloatWalk(chain.operator, chain.starts)
     if chain.parameters or walk.width == 1 or not walk.error(steps) < USEFUL_ERROR:
         return chain
@@ -129,6 +133,7 @@ def _pruned_by_balls(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
         return chain
 
     def may_be_worst() -> list[bool] | None:
+        """For each start; None to ask for more precision, until balls are finer than floats."""
         balls = _ball_distances(chain, steps, metric)
         if not all(ball.rel_accuracy_bits() > 64 for ball in balls):
             return None
@@ -156,6 +161,7 @@ def _enclosed_worst(
     chain = _pruned_by_floats(chain, steps, metric)
 
     def worst() -> arb:
+        """One infinite distance settles it, even if another ball is NaN."""
         balls = _ball_distances(chain, steps, metric)
         return arb.pos_inf() if arb.pos_inf() in balls else reduce(arb.max, balls)
 
@@ -179,6 +185,7 @@ def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv
             critical = critical_for_classes(fixed)
         else:
             critical = critical_values(fixed, graph=leaves_support)
+        # Where a weight of the start vanishes, its mass outside the support may be gone.
         if leaves_support and isinstance(origin, Target):
             critical += origin.symbolic_weights
         return Formulas({None: value}, chain.domain, critical)

@@ -57,7 +57,7 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
     oo
     """
     chain, level = chain_for_distance(kernel, start), read_epsilon(epsilon)
-    if sign(level - 1) >= 0:
+    if sign(level - 1) >= 0:  # total variation is never above 1
         return sp.S.Zero
     time = _general_time(chain, level)
 
@@ -68,7 +68,7 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
         value = _general_time(there, level) if fixing.point else time
         return Formulas({None: value}, there.domain, critical_for_graph(fixed))
 
-    if kernel.parameters and exceptions_to(derive):
+    if kernel.parameters and exceptions_to(derive):  # no one time holds at all their values
         raise needs_values("the mixing time", list(kernel.domain.symbols))
     return time
 
@@ -76,6 +76,7 @@ def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.E
 def _general_time(chain: Chain[Any], epsilon: Scalar) -> sp.Expr:
     """The mixing time wherever no weight or probability vanishes."""
     is_invariant = chain.target_law is None or chain.keeps_target
+    # Without one starting law, every state is a start, so a trap anywhere settles it.
     if not isinstance(chain.starts, Vector) and _has_trap(chain, epsilon, is_invariant):
         return sp.oo
     check_starts(chain)
@@ -113,7 +114,7 @@ def _time_for_all_values(chain: Chain[Any], epsilon: Scalar) -> sp.Expr:
         ]
         if all(1 not in possible for possible in signs):
             return sp.Integer(steps)
-        if {1} not in signs:
+        if {1} not in signs:  # no start is sure to be above ε, so the time may vary
             break
     raise needs_values("the mixing time", chain.parameters)
 
@@ -126,7 +127,7 @@ def _arrives(chain: Chain[Any], epsilon: Scalar) -> bool:
     itself, the question is whether it is attained.
     """
     period = common_period(chain.classes)
-    if not chain.never_forgets and epsilon:
+    if not chain.never_forgets and epsilon:  # one aperiodic closed class, so the limit is 0 < ε
         return True
     _, classes, chances = settled(chain.operator, period, columns(chain.starts, len(chain)))
     masses = objects(mass_of(chain.law, places) for places in classes)
@@ -148,6 +149,7 @@ def _arrives(chain: Chain[Any], epsilon: Scalar) -> bool:
                 return False
         return True
 
+    # What is left are the starts whose limit is exactly ε.
     for k in np.flatnonzero(np.array(sides) == 0).tolist():
         walk, steps = ExactWalk(chain.operator, chain.among([k]).starts), period
         while not is_at_limit(split(walk.at(steps))[0], chances[:, k]):

@@ -34,7 +34,8 @@ _JUMP_WORK = 1.2e7  # the default budget then allows 5,000 jumps
 class _Residue:
     """The steps t ≡ phase modulo a multiple of every period, along which the laws converge.
 
-    `strided` is the chain that takes so many steps at once.
+    `strided` is the chain that takes so many steps at once. The limit from a start is the mixture
+    of its closed classes' laws, weighted by the chances to end in them.
     """
 
     def __init__(self, threshold: Threshold, strided: Chain[Any], period: int, phase: int) -> None:
@@ -52,6 +53,7 @@ class _Residue:
         """For each start whose limit is further than ε from π, by how much."""
         self._enclosed_limits = cache(lambda walk: walk.convert(Vector(self.limits)))
         self.above_from = None
+        """If no start has a margin: a step from which one stays above ε all the same, if found."""
         if not self.margins:
             times = (self._above_from(k) for k, side in enumerate(sides) if side == 0)
             self.above_from = next((time for time in times if time is not None), None)
@@ -68,7 +70,7 @@ class _Residue:
             pairs = [(to_limit[k], enclose(margin)) for k, margin in self.margins.items()]
             if any(distance < margin for distance, margin in pairs):
                 return True
-            if all(distance > margin for distance, margin in pairs):
+            if all(distance > margin for distance, margin in pairs):  # no finer walk would help
                 break
         return False
 
@@ -108,10 +110,13 @@ def _some_start_stays_above(chain: Chain[Any], epsilon: Scalar) -> bool:
             return True
         if side == 0:
             # If the laws agreed on those events, they would agree on the mean of this function.
+            # It is 1 on the first event, and has a value of its own on each of the single states.
             sides = np.array(list(map(sign, errors.scalars())))
             function = np.where(sides == 0, np.arange(len(chain)) + 2, sides > 0).astype(object)
             means = advance(chain.operator, Vector(function), len(places), forward=False).numerators
-            if (means[places] != means[places[:1]]).any():  # then they differ after any steps
+            # On a class of m states, if any Kᵗf is constant then Kᵐf is. So if these means differ,
+            # they differ after any number of steps.
+            if (means[places] != means[places[:1]]).any():
                 return True
     return False
 
@@ -120,6 +125,8 @@ def first_dip(threshold: Threshold) -> int | None:
     """The first step within ε, where the distance may also rise; None if there is none.
 
     `pending` is a heap with the first step not yet ruled out in each residue modulo the stride.
+    So every step before its least is above ε, and the first one found within ε is the answer.
+    A residue is dropped once it is proved to stay above ε. The other choices affect only speed.
     """
     chain = threshold.chain
     stride = period = 2 * common_period(chain.classes)  # 2 makes negative eigenvalues positive
@@ -130,7 +137,7 @@ def first_dip(threshold: Threshold) -> int | None:
     pending = list(range(int(min(stride, most_jumps + 2))))  # later residues would never be reached
     jumps, next_review = 0, _PATIENCE * stride
     while jumps < most_jumps:
-        if jumps == next_review:
+        if jumps == next_review:  # go on with a new stride, in the residues that are not dropped
             next_review, stride = 2 * next_review, threshold.best_stride(pending[0], period)
             alive = {steps % period for steps in pending}
             pending = [t for t in range(pending[0], pending[0] + stride) if t % period in alive]

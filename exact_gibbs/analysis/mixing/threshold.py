@@ -46,6 +46,7 @@ class Threshold:
         self._floats = FloatWalk(chain.operator, chain.starts)
         self._balls = cache(lambda bits: BallWalk(chain.operator, chain.starts, bits))
         self._pi = cache(lambda walk: walk.convert(columns(chain.law, len(chain))))
+        # About log₂(1/ε): the bits that a ball needs before it says anything about so small an ε.
         _, above = bounds(epsilon)
         self._leading_zero_bits = max(0, above.q.bit_length() - above.p.bit_length())
 
@@ -53,6 +54,7 @@ class Threshold:
         """Ever more precise walks that can go so far."""
         if self._floats.error(steps) < USEFUL_ERROR:
             yield self._floats
+        # 64 bits to tell the distance from ε, and room for rounding errors that grow with steps.
         needed = 64 + self._leading_zero_bits + 2 * steps.bit_length()
         bits = 1 << needed.bit_length()  # a power of 2, so that many steps share one walk
         yield self._balls(bits)
@@ -65,7 +67,10 @@ class Threshold:
             return [distance - enclose(self.epsilon) for distance in distances]
 
     def is_within(self, steps: int) -> bool:
-        """Whether the distance is at most ε from every start."""
+        """Whether the distance is at most ε from every start.
+
+        The starts that the last walk leaves `unsure` are settled exactly.
+        """
         for walk in self.walks(steps):
             excesses = self._excesses(walk, steps)
             if any(excess > 0 for excess in excesses):
@@ -73,10 +78,10 @@ class Threshold:
             unsure = [k for k, excess in enumerate(excesses) if not excess <= 0]
             if not unsure:
                 return True
-            if steps <= _EARLY:
+            if steps <= _EARLY:  # go straight to exact laws
                 break
         if steps > _LATE:
-            with suppress(TooLargeError):
+            with suppress(TooLargeError):  # exact laws may still be in reach
                 late = (self._late_distance(walk, steps, k) for k in unsure)
                 return all(sign(distance - self.epsilon) <= 0 for distance in late)
         chain = self.chain
@@ -109,7 +114,8 @@ class Threshold:
         """A number k such that the distance is above ε at steps + j·stride for every j < k.
 
         No stride moves the law further than the one before, since K contracts total variation. So
-        an excess over ε lasts for at least excess/drift strides.
+        an excess over ε lasts for at least excess/drift strides, where the drift is how far the
+        first stride moves it. One start above ε is enough, so the longest-lasting one counts.
         """
         enough, best = 32 * (steps // stride + 4), 0  # far more than the search ever jumps
         for walk in self.walks(steps + stride):

@@ -39,6 +39,7 @@ def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
 
 
 def _factored(poly: Poly) -> list[tuple[Poly, int]]:
+    """`factorise`, charged by the terms that hold parameters or irrational numbers."""
     terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
     what = f"finding the roots of a characteristic polynomial of {terms:,} terms"
     budget.spend(_FACTORING_WORK * terms**2, what, "use rational weights or spectral_gap_bounds")
@@ -78,7 +79,11 @@ def afresh(
 
 
 def spectral_rate(kernel: Kernel, domain: Domain | None = None) -> Profile:
-    """The largest modulus that is left after removing one eigenvalue 1."""
+    """The largest modulus that is left after removing one eigenvalue 1.
+
+    `domain` is where it is wanted, by default the kernel's. Where a weight or a transition
+    vanishes, the chain may have other states, so it is derived afresh.
+    """
     domain = domain or require_kernel(kernel).domain
     if chain_of(kernel).never_forgets:  # the rate is 1, and needs no characteristic polynomial
         factors = [Z - 1]
@@ -99,7 +104,7 @@ def observed_rate(form: ClosedForm, domain: Domain) -> Profile:
     """
     if not domain.symbols:
         return Profile(form.factors, domain)
-    if len(domain.symbols) > 1:
+    if len(domain.symbols) > 1:  # the zeros of a resultant are then curves, and not a few points
         return Profile(form.factors, domain, doubt="the leading term may vanish at some values")
     recurrence, first_terms = form.sequence
     numerator = form.sequence.top

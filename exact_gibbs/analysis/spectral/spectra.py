@@ -82,7 +82,7 @@ def characteristic_polynomial(kernel: Kernel) -> sp.Poly:
     """
     by_degree = by_cases(partial(_coefficients, kernel), absent=sp.S.Zero)
     coefficients = [by_degree[degree] for degree in sorted(by_degree, reverse=True)]
-    if any(isinstance(c, sp.Piecewise) for c in coefficients):
+    if any(isinstance(c, sp.Piecewise) for c in coefficients):  # EX takes any expression
         return sp.Poly.from_list(coefficients, _variable(kernel), domain=sp.EX)
     return sp.Poly.from_list(coefficients, _variable(kernel), field=True)
 
@@ -176,6 +176,7 @@ def relaxation_time(kernel: Kernel) -> sp.Expr:
         lambda piece: sp.oo if piece == 1 else 1 / _complement(piece), rate.expr()
     )
     infinite = [(sp.oo, condition) for condition in _where_rate_is_one(rate)]
+    # Those cases go first, since SymPy takes the first piece that applies.
     if not infinite or time is sp.oo:
         return time
     elsewhere = time.args if isinstance(time, sp.Piecewise) else [(time, True)]
@@ -206,6 +207,7 @@ def norm_of(kernel: Kernel) -> Quantity:
         low, high = gap.enclose(digits)
         leading_zeros = len(str(low.q // max(low.p, 1)))
         unit = 10 ** (leading_zeros + digits + 1)
+        # ⌊√m⌋ is isqrt(m), and ⌈√m⌉ is isqrt(m − 1) + 1 for m ≥ 1.
         below, above = sp.floor((1 - high) * unit**2), sp.ceiling((1 - low) * unit**2)
         rounded_up = isqrt(above - 1) + 1 if above else 0
         return sp.Rational(isqrt(max(below, 0)), unit), sp.Rational(rounded_up, unit)
@@ -294,14 +296,19 @@ def _enclosed_gap(kernel: Kernel, digits: int) -> tuple[sp.Rational, sp.Rational
             return gap, gap
         interval = bounds(gap, bits)
     low, high = interval
-    if not (high - low) * 2 ** (bits - 2) < low:
+    if not (high - low) * 2 ** (bits - 2) < low:  # the relative width, with 2 of the 8 spare bits
         raise UndecidedError(f"cannot reach {digits} digits of so small a gap; use spectral_gap")
+    # Round outwards, two decimal places after the last digit that was asked for.
     unit = fmpq(10) ** (int(arb(low).log_base(10).lower().floor().fmpz()) - digits - 1)
     return sympy_rational((low / unit).floor() * unit), sympy_rational((high / unit).ceil() * unit)
 
 
 def _numerical_gap(chain: Chain[Any], bits: int) -> tuple[fmpq, fmpq] | None:
-    """Bounds that need no characteristic polynomial; None if that is quicker, or they fail."""
+    """Bounds that need no characteristic polynomial; None if that is quicker, or they fail.
+
+    The caller has seen that there is one closed class. The method for reversible chains is tried
+    first, and gives None for any other.
+    """
     core = narrowed(chain.operator)  # a smaller matrix with the same non-zero eigenvalues
     few_states, low_rank = _EXACT_STATES, _EXACT_RANK
     if not is_rational(core):
