@@ -22,7 +22,7 @@ from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Table, boxed, objects
 from exact_gibbs.comparison.standings import same_target, standing
 from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.errors import AssumptionError, KernelError, UndecidedError
@@ -32,7 +32,6 @@ from exact_gibbs.kernels.special_values import all_located, followed
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.first_exit import divided
 from exact_gibbs.markov.gap_reversible import balanced_entries
-from exact_gibbs.markov.stationary import keeps
 from exact_gibbs.prover import invariance
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.targets.space import State, States
@@ -86,15 +85,14 @@ class _Pair(NamedTuple):
             )
         chains = [chain_of(kernel, target) for kernel in kernels]
         for kernel, chain in zip(kernels, chains):
-            is_kept = keeps(chain.operator, target.law_on(chain.states))
-            if not is_kept and invariance(kernel, target).status != "approximate":
+            if not chain.keeps_target and invariance(kernel, target).status != "approximate":
                 raise KernelError(f"{kernel.name} does not keep its target; see prover.invariance")
         return _Pair(kernels, chains, target, question.domain)
 
     @property
     def slack(self) -> Array:
         """The factor by which rounding may have put the first kernel behind; 1 if there is none."""
-        return objects([ONE + sum(map(relative_error, self.kernels))])
+        return boxed(ONE + sum(map(relative_error, self.kernels)))
 
     @property
     def matrices(self) -> list[Array]:
@@ -211,7 +209,7 @@ def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
         if not any(negative_directions(difference[:-1, :-1], domain)):
             return
     forms = [
-        _variance_form(matrix, pi)[:-1, :-1] * objects([cost])
+        _variance_form(matrix, pi)[:-1, :-1] * boxed(cost)
         for matrix, cost in zip((first, second), costs)
     ]
     for f, margin in negative_directions(forms[1] * pair.slack - forms[0], domain):

@@ -39,10 +39,10 @@ class Measure:
     """One of `MEASURES`, with what it needs."""
 
     by: str
-    observable: Any = None
-    start: Any = None
-    epsilon: Any = "1/4"
-    record: str = "step"
+    observable: Any
+    start: Any
+    epsilon: Any
+    record: str
 
     @staticmethod
     def read(by: Any, observable: Any, start: Any, epsilon: Any, record: str) -> "Measure":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -51,9 +51,9 @@ class Comparison(latex.Typeset):
     ties: sp.Set | None
     """The values at which the best is shared; None if that is not decided."""
     parameter: sp.Symbol | None
-    notes: tuple[str, ...] = ()
-    unit: str = "update"
-    correct: dict[Any, bool | None] = field(default_factory=dict)
+    notes: tuple[str, ...]
+    unit: str
+    correct: dict[Any, bool | None]
     """As `verify` has it, for all values of the parameters. A bare matrix need only be ergodic."""
     no_winner: sp.Set = sp.S.EmptySet
     """The values of the parameter at which no kernel is correct."""

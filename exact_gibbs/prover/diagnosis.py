@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.quantity import Length
@@ -102,14 +103,9 @@ def _at_witness(result: "Verification") -> tuple[Kernel, Target, str] | None:
         return None
     if len(target.support) > _SEARCHED:
         return None
-    if not witness.values:
-        return result.kernel, target, "It"
     fixing = Fixing(witness.values)
-    return (
-        fixing.kernel(result.kernel),
-        fixing.target(target),
-        f"At {show_point(witness.values)}, it",
-    )
+    subject = f"At {show_point(witness.values)}, it" if witness.values else "It"
+    return fixing.kernel(result.kernel), fixing.target(target), subject
 
 
 def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
@@ -127,7 +123,8 @@ def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
         always, half = (
             compose([metropolis(target, name, tie=tie) for name in order]) for tie in (1, "1/2")
         )
-        is_alike = _same_partition(classes.tolist(), always.chain.classes.labels.tolist())
+        # Classes are numbered in order of their first state, so equal classes have equal labels.
+        is_alike = np.array_equal(classes, always.chain.classes.labels)
         if is_alike and not half.chain.classes.labels.any():
             yield (
                 "Those are the classes of a Metropolis sweep in a fixed order, which is "
@@ -135,11 +132,6 @@ def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
                 "or visit the variables at random."
             )
             return
-
-
-def _same_partition(first: list[int], second: list[int]) -> bool:
-    """Whether two labellings of the states have the same classes: their labels pair off."""
-    return len(set(zip(first, second))) == len(set(first)) == len(set(second))
 
 
 def _damage(result: "Verification") -> Iterator[str]:

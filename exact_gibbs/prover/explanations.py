@@ -6,7 +6,6 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
@@ -95,18 +94,13 @@ def sides_at(left: sp.Expr, right: sp.Expr, point: Point, is_rounded: bool = Fal
 
 
 def inflows(
-    chain: Chain[States],
-    law: Vector,
-    pushed: Vector,
-    ends: Iterable[int],
-    is_rounded: bool,
-    is_proved: bool,
+    chain: Chain[States], pushed: Vector, ends: Iterable[int], is_rounded: bool, is_proved: bool
 ) -> Iterator[str]:
     """For each end y, the sum Σ π(x) K(x, y) written out, beside π(y). `pushed` is πK."""
     for end in ends:
         y = label(chain.states.space, chain.states[end])
-        inflow, mass = pushed[end], law[end]
-        terms = _inflow_terms(chain, law, end, is_rounded)
+        inflow, mass = pushed[end], chain.law[end]
+        terms = _inflow_terms(chain, end, is_rounded)
         yield f"(πK)({y}) = {terms} = {brief(to_sympy(inflow), is_rounded)}"
         if inflow == mass:
             yield f"    = π({y})"
@@ -116,8 +110,9 @@ def inflows(
             yield f"    ≠ π({y}) = {brief(to_sympy(mass), is_rounded)}"
 
 
-def _inflow_terms(chain: Chain[States], law: Vector, end: int, is_rounded: bool) -> str:
+def _inflow_terms(chain: Chain[States], end: int, is_rounded: bool) -> str:
     """The first terms of Σ π(x) K(x, end) that are not zero."""
+    law = chain.law
     if isinstance(law.denominator, Ratio) and len(law.denominator.numerator) > _NORMALISER:
         return "a sum of long terms"
     column = chain.operator.pull(Vector(_indicator(end, len(chain))))
@@ -136,11 +131,11 @@ def _indicator(place: int, size: int) -> Array:
     return indicator
 
 
-def flows_at(operator: Operator, law: Vector, state: int) -> tuple[Array, Array]:
+def flows_at(chain: Chain[States], state: int) -> tuple[Array, Array]:
     """The numerators of π(x) K(x, state) and of π(state) K(state, x), for every x."""
-    indicator = _indicator(state, len(law))
-    inflow = law.numerators * operator.act(indicator, False)
-    return inflow, operator.act(indicator * law.numerators, True)
+    indicator, weights = _indicator(state, len(chain)), chain.law.numerators
+    inflow = weights * chain.operator.act(indicator, False)
+    return inflow, chain.operator.act(indicator * weights, True)
 
 
 def choices(kernel: Kernel, first: State, second: State) -> tuple[str, ...]:

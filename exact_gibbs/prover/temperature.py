@@ -43,7 +43,7 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
     chain = chain_of(kernel, target)
     if len(chain) > len(target.support) or chain.classes.closed.sum() > 1:
         return None
-    weights = Table.of(target.law_on(chain.states).numerators)
+    weights = Table.of(chain.law.numerators)
     levels = np.array([float(enclose(bounds(quotient(w, 1))[0]).log()) for w in weights.values])
     if len(levels) < 2:  # all powers of a uniform law are the same
         return None

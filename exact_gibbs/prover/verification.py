@@ -188,9 +188,9 @@ class Verification(latex.Typeset):
             return None
         if self.ergodicity.holds or not self.invariance.holds:
             return None
-        chain = chain_of(*self._fault)
-        labels = chain.classes.labels[chain.states.find(target.support.codes)]
-        if not (labels != labels[0]).any():
+        # The states of a chain begin with the support, and the first is in class 0.
+        labels = chain_of(*self._fault).classes.labels[: len(target.support)]
+        if not labels.any():
             return None
         return tuple(target.space.names[i] for i in connecting_block(target, labels))
 
@@ -289,14 +289,12 @@ class Verification(latex.Typeset):
         notes = dict.fromkeys(note for verdict in self.verdicts for note in verdict.notes)
         return lines + [f"Note: {note}" for note in notes]
 
-    def sentences(self) -> list[str]:
-        """The remarks, without the indented listings and the lines that introduce them."""
-        return [line for line in self.remarks() if line[0] != " " and line[-1] != ":"]
-
     def _typeset(self) -> str:
         head = rf"{latex.words(self.kernel.name + ': ')}\textbf{{{self.outcome}}}"
         verdicts = [verdict._typeset(notes=False) for verdict in self.verdicts]
-        remarks = [line for sentence in self.sentences() for line in latex.paragraph(sentence)]
+        # Indented listings are left out, and so are the lines that introduce them.
+        sentences = (line for line in self.remarks() if line[0] != " " and line[-1] != ":")
+        remarks = [line for sentence in sentences for line in latex.paragraph(sentence)]
         return latex.lines([head, *verdicts, *remarks])
 
     def __repr__(self) -> str:

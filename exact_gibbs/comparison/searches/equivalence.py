@@ -12,7 +12,7 @@ is known by which update of each clashing pair comes first.
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any
 
 from exact_gibbs import budget
@@ -31,9 +31,8 @@ Order = tuple[int, ...]
 Clashes = Sequence[set[int]]
 """For each update, those that it clashes with."""
 
-_WORK_PER_ORDER = (
-    1.19e7  # measuring a small sweep; the default budget allows the 7! orders of seven
-)
+# Measuring a small sweep. The default budget allows the 7! orders of seven updates.
+_WORK_PER_ORDER = 1.19e7
 _LARGEST_CLASS = 20  # rotation and reversal join about 2n orders, and n is seldom over 10
 _PREFIXES_PER_ORDER = 100  # that the listing may try: a few for each order, of each class's 20
 _MOST_UPDATES = 100  # the listing recurses once for each
@@ -48,11 +47,8 @@ def distinct_orders(
     records_updates = measure.record == "update"  # then even a swap changes the recorded states
     touched = list(map(_touched, updates))
     clashes: list[set[int]] = [set() for _ in updates]
-    for i, j in combinations(range(len(updates)), 2):
-        interact = touched[i].intersection(updates[j].writes) or touched[j].intersection(
-            updates[i].writes
-        )
-        if interact or records_updates or not in_support:
+    for i, j in permutations(range(len(updates)), 2):
+        if touched[i].intersection(updates[j].writes) or records_updates or not in_support:
             clashes[i].add(j)
             clashes[j].add(i)
     keeps_target = in_support and all_invariant

@@ -5,7 +5,7 @@ that are correct are ranked. All orders cost the same.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cmp_to_key, partial
 from math import factorial
 from typing import Any
@@ -60,7 +60,7 @@ class OrderSearch:
     """How many orders there are, equivalent ones included."""
     parameter: sp.Symbol | None
     notes: tuple[str, ...]
-    rejected: dict[tuple[Any, ...], str] = field(default_factory=dict)
+    rejected: dict[tuple[Any, ...], str]
     """One order of each class that is wrong or undecided, and what is amiss with it."""
 
     def __repr__(self) -> str:
@@ -97,13 +97,17 @@ class OrderSearch:
             yield f"Worst: {show_order(self.worst)}."
 
 
+def is_plain_gibbs(update: Kernel, target: Target) -> bool:
+    """Whether it draws from a full conditional of this target, and assumes no more than it."""
+    is_full_conditional = isinstance(update, Gibbs) and not update.collapsed
+    return is_full_conditional and update.base is target and update.domain is target.domain
+
+
 def as_given(update: Kernel, target: Target) -> Any:
     """An update as a scan takes it: a plain Gibbs update by its name or names, any other itself."""
-    if not isinstance(update, Gibbs) or update.collapsed:
+    if not is_plain_gibbs(update, target):
         return update
-    if update.base is not target or update.domain is not target.domain:
-        return update
-    names = tuple(update.space.names[i] for i in update.block)
+    names = tuple(update.space.names[i] for i in update.writes)
     return names if len(names) > 1 else names[0]
 
 
@@ -119,7 +123,7 @@ def _standings(
     a Gibbs update can always stay put, so a sweep of them can make the move of any one alone: all
     their orders have the same classes, and period 1.
     """
-    if not any(isinstance(as_given(part, target), Kernel) for part in invariances):
+    if all(is_plain_gibbs(part, target) for part in invariances):
         return [standing(sweeps[0])] * len(sweeps)
     unbiased = all(keeps_exactly(part, verdict) for part, verdict in invariances.items())
 

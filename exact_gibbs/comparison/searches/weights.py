@@ -22,7 +22,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.searches.convex import LEAST_WEIGHT, Problem, minimise, roundings
-from exact_gibbs.comparison.searches.orders import as_given
+from exact_gibbs.comparison.searches.orders import as_given, is_plain_gibbs
 from exact_gibbs.comparison.standings import keeps_exactly, standing
 from exact_gibbs.comparison.wording import heading, show_order, show_update, show_value
 from exact_gibbs.errors import KernelError, TooLargeError
@@ -38,9 +38,8 @@ from exact_gibbs.text.shown import Shown
 
 _MOST_DIGITS = 8  # the linear programs of the search are solved to about ten
 _SPARE_DIGITS = 3  # of a bound, so that its own width takes nothing from the digits asked for
-_WORK_PER_CUBE = (
-    55.8  # some hundreds of dense eigenproblems; the default budget allows 1,024 states
-)
+# Some hundreds of dense eigenproblems. The default budget allows 1,024 states.
+_WORK_PER_CUBE = 55.8
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +57,7 @@ class WeightSearch:
     exact: bool
     _target: Target = field(compare=False)
     _measure: Measure = field(compare=False)
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -105,8 +104,7 @@ def _best_of_two(
     1, w or 1 − w. On a plane its rate is at least max(w, 1 − w), and is least at w = 1/2. So 1/2 is
     best, unless one update is ergodic alone: that one is an independent draw, of rate 0.
     """
-    are_gibbs = not any(isinstance(as_given(part, target), Kernel) for part in parts)
-    if measure.by == "rate" and are_gibbs:
+    if measure.by == "rate" and all(is_plain_gibbs(part, target) for part in parts):
         if not chain_of(parts[0]).never_forgets:
             best = sp.S.One
         else:

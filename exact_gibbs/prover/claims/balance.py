@@ -26,7 +26,7 @@ from exact_gibbs.prover.boundaries import Question, decide, sentence
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
 from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
-from exact_gibbs.prover.rounding.allowance import RESOLUTION, per_step, raised
+from exact_gibbs.prover.rounding.allowance import RESOLUTION, raised, table_rounding
 from exact_gibbs.prover.verdict import Verdict, Witness, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -62,14 +62,14 @@ def equations_of(chain: Chain[States], target: Target) -> Equations:
     pairs, pair_of = distinct(np.minimum(rows, columns) * size + np.maximum(rows, columns))
     forth, back = np.zeros((2, len(pairs)), dtype=object)
     forth[pair_of[upward]], back[pair_of[~upward]] = flows[upward], flows[~upward]
-    return _equate(forth, back, pairs // size, pairs % size, chain, target)
+    return _equate(forth, back, pairs // size, pairs % size, chain)
 
 
 def _equate(
-    forth: Array, back: Array, starts: Array, ends: Array, chain: Chain[States], target: Target
+    forth: Array, back: Array, starts: Array, ends: Array, chain: Chain[States]
 ) -> Equations:
     """Equations from the numerators of the flows between pairs of places, of mass π(x) + π(y)."""
-    pi, scale = target.law_on(chain.states), chain.operator.denominator
+    pi, scale = chain.law, chain.operator.denominator
 
     def mass(chosen: Array) -> Array:
         both = pi.numerators[starts[chosen]] + pi.numerators[ends[chosen]]
@@ -106,8 +106,8 @@ def _batches(kernel: Kernel, target: Target) -> Iterator[Equations]:
     size = len(chain)
     if len(kernel.phases) > 1:
         for row in range(min(_FIRST_ROWS, size)):
-            back, forth = explanations.flows_at(chain.operator, target.law_on(chain.states), row)
-            yield _equate(forth, back, np.full(size, row), np.arange(size), chain, target)
+            back, forth = explanations.flows_at(chain, row)
+            yield _equate(forth, back, np.full(size, row), np.arange(size), chain)
     yield equations_of(chain, target)
 
 
@@ -117,8 +117,7 @@ def _on_chain(question: Question, target: Target) -> Verdict:
         finding = _judge_flows(flows, question, target)
         if finding.failure is not None:
             x, y = (int(side.codes[finding.failure]) for side in flows.about)
-            total = target.weights.total()
-            return _refuted(question, target, x, y, finding.values, total, "enumeration")
+            return _refuted(question, target, x, y, finding.values, "enumeration")
     count, is_rounded = len(flows.left), bool(allowance(question, target))
 
     def working() -> Iterator[str]:
@@ -149,8 +148,7 @@ def _judge_flows(flows: Equations, question: Question, target: Target) -> Findin
         forth, back = flows.left[index], flows.right[index]
         if miss <= RESOLUTION and not (forth and back):  # a running sum may have absorbed the move
             return True
-        table_error = per_step(kernel, lambda code: code.table_rounding)
-        if miss <= table_error * bounds(quotient(forth, flows.denominator), 20)[1]:
+        if miss <= table_rounding(kernel) * bounds(quotient(forth, flows.denominator), 20)[1]:
             return True
         moves = zip(_both_ways(kernel, target, x, y), _both_ways(raised(kernel), target, x, y))
         gain = sum(weight * (higher - probability) for (weight, probability), (_, higher) in moves)
@@ -218,8 +216,7 @@ def _refuted_by_pair(question: Question, target: Target, x: int, y: int) -> Verd
     finding = judge(equation, question, allowance(question, target))
     if finding.failure is None:
         return None
-    total = target.weights.total() if target.is_listable else None
-    return _refuted(question, target, x, y, finding.values, total, "one pair of states")
+    return _refuted(question, target, x, y, finding.values, "one pair of states")
 
 
 def _both_ways(kernel: Kernel, target: Target, x: int, y: int) -> list[tuple[Scalar, Scalar]]:
@@ -232,18 +229,12 @@ def _both_ways(kernel: Kernel, target: Target, x: int, y: int) -> list[tuple[Sca
 
 
 def _refuted(
-    question: Question,
-    target: Target,
-    x: int,
-    y: int,
-    values: Point,
-    total: Scalar | None,
-    method: str,
+    question: Question, target: Target, x: int, y: int, values: Point, method: str
 ) -> Verdict:
-    """The verdict for a pair that does not balance. `total` is the sum of all weights, if known."""
+    """The verdict for a pair that does not balance."""
     kernel, space = question.kernel, target.space
     (weight_x, forth), (weight_y, back) = _both_ways(kernel, target, x, y)
-    scale = ONE / (total or weight_x + weight_y)
+    scale = ONE / (target.weights.total() if target.is_listable else weight_x + weight_y)
     left, right = to_sympy(weight_x * scale * forth), to_sympy(weight_y * scale * back)
     states = space.state(x), space.state(y)
     start, end = explanations.labels(space, *states)
@@ -268,7 +259,6 @@ def _refuted(
         if ratio > _VISIBLE_RATIO:
             reason += f" The flows differ by a factor of {Shown(ratio).decimal(4)}."
     witness = Witness(states, left, right, values, explanations.choices(kernel, *states))
-    notes = (
-        () if total else ("The model is too large to normalise, so π is scaled to 1 on that pair.",)
-    )
+    note = "The model is too large to normalise, so π is scaled to 1 on that pair."
+    notes = () if target.is_listable else (note,)
     return Verdict(CLAIM, "refuted", method, reason, witness, notes=notes, working=working)

@@ -40,19 +40,19 @@ def full_conditional(update: Kernel, *names: Any) -> Verdict:
     if not names and update.children:
         raise KernelError(f"{update.name} is no single update; check each of its parts")
     block = read_block(update.base, names) if names else update.writes
-    block_names, shown_block = (
-        [update.space.names[i] for i in block],
-        show_block(update.base, block),
-    )
+    block_names = [update.space.names[i] for i in block]
+    shown_block = show_block(update.base, block)
 
     def equations_of(chain: Chain[States], target: Target) -> Equations:
-        """One for each move x → y that either update makes."""
+        """One for each move x → y that either update makes.
+
+        The states of both chains begin with the support, so a state has one place in both.
+        """
         states, size = chain.states, len(chain)
-        support = states.find(target.support.codes)
-        given = chain.operator.entries(np.sort(support))
+        given = chain.operator.entries(np.arange(len(target.support)))
         wanted = gibbs(target, *block_names).chain.operator.entries()
         given_moves = given.rows * size + given.columns
-        wanted_moves = support[wanted.rows] * size + support[wanted.columns]
+        wanted_moves = wanted.rows * size + wanted.columns
         moves, place = distinct(np.concatenate((given_moves, wanted_moves)))
         left, right = np.zeros((2, len(moves)), dtype=object)
         left[place[: len(given_moves)]] = given.values.numerators * boxed(wanted.values.denominator)

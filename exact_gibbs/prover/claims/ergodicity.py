@@ -18,11 +18,13 @@ from exact_gibbs.analysis.laws import CommunicatingClass, classes_under
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.explanations import brief, label, labels
 from exact_gibbs.prover.locality import connectivity, local
 from exact_gibbs.prover.rounding.allowance import UNDERFLOW
 from exact_gibbs.prover.verdict import Verdict, Witness
+from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
 CLAIM = "ergodicity"
@@ -97,7 +99,7 @@ def _on_chain(question: Question, target: Target | None) -> Verdict:
         if not len(misplaced):
             line = "Each of these states reaches every other, in any large enough number of steps."
             return Verdict(CLAIM, "proved", _BY_GRAPH, reason, working=lambda: [line])
-        if _differs_by_rounding(question, target):
+        if _differs_by_rounding(question, chain):
             reason += " It is the support, but for states whose probability is below the rounding."
             return Verdict(CLAIM, "approximate", _BY_GRAPH, reason)
 
@@ -145,7 +147,7 @@ def _refuted(question: Question, method: str, reason: str, witness: Witness) -> 
     return Verdict(CLAIM, "refuted", method, reason, replace(witness, values=point), notes=notes)
 
 
-def _differs_by_rounding(question: Question, target: Target | None) -> bool:
+def _differs_by_rounding(question: Question, chain: Chain[States]) -> bool:
     """Whether the one closed class differs from the support only where floats cannot tell.
 
     A state that the chain leaves for good must be too light for floats to reach. One of weight 0
@@ -154,7 +156,6 @@ def _differs_by_rounding(question: Question, target: Target | None) -> bool:
     kernel = question.kernel
     if not kernel.rounding or question.domain.symbols:
         return False
-    chain = chain_of(kernel, target)
     pi = chain.law
     lost = Vector(pi.numerators[chain.classes.transient], pi.denominator).total()
     pushed = chain.operator.push(pi)

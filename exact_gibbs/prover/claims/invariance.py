@@ -77,8 +77,8 @@ def _judge(question: Question) -> Verdict:
         return _holds_locally(kernel, local.accumulated(kernel, outcomes))
 
 
-def _holds(method: str, reason_if_exact: str, residual: fmpq, working: Working) -> Verdict:
-    reason = reason_if_exact
+def _holds(method: str, reason: str, residual: fmpq, working: Working) -> Verdict:
+    """No equation failed. `reason` is for an exact proof; with a residual, that is told instead."""
     if residual:
         miss = Shown(sympy_rational(residual)).decimal(2)
         reason = f"πK misses π by at most {miss}, which the rounding of the input explains."
@@ -100,21 +100,20 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     kernel = question.kernel
     chain = chain_of(kernel, target)
     equations = equations_of(chain, target)
-    equations = equations._replace(is_code_rounding=CodeRounding(kernel, chain, equations))
+    pushed = Vector(equations.left, equations.denominator)
+    equations = equations._replace(is_code_rounding=CodeRounding(kernel, chain, pushed))
     allowed = allowance(question, target)
     finding = judge(equations, question, allowed)
     excess_bias = unexplained_bias(question, target) if finding.residual else ""
     if excess_bias:
         finding = Finding(finding.nearest_failure)
     failure, is_rounded = finding.failure, bool(allowed)
-    pi = target.law_on(chain.states)
 
     def working() -> Iterator[str]:
         yield "What flows into a state y is (πK)(y) = Σ π(x)·K(x → y), over all states x."
-        pushed = Vector(equations.left, equations.denominator)
         ends = range(min(len(chain), explanations.LINES)) if failure is None else [failure]
         is_proved = failure is None and not finding.residual
-        yield from explanations.inflows(chain, pi, pushed, ends, is_rounded, is_proved)
+        yield from explanations.inflows(chain, pushed, ends, is_rounded, is_proved)
         if failure is None and len(chain) > len(ends):
             yield f"The other {len(chain) - len(ends):,} states were computed in the same way."
         if is_rounded and failure is not None and not excess_bias:
@@ -131,20 +130,20 @@ def _on_chain(question: Question, target: Target) -> Verdict:
         f"(πK)({name}) = {brief(left, is_rounded)}, but π({name}) = {brief(right, is_rounded)}"
         f"{explanations.sides_at(left, right, finding.values, is_rounded)}.{excess_bias}"
     )
-    witness = Witness((state,), left, right, finding.values, _choices(kernel, chain, pi, failure))
+    witness = Witness((state,), left, right, finding.values, _choices(kernel, chain, failure))
     return Verdict(CLAIM, "refuted", "enumeration", reason, witness, working=working)
 
 
-def _choices(kernel: Kernel, chain: Chain[States], pi: Vector, end: int) -> tuple[str, ...]:
+def _choices(kernel: Kernel, chain: Chain[States], end: int) -> tuple[str, ...]:
     """For code, the random choices behind one pair of flows at a state that do not balance.
 
     There is such a pair, since detailed balance at a state implies invariance there.
     """
     if code_of(kernel) is None:
         return ()
-    inflow, outflow = explanations.flows_at(chain.operator, pi, end)
+    inflow, outflow = explanations.flows_at(chain, end)
     other = int(np.argmax(inflow != outflow))
     if kernel.rounding and not kernel.parameters:  # all pairs differ a little, so take the worst
-        net_flows = Vector(inflow - outflow, pi.denominator * chain.operator.denominator)
+        net_flows = Vector(inflow - outflow, chain.law.denominator * chain.operator.denominator)
         other = int(np.argmax(np.abs(to_floats(net_flows.scalars()))))
     return explanations.choices(kernel, chain.states[other], chain.states[end])

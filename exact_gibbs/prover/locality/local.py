@@ -114,10 +114,10 @@ def examine(
         variables, local_update = tuple(range(len(target.space.names))), update
         equations = equations_of(update.closed_over(target.support, target), target)
     states = equations.about[0]
-    if (
-        len(equations.about) == 1
-    ):  # g rescales each fibre at will, so rounding must explain each alone
-        fibres, fibre_of = distinct(local_update.surroundings(states))
+    surroundings = local_update.surroundings(states)
+    if len(equations.about) == 1:  # an equation for each state, as for invariance
+        # g rescales each fibre at will, so rounding must explain each alone.
+        fibres, fibre_of = distinct(surroundings)
         masses = sum_by(fibre_of, equations.right, len(fibres))[fibre_of]
         equations = equations._replace(mass=masses.__getitem__)
     allowed = allowance(replace(question, kernel=update), target)
@@ -128,7 +128,6 @@ def examine(
         context = target.extend({i: rank for i, rank in ranks if i not in update.block})
         if context is not None:
             return Failure(update, variables, equations, index, finding.values, context)
-        surroundings = local_update.surroundings(states)
         in_fibre = surroundings == surroundings[index]
         equations = equations._replace(left=np.where(in_fibre, equations.right, equations.left))
         is_reusable = False

@@ -67,9 +67,8 @@ def _uncancelled_at(
     if any(part.children for part in mixture.children):
         return None
     first = failures[0]
-    if allowance(
-        question, question.target or mixture.base
-    ):  # a sum of rounded misses proves nothing
+    if allowance(question, question.target or mixture.base):
+        # A sum of rounded misses proves nothing, but a lone one has none to cancel it.
         return first.values if len(failures) == 1 else None
 
     def weight(failure: local.Failure) -> Scalar:

@@ -54,10 +54,10 @@ def per_step(kernel: Kernel, error: Callable[[Code], Any]) -> Any:
     return sum(parts) if isinstance(kernel, Composition) else max(parts, default=0)
 
 
-def with_code_replaced(kernel: Kernel, change: Callable[[Explicit], Kernel]) -> Kernel:
+def with_code_replaced(kernel: Kernel, change: Callable[[Explicit, Code], Kernel]) -> Kernel:
     """The same scan, with another kernel for each update that is code."""
     if isinstance(kernel, Explicit) and kernel.code:
-        return change(kernel)
+        return change(kernel, kernel.code)
     if not has_code(kernel):
         return kernel
     scan: Any = kernel  # a composition or a mixture
@@ -68,8 +68,12 @@ def with_code_replaced(kernel: Kernel, change: Callable[[Explicit], Kernel]) -> 
 
 def data_rounding(kernel: Kernel, total: fmpq) -> fmpq:
     """What is left of an allowance without the part that is measured in code."""
-    measured = per_step(kernel, lambda code: code.float_rounding) if has_code(kernel) else ZERO
-    return max(total - measured, ZERO)
+    return max(total - per_step(kernel, lambda code: code.float_rounding), ZERO)
+
+
+def table_rounding(kernel: Kernel) -> Any:
+    """The relative error of a step that comes from floats which its code did not compute."""
+    return per_step(kernel, lambda code: code.table_rounding)
 
 
 def explained_by_data(rounding: fmpq, value: fmpq, mass: fmpq) -> fmpq:
@@ -87,9 +91,8 @@ def raised(kernel: Kernel) -> Kernel:
     return result
 
 
-def _raised_update(update: Explicit) -> Kernel:
-    space, code, known = update.space, update.code, set(update.sources.codes.tolist())
-    assert code is not None
+def _raised_update(update: Explicit, code: Code) -> Kernel:
+    space, known = update.space, set(update.sources.codes.tolist())
 
     def law(context: Context) -> Row:
         state = space.state(space.pack(context))
@@ -147,5 +150,5 @@ def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
     with np.errstate(all="ignore"):
         np.maximum.at(by_state, entries.rows[moves], np.nan_to_num(errors / values, nan=inf))
     of_targets = 4 * size * float(max(target.rounding, kernel.base.rounding))
-    least = RELATIVE + per_step(kernel, lambda code: code.table_rounding)
+    least = RELATIVE + table_rounding(kernel)
     return tree_bound((by_state + float(least)).tolist()) + of_targets

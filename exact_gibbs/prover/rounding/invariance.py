@@ -1,5 +1,6 @@
 """Whether rounding in code explains why πK misses π."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
@@ -17,13 +18,13 @@ from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question
-from exact_gibbs.prover.equations import Equations
 from exact_gibbs.prover.rounding.allowance import (
     RELATIVE,
     RESOLUTION,
     largest_bias_from_rounding,
     per_step,
     raised,
+    table_rounding,
 )
 from exact_gibbs.prover.rounding.bias import bias_bounds
 from exact_gibbs.targets.space import States
@@ -34,6 +35,7 @@ _GROSS = 1000  # a miss of so many times the errors in those rows is not from th
 _IRREVERSIBLE = 1e-3  # opposite flows that differ by this share are not meant to be equal
 
 
+@dataclass
 class CodeRounding:
     """Called with the place of a state y and the miss there, says whether code rounded so much.
 
@@ -41,14 +43,15 @@ class CodeRounding:
     get a fixed relative allowance, if opposite flows bear that out.
     """
 
-    def __init__(self, kernel: Kernel, chain: Chain[States], equations: Equations) -> None:
-        self.kernel, self.chain, self.pi = kernel, chain, chain.law
-        self.pushed = Vector(equations.left, equations.denominator)
+    kernel: Kernel
+    chain: Chain[States]
+    pushed: Vector
+    """πK."""
 
     @cached_property
     def _pushed_by_raised(self) -> Vector:
         states = self.chain.states
-        return raised(self.kernel).step(states).into(states).push(self.pi)
+        return raised(self.kernel).step(states).into(states).push(self.chain.law)
 
     def __call__(self, place: int, miss: fmpq) -> bool:
         if miss <= RESOLUTION and self._has_lost_a_move_to(place):
@@ -59,12 +62,12 @@ class CodeRounding:
             measured = self._pushed_by_raised[place] - self.pushed[place]
             if miss <= bounds(measured, 20)[1]:
                 return True
-        of_tables = per_step(self.kernel, lambda code: code.table_rounding)
-        return miss <= of_tables * bounds(self.pi[place], 20)[1] and self._is_nearly_reversible
+        of_tables = table_rounding(self.kernel) * bounds(self.chain.law[place], 20)[1]
+        return miss <= of_tables and self._is_nearly_reversible
 
     def _has_lost_a_move_to(self, place: int) -> bool:
         """Whether the state leads to one that never leads back, as where a sum absorbs a term."""
-        inflow, outflow = explanations.flows_at(self.chain.operator, self.pi, place)
+        inflow, outflow = explanations.flows_at(self.chain, place)
         return bool((outflow.astype(bool) & ~inflow.astype(bool)).any())
 
     @cached_property
@@ -75,8 +78,8 @@ class CodeRounding:
         differ by far more, the kernel is not meant to be reversible, and they show nothing.
         """
         rows, columns, values = entries = self.chain.operator.entries()
-        mirror = entries.find(columns, rows, len(self.pi))
-        flows = to_floats(self.pi.scalars())[rows] * to_floats(values.scalars())
+        mirror = entries.find(columns, rows, len(self.chain))
+        flows = to_floats(self.chain.law.scalars())[rows] * to_floats(values.scalars())
         with np.errstate(all="ignore"):
             asymmetry = inf if mirror is None else np.nanmax(flows / flows[mirror]) - 1
         if asymmetry > _IRREVERSIBLE:
@@ -84,11 +87,11 @@ class CodeRounding:
                 "πK misses π by a tiny share, which may be a small error, or the rounding of "
                 "floats from a table or a library; compute them in the step, in float64"
             )
-        return bool(asymmetry <= float(per_step(self.kernel, lambda code: code.table_rounding)))
+        return bool(asymmetry <= float(table_rounding(self.kernel)))
 
     def _largest_error_near(self, place: int) -> fmpq:
         """In the row of a state, and in some of those that lead to it."""
-        inflow, _ = explanations.flows_at(self.chain.operator, self.pi, place)
+        inflow, _ = explanations.flows_at(self.chain, place)
         sources = np.flatnonzero(inflow.astype(bool))
         sample = sources[:: len(sources) // _SAMPLED_ROWS + 1]
         near = self.chain.states.take(np.append(sample, place))

@@ -8,7 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from exact_gibbs.kernels.chains import chain_of
-from exact_gibbs.kernels.explicit import Explicit, Unknown
+from exact_gibbs.kernels.explicit import Unknown
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.prover.rounding.allowance import per_step, tree_bound, with_code_replaced
 from exact_gibbs.prover.rounding.bias import longest_hitting_time
@@ -32,7 +32,7 @@ def real_run(kernel: Kernel, target: Target, tolerance: float) -> RealRun:
     """For an ergodic kernel that holds code, and has no free parameter."""
     if (margin := _by_tree_theorem(kernel, target)) <= tolerance * _NEGLIGIBLE:
         return RealRun(kernel, margin)
-    real = with_code_replaced(kernel, _on_grid)
+    real = with_code_replaced(kernel, lambda _, code: code.on_grid())
     for node in real.nodes:
         if isinstance(node, Unknown):
             fault, doubt = (node.reason, "") if node.wrong else ("", node.reason)
@@ -48,11 +48,6 @@ def real_run(kernel: Kernel, target: Target, tolerance: float) -> RealRun:
         row_change = per_step(real, lambda code: code.grid_error.absolute)
         margin = min(margin, row_change * longest_hitting_time(chain))
     return RealRun(real, margin)
-
-
-def _on_grid(update: Explicit) -> Kernel:
-    assert update.code is not None
-    return update.code.on_grid()
 
 
 def _by_tree_theorem(kernel: Kernel, target: Target) -> float:
