@@ -42,6 +42,7 @@ def _mean_cost(kernel: Kernel, prices: Mapping[frozenset[str], Scalar]) -> Scala
 
     @cache
     def cost(node: Kernel) -> Scalar | None:
+        """That of a scan is the sum of its parts' costs, each times its mean uses in a step."""
         if isinstance(node, Composition):
             uses = [ONE] * len(node.parts)
         elif isinstance(node, Mixture):
@@ -54,7 +55,7 @@ def _mean_cost(kernel: Kernel, prices: Mapping[frozenset[str], Scalar]) -> Scala
             singles = (prices.get(frozenset({name}), ONE) for name in names)
             return prices.get(names) or sum(singles, ZERO)
         else:
-            return node.work
+            return node.work  # a matrix or code, whose block says nothing of its cost
         total = ZERO
         for part, mean_uses in zip(node.parts, uses):
             if mean_uses:

@@ -76,6 +76,7 @@ class _Pair(NamedTuple):
 
     @staticmethod
     def of(question: Question) -> "_Pair":
+        """Refuses kernels that do not both keep one law, at least up to rounding."""
         kernels = first, second = question.kernel, require_kernel(question.rival)
         target, other = reference(first), reference(second)
         check_same_space(first.space, second.space)
@@ -96,6 +97,7 @@ class _Pair(NamedTuple):
 
     @property
     def matrices(self) -> list[Array]:
+        """The two transition matrices, as arrays of scalars."""
         return [divided(*chain.operator.dense()) for chain in self.chains]
 
 
@@ -104,7 +106,12 @@ _Check = Callable[[_Pair], Iterator[Dominance | Scalar]]
 
 
 def _decide(question: Question, check: _Check) -> Dominance:
-    """The order on the formulas, and then on the kernels built afresh at each special value."""
+    """The order on the formulas, and then on the kernels built afresh at each special value.
+
+    Those are the values at which a probability vanishes or a branch switches. A formula that may be
+    negative refutes nothing until the order fails at values that make it so. The order stays proved
+    unless some case is undecided, and any refutation ends the search.
+    """
     domain, result = question.domain, Dominance("proved", question.claim)
     for doubt in check(_Pair.of(question)):
         if isinstance(doubt, Dominance):
@@ -164,6 +171,7 @@ def _peskun(pair: _Pair) -> Iterator[Dominance | Scalar]:
     differences = Table.of((first * pair.slack - second)[is_move])
     for index, difference in enumerate(differences.values):
         signs = pair.domain.signs(difference)
+        # A witness needs numbers. With parameters, the caller finds values and asks again.
         if signs == {-1} and not pair.domain.symbols:
             i, j = np.argwhere(is_move)[differences.first(index)]
             x, y = pair.target.states[i], pair.target.states[j]
@@ -192,6 +200,7 @@ def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
     law, domain = pair.target.law_vector, pair.domain
     costs = [kernel.work if equal_cost else ONE for kernel in pair.kernels]
     for kernel, chain, cost in zip(pair.kernels, pair.chains, costs):
+        # That array has an entry for each class, closed or not.
         if len(chain.classes.closed) > 1:
             raise KernelError(f"{kernel.name} is reducible, so some of its variances are infinite")
         if not cost:
@@ -227,7 +236,11 @@ def _variance(equal_cost: bool) -> str:
 
 
 def _order(first: Kernel, second: Kernel, check: _Check, claim: str) -> Dominance:
-    """The orders hold between single updates too, so a proof says if the first is no sampler."""
+    """Decides an order, and words its proof.
+
+    An order can hold though the first kernel is not correct by itself, as a single update is not
+    ergodic. The proof then says so, lest it be read as advice to use that kernel.
+    """
     if any(relative_error(require_kernel(kernel)) for kernel in (first, second)):
         claim += ", to rounding"
     result = _decide(Question(claim, first, graph=True, rival=second), check)

@@ -26,6 +26,8 @@ from exact_gibbs.targets.target import Target
 
 
 class _Ranking(Protocol):
+    """What `Figures` needs to know of a comparison, or of a search of orders."""
+
     @property
     def regions(self) -> Mapping[Any, sp.Set]:
         """Where each kernel wins; empty if that is not decided."""
@@ -50,7 +52,11 @@ class Figures:
     too many to keep a matrix for each."""
 
     def ranked(self, rank: Callable[[dict[Any, Entrant]], T], rank_bounds: Callable[[], T]) -> T:
-        """The ranking of the exact figures, or else that of the `bounds`."""
+        """The ranking of the exact figures, or else that of the `bounds`.
+
+        Only spectral rates and variances without parameters have bounds. They come first if a
+        formula would be long, and serve if they decide who wins, or the formulas are too large.
+        """
         if self.domain.symbols or not self.measure.needs_no_start:
             return rank(self._exact())
         rank_bounds = cache(rank_bounds)
@@ -70,7 +76,7 @@ class Figures:
 
         An order is copied, so that its matrix is cached on the copy and freed with it.
         """
-        are_orders = self.are_orders
+        are_orders = self.are_orders  # so that `apply` does not take all of `self` to a worker
 
         def apply(item: tuple[Standing, Kernel]) -> Any:
             standing, kernel = item
@@ -80,6 +86,7 @@ class Figures:
         return dict(zip(self.kernels, spread(apply, items, self.jobs)))
 
     def _entrant(self, name: Any, profile: Profile) -> Entrant:
+        """The named kernel with this figure, ready to be ranked."""
         return Entrant(
             self.kernels[name], profile, self.costs[name], self.standings[name].barred_at
         )

@@ -109,12 +109,17 @@ class Measure:
         else:
             profile = self._variance(kernel, domain, barred_at)
         worst = ONE if self.by == "rate" else None
+        # The figure at a barred value replaces whatever was found there.
         special = afresh(barred_at, profile.domain, lambda _, rest: Profile.of(worst, rest))
         special += [(point, there) for point, there in profile.special if point not in barred_at]
         return replace(profile, special=special)
 
     def _variance(self, kernel: Kernel, domain: Domain, barred_at: Sequence[Point]) -> Profile:
-        """The general formula, and the variance afresh at its poles and the special values."""
+        """The general formula, and the variance afresh at its poles and the special values.
+
+        Those are the values at which a probability vanishes or a branch switches. A variance of
+        None is infinite. One per record is divided by the records in a step, to give one per step.
+        """
         variance = general_variance(kernel, self.observable, self.record)
         if variance is not None and self.record == "update":
             variance /= len(recorded(kernel, self.record))

@@ -169,6 +169,7 @@ def compare(
     )
 
     def rank(entrants: Mapping[Any, Entrant]) -> Comparison:
+        """The result for these figures, which are exact or stand in for exact ones."""
         if not entrants:
             regions = dict.fromkeys(kernels, sp.S.EmptySet)
             return replace(unranked, regions=regions, ties=sp.S.EmptySet, no_winner=sp.S.Reals)
@@ -186,6 +187,7 @@ def _rank_bounds(
 
     A tie to rounding stands too, since the bounds are far closer together than rounding.
     """
+    # The lower bounds name the only kernel that can be proved to win.
     result = rank(figures.at_bounds())
     if (likely := result.fastest) is None:
         is_settled = result.ties is None  # no winner was sought, so the bounds are not to blame
@@ -269,7 +271,7 @@ def _winner_by_signs(entrants: Sequence[Entrant], measure: Measure) -> int | Non
     priced = [measure.at_cost(entrant.profile, entrant.cost) for entrant in entrants]
     for i, (profile, cost) in enumerate(priced):
         rivals = priced[:i] + priced[i + 1 :]
-        if entrants[i].barred_at:
+        if entrants[i].barred_at:  # at some values it is not correct, and cannot win
             continue
         if all(_always_below(profile, rival, cost / rival_cost) for rival, rival_cost in rivals):
             if not any(relative_error(entrant.kernel) for entrant in entrants):
@@ -288,6 +290,7 @@ def _always_below(first: Profile, second: Profile, power: Scalar) -> bool:
     root b of the second has |a| < |b|^(m/n) for every root a of the first, or a²ⁿ < b²ᵐ. Only roots
     of linear polynomials are scalars, whose signs can be asked for.
     """
+    # The polynomials must hold at all values, with no special cases, and the first be finite.
     if first.special or second.special or first.doubt or second.doubt or first.polys is None:
         return False
     if second.polys is None:  # it is infinite, and the first is not
@@ -297,7 +300,9 @@ def _always_below(first: Profile, second: Profile, power: Scalar) -> bool:
     m, n = int(power.p), int(power.q)
 
     def is_below(mine: Poly, other: Poly) -> bool:
+        """The polynomials are monic, so a linear one has minus its constant term as its root."""
         are_linear = mine.degree() == other.degree() == 1
         return are_linear and first.domain.signs(other[0] ** (2 * m) - mine[0] ** (2 * n)) == {1}
 
+    # A profile with no polynomials is 0, the root of Z.
     return any(all(is_below(mine, other) for mine in first.polys or [Z]) for other in second.polys)

@@ -91,7 +91,9 @@ def _on_whole_domain(kernel: Kernel) -> Standing:
 def _exceptions(kernel: Kernel) -> tuple[tuple[Point, Standing], ...]:
     """The special values at which the kernel is not correct, if it is at all other values.
 
-    Special values are those at which a weight or a probability vanishes, or a branch switches.
+    Special values are those at which a weight or a probability vanishes, or a branch switches. The
+    kernel is judged once on the assumption that none of that happens, and then at each such value.
+    The result is empty if it is not correct elsewhere, or if there is nowhere else.
     """
     question = Question("correctness", kernel, graph=True)
     domain, points = question.domain, list(all_located(question.special_values()))
@@ -138,7 +140,7 @@ def _share_a_law(smaller: Kernel, larger: Kernel) -> bool:
     """Whether two correct kernels sample one law on the variables of the first.
 
     An ergodic kernel keeps one law only, so it is enough that the first keeps that of the second.
-    A failure at special values alone does not count: a kernel may be barred there.
+    A failure at special values alone (`at_edge`) does not count: a kernel may be barred there.
     """
     law = larger.base
     if smaller.base is law:
@@ -150,7 +152,7 @@ def _share_a_law(smaller: Kernel, larger: Kernel) -> bool:
             law = law.marginal(*smaller.space.names)
     except TooLargeError:
         return False
-    if smaller.space != law.space:
+    if smaller.space != law.space:  # even the marginal is on another space
         return False
     verdict = invariance(smaller, law)
     return verdict.holds or verdict.at_edge

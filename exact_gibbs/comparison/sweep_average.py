@@ -70,12 +70,13 @@ def sweep_vs_average(target: Target, updates: Any = None) -> Difference | None:
     """
     parts = read_updates(target, updates)
     sweep, average = systematic_scan(target, parts), random_scan(target, parts)
-    if len(parts) == 1:
+    if len(parts) == 1:  # both are that one update
         return None
     space, unsettled = target.space, False
     for start, end, in_sweep, in_average in _entries(target, sweep, average):
         if in_sweep == in_average:
             continue
+        # Formulas that differ in form may still agree on the domain, so values must show it.
         differ = Constraint(in_sweep - in_average, SIGNS["!="])
         point = example_away(critical_values(sweep, graph=False), sweep.domain, differ)
         if point is not None:

@@ -67,12 +67,14 @@ def tied_with(
 
     @cache
     def moved(i: int, direction: int) -> tuple[Profile, Scalar]:
+        """An entrant's figure, moved down (−1) or up (1) by its rounding, and put at equal cost."""
         profile = entrants[i].profile
         if relative_error(entrants[i].kernel):
             profile = Profile.of(_furthest(entrants[i], measure, direction), Domain())
         return measure.at_cost(profile, entrants[i].cost)
 
     def ties(i: int) -> bool:
+        """Whether the moved figures meet or cross, or the kernels are the same to rounding."""
         if not (relative_error(entrants[i].kernel) or relative_error(entrants[leader].kernel)):
             return False
         (rival, cost), (leading, leading_cost) = moved(i, -side), moved(leader, side)
@@ -94,6 +96,7 @@ def _furthest(entrant: Entrant, measure: Measure, direction: int) -> Scalar | No
     if measure.by == "variance":
         return None if value is sp.oo else bounds(value)[0] * factor
     gap = bounds(1 - value)[0]  # a rate near 1 has the relative error of its gap
+    # The slowest term of a mean may itself be a rounding error, so its rate may be far less.
     if direction < 0 and not measure.is_spectral:
         gap = max(gap, _gap_without_traces(kernel, measure))
     return max(1 - gap / factor, ZERO)
@@ -129,14 +132,17 @@ def _same_kernel(first: Entrant, second: Entrant, measure: Measure) -> bool:
     The figures may still differ by more: an error δ moves a root of multiplicity k by δ^(1/k).
     """
     one, other = first.kernel, second.kernel
+    # Whole steps are compared row by row, which says nothing of records within a step.
     if one.space != other.space or one.space.size > _LISTED or measure.record != "step":
         return False
     factor = 1 + relative_error(one) + relative_error(other)
 
     def agree(a: Scalar, b: Scalar) -> bool:
+        """Whether each is at most `factor` times the other."""
         return sign(a * factor - b) >= 0 and sign(b * factor - a) >= 0
 
     def rows_agree(state: object) -> bool:
+        """Staying put is left out: it is 1 minus the rest, so its relative error may be large."""
         left, right = one.moves(state), other.moves(state)
         moves = (left.keys() | right.keys()) - {one.space.code(state)}
         return all(agree(left.get(end, ZERO), right.get(end, ZERO)) for end in moves)

@@ -51,6 +51,7 @@ def winners(entrants: Sequence[Entrant], measure: Measure, side: int = 1) -> Lea
     ]
     if len(entrants) > 1 and any(relative_error(entrant.kernel) for entrant in entrants):
         tied = [
+            # No ties are sought at a point where some entrant is not correct.
             leading if barred(cell) else leading | _tied_on(cell, leading, entrants, measure, side)
             for cell, leading in cells
         ]
@@ -72,7 +73,7 @@ def tied_at(
         fixing = Fixing(point)
         fixed = [entrant.at(measure, fixing) for entrant in entrants]
         return tied_with(leader, fixed, measure.at(fixing, entrants[leader].kernel), side)
-    return tied_with(leader, entrants, measure, side)
+    return tied_with(leader, entrants, measure, side)  # there is no parameter to fix
 
 
 def _tied_on(
@@ -84,6 +85,7 @@ def _tied_on(
         value for value in islice(dict.fromkeys(cell.samples()), _SAMPLES) if value.is_Rational
     ]
     points: list[Point] = [{name: value} for value in values] if name else [{}]
+    # The leaders have equal figures, so the one with the coarsest rounding ties with the most.
     leader = max(sorted(leading), key=lambda i: relative_error(entrants[i].kernel))
     tied = [tied_at(point, leader, entrants, measure, side) for point in points]
     return frozenset.intersection(*tied) if tied else frozenset()

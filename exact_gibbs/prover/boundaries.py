@@ -104,11 +104,13 @@ class Question:
         example = example_away(critical, self.domain, *extra, *all_new)
         if example is not None or not offsets:
             return example
+        # Failing that, it is enough to differ from each rejected point in one parameter.
         distances = (sum((offset**2 for offset in point), ZERO) for point in offsets)
         one_new = [Constraint(distance, SIGNS["!="]) for distance in distances]
         return example_away(critical, self.domain, *extra, *one_new)
 
     def undecided(self, reason: str, method: str = "none") -> Verdict:
+        """The verdict that leaves this claim open."""
         return Verdict(self.claim, "undecided", method, reason)
 
 
@@ -132,7 +134,12 @@ def sentence(text: object) -> str:
 
 
 def _on_formulas(judge: Judge, question: Question) -> Verdict:
-    """The judge's verdict, weakened if the kernel of some code is not fully known."""
+    """The judge's verdict, weakened if the kernel of some code is not fully known.
+
+    Code that could not be enumerated is `Unknown`, and is `wrong` if the cause is itself a fault. A
+    kernel is `truncated` if its least likely paths were left out. Those can only add transitions,
+    so they may undo a refutation from the graph, and they make an equation approximate.
+    """
     for node in question.kernel.nodes:
         if isinstance(node, Unknown):
             if not node.wrong:
@@ -175,7 +182,11 @@ class _CaseAnalysis:
     """The substitutions so far. One can be reached in several orders, and is judged once."""
 
     def verdict(self, question: Question, fixed: Point) -> Verdict:
-        """The weakest of the verdict on the formulas and those at the special values."""
+        """The weakest of the verdict on the formulas and those at the special values.
+
+        From the strongest: proved, approximate, undecided, refuted. A refutation ends the walk.
+        After an undecided case it goes on, since another may still refute the claim.
+        """
         verdict = self._confirmed(question, fixed)
         if verdict.status == "refuted":
             return verdict
@@ -231,7 +242,11 @@ class _CaseAnalysis:
         return all_fixed
 
     def _confirmed(self, question: Question, fixed: Point) -> Verdict:
-        """The verdict on the formulas. It is a refutation only if its witness stands a recheck."""
+        """The verdict on the formulas. It is a refutation only if its witness stands a recheck.
+
+        Formulas can differ at values where the kernel, built afresh, meets the claim. Such values
+        are rejected, and the judge is asked for others. Without parameters there is no such doubt.
+        """
         first = verdict = _on_formulas(self.judge, question)
         if first.witness is None or not question.domain.symbols:
             return first

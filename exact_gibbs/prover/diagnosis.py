@@ -52,7 +52,10 @@ def diagnose(result: "Verification") -> Iterator[str]:
 
 
 def _effect_of_rounding(result: "Verification") -> Iterator[str]:
-    """For a kernel that is ergodic, and invariant at least up to rounding."""
+    """What rounding does to a kernel that is ergodic, and invariant at least up to rounding.
+
+    Nothing is said of one that is exactly invariant and correct.
+    """
     run, is_rounded = result.real_run, not result.invariance
     if run is not None and (run.fault or run.doubt):
         yield run.fault or f"What a real generator does is not known. {run.doubt}"
@@ -72,7 +75,11 @@ def _effect_of_rounding(result: "Verification") -> Iterator[str]:
 
 
 def _blame(result: "Verification") -> str:
-    """Why a kernel whose miss is tiny has a bias that is not."""
+    """Why a kernel has a large bias, though πK misses π by no more than rounding explains.
+
+    Rounding is blamed only where an error of the algorithm is ruled out: it would be correct with
+    ideal uniforms, or it holds no code and each pair of its flows balances up to rounding.
+    """
     run = result.real_run
     if run is not None and run.kernel is not result.kernel and result.is_ideally_correct:
         return (
@@ -114,9 +121,11 @@ def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
     That is the cause if the kernel has the same classes as such a sweep, and the sweep is ergodic
     once it accepts ties with probability 1/2.
     """
+    # A sweep needs two variables. With no zeros, all chains here list the same states in one order.
     if len(target.space.names) < 2 or target.has_zeros:
         return
     classes = chain_of(kernel, target).classes.labels
+    # All labels are 0 if there is one class.
     if not classes.any():
         return
     for order in (target.space.names, target.space.names[::-1]):
@@ -143,6 +152,7 @@ def _damage(result: "Verification") -> Iterator[str]:
             yield f"Bias (total variation): {Shown(*bias.bounds()).decimal()}"
         return
     laws, target = result.actual, result.diagnosed_target
+    # With a bias of 0 the law is the target, and the fault is only in reaching it.
     if not laws or target is None or bias.exact() == 0:
         return
     is_rounded = bool(result.kernel.rounding) or result.real_run is not None

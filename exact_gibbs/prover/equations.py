@@ -23,6 +23,7 @@ from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.rounding.allowance import (
+    MISS_BITS,
     RELATIVE,
     UNDERFLOW,
     data_rounding,
@@ -33,7 +34,6 @@ from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
 _ATTEMPTS = 20  # equations searched in vain for values that refute them; the rest will fare alike
-_BITS = 20  # a miss and its allowance are compared by size, for which six digits are plenty
 
 
 class Equations(NamedTuple):
@@ -54,6 +54,7 @@ class Equations(NamedTuple):
     """Whether the rounding that is measured in code explains so large a miss in equation i."""
 
     def sides(self, index: int) -> tuple[sp.Expr, sp.Expr]:
+        """The two sides of one equation, divided by the denominator."""
         left, right = (to_sympy(quotient(side[index], self.denominator)) for side in self[:2])
         return left, right
 
@@ -116,6 +117,8 @@ def _judge_rounded(
     """
     left, right, denominator, _, masses_of, is_code_rounding = equations
     masses = masses_of(different) if masses_of else [denominator] * len(different)
+    # The rounding of code is measured only where it has no parameters. That part is then taken out
+    # of the allowance, so that it does not count twice.
     if question.domain.symbols or not has_code(question.kernel):
         is_code_rounding = None
     data_error = data_rounding(question.kernel, allowed) if is_code_rounding else allowed
@@ -128,7 +131,7 @@ def _judge_rounded(
     def magnitude(value: Scalar) -> tuple[fmpq, fmpq]:
         """Below and above |value|."""
         if (identity := key(value)) not in magnitudes:
-            low, high = bounds(quotient(value, 1), _BITS)
+            low, high = bounds(quotient(value, 1), MISS_BITS)
             magnitudes[identity] = max(low, -high, ZERO), max(high, -low)
         return magnitudes[identity]
 
@@ -137,6 +140,7 @@ def _judge_rounded(
         if (case := (key(miss), key(mass), key(right[index]))) in explained:
             continue
         if parameters(miss) or parameters(mass) or parameters(right[index]):
+            # This is positive just where |miss| > allowed · mass.
             excess = quotient(miss, mass) ** 2 - allowed**2
             if 1 in question.domain.signs(excess):
                 if (point := question.example(Constraint(excess, SIGNS[">"]))) is not None:
@@ -148,6 +152,8 @@ def _judge_rounded(
         least_miss, most_miss = magnitude(miss)
         least_mass, most_mass = magnitude(mass)
         side = magnitude(right[index])[1] + most_miss  # at least as large as either side
+        # What is surely left of the miss, after the error that any rounded number may have, and
+        # that of rounded data.
         rest = least_miss - RELATIVE * side - explained_by_data(data_error, side, most_mass)
         if rest <= UNDERFLOW * most_mass:
             explained.add(case)

@@ -62,6 +62,7 @@ def product(values: Iterable[sp.Expr], is_rounded: bool) -> str:
 
 
 def _is_long(value: sp.Expr) -> bool:
+    """Whether it has more than `_NODES` nodes. The rest of a long formula is not visited."""
     return any(True for _ in islice(sp.preorder_traversal(value), _NODES, None))
 
 
@@ -75,6 +76,7 @@ def _approximation(value: sp.Expr, point: Point) -> sp.Expr:
 
 
 def _substituted(value: sp.Expr, point: Point) -> sp.Expr:
+    """The value at a point that fixes all its parameters."""
     return value.xreplace({symbol: point[symbol.name] for symbol in value.free_symbols})
 
 
@@ -126,6 +128,7 @@ def _inflow_terms(chain: Chain[States], end: int, is_rounded: bool) -> str:
 
 
 def _indicator(place: int, size: int) -> Array:
+    """The unit vector e: Ke is a column of K, and eK is a row."""
     indicator = np.zeros(size, dtype=object)
     indicator[place] = 1
     return indicator

@@ -41,6 +41,8 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
     from scipy.optimize import brentq
 
     chain = chain_of(kernel, target)
+    # A power of π is the one stationary law only if the chain stays in the support, and has one
+    # closed class.
     if len(chain) > len(target.support) or chain.classes.closed.sum() > 1:
         return None
     weights = Table.of(chain.law.numerators)
@@ -55,6 +57,7 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
         return np.asarray(np.exp(power * logs - (power * logs).max()))
 
     def mean_drift(power: float) -> float:
+        """The mean change of log π in a step from that law; 0 if the law is kept."""
         return float(law(power) @ drift)
 
     def miss(power: float) -> float:
@@ -69,6 +72,7 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
         solve = anchored_solver(chain.operator, int(np.argmax(guess)), True)
         return miss(power) < _ACCURACY and np.abs(solve(step.T @ guess - guess)).sum() < _NEAR_LAW
 
+    # A root of the mean drift is a candidate, and is sought wherever that changes sign.
     for low, high in pairwise([*-_POWERS[::-1], *_POWERS]):
         if mean_drift(low) * mean_drift(high) < 0:
             power = brentq(mean_drift, low, high, xtol=1e-15)
@@ -82,6 +86,7 @@ def _in_words(power: float, levels: int) -> str | None:
     simple = Fraction(power).limit_denominator(_SIMPLE)
     if abs(power - 1) < _NEAR_ONE:
         return None
+    # A power that is a simple fraction, to about the accuracy of a step in floats, is given as one.
     if abs(simple - power) < 10 * _ACCURACY:
         return _WORDS.get(simple, f"multiplied by {simple}")
     # With two weights, some power fits any error that treats equal weights alike.

@@ -60,7 +60,8 @@ class Verdict(latex.Typeset):
     """The parameter values that the verdict is about."""
     notes: tuple[str, ...] = ()
     at_edge: bool = False
-    """Whether it was refuted at special values, where the kernel had to be built afresh."""
+    """Whether it was refuted not by the formulas, but at special values of the parameters: where a
+    weight vanishes or a branch switches, and the kernel had to be built afresh."""
     working: Working = field(default=tuple, compare=False)
 
     def __bool__(self) -> bool:

@@ -71,7 +71,7 @@ class Verification(latex.Typeset):
         if not (self.ergodicity.holds and self.invariance.holds):
             return None
         if self.real_run is None and self.invariance and self.ergodicity:
-            return True
+            return True  # both are proved exactly, so there is no bias
         if self.real_run is not None and self.real_run.fault:
             return False
         low, high = self.bias_bounds or (0, 1)
@@ -82,7 +82,10 @@ class Verification(latex.Typeset):
 
     @cached_property
     def real_run(self) -> RealRun | None:
-        """For code with no free parameter that passes as an algorithm: what it really does."""
+        """For code with no free parameter that passes as an algorithm: what it really does.
+
+        The verdicts take a uniform for a real number, but a generator's uniforms lie on a grid.
+        """
         kernel, target = self.kernel, self.target
         if target is None or kernel.parameters or target.parameters or not has_code(kernel):
             return None
@@ -113,7 +116,12 @@ class Verification(latex.Typeset):
         return by_name
 
     def _verdicts_on(self, update: Kernel) -> UpdateVerdicts:
-        """Under the assumptions of the whole kernel, which may be stronger than the update's."""
+        """Under the assumptions of the whole kernel, which may be stronger than the update's.
+
+        They cannot be put on the update itself: at special values some updates are built again
+        from their original arguments, which would lose them. A product of that one update has the
+        same transitions, and keeps its own assumptions when values are put in.
+        """
         if update is self.kernel:
             return UpdateVerdicts(self.invariance, self.detailed_balance)
         if update.parameters and update.domain is not self.kernel.domain:
@@ -123,14 +131,22 @@ class Verification(latex.Typeset):
         )
 
     @cached_property
-    def _fault(self) -> tuple[Kernel, Target | None] | None:
-        """The kernel and target to diagnose: None unless it is wrong, and its law can be found.
+    def _diagnosed(self) -> tuple[Kernel, Target | None] | None:
+        """The kernel and target whose chain shows what goes wrong. None if the kernel is not shown
+        to be wrong, or there is no such chain.
 
-        That is the kernel of a real run if rounding makes it wrong, and the kernel at the witness's
-        values if it is wrong only there.
+        Mostly they are those that were verified. But there are three other cases:
+
+        - Some code could not be enumerated (it is `Unknown`), so it has no transition matrix.
+        - The algorithm passes, and rounding makes a real run wrong. Then it is the run's kernel,
+          whose law is within `margin` of what the run samples. That is a total variation, so a
+          margin of 1 or more says nothing.
+        - The claim was refuted only `at_edge`: at special values of the parameters, where a weight
+          vanishes or a branch switches. The formulas do not show that fault, so the kernel and
+          the target are built afresh at those values.
         """
-        is_unknown = any(isinstance(node, Unknown) for node in self.kernel.nodes)
-        if self.correct is not False or is_unknown:
+        lacks_matrix = any(isinstance(node, Unknown) for node in self.kernel.nodes)
+        if self.correct is not False or lacks_matrix:
             return None
         if (run := self.real_run) is not None:
             return (run.kernel, self.target) if run.margin < 1 else None
@@ -143,22 +159,22 @@ class Verification(latex.Typeset):
     @property
     def diagnosed_target(self) -> Target | None:
         """The target that `actual` and `bias` are about."""
-        return self._fault[1] if self._fault else None
+        return self._diagnosed[1] if self._diagnosed else None
 
     @cached_property
     def actual(self) -> list[dict[State, sp.Expr]] | None:
         """Where the kernel is wrong, the stationary laws that it has: one for each closed class."""
-        if self._fault is None:
+        if self._diagnosed is None:
             return None
-        chain = chain_of(*self._fault)
+        chain = chain_of(*self._diagnosed)
         return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
 
     @cached_property
     def bias(self) -> sp.Expr | None:
         """Where the kernel is wrong, the largest total variation of those laws from the target."""
-        if self._fault is None or (target := self.diagnosed_target) is None:
+        if self._diagnosed is None or (target := self.diagnosed_target) is None:
             return None
-        kernel, _ = self._fault
+        kernel, _ = self._diagnosed
         return exact_bias(chain_of(kernel, target), kernel.domain.join(target.domain))
 
     @cached_property
@@ -172,8 +188,11 @@ class Verification(latex.Typeset):
         if target is None or kernel.parameters or target.parameters:
             return None
         run = self.real_run or RealRun(kernel)
+        # No total variation is more than 1, so such a margin bounds nothing.
         if not run.margin < 1:
             return None
+        # A kernel that is proved invariant and ergodic has no bias. That of any other is bounded,
+        # with half of the tolerance left for the margin.
         low, high = ZERO, ZERO
         if run.kernel is not kernel or not (self.invariance and self.ergodicity):
             low, high = bias_bounds(run.kernel, target, self.tolerance / 2)
@@ -184,12 +203,12 @@ class Verification(latex.Typeset):
     @cached_property
     def connecting_block(self) -> tuple[str, ...] | None:
         """For an invariant but reducible kernel, a block whose Gibbs update would connect it."""
-        if self._fault is None or (target := self.diagnosed_target) is None:
+        if self._diagnosed is None or (target := self.diagnosed_target) is None:
             return None
         if self.ergodicity.holds or not self.invariance.holds:
             return None
         # The states of a chain begin with the support, and the first is in class 0.
-        labels = chain_of(*self._fault).classes.labels[: len(target.support)]
+        labels = chain_of(*self._diagnosed).classes.labels[: len(target.support)]
         if not labels.any():
             return None
         return tuple(target.space.names[i] for i in connecting_block(target, labels))
@@ -197,9 +216,9 @@ class Verification(latex.Typeset):
     @cached_property
     def classes(self) -> list[CommunicatingClass] | None:
         """Where ergodicity is refuted on a model that can be listed, the classes of the chain."""
-        if self._fault is not None and self.ergodicity.witness:
+        if self._diagnosed is not None and self.ergodicity.witness:
             with suppress(TooLargeError):
-                return classes_under(*self._fault)
+                return classes_under(*self._diagnosed)
         return None
 
     @property
@@ -224,6 +243,7 @@ class Verification(latex.Typeset):
             length = Length.LONG
         else:
             return None
+        # Every total variation lies between these.
         trivial = sp.S.Zero, sp.S.One
         return Quantity(
             "the bias", lambda: self.bias, lambda _: self.bias_bounds or trivial, length
@@ -231,13 +251,14 @@ class Verification(latex.Typeset):
 
     def _has_short_law(self) -> bool:
         """Whether the kernel is wrong, and its stationary laws are quick to find."""
-        if self._fault is None or not self._fault[0].base.is_listable:
+        if self._diagnosed is None or not self._diagnosed[0].base.is_listable:
             return False
         try:
-            chain = chain_of(*self._fault)
+            chain = chain_of(*self._diagnosed)
         except TooLargeError:
             return False
-        if self.invariance and self.real_run is None:  # each is the target, on one closed class
+        if self.invariance and self.real_run is None:
+            # It keeps the target, so the law of a closed class is the target conditioned on it.
             return True
         if chain.domain.symbols:
             return len(chain) <= _SYMBOLIC_LAW
@@ -246,7 +267,10 @@ class Verification(latex.Typeset):
         return chain.formula_length(_RATIONAL_LAW) <= longest
 
     def _can_bound_bias(self) -> bool:
-        """Whether `bias_bounds` is known already, or is cheap and of interest."""
+        """Whether `bias_bounds` is known already, or is cheap and of interest.
+
+        Where rounding is involved it is always worth finding, as `correct` may rest on it.
+        """
         if self.invariance.status == "approximate" or self.real_run is not None:
             return True
         base = self.kernel.base

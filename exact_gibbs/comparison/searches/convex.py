@@ -63,6 +63,7 @@ class Problem(NamedTuple):
         root = self.symmetric[0].constant  # √π, which is the constant function
         shares = zip(weights / weights.sum(), self.symmetric)
         mixture: Any = sum(weight * kernel.matrix for weight, kernel in shares)
+        # Taking off √π √πᵀ moves the eigenvalue 1 of the constants to 0, and leaves the others.
         matrix = mixture.toarray() - np.outer(root, root)
 
         def energies(g: Array, side: int = 1) -> Array:
@@ -126,21 +127,24 @@ def minimise(problem: Problem, tolerance: float) -> tuple[Array, fmpq]:
         cuts.extend(cut for cut in new_cuts if np.abs(cut.slopes).max() < _STEEPEST * scale)
         if (value := float(new_cuts[0].slopes @ weights)) < best_value:
             best, best_value = weights, value
+        # The weights were normalised, which takes the value off each slope.
         return value / scale, (new_cuts[0].slopes - value) / scale
 
     sum_is_one = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
     options = {"ftol": 1e-15, "maxiter": 100}
     minimize(visit, best, jac=True, bounds=[(0, 1)] * size, constraints=sum_is_one, options=options)
+    # Until a linear program is solved, the average is the first cut alone.
     shares: Array = np.ones(1)
     for _ in range(_ROUNDS):
         lowest = _lowest_point(np.array([cut.slopes for cut in cuts]) / abs(best_value))
-        if not lowest.success:
+        if not lowest.success:  # any average of cuts is a true bound, so the last one serves
             break
         shares = -lowest.ineqlin.marginals  # the dual solution: the best average of the cuts
         if best_value / abs(best_value) - lowest.fun < tolerance:
             break
         for step in _STEPS:
             visit(best + step * (lowest.x[:size] - best))
+    # Cuts are only ever appended, so the shares still belong to the first of them.
     used = [(fmpq(*s.as_integer_ratio()), cut) for s, cut in zip(shares.tolist(), cuts) if s > 0]
     rows = [[share * slope for slope in problem.exact_slopes(cut)] for share, cut in used]
     total = sum(share for share, _ in used)

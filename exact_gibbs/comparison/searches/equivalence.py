@@ -86,7 +86,8 @@ def _stays_in_support(target: Target, updates: Sequence[Kernel], start: Any) -> 
     """Whether no sweep ever visits a state of weight 0.
 
     At such a state a Gibbs update may stand still, which depends on every variable. Then no two
-    updates are known to commute.
+    updates are known to commute. With zeros, this is known only of full Gibbs updates of one
+    target, which never leave its support, from a start that lies in it at all values.
     """
     targets = {target, *(node.base for update in updates for node in update.nodes)}
     if not any(law.has_zeros or _may_shrink(law) for law in targets):
@@ -104,6 +105,7 @@ def _stays_in_support(target: Target, updates: Sequence[Kernel], start: Any) -> 
 
 
 def _spend(orders: float, clashes: Clashes) -> None:
+    """Counts the work of measuring so many orders against the budget, or refuses it."""
     what = f"a search of {len(clashes):,} updates, with too many orders that may differ,"
     budget.spend(orders * _WORK_PER_ORDER, what, _ADVICE)
 
@@ -136,6 +138,7 @@ def _orders_up_to_swaps(clashes: Clashes) -> list[Order]:
     orders = []
 
     def extend(prefix: Order, remaining: set[int], waiting: set[int]) -> None:
+        """Lists the orders that begin so. It is a dead end if an update would wait for ever."""
         _spend(1 / _PREFIXES_PER_ORDER, clashes)
         if not remaining:
             orders.append(prefix)

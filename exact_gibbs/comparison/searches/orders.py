@@ -205,13 +205,17 @@ def _exceptions(standings: Mapping[Any, Standing]) -> list[str]:
 
 
 def _rank(unranked: OrderSearch, measure: Measure, entrants: Mapping[Any, Entrant]) -> OrderSearch:
-    """The best order leads on every cell of the parameter, and the worst trails on every cell."""
+    """The best order leads at every value of the parameter, and the worst trails at every value.
+
+    `winners` cuts those values into cells, and gives the places in `listed` of the leaders on each.
+    """
     domain = next(iter(entrants.values())).profile.domain
     orders = list(entrants)
     if not domain.symbols:
         by_size = cmp_to_key(partial(compare_at, point={}))
         orders.sort(key=lambda order: by_size(entrants[order].profile.pieces[0].poly))
     listed = [entrants[order] for order in orders]
+    # A lone order is the best and the worst, even if the regions below cannot be found.
     best = worst = orders[0] if len(orders) == 1 and not listed[0].barred_at else None
     regions, notes = {}, list(unranked.notes)
     try:
@@ -248,6 +252,7 @@ def _rank_bounds(unranked: OrderSearch, figures: Figures) -> OrderSearch:
         result = _rank(unranked, figures.measure, figures.at_bounds())
         notes = (*result.notes, figures.note(separated=True))
         return replace(result, per_step=figures.as_floats(result.per_step), notes=notes)
+    # In order of lower bound: only the first can be proved the best, and only the last the worst.
     orders = sorted(figures.bounds, key=figures.bounds.__getitem__)
     lows, highs = zip(*(figures.bounds[order] for order in orders))
     separated = all(highs[0] < low for low in lows[1:])

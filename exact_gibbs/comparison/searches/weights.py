@@ -91,6 +91,7 @@ def _figure(scan: Kernel, measure: Measure) -> sp.Expr:
 
 
 def _upper_bound(scan: Kernel, measure: Measure, digits: int) -> sp.Expr:
+    """A proved upper bound on the rate or the variance per step."""
     return measure.quantity(scan).bounds(digits + _SPARE_DIGITS)[1]
 
 
@@ -105,7 +106,7 @@ def _best_of_two(
     best, unless one update is ergodic alone: that one is an independent draw, of rate 0.
     """
     if measure.by == "rate" and all(is_plain_gibbs(part, target) for part in parts):
-        if not chain_of(parts[0]).never_forgets:
+        if not chain_of(parts[0]).never_forgets:  # it is ergodic alone
             best = sp.S.One
         else:
             best = sp.S.Half if chain_of(parts[1]).never_forgets else sp.S.Zero
@@ -149,6 +150,7 @@ def _simplest_weights(
     """The simplest fractions that do as well as the floats `best`, and give a correct scan."""
 
     def objective(weights: Array) -> float:
+        """The first cut at any weights touches the objective there."""
         return float(problem.cuts(weights)[0].slopes @ weights)
 
     good_enough = objective(best) + tolerance * abs(objective(best))
@@ -156,6 +158,7 @@ def _simplest_weights(
         weights = [sp.Rational(int(count), int(counts.sum())) for count in counts]
         if objective(np.maximum(counts / counts.sum(), LEAST_WEIGHT)) > good_enough:
             continue
+        # Only a weight of 0 can cost the scan its ergodicity.
         if counts.all() or standing(random_scan(target, parts, weights=weights)).correct:
             return weights
     # The finest rounding, made positive: all positive weights give an ergodic scan.
@@ -199,8 +202,9 @@ def _optimum(
         value = _figure(random_scan(target, parts), measure)
         return [sp.S.One], (value, value), True
     if len(parts) == 2:
-        with suppress(TooLargeError):
+        with suppress(TooLargeError):  # then the search in floats serves for two as well
             w, value = _best_of_two(target, parts, measure)
+            # Positive weights give an ergodic scan, as equal ones do. A weight of 0 may not.
             if w not in (0, 1) or standing(random_scan(target, parts, weights=[w, 1 - w])).correct:
                 return [w, 1 - w], (value, value), True
             # The best figure is a limit that no correct scan meets, so stop just short of it.
@@ -221,6 +225,7 @@ def _needed_rarely(
 
 
 def _require_correct(scan: Kernel, subject: str, mend: str) -> None:
+    """Refuses a scan that is not proved correct, with the prover's reason and what to do."""
     if not (judged := standing(scan)).correct:
         raise KernelError(f"{subject} {judged.fault}; {mend}. {judged.evidence}".rstrip())
 

@@ -26,7 +26,7 @@ from exact_gibbs.prover.boundaries import Question, decide, sentence
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
 from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
-from exact_gibbs.prover.rounding.allowance import RESOLUTION, raised, table_rounding
+from exact_gibbs.prover.rounding.allowance import MISS_BITS, RESOLUTION, raised, table_rounding
 from exact_gibbs.prover.verdict import Verdict, Witness, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -72,6 +72,7 @@ def _equate(
     pi, scale = chain.law, chain.operator.denominator
 
     def mass(chosen: Array) -> Array:
+        """π(x) + π(y) for the chosen pairs, over the denominator of the equations."""
         both = pi.numerators[starts[chosen]] + pi.numerators[ends[chosen]]
         return np.asarray(both * boxed(scale))
 
@@ -80,6 +81,10 @@ def _equate(
 
 
 def _judge(question: Question) -> Verdict:
+    """On a large scan: a local proof, or else a refutation by one pair. Otherwise the whole chain.
+
+    A bare matrix is held against its own stationary law, as it can be reversible for no other.
+    """
     kernel = question.kernel
     try:
         target = question.target or reference(kernel)
@@ -118,6 +123,7 @@ def _on_chain(question: Question, target: Target) -> Verdict:
         if finding.failure is not None:
             x, y = (int(side.codes[finding.failure]) for side in flows.about)
             return _refuted(question, target, x, y, finding.values, "enumeration")
+    # No batch failed, and `flows` and `finding` are those of the last, which has all pairs.
     count, is_rounded = len(flows.left), bool(allowance(question, target))
 
     def working() -> Iterator[str]:
@@ -144,15 +150,17 @@ def _judge_flows(flows: Equations, question: Question, target: Target) -> Findin
     kernel = question.kernel
 
     def is_code_rounding(index: int, miss: fmpq) -> bool:
+        """Whether a lost move, a table of floats or measured arithmetic explains the miss."""
         x, y = (int(side.codes[index]) for side in flows.about)
         forth, back = flows.left[index], flows.right[index]
         if miss <= RESOLUTION and not (forth and back):  # a running sum may have absorbed the move
             return True
-        if miss <= table_rounding(kernel) * bounds(quotient(forth, flows.denominator), 20)[1]:
+        flow = quotient(forth, flows.denominator)
+        if miss <= table_rounding(kernel) * bounds(flow, MISS_BITS)[1]:
             return True
         moves = zip(_both_ways(kernel, target, x, y), _both_ways(raised(kernel), target, x, y))
         gain = sum(weight * (higher - probability) for (weight, probability), (_, higher) in moves)
-        return bool(miss <= bounds(gain / target.weights.total(), 20)[1])
+        return bool(miss <= bounds(gain / target.weights.total(), MISS_BITS)[1])
 
     flows = flows._replace(is_code_rounding=is_code_rounding)
     return judge(flows, question, allowance(question, target))
@@ -174,6 +182,7 @@ def _locally(question: Question, target: Target) -> Verdict | None:
         outcome = local.examine(update, target, equations_of, question)
         if isinstance(outcome, local.Failure):
             x, y = (kernel.space.pack(outcome.ranks(side)) for side in (0, 1))
+            # If the states can be listed, the caller goes on to search them all.
             return None if target.is_listable else _refuted_by_pair(question, target, x, y)
         residuals[update] = outcome
     residual = local.accumulated(kernel, residuals) if any(residuals.values()) else ZERO
@@ -210,7 +219,7 @@ def _first_pairs(kernel: Kernel, target: Target) -> list[tuple[int, int]]:
 def _refuted_by_pair(question: Question, target: Target, x: int, y: int) -> Verdict | None:
     """The refutation, if the flows between the states with these codes differ."""
     (weight_x, forth), (weight_y, back) = _both_ways(question.kernel, target, x, y)
-    if not (mass := weight_x + weight_y):
+    if not (mass := weight_x + weight_y):  # both flows are 0
         return None
     equation = Equations(objects([weight_x * forth]), objects([weight_y * back]), mass)
     finding = judge(equation, question, allowance(question, target))
@@ -231,7 +240,7 @@ def _both_ways(kernel: Kernel, target: Target, x: int, y: int) -> list[tuple[Sca
 def _refuted(
     question: Question, target: Target, x: int, y: int, values: Point, method: str
 ) -> Verdict:
-    """The verdict for a pair that does not balance."""
+    """The verdict for the codes of a pair of states that does not balance at `values`."""
     kernel, space = question.kernel, target.space
     (weight_x, forth), (weight_y, back) = _both_ways(kernel, target, x, y)
     scale = ONE / (target.weights.total() if target.is_listable else weight_x + weight_y)
@@ -241,6 +250,7 @@ def _refuted(
     is_rounded = bool(allowance(question, target))
 
     def written_out(weight: Scalar, probability: Scalar, flow: sp.Expr) -> str:
+        """A flow as the product of its two factors."""
         factors = map(to_sympy, (weight * scale, probability))
         return f"{explanations.product(factors, is_rounded)} = {brief(flow, is_rounded)}"
 

@@ -63,6 +63,10 @@ def full_conditional(update: Kernel, *names: Any) -> Verdict:
         return Equations(left, right, given.values.denominator * wanted.values.denominator, about)
 
     def check(question: Question) -> Verdict:
+        """On the update's neighbourhood if the model is large, and otherwise on its whole chain.
+
+        Named variables need not lie in that neighbourhood, so they need the whole chain.
+        """
         kernel, target = question.kernel, question.kernel.base
         space = kernel.space
         if isinstance(kernel, Update) and not names and local.applies(kernel, target):
@@ -93,6 +97,7 @@ def full_conditional(update: Kernel, *names: Any) -> Verdict:
 
 
 def _holds(block: str, method: str, residual: Any) -> Verdict:
+    """The verdict when no equation fails."""
     qualifier = ", up to rounding" if residual else ""
     reason = (
         "From every state of the support, "

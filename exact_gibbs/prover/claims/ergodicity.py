@@ -47,7 +47,11 @@ def ergodicity(kernel: Kernel, target: Target | None = None) -> Verdict:
 
 
 def _judge(question: Question) -> Verdict:
-    """A local proof if there is one. A local refutation names no classes, so it comes last."""
+    """A local proof if there is one. A local refutation names no classes, so it comes last.
+
+    If the updates move freely, the chain is ergodic unless some two states are `separated`: no
+    sequence of updates leads from one to the other.
+    """
     kernel = question.kernel
     target = question.target or kernel.target
     separated = None
@@ -75,6 +79,8 @@ def _is_plain(kernel: Kernel, target: Target) -> bool:
 
 
 def _connected(target: Target) -> Verdict:
+    """The proof for updates that move freely, and separate no two states."""
+
     def working() -> Iterator[str]:
         yield "Each update was computed to reach every other value of its block that has weight."
         if target.has_zeros:
@@ -92,9 +98,10 @@ def _on_chain(question: Question, target: Target | None) -> Verdict:
     kernel = question.kernel
     chain = chain_of(kernel, target)
     is_recurrent = chain.classes.closed[chain.classes.labels]
+    # A bare matrix has no support to match, so none of its states is misplaced.
     in_support = is_recurrent if target is None else target.support.find(chain.states.codes) >= 0
     misplaced = np.flatnonzero(is_recurrent != in_support)
-    if not chain.never_forgets:
+    if not chain.never_forgets:  # it has one closed class, with period 1
         reason = f"One closed class of {int(is_recurrent.sum()):,} states, with period 1."
         if not len(misplaced):
             line = "Each of these states reaches every other, in any large enough number of steps."
@@ -140,7 +147,11 @@ def _on_chain(question: Question, target: Target | None) -> Verdict:
 
 
 def _refuted(question: Question, method: str, reason: str, witness: Witness) -> Verdict:
-    """The graph is the same at all values that are not special, so any of them is a witness."""
+    """The refutation, with values of the parameters for its witness.
+
+    The graph is the same at all values where no probability vanishes and no branch switches, so any
+    of them will do.
+    """
     if (point := question.example()) is None:
         return question.undecided(f"{reason} But no admissible values were found that show it.")
     notes = (_ROUNDED,) if _may_have_lost_a_move(question) else ()
@@ -185,6 +196,7 @@ def _listing(items: list[str]) -> str:
 
 
 def _describe(members: CommunicatingClass, kernel: Kernel) -> str:
+    """A class, in one line of the working."""
     size = len(members.states)
     count = "1 state" if size == 1 else f"{size:,} states"
     kind = f"closed, period {members.period}" if members.closed else "transient"

@@ -67,7 +67,7 @@ def _judge(question: Question) -> Verdict:
     except TooLargeError:
         return _on_chain(question, target)
     failures = [outcome for outcome in outcomes.values() if isinstance(outcome, local.Failure)]
-    if not failures and not any(outcomes.values()):
+    if not failures and not any(outcomes.values()):  # each outcome is a residual, and all are 0
         return _holds_locally(kernel, ZERO)
     try:
         return _on_chain(question, target)
@@ -106,6 +106,8 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     finding = judge(equations, question, allowed)
     excess_bias = unexplained_bias(question, target) if finding.residual else ""
     if excess_bias:
+        # Rounding explains each miss alone, but not the bias that they cause. So the claim fails
+        # after all, and the worst equation is its witness.
         finding = Finding(finding.nearest_failure)
     failure, is_rounded = finding.failure, bool(allowed)
 

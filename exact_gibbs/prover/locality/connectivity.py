@@ -75,15 +75,18 @@ def moves_freely(kernel: Kernel, target: Target) -> bool:
 
 
 def separated_states(kernel: Kernel, target: Target) -> tuple[tuple[int, ...], ...] | None:
-    """For a kernel that moves freely: the ranks of two states that it cannot connect, or None."""
+    """For a kernel that moves freely: the ranks of two states that it cannot connect, or None.
+
+    The two differ within one cluster, and agree elsewhere with some state of the support.
+    """
     blocks = [update.block for update in local.updates(kernel)]
     any_state = target.extend({}) or ()
     updated = set(kernel.writes)
     if not target.has_zeros and len(updated) == len(any_state):
-        return None
+        return None  # any state leads to any other, one variable at a time
     for variables, factors in _clusters(target):
         if updated.issuperset(variables) and _has_safe_values(factors):
-            continue
+            continue  # this cluster is connected, and need not be listed
         support = target.part(variables, factors).support
         place = {variable: k for k, variable in enumerate(variables)}
         blocks_within = {tuple(place[i] for i in block if i in place) for block in blocks} - {()}

@@ -52,6 +52,7 @@ class Failure(NamedTuple):
 
 
 def _ranks_at(states: States, index: int) -> Sequence[int]:
+    """One state of a list, with each value given by its rank: its place in its variable's list."""
     return states.take(np.array([index])).ranks()[0]
 
 
@@ -79,6 +80,7 @@ def follows_rules(kernel: Kernel, target: Target) -> bool:
 
 
 def updates(kernel: Kernel) -> Iterator[Update]:
+    """The single updates of a scan, each once."""
     return (node for node in kernel.nodes if isinstance(node, Update))
 
 
@@ -101,6 +103,8 @@ def examine(
     positive weight. Updates that look alike, as on a lattice, are checked once.
     """
     domain = question.domain if question.domain.symbols else None
+    # Updates with one signature differ only in the names of their variables. It says nothing of
+    # another target, against which each update is checked by itself.
     memo_key = equations_of, domain, update.signature if target is update.base else update
     if memo_key in target.memo:
         return target.memo[memo_key]
@@ -128,6 +132,7 @@ def examine(
         context = target.extend({i: rank for i, rank in ranks if i not in update.block})
         if context is not None:
             return Failure(update, variables, equations, index, finding.values, context)
+        # This fibre has no weight under π. Make its equations hold, and look for another failure.
         in_fibre = surroundings == surroundings[index]
         equations = equations._replace(left=np.where(in_fibre, equations.right, equations.left))
         is_reusable = False

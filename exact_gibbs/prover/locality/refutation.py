@@ -27,6 +27,7 @@ def refuted_by_parts(question: Question, target: Target, failures: list[local.Fa
     """Refuted if the first failure shows in the whole kernel, and otherwise undecided."""
     kernel, first = question.kernel, failures[0]
     space = kernel.space
+    # A product of one part is that part.
     while isinstance(kernel, Composition) and len(kernel.parts) == 1:
         kernel = kernel.parts[0]
     values: Point | None = first.values
@@ -64,6 +65,7 @@ def _uncancelled_at(
     Its relative miss is Σ w_j ((πK_j)(y)/π(y) − 1). Only the failing updates contribute, and each
     ratio can be read off the neighbourhood, since g cancels. None if no such values are found.
     """
+    # The sum above needs each K_j to be a single update.
     if any(part.children for part in mixture.children):
         return None
     first = failures[0]
@@ -72,6 +74,7 @@ def _uncancelled_at(
         return first.values if len(failures) == 1 else None
 
     def weight(failure: local.Failure) -> Scalar:
+        """The probability of choosing that update, which may be listed more than once."""
         shares = zip(mixture.parts, mixture.weights)
         return sum((share for part, share in shares if part is failure.update), ZERO)
 
@@ -85,6 +88,7 @@ def _uncancelled_at(
         (states,) = failure.equations.about
         code = states.space.pack(ranks[i] for i in failure.variables)
         index = states.find(states.space.listed([code]).codes)[0]
+        # Then this update's ratio at y cannot be read off its equations.
         if index < 0 or not failure.equations.right[index]:
             return None
         ratio = quotient(failure.equations.left[index], failure.equations.right[index])
@@ -102,6 +106,7 @@ def _survives(sweep: Composition, failure: local.Failure, target: Target) -> boo
     """
     is_rounded = sweep.rounding or target.rounding or sweep.base.rounding
     is_nested = any(part.children for part in sweep.parts)
+    # The argument needs the earlier parts to be single updates that keep π exactly.
     if is_rounded or is_nested or failure.update not in sweep.parts:
         return False
     later_updates = sweep.parts[sweep.parts.index(failure.update) + 1 :]

@@ -36,13 +36,17 @@ RESOLUTION = fmpq(1, 2**51)
 UNDERFLOW = fmpq(1, 10**280)
 """Near this, floats run out of exponents. Code adds such a number to keep a logarithm finite."""
 _LARGEST_SHARE = 16  # a float64 above the resolution is right to 1/16 of itself, at the worst
+MISS_BITS = 20
+"""A miss and its allowance are compared by size, for which six digits are plenty."""
 
 
 def code_of(kernel: Kernel) -> Code | None:
+    """The user's step behind a kernel, if it was found by running one."""
     return kernel.code if isinstance(kernel, Explicit) else None
 
 
 def has_code(kernel: Kernel) -> bool:
+    """Whether the kernel, or any part of it, was found by running code."""
     return any(map(code_of, kernel.nodes))
 
 
@@ -77,7 +81,11 @@ def table_rounding(kernel: Kernel) -> Any:
 
 
 def explained_by_data(rounding: fmpq, value: fmpq, mass: fmpq) -> fmpq:
-    """The error in a weighted sum of rounded probabilities, whose weights add up to `mass`."""
+    """The error in `value`, a sum of rounded probabilities with weights that add up to `mass`.
+
+    Each probability may be off by `rounding`. A float64 keeps its digits when it is small, so there
+    the error is also at most a share of the value, plus the resolution.
+    """
     if rounding > _FLOAT64_DATA:
         return rounding * mass
     return min(rounding * mass, value / _LARGEST_SHARE + RESOLUTION * mass)
@@ -92,14 +100,15 @@ def raised(kernel: Kernel) -> Kernel:
 
 
 def _raised_update(update: Explicit, code: Code) -> Kernel:
-    space, known = update.space, set(update.sources.codes.tolist())
+    """The update with each probability raised by the error that is measured in its code."""
+    space, with_rows = update.space, set(update.sources.codes.tolist())
 
     def law(context: Context) -> Row:
         state = space.state(space.pack(context))
         row = update.moves(state)
         for end, error in code.rounding_errors(state).items():
             # A state without a row is outside the chain, so no equation is about it.
-            if error and end in known:
+            if error and end in with_rows:
                 row[end] = row.get(end, ZERO) + error
         return row
 
@@ -119,7 +128,8 @@ def tree_bound(relative_errors: list[float]) -> float:
     by at most these relative errors.
 
     By the Markov chain tree theorem, π(x) is proportional to a sum of products that each take one
-    move from every other state. So it changes by a factor of at most Π (1 + r)/(1 − r).
+    move from every other state. So it changes by a factor of at most Π (1 + r)/(1 − r). The
+    logarithm of that is cut off at 1, where the bound is already more than any total variation.
     """
     if not max(relative_errors) < 1:
         return inf
@@ -149,6 +159,8 @@ def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
     by_state = np.zeros(size)
     with np.errstate(all="ignore"):
         np.maximum.at(by_state, entries.rows[moves], np.nan_to_num(errors / values, nan=inf))
+    # An error in the weights counts twice in π, which is a quotient of them, and twice more in a
+    # conditional or an acceptance ratio. The tree theorem takes that once for each state.
     of_targets = 4 * size * float(max(target.rounding, kernel.base.rounding))
     least = RELATIVE + table_rounding(kernel)
     return tree_bound((by_state + float(least)).tolist()) + of_targets

@@ -30,11 +30,15 @@ from exact_gibbs.targets.target import Target
 _BITS = 160  # of the balls; far more than a float's, so that their radii hide no residual
 _SOLVED = 1100  # states, up to which ball arithmetic solves the whole system in seconds
 _SOLVED_FINELY = 300  # and up to which it can do so again with thousands of bits
+_SOLVED_RADIUS = 1e-15  # of a bias from a solution; a wider ball is tried again with more bits
 _SHARP = 1e-9  # an error that is this small needs no better guess at the law
 
 
 def exact_bias(chain: Chain[Any], domain: Domain) -> sp.Expr:
-    """The largest total variation between π and the stationary law of a closed class."""
+    """The largest total variation between π and the stationary law of a closed class.
+
+    That law is 0 outside its class, so all the mass that π has there counts as a difference.
+    """
     distances = []
     for places, law in chain.closed_laws:
         pi_inside = Vector(chain.law.numerators[places], chain.law.denominator)
@@ -46,7 +50,7 @@ def bias_bounds(kernel: Kernel, target: Target, goal: fmpq) -> tuple[fmpq, fmpq]
     """Rigorous bounds for a kernel without parameters; (0, 1) unless it has one closed class.
 
     The methods are tried from the cheapest, until the bias is shown to be at most `goal`, or is
-    known to three digits.
+    over twice that and known to three digits. Each gives true bounds, so they are intersected.
     """
     low, high = ZERO, ONE
     with suppress(TooLargeError, UndecidedError, KernelError):
@@ -64,7 +68,10 @@ def bias_bounds(kernel: Kernel, target: Target, goal: fmpq) -> tuple[fmpq, fmpq]
 
 
 def longest_hitting_time(chain: Chain[Any]) -> float:
-    """A T for the bound of `_by_hitting_times`; infinite if none is found."""
+    """A bound on the mean times to hit the likeliest state; infinite if none is found.
+
+    Times are bounded within the one closed class only, so there must be no other states.
+    """
     if len(chain.classes.transient):
         return inf
     with ctx.workprec(_BITS):
@@ -85,6 +92,7 @@ def _closed_class(chain: Chain[Any]) -> tuple[Operator, Array]:
 def _bounds_by(
     method: Callable[[Operator, Array], arb | None], chain: Chain[Any]
 ) -> tuple[fmpq, fmpq]:
+    """The ends of the ball that a method puts around the bias; 0 and 1 if it finds none."""
     with ctx.workprec(_BITS), suppress(TooLargeError):
         bias = method(*_closed_class(chain))
         if bias is not None and bias.is_finite():
@@ -93,6 +101,7 @@ def _bounds_by(
 
 
 def _heaviest(pi: Array) -> int:
+    """The likeliest state. Any would give a true bound, but this is often the quickest to hit."""
     return int(np.argmax([float(ball) for ball in pi]))
 
 
@@ -128,7 +137,7 @@ def _by_hitting_times(operator: Operator, pi: Array) -> arb | None:
     residual = balls.act(guess, True) - guess
     if not np.abs(residual).sum() * longest < _SHARP:
         correct = anchored_solver(operator, anchor, True)
-        for _ in range(2):
+        for _ in range(2):  # iterative refinement; the bound holds whatever guess comes of it
             step = np.nan_to_num(correct(np.array([float(ball) for ball in residual])))
             guess = objects(abs(ball + change).mid() for ball, change in zip(guess, step))
             residual = balls.act(guess, True) - guess
@@ -157,13 +166,14 @@ def _by_solving(operator: Operator, pi: Array) -> arb | None:
     size = len(pi)
 
     def attempt() -> arb | None:
+        """The bias at the working precision; None if its ball is too wide."""
         matrix = ball_copy(operator).dense()[0]
         matrix[np.diag_indices(size)] -= 1
         matrix[:, 0] = 1
         right_side = arb_mat(size, 1, [1] + [0] * (size - 1))
         law = arb_mat(matrix.T.tolist()).solve(right_side, nonstop=True)
         bias = _distance(objects(law.entries()), pi)
-        return bias if bias.rad() < 1e-15 else None
+        return bias if bias.rad() < _SOLVED_RADIUS else None
 
     if size > _SOLVED:
         return None

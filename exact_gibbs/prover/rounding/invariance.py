@@ -19,6 +19,7 @@ from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.rounding.allowance import (
+    MISS_BITS,
     RELATIVE,
     RESOLUTION,
     largest_bias_from_rounding,
@@ -39,8 +40,9 @@ _IRREVERSIBLE = 1e-3  # opposite flows that differ by this share are not meant t
 class CodeRounding:
     """Called with the place of a state y and the miss there, says whether code rounded so much.
 
-    πK⁺ − πK bounds the effect of the arithmetic that was watched. Floats that came from elsewhere
-    get a fixed relative allowance, if opposite flows bear that out.
+    K⁺ is the kernel with each probability raised by its measured error, so πK⁺ − πK bounds the
+    effect of the arithmetic that was watched. Floats that came from elsewhere, as from a table, get
+    a fixed relative allowance, if opposite flows bear that out.
     """
 
     kernel: Kernel
@@ -50,6 +52,7 @@ class CodeRounding:
 
     @cached_property
     def _pushed_by_raised(self) -> Vector:
+        """πK⁺. This measures every row."""
         states = self.chain.states
         return raised(self.kernel).step(states).into(states).push(self.chain.law)
 
@@ -60,9 +63,9 @@ class CodeRounding:
         is_gross = miss > RELATIVE and miss > _GROSS * self._largest_error_near(place)
         if not is_gross:
             measured = self._pushed_by_raised[place] - self.pushed[place]
-            if miss <= bounds(measured, 20)[1]:
+            if miss <= bounds(measured, MISS_BITS)[1]:
                 return True
-        of_tables = table_rounding(self.kernel) * bounds(self.chain.law[place], 20)[1]
+        of_tables = table_rounding(self.kernel) * bounds(self.chain.law[place], MISS_BITS)[1]
         return miss <= of_tables and self._is_nearly_reversible
 
     def _has_lost_a_move_to(self, place: int) -> bool:
@@ -90,7 +93,7 @@ class CodeRounding:
         return bool(asymmetry <= float(table_rounding(self.kernel)))
 
     def _largest_error_near(self, place: int) -> fmpq:
-        """In the row of a state, and in some of those that lead to it."""
+        """The largest measured error in the row of a state, and in some rows that lead to it."""
         inflow, _ = explanations.flows_at(self.chain, place)
         sources = np.flatnonzero(inflow.astype(bool))
         sample = sources[:: len(sources) // _SAMPLED_ROWS + 1]
@@ -108,9 +111,11 @@ def unexplained_bias(question: Question, target: Target) -> str:
 
     An error in a rare move between two likely regions hardly shows in πK, and yet decides the law.
     """
-    if question.domain.symbols:
+    if question.domain.symbols:  # a bias is bounded only where it is a number
         return ""
     kernel = question.kernel
+    # By the tree theorem, the relative error that any rounded probability may have allows this
+    # much. Up to it, the costly bound on the effect of rounding is not needed.
     least_allowed = RELATIVE * 2 * len(chain_of(kernel, target))
     bias = bias_bounds(kernel, target, least_allowed)[0]
     if bias <= least_allowed or float(bias) <= (most := largest_bias_from_rounding(kernel, target)):
