@@ -5,7 +5,8 @@ import os
 import sys
 import sysconfig
 from functools import cache
-from types import CodeType, FrameType, ModuleType, TracebackType
+from traceback import walk_tb
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import mpmath
@@ -71,16 +72,15 @@ def here() -> str:
     return next((describe_line(frame.f_code, frame.f_lineno) for frame in step_frames()), "")
 
 
-def raised_at(traceback: TracebackType | None) -> str:
+def raised_at(error: BaseException) -> str:
     """The line of the step at which an exception arose; empty if there is none."""
     innermost = ""
-    while traceback is not None:
-        if not is_trusted_library((code := traceback.tb_frame.f_code).co_filename):
-            innermost = describe_line(code, traceback.tb_lineno)
-        traceback = traceback.tb_next
+    for frame, line in walk_tb(error.__traceback__):
+        if not is_trusted_library(frame.f_code.co_filename):
+            innermost = describe_line(frame.f_code, line)
     return innermost
 
 
-def enter(function: object, *arguments: object) -> object:
+def enter(function: Any) -> Any:
     """Call a function. This frame marks where the step's own frames begin."""
-    return function(*arguments)  # type: ignore[operator]
+    return function()

@@ -105,7 +105,7 @@ def _import(source: str) -> ModuleType:
         with importing_from(FOLDERS):
             return _run_file(Path(source).resolve()) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        line = raised_at(error.__traceback__)
+        line = raised_at(error)
         location = f" at {line}" if line else ""
         raise FileError(
             f"importing {source} raised {type(error).__name__}: {error}{location}; "

@@ -117,13 +117,12 @@ class RunContext:
         """The rounding of the narrowest float that has entered a probability."""
         self.critical: dict[Any, Scalar] = {}
         """The paths that were found are the step's paths only where none of these is zero."""
-        self.notes: dict[str, None] = {}
         self.memo: dict[Any, Any] = {}
         """Results of SymPy and SciPy, which are slow and are asked the same on every path."""
 
     def note_float(self, width: int = 64) -> None:
         """Note that a float of this many bits entered a probability."""
-        self.rounding = max(self.rounding, ROUNDING[min(width, 64)])
+        self.rounding = max(self.rounding, ROUNDING[width])
 
     def signs(self, value: Scalar) -> frozenset[int]:
         """The signs, of −1, 0 and 1, that a value may have under the assumptions."""

@@ -6,7 +6,6 @@ verdict undecided.
 """
 
 from contextlib import suppress
-from functools import partial
 
 from exact_gibbs.sampler.audit.hidden_state import hidden_state, iterators
 from exact_gibbs.sampler.audit.memory_trials import MemoryTrials
@@ -88,7 +87,7 @@ class Auditor:
         replayer, plan = self.replayer, self.replayer.plan
         tree = ChoiceTree(replayer.context, plan.caller.user_code, plan.max_paths)
         with suppress(CannotFollow):
-            next(tree.search(partial(plan.caller, state, replayer.stand_ins)), None)
+            next(tree.search(replayer.call(state)), None)
 
     def _shuffled(self, cases: Cases) -> Cases:
         """In an order that differs from pass to pass, and needs no generator."""

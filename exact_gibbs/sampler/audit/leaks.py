@@ -47,7 +47,7 @@ def library_in_the_way(graph: ObjectGraph) -> str:
         if isinstance(value, ModuleType) or not graph.user_code.has_class(type(value))
     }
     for provider in PROVIDERS:
-        if provider.refuses_stand_ins(packages):
+        if packages.intersection(provider.refusing_packages):
             return f"the step uses {provider.library}, whose draws and arrays cannot be followed"
     return ""
 

@@ -37,7 +37,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exact_gibbs.algebra.scalars.rational_functions import key
-from exact_gibbs.sampler.frames import is_installed, is_trusted_library
+from exact_gibbs.sampler.frames import is_installed, is_trusted_library, package_of
 from exact_gibbs.sampler.instructions import looks_at_itself, names_in
 from exact_gibbs.sampler.providers import GLOBAL_GENERATORS, STAND_INS
 from exact_gibbs.sampler.proxies.arrays import StandInArray
@@ -48,7 +48,7 @@ from exact_gibbs.sampler.proxies.uniforms import Uniform
 _MOST_OBJECTS = 100_000
 """A graph of this size takes a fraction of a second. One that is cut off is not complete."""
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
-_ATOMS = (int, float, complex, str, bytes, range, slice, type(None), type(...))
+_ATOMS = (int, bool, float, complex, str, bytes, range, slice, type(None), type(...))
 _VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
 _COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
 _COMPARABLE |= {
@@ -152,7 +152,7 @@ class ObjectGraph:
                 continue
             self.slots.append(slot)
             value, kind = slot.value, type(slot.value)
-            if kind in _ATOMS or kind is bool or issubclass(kind, _VALUES):
+            if kind in _ATOMS or issubclass(kind, _VALUES):
                 description: Any = kind, value if kind is int else repr(value)
             elif id(value) in self.objects:
                 description = None
@@ -276,8 +276,7 @@ _STATELESS = {"cython_function_or_method", "_ArrayFunctionDispatcher", "_tuplege
 
 def is_foreign_array(value: Any) -> bool:
     """Whether it is a tensor, a Series or the like."""
-    kind = type(value)
-    return str(kind.__module__).partition(".")[0] in _ARRAY_LIBRARIES and hasattr(kind, "__array__")
+    return package_of(type(value)) in _ARRAY_LIBRARIES and hasattr(type(value), "__array__")
 
 
 def as_array(value: Any) -> Any:

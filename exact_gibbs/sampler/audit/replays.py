@@ -6,7 +6,7 @@ make the same draws and reach the same state. If it does not, the step treats a 
 from a float, or depends on something besides its state and its draws.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from itertools import count, zip_longest
 from typing import Any, TypeAlias
@@ -58,7 +58,7 @@ class Replayer:
         """Apart from that of the search, so that a replay adds nothing to what was found."""
         self.context.memo = search.memo
         symbolic = {name: Symbolic(value) for name, value in plan.values.items()}
-        self.stand_ins = symbolic | plan.floats
+        self._stand_ins = symbolic | plan.floats
         """The keyword arguments of the step."""
         self.runs_made = 0
         self.state: State = None
@@ -118,10 +118,14 @@ class Replayer:
     def float_runs(self, cases: Cases) -> list[Run | None]:
         return [self._float_run(path) for _, path in cases]
 
+    def call(self, state: State, carried: Any = None) -> Callable[[], Hashable]:
+        """One call of the step, with stand-ins for its parameters, for a run to execute."""
+        return partial(self.plan.caller, state, self._stand_ins, carried)
+
     def run(self, state: State, path: Path, carried: Any = None) -> tuple[Hashable, Run]:
         """Follow a path with stand-ins. Gives its outcome, and the finished run."""
         run = Run(self.context, path.picks)
-        return execute(run, partial(self.plan.caller, state, self.stand_ins, carried))[0], run
+        return execute(run, self.call(state, carried))[0], run
 
     def replay(self, cases: Cases, float_runs: Sequence[Run | None] = ()) -> None:
         """Raise unless each path has its outcome again: in floats, or else with stand-ins.

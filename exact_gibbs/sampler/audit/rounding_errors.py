@@ -10,12 +10,12 @@ correct rests on a rigorous bound on its bias.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from math import frexp, isfinite, ldexp, log, ulp
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -54,17 +54,19 @@ _OPERATIONS = {
 def measure_row(plan: RunPlan, state: State) -> dict[int, fmpq]:
     """By code of the next state, the error that rounding may have put into this row."""
     errors: dict[int, fmpq] = {}
-    with RowFinder(plan) as finder:
+    with RowFinder(plan) as finder, ExitStack() as undo:
         row, graph = finder.law(state) or {}, plan.caller.graph()
         jitter = finder.context.jitter = Jitter()
-        with _jittering_code(graph.functions, jitter):
-            for jitter.trial in range(_TRIALS):
-                with _jittering_data(graph, jitter):
-                    moved_row = finder.law(state) or row
-                for end in row.keys() | moved_row.keys():
-                    change = abs(moved_row.get(end, ZERO) - row.get(end, ZERO))
-                    error = min(_SAFETY * change, change + _SIZEABLE)
-                    errors[end] = max(errors.get(end, ZERO), error)
+        for function in graph.functions:
+            undo.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = _instrumented(function.__code__, jitter)
+        for jitter.trial in range(_TRIALS):
+            with _jittering_data(graph, jitter):
+                moved_row = finder.law(state) or row
+            for end in row.keys() | moved_row.keys():
+                change = abs(moved_row.get(end, ZERO) - row.get(end, ZERO))
+                error = min(_SAFETY * change, change + _SIZEABLE)
+                errors[end] = max(errors.get(end, ZERO), error)
     return errors
 
 
@@ -204,34 +206,20 @@ def _instrumented(code: CodeType, jitter: Jitter) -> CodeType:
         if name == "LOAD_CONST" and isinstance(argument, CodeType):
             instruction.arg = _instrumented(argument, jitter)  # type: ignore[union-attr]
         if name == "BINARY_OP" and (operation := BinaryOp(argument).name) in _OPERATIONS:
-            hook = _Operation(_OPERATIONS[operation], jitter, operation.startswith("INPLACE"))
-            instructions += [
-                located("BUILD_TUPLE", 2),
-                located("LOAD_CONST", hook),
-                located("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
-            ]
-        elif name in ("CALL", "CALL_KW"):
-            through = located("BINARY_OP", BinaryOp.MATRIX_MULTIPLY)
-            instructions += [
-                instruction,
-                located("BUILD_TUPLE", 1),
-                located("LOAD_CONST", jitter),
-                through,
-            ]
+            hook: Any = _Operation(_OPERATIONS[operation], jitter, operation.startswith("INPLACE"))
+            operands = 2
         else:
             instructions.append(instruction)
+            if name not in ("CALL", "CALL_KW"):
+                continue
+            hook, operands = jitter, 1
+        instructions += [
+            located("BUILD_TUPLE", operands),
+            located("LOAD_CONST", hook),
+            located("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
+        ]
     program[:] = instructions
     return program.to_code()
-
-
-@contextmanager
-def _jittering_code(functions: Iterable[FunctionType], jitter: Jitter) -> Iterator[None]:
-    """Inside, these functions move the operands of their arithmetic."""
-    with ExitStack() as undo:
-        for function in functions:
-            undo.callback(setattr, function, "__code__", function.__code__)
-            function.__code__ = _instrumented(function.__code__, jitter)
-        yield
 
 
 @contextmanager

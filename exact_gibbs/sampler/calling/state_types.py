@@ -37,12 +37,11 @@ class StateType(NamedTuple):
 _LIST = StateType("a list", list)
 _TUPLE = StateType("a tuple", tuple, is_immutable=True)
 _VALUE = StateType("a single value", itemgetter(0), is_immutable=True)
-BOOLEANS = StateType("an array of bool", partial(np.array, dtype=bool))
-
-
-def _array_type(dtype: Any) -> StateType:
-    dtype = np.dtype(dtype)
-    return StateType(f"an array of {dtype}", partial(np.array, dtype=dtype))
+_ARRAYS: dict[Any, StateType] = {
+    dtype: StateType(f"an array of {dtype}", partial(np.array, dtype=dtype))
+    for dtype in map(np.dtype, (bool, int, float))
+}
+BOOLEANS = _ARRAYS[np.dtype(bool)]
 
 
 def _array_types(space: Space) -> list[StateType]:
@@ -50,8 +49,7 @@ def _array_types(space: Space) -> list[StateType]:
     values = [value for variable in space.values for value in variable]
     if not all(type(v) in (bool, int, float) and abs(v) < _LARGEST_EXACT for v in values):
         return []
-    dtypes = [np.dtype(bool), np.dtype(int), np.dtype(float)]
-    return [_array_type(dtype) for dtype in dtypes[dtypes.index(np.array(values).dtype) :]]
+    return [array for dtype, array in _ARRAYS.items() if np.can_cast(np.array(values).dtype, dtype)]
 
 
 def plausible_types(space: Space, annotation: Any) -> list[StateType]:
@@ -66,8 +64,7 @@ def plausible_types(space: Space, annotation: Any) -> list[StateType]:
         item = re.search(r"\[(int|float|bool)\b", hint)
         if item is None:
             return [StateType(f"a {container.__name__}", container)]
-        example = container([_ANNOTATED_ITEMS[item[1]]()] * len(space.names))
-        return [type_like(example, space)]
+        return [type_like(container([_ANNOTATED_ITEMS[item[1]]()] * len(space.names)), space)]
     if not is_union and arrays and re.search("ndarray", hint, re.I):
         dtype = re.search(r"\.(u?int\d+|float\d+|bool)_?\]", hint)
         return [type_like(np.zeros(len(space.names), dtype[1]), space)] if dtype else arrays

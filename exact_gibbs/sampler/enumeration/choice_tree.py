@@ -102,7 +102,7 @@ def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseExcep
     except EndOfRun as ending:
         run.ended = run.ended or ending
     except (Exception, SystemExit) as raised:
-        outcome, error = Crash(type(raised).__name__, raised_at(raised.__traceback__)), raised
+        outcome, error = Crash(type(raised).__name__, raised_at(raised)), raised
     finally:
         ACTIVE.run = outer
     if isinstance(run.ended, _EndsWith):
@@ -121,13 +121,6 @@ def _next_option(law: Law, after: int) -> int | None:
     return next((i for i in range(after + 1, len(law)) if law[i]), None)
 
 
-def _pick(law: Law, option: int, before: Scalar, is_split: bool) -> Pick:
-    """The pick of an option, on a path that has had the probability `before`."""
-    return Pick(
-        law, option, before / law if isinstance(law, int) else before * law[option], is_split
-    )
-
-
 class _SearchRun(Run):
     """Follows the picks of the tree, then takes the first option of each new choice."""
 
@@ -140,18 +133,18 @@ class _SearchRun(Run):
         self.loop_conditions: dict[Hashable, int] = {}
 
     def extend(self, law: Law, is_split: bool) -> int:
-        tree, before = self.tree, self.picks[-1].mass if self.picks else ONE
+        tree = self.tree
         if law == _HEAD:
-            self.picks.append(Pick(law, 0, before))
+            self.picks.append(Pick(law, 0, tree.mass))
             tree.sums.append({})
             return 0
         if self.depth >= _LOOP_DEPTH:
-            self._check_depth(before)
+            self._check_depth(tree.mass)
         if (option := _next_option(law, -1)) is None:
             raise ValueError("there is nothing to draw from")
         if isinstance(law, int) and law > tree.max_paths:
             give_up(f"a draw has {law:,} values, past the budget of {tree.max_paths:,} paths")
-        self.picks.append(_pick(law, option, before, is_split))
+        tree.descend(law, option, is_split)
         return option
 
     def _check_depth(self, mass: Scalar) -> None:
@@ -244,6 +237,16 @@ class ChoiceTree:
     def law(self) -> dict[Hashable, Scalar]:
         return self.sums[0]
 
+    @property
+    def mass(self) -> Scalar:
+        """The probability of the path that the search is on, as far as it has come."""
+        return self.picks[-1].mass if self.picks else ONE
+
+    def descend(self, law: Law, option: int, is_split: bool) -> None:
+        """Lengthen that path by one option of a law."""
+        mass = self.mass / law if isinstance(law, int) else self.mass * law[option]
+        self.picks.append(Pick(law, option, mass, is_split))
+
     def search(
         self, call: Callable[[], Hashable], judge: Callable[[Path], Hashable] = _OWN_OUTCOME
     ) -> Iterator[Path]:
@@ -267,7 +270,7 @@ class ChoiceTree:
             ):
                 reason = f"the step needs more than the budget of {self.max_paths:,} paths"
                 raise CannotFollow(f"{reason}; {_TOO_MANY_PATHS_ADVICE}", self.cut_at)
-            mass = self.picks[-1].mass if self.picks else ONE
+            mass = self.mass
             if not run.ended:
                 picks = tuple(pick for pick in self.picks if pick.law is not _HEAD)
                 path = Path(picks, run.intervals, mass, outcome, error)
@@ -312,8 +315,7 @@ class ChoiceTree:
             if law is _HEAD:
                 self._close_loop(mass)
             elif (following := _next_option(law, option)) is not None:
-                before = self.picks[-1].mass if self.picks else ONE
-                self.picks.append(_pick(law, following, before, is_split))
+                self.descend(law, following, is_split)
                 return True
         return False
 

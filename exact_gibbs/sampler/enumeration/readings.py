@@ -9,7 +9,7 @@ is the step's kernel; if they differ, nothing is decided.
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from flint import fmpq
 
@@ -52,13 +52,6 @@ class Readings:
     """Dotted names, as in `PROVIDER_OF`."""
 
 
-class Agreement(NamedTuple):
-    """The enumeration that stands for the step, and the readings that it holds for."""
-
-    enumeration: Enumeration
-    readings: Readings
-
-
 def readings_of(
     step: Any,
     target: Target,
@@ -96,26 +89,28 @@ def _plausible_generators(step: Any) -> list[str]:
 
 def enumerate_readings(
     readings: Readings, plan: RunPlan, target: Target, workers: int
-) -> Agreement:
+) -> tuple[Enumeration, Readings]:
     """The one kernel of all the readings on which the step runs, or the reason that there is none.
 
-    If it runs on none, the failure is that of the likeliest reading.
+    With it come the readings that it holds for. If the step runs on none, the failure is that of
+    the likeliest reading.
     """
     crashed: list[Enumeration] = []
     running: list[Enumeration] = []
     for enumeration in _enumerations(readings, plan, target, workers):
-        (crashed if enumeration.crashed else running).append(enumeration)
-        if not enumeration.crashed and (
-            disagreement := _disagreement(running[0], enumeration, readings)
-        ):
+        if enumeration.crashed:
+            crashed.append(enumeration)
+            continue
+        running.append(enumeration)
+        if disagreement := _disagreement(running[0], enumeration, readings):
             undecided = Findings(failure=Failure("undecided", target.states[0], disagreement))
-            return Agreement(running[0]._replace(findings=undecided), readings)
+            return running[0]._replace(findings=undecided), readings
     if not running:
-        return Agreement(max(crashed, key=_is_informative), readings)
+        return max(crashed, key=_is_informative), readings
     callers = [enumeration.plan.caller for enumeration in running]
     state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
-    return Agreement(running[0], Readings(callers[0], state_types, generators))
+    return running[0], Readings(callers[0], state_types, generators)
 
 
 def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:

@@ -99,7 +99,7 @@ class RowFinder:
         After a failure that a stand-in may have caused, all starts again with the float patches.
         """
         context, caller = self.context, self.plan.caller
-        findings = Findings(critical=context.critical, notes=context.notes, habits=context.habits)
+        findings = Findings(critical=context.critical, habits=context.habits)
         self.replayer.state, self._waiting, self._leaving = states[0], [], None
         try:
             if self.auditor:
@@ -147,7 +147,7 @@ class RowFinder:
         """The row of a state, without the paths that give no state; None if it is not found."""
         tree = self._tree()
         try:
-            deque(tree.search(self._call(state)), maxlen=0)
+            deque(tree.search(self.replayer.call(state)), maxlen=0)
         except CannotFollow:
             return None
         return {end: mass for end, mass in tree.law.items() if isinstance(end, int)}
@@ -155,7 +155,8 @@ class RowFinder:
     def likeliest_ways(self, start: State, end: int) -> list[str]:
         """In words, the likeliest paths from a state to the one with this code."""
         with suppress(CannotFollow):
-            paths = [path for path in self._tree().search(self._call(start)) if path.outcome == end]
+            every_path = self._tree().search(self.replayer.call(start))
+            paths = [path for path in every_path if path.outcome == end]
             paths.sort(key=lambda path: -_size(path.mass))
             ways = [self._describe_path(start, path) for path in paths[:_MOST_WAYS]]
             if len(paths) > _MOST_WAYS:
@@ -167,7 +168,7 @@ class RowFinder:
         """Run a path again with a log, to tell its draws."""
         run = Run(self.context, path.picks)
         run.log = []
-        execute(run, self._call(state))
+        execute(run, self.replayer.call(state))
         return f"{describe_draws(run.log)} (probability {probability_text(path.mass)})"
 
     def _naming_library(self, failure: Failure, needs_floats: bool) -> Failure:
@@ -185,9 +186,6 @@ class RowFinder:
     def _tree(self) -> ChoiceTree:
         return ChoiceTree(self.context, self.plan.caller.user_code, self.plan.max_paths)
 
-    def _call(self, state: State) -> Callable[[], Hashable]:
-        return partial(self.plan.caller, state, self.replayer.stand_ins)
-
     def _audit_waiting(self) -> None:
         """Audit the paths that wait. If that raises, `replayer.state` is the state to blame."""
         state, cases, self._waiting = self.replayer.state, self._waiting, []
@@ -200,7 +198,7 @@ class RowFinder:
         self.replayer.state, tree = state, self._tree()
         judge = partial(self._judge, state, findings)
         most_thresholds = 1  # on any one path; each may bring its own rounding
-        for path in tree.search(self._call(state), judge):
+        for path in tree.search(self.replayer.call(state), judge):
             self._waiting.append((state, path))
             thresholds = len(path.intervals) + sum(map(_is_weighted, path.picks))
             most_thresholds = max(most_thresholds, thresholds)
@@ -212,7 +210,7 @@ class RowFinder:
             # The rejected rounds of a summed loop are on no path, so no replay would hear them.
             again = replace(self._tree(), is_traced=True)
             with self.auditor.detector.listening():
-                deque(again.search(self._call(state), judge), maxlen=0)
+                deque(again.search(self.replayer.call(state), judge), maxlen=0)
             if again.law != tree.law:
                 raise CannotFollow(UNREPEATABLE)
         if len(self._waiting) >= _BATCH:

@@ -5,7 +5,7 @@ import marshal
 import math
 import pickle
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from types import CodeType, ModuleType
 from typing import Any
@@ -46,7 +46,12 @@ def find_rows(plan: RunPlan, states: Sequence[State], workers: int) -> tuple[Fin
                 finished[0] = finder.rows(parts[0], bar.update)
             plan = finder.plan
             if not finished[0].failure:
-                for i, part_findings in enumerate(_in_parallel(_pack(plan), parts[1:], workers), 1):
+                from joblib import Parallel, delayed
+
+                packed = _pack(plan)
+                tasks = (delayed(_work)(packed, FOLDERS, part) for part in parts[1:])
+                results = Parallel(n_jobs=workers, return_as="generator")(tasks)
+                for i, part_findings in enumerate(results, 1):
                     if part_findings is not None:
                         finished[i] = part_findings
                         bar.update(len(part_findings.rows))
@@ -55,13 +60,6 @@ def find_rows(plan: RunPlan, states: Sequence[State], workers: int) -> tuple[Fin
                 if not findings.failure:
                     findings.add(finished.get(i) or finder.rows(part, bar.update))
     return findings, finder.plan
-
-
-def _in_parallel(packed: bytes, parts: Sequence[Sequence[State]], workers: int) -> Iterator[Any]:
-    from joblib import Parallel, delayed
-
-    tasks = (delayed(_work)(packed, FOLDERS, part) for part in parts)
-    yield from Parallel(n_jobs=workers, return_as="generator")(tasks)
 
 
 def _work(packed: bytes, folders: Sequence[str], states: Sequence[State]) -> Findings | None:

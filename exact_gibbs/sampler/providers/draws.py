@@ -180,13 +180,13 @@ def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
 def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
     """One index with probabilities `p`, given that it is none of `taken`."""
     weights = [0 * w if i in taken else w for i, w in enumerate(map(plain, p))]
-    is_float = [isinstance(weight, float) for weight in weights]
-    if any(is_float) and not any(isinstance(weight, StandIn) for weight in weights):
+    has_float = any(isinstance(weight, float) for weight in weights)
+    if has_float and not any(isinstance(weight, StandIn) for weight in weights):
         at_value(max(weights))
         return _by_running_sum(weights, is_first=not taken)
     law = check_law([at_value(weight) for weight in p])
-    remaining = 1 - sum(law[i] for i in taken)
-    if not current().context.nonzero(remaining + ZERO):
+    remaining = ONE - sum(law[i] for i in taken)
+    if not current().context.nonzero(remaining):
         raise ValueError("Fewer non-zero entries in p than size")
     return pick(tuple(ZERO if i in taken else value / remaining for i, value in enumerate(law)))
 
@@ -255,7 +255,7 @@ def permutation(x: Any, axis: int = 0) -> Any:
 def shuffle(x: Any, axis: int = 0) -> None:
     """Put the items in a uniformly random order, in place."""
     if isinstance(x, np.ndarray | Deferred):
-        items = x if isinstance(x, np.ndarray) else np.asarray(x)
+        items = np.asanyarray(x)
         if items.size:
             items[...] = items.take(distinct(items.shape[axis], items.shape[axis]), axis=int(axis))
         return

@@ -48,6 +48,8 @@ class Provider:
     """The real generators behind the library's own functions, such as `random.random`."""
     suspect_calls: Collection[str] = ()
     """The names of the compiled functions about which `objection_to_call` is to be asked."""
+    refusing_packages: Collection[str] = ()
+    """The library's packages, if they raise on stand-ins for numbers or generators."""
 
     # Interception
 
@@ -107,7 +109,3 @@ class Provider:
 
     def listen(self, undo: ExitStack, object_to: Callable[[str], None]) -> None:
         """Until `undo` closes, pass on the reason for each draw that shows in no other way."""
-
-    def refuses_stand_ins(self, packages: Collection[str]) -> bool:
-        """Whether the library is among these, and raises on stand-ins for numbers or generators."""
-        return False

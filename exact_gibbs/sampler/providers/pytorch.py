@@ -1,7 +1,7 @@
 """PyTorch. Its draws are not intercepted, so each one is objected to."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -16,6 +16,7 @@ _REASON = not_intercepted("drew from PyTorch's generator, a source of randomness
 
 class PyTorchProvider(Provider):
     library = "PyTorch"
+    refusing_packages = ("torch",)
     suspect_calls = (
         "manual_seed",
         *(name + ending for name in _DRAWS.split() for ending in ("", "_", "_like")),
@@ -39,6 +40,3 @@ class PyTorchProvider(Provider):
     def objection_to_call(self, caller: FrameType, function: Any) -> str | None:
         homes = f"{function.__module__} {type(function.__self__).__module__}"
         return _REASON if "torch" in homes else None
-
-    def refuses_stand_ins(self, packages: Collection[str]) -> bool:
-        return "torch" in packages

@@ -48,11 +48,12 @@ class StandInArray(np.ndarray[Any, Any]):
         return as_python(super().tolist())
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
-        if np.dtype(dtype).kind != "f" or not has_stand_in(self):
+        wanted = np.dtype(dtype)
+        if wanted.kind != "f" or not has_stand_in(self):
             return self.view(np.ndarray).astype(dtype, *others, **options)
-        if np.dtype(dtype).itemsize < 8:
-            current().context.note_float(8 * np.dtype(dtype).itemsize)
-        return settle(np.frompyfunc(partial(_cast, np.dtype(dtype)), 1, 1)(np.asarray(self)))
+        if wanted.itemsize < 8:
+            current().context.note_float(8 * wanted.itemsize)
+        return settle(np.frompyfunc(partial(_cast, wanted), 1, 1)(np.asarray(self)))
 
 
 def _cast(dtype: Any, value: Any) -> Any:

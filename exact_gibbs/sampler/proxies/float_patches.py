@@ -106,8 +106,8 @@ def _sum(real: Any, values: Any) -> Any:
 def _new_array(real: Any, *arguments: Any, **options: Any) -> Any:
     """A new array of floats, as one that can hold symbolic numbers too."""
     made = real(*arguments, **options)
-    run = ACTIVE.run
-    if run and run.context.is_symbolic and run.points is None and made.dtype == np.float64:
+    run = current()
+    if run.context.is_symbolic and run.points is None and made.dtype == np.float64:
         return made.astype(object).view(StandInArray)
     return made
 
@@ -152,26 +152,24 @@ class _Float(metaclass=_FloatType):
     """Takes the name `float` in the step's modules, and lets stand-ins through."""
 
 
-_MATH = "sinh cosh tanh fabs isfinite isnan isinf"
+_AS_IN_NUMPY = "sinh cosh tanh fabs isfinite isnan isinf"
 _LOG_OF_LARGEST = math.log(sys.float_info.max)
-_OVERFLOWS_ABOVE = {
-    "exp": _LOG_OF_LARGEST,
-    "expm1": _LOG_OF_LARGEST,
-    "exp2": sys.float_info.max_exp,
+_MATH: dict[str, Callable[..., Any]] = {
+    **{name: FUNCTIONS[name] for name in _AS_IN_NUMPY.split()},
+    "exp": partial(_exponential, "exp", _LOG_OF_LARGEST),
+    "expm1": partial(_exponential, "expm1", _LOG_OF_LARGEST),
+    "exp2": partial(_exponential, "exp2", sys.float_info.max_exp),
+    "log": _logarithm,
+    "log1p": _logarithm_of_one_plus,
+    "sqrt": _square_root,
+    "pow": pow,
 }
+"""What the functions of `math` do when an argument is a stand-in."""
+_CONSTRUCTORS = (np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like)
 _RULES: list[tuple[Any, Any]] = [
-    *((getattr(math, name), partial(_math_function, FUNCTIONS[name])) for name in _MATH.split()),
-    *(
-        (getattr(math, name), partial(_math_function, partial(_exponential, name, largest)))
-        for name, largest in _OVERFLOWS_ABOVE.items()
-    ),
-    (math.log, partial(_math_function, _logarithm)),
-    (math.log1p, partial(_math_function, _logarithm_of_one_plus)),
-    (math.sqrt, partial(_math_function, _square_root)),
-    (math.pow, partial(_math_function, pow)),
+    *((getattr(math, name), partial(_math_function, rule)) for name, rule in _MATH.items()),
     (math.fsum, _sum),
-    *((f, _new_array) for f in (np.zeros, np.ones, np.empty, np.full)),
-    *((f, _new_array) for f in (np.zeros_like, np.ones_like, np.empty_like)),
+    *((f, _new_array) for f in _CONSTRUCTORS),
     *((f, _conversion) for f in (np.array, np.asarray)),
     *((f, _elementwise) for f in (np.exp, np.log, np.tanh, np.cosh, np.sinh, np.sqrt)),
 ]

@@ -17,9 +17,9 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.sampler.proxies.standins import COMPARISONS, StandIn
 from exact_gibbs.sampler.run import GRID, Run, give_up
 
-_MONOTONE = {"exp", "exp2", "expm1", "log", "log1p", "sqrt", "sinh", "tanh", "expit", "log_expit"}
+_MONOTONE = {"exp", "exp2", "expm1", "log", "log1p", "sqrt", "sinh", "tanh"}
+_MONOTONE |= {"expit", "log_expit", "logit"}  # SciPy's
 """NumPy's increasing functions of one argument, which are applied to the real float itself."""
-_MONOTONE |= {"logit"}
 _REFLECTED = {
     "add": "__radd__",
     "subtract": "__rsub__",
@@ -104,7 +104,7 @@ class GridUniform(StandIn):
         return as_float
 
     def narrowed(self, dtype: Any) -> Any:
-        return self.followed_by(np.dtype(dtype).type)
+        return self.followed_by(dtype.type)
 
     def under_ufunc(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
         if ufunc.__name__ in _MONOTONE:

@@ -24,6 +24,18 @@ from flint import fmpq
 from exact_gibbs.sampler.run import ACTIVE, NeedsRealFloat, current, give_up
 
 
+def _operator(compute: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """The method for a binary operator, whose result gets the type that a real run would give it.
+
+    An operand that the stand-in does not handle, such as an array, is left to do the operation.
+    """
+
+    def method(self: "StandIn", other: Any) -> Any:
+        return self._typed(compute(self, other), other) if self.handles(other) else NotImplemented
+
+    return method
+
+
 class StandIn:
     """A real number that is known only through arithmetic and comparisons."""
 
@@ -103,73 +115,38 @@ class StandIn:
         """Whether this side computes the result of an operation with `other`."""
         return isinstance(other, _NUMBERS) or type(other) is type(self)
 
-    def __add__(self, other: Any) -> Any:
-        return self._typed(self.plus(other), other) if self.handles(other) else NotImplemented
-
-    def __mul__(self, other: Any) -> Any:
-        return self._typed(self.times(other), other) if self.handles(other) else NotImplemented
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> Any:
-        return self._typed(self.times(-1))
-
-    def __pos__(self) -> Any:
-        return self
-
     def minus(self, other: Any) -> Any:
+        """self − other"""
         return self.plus(-plain(other))
-
-    def __sub__(self, other: Any) -> Any:
-        return self._typed(self.minus(other), other) if self.handles(other) else NotImplemented
-
-    def __rsub__(self, other: Any) -> Any:
-        return self._typed((-self).plus(other), other) if self.handles(other) else NotImplemented
-
-    def __truediv__(self, other: Any) -> Any:
-        return self._typed(self.over(other), other) if self.handles(other) else NotImplemented
 
     def divisor_of(self, other: Any) -> Any:
         """other / self"""
         return self.power(-1) * other
 
-    def __rtruediv__(self, other: Any) -> Any:
-        return self._typed(self.divisor_of(other), other) if self.handles(other) else NotImplemented
+    __add__ = __radd__ = _operator(lambda x, y: x.plus(y))
+    __mul__ = __rmul__ = _operator(lambda x, y: x.times(y))
+    __sub__ = _operator(lambda x, y: x.minus(y))
+    __rsub__ = _operator(lambda x, y: (-x).plus(y))
+    __truediv__ = _operator(lambda x, y: x.over(y))
+    __rtruediv__ = _operator(lambda x, y: x.divisor_of(y))
+    __floordiv__ = _operator(lambda x, y: float(math.floor(x / y)))
+    __mod__ = _operator(lambda x, y: x - y * math.floor(x / y))
+    __pow__ = _operator(lambda x, y: x.power(y))
+    __lt__ = _operator(lambda x, y: x.holds((-1,), y))
+    __le__ = _operator(lambda x, y: x.holds((-1, 0), y))
+    __gt__ = _operator(lambda x, y: x.holds((1,), y))
+    __ge__ = _operator(lambda x, y: x.holds((0, 1), y))
+    __eq__ = _operator(lambda x, y: x.holds((0,), y))
+    __ne__ = _operator(lambda x, y: not x.holds((0,), y))  # true against NaN, unlike `holds`
 
-    def __pow__(self, other: Any) -> Any:
-        return self._typed(self.power(other), other) if self.handles(other) else NotImplemented
-
+    @_operator
     def __rpow__(self, base: Any) -> Any:
-        if not self.handles(base):
-            return NotImplemented
         if not base > 0:
             give_up(f"{self.description} is the exponent of a number that is not positive")
-        return self._typed(self.exp() if base == math.e else self.exponent_of(base), base)
+        return self.exp() if base == math.e else self.exponent_of(base)
 
-    def _compare(self, signs: tuple[int, ...], other: Any) -> Any:
-        return (
-            self._typed(self.holds(signs, other), other) if self.handles(other) else NotImplemented
-        )
-
-    def __lt__(self, other: Any) -> Any:
-        return self._compare((-1,), other)
-
-    def __le__(self, other: Any) -> Any:
-        return self._compare((-1, 0), other)
-
-    def __gt__(self, other: Any) -> Any:
-        return self._compare((1,), other)
-
-    def __ge__(self, other: Any) -> Any:
-        return self._compare((0, 1), other)
-
-    def __eq__(self, other: Any) -> Any:
-        return self._compare((0,), other)
-
-    def __ne__(self, other: Any) -> Any:
-        if not self.handles(other):
-            return NotImplemented
-        return self._typed(not self.holds((0,), other), other)
+    def __neg__(self) -> Any:
+        return self._typed(self.times(-1))
 
     def __bool__(self) -> bool:
         return not self.holds((0,), 0)
@@ -204,14 +181,6 @@ class StandIn:
         nearest = (2 * self + 1).__floor__() // 2
         return nearest - (nearest % 2 if 2 * self + 1 == 2 * nearest else 0)
 
-    def __floordiv__(self, other: Any) -> Any:
-        if not self.handles(other):
-            return NotImplemented
-        return self._typed(float(math.floor(self / other)), other)
-
-    def __mod__(self, other: Any) -> Any:
-        return self - other * math.floor(self / other) if self.handles(other) else NotImplemented
-
     def _escapes(self, use: str) -> NoReturn:
         """Give up, since the step needs the value itself."""
         give_up(
@@ -245,7 +214,7 @@ class StandIn:
     def copy(self, *_: Any) -> Any:
         return self
 
-    __copy__ = __deepcopy__ = conjugate = sum = copy
+    __pos__ = __copy__ = __deepcopy__ = conjugate = sum = copy
 
     def __getattr__(self, name: str) -> Any:
         """NumPy's loops over plain object arrays call `x.tanh()` for `tanh(x)`."""
