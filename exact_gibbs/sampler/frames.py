@@ -57,7 +57,10 @@ def describe_line(code: CodeType, line: int | None) -> str:
 
 
 def step_frames() -> list[FrameType]:
-    """The frames of the running step outside trusted libraries, innermost first."""
+    """The frames of the running step outside trusted libraries, innermost first.
+
+    Empty if no step is running, which shows in that the stack has no frame of `enter`.
+    """
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code is not enter.__code__:

@@ -33,7 +33,10 @@ def names_in(code: CodeType) -> tuple[str, ...]:
 
 @cache
 def may_change_sets(code: CodeType) -> bool:
-    """Whether code may change a set, whose order then depends on more than its contents."""
+    """Whether code may change a set, whose order then depends on more than its contents.
+
+    It goes by names and operators alone, so it may say yes of code that changes no set.
+    """
     words = (
         instruction.argrepr for part in nested(code) for instruction in dis.get_instructions(part)
     )
@@ -59,6 +62,7 @@ def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
         if not (span := instruction.positions) or span.col_offset is None:
             continue
         chain = chains.setdefault((span.lineno, span.col_offset), [])
+        # `x += 1` loads and stores x at the same place in the source; `x = x + 1` does not.
         is_update = instruction.opname.startswith("STORE") and any(
             earlier.positions == span for earlier in chain
         )
@@ -69,6 +73,7 @@ def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
             if earlier.opname.startswith("LOAD") and isinstance(earlier.argval, str)
         ]
         is_tally = is_update or (is_log and loads and loads[-1].argval in _TALLYING)
+        # A call earlier in the chain, as in `f(x).append(y)`, may read what it is given.
         if is_tally and not any(earlier.opname.startswith("CALL") for earlier in chain):
             yield from (earlier.positions for earlier in loads if earlier.positions)
         chain.append(instruction)
@@ -83,7 +88,7 @@ def never_read(codes: Iterable[CodeType]) -> set[str]:
     for code in codes:
         tallies = set(_tally_spans(code))
         for instruction in dis.get_instructions(code):
-            if isinstance(instruction.argval, tuple):
+            if isinstance(instruction.argval, tuple):  # several names at once: all count as read
                 read.update(name for name in instruction.argval if isinstance(name, str))
             elif isinstance(instruction.argval, str):
                 is_write = (

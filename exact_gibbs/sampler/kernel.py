@@ -123,7 +123,11 @@ class _Request:
         return self.frozen
 
     def on_grid(self, ideal: Enumeration) -> Kernel:
-        """The kernel with a real generator's uniforms, and with floats for the parameters."""
+        """The kernel with a real generator's uniforms, and with floats for the parameters.
+
+        `ideal` is the enumeration with uniforms on (0, 1). If the step can no longer be run as it
+        was then, the kernel says so, and its verdicts are undecided.
+        """
         plan = replace(ideal.plan.in_floats(), is_on_grid=True)
         try:
             with self._frozen.restored():
@@ -134,8 +138,7 @@ class _Request:
         return replace(self, plan=plan).kernel_of(enumeration)
 
     def kernel_of(self, enumeration: Enumeration) -> Kernel:
-        """The kernel with the rows that were found; after a failure, one that says why it has
-        none.
+        """The kernel with the rows that were found; after a failure, one that says why.
 
         A step is wrong, and not just undecided, if it leaves the space or a real generator makes it
         raise.
@@ -186,6 +189,7 @@ class _Request:
         """The kernel at values of its parameters, by running the step again."""
         values = {name: fixing.scalar(value) for name, value in self.plan.values.items()}
         domain = fixing.domain(self.plan.domain)
+        # Other values may lead the step down other paths, which have had no audit.
         plan = replace(self.plan, values=values, domain=domain, is_audited=False)
         cost = None if self.cost is None else fixing.scalar(self.cost)
         target = fixing.target(self.target)

@@ -87,7 +87,10 @@ class Pick(NamedTuple):
 
 
 def _with_decimals(formula: sp.Expr) -> sp.Expr:
-    """With decimals in place of the long fractions that floats stand for."""
+    """With decimals in place of the long fractions that floats stand for.
+
+    A number that was typed has at most 12 digits, so a longer one is taken to come from a float.
+    """
     is_long = any(max(abs(n.p), n.q) > 10**12 for n in formula.atoms(sp.Rational))
     return sp.expand(formula).evalf(6) if is_long else formula
 
@@ -146,7 +149,7 @@ class RunContext:
                 f'with `assume`, as in "{decisive} > 0" or "{decisive} < 0", and verify each case '
                 "on its own"
             )
-        return sum(signs)
+        return sum(signs)  # at most one of them is not 0
 
     def _decisive_parameter(self, value: Scalar) -> Any:
         """A parameter whose being positive would settle the sign of a value, if there is one."""
@@ -216,6 +219,8 @@ class Run:
         The relative errors of the factors of a path's probability add up, to first order.
         """
         self.context.habits.add(Habit.USES_UNIFORMS)
+        # A formula is skipped, since no bound is claimed for a step with parameters. The floor
+        # keeps a probability that underflows from dividing by zero.
         if isinstance(probability, fmpq) and probability != 1:
             self.grid_error += grid_points / max(float(probability) * GRID, 1e-100)
 

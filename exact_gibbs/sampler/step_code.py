@@ -38,6 +38,7 @@ class StepCode:
 
     @property
     def float_rounding(self) -> fmpq:
+        """The kernel's rounding, less the mass of dropped paths, which no jitter would show."""
         findings = self.enumeration.findings
         return findings.rounding - findings.missing
 
@@ -46,6 +47,7 @@ class StepCode:
         return table_rounding(self.enumeration.plan.caller.graph())
 
     def choices(self, start: State, end: State) -> Sequence[str]:
+        """The likeliest ways from one state to another; none if the step cannot be run again."""
         plan = self.enumeration.plan
         space = plan.caller.space
         with (
@@ -57,6 +59,12 @@ class StepCode:
         return ()
 
     def disturbs(self, other: Code) -> str | None:
+        """Why this step and then the other may not have the product of their kernels, if so.
+
+        Each was enumerated alone. That misses a variable which this one changes and the other only
+        reads, and a type of state which this one returns and the other never got. A variable that
+        both change has been tried by the other's own audit.
+        """
         if not isinstance(other, StepCode):
             return None
         writer, reader = self.enumeration.findings, other.enumeration.findings
@@ -70,6 +78,7 @@ class StepCode:
         return None
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
+        """As `measure_row`, once for each state. Empty if the state has no row."""
         if start not in self._errors:
             plan, findings, _ = self.enumeration
             with self.frozen.restored():

@@ -30,7 +30,12 @@ class Auditor:
         self.memory = MemoryTrials(replayer)
 
     def check(self, cases: Cases) -> None:
-        """Raise at any sign of a leak, of hidden state, or of code that tests a float's type."""
+        """Raise at any sign of a leak, of hidden state, or of code that tests a float's type.
+
+        Each path is first replayed under the listener, in floats where that can be done. What the
+        step keeps between calls is then tampered with. Last come plain replays, in changing order
+        and in turns with floats, until there have been enough for a rare fault to show.
+        """
         replayer, detector, memory = self.replayer, self.detector, self.memory
         replayer.choose_point()
         order = self._shuffled(cases)
@@ -40,7 +45,7 @@ class Auditor:
         detector.check_randomness()
         if has_memory := detector.has_changed():
             order = self._shuffled(cases)
-            replayer.replay(order)
+            replayer.replay(order)  # after which a repeat must leave all as it finds it
             with detector.expecting_rest():
                 replayer.replay(order)
             memory.try_scratch(order)
@@ -66,7 +71,7 @@ class Auditor:
         if failure.reason not in (UNREPEATABLE, UNLIKE_FLOATS):
             return failure
         try:
-            self.detector.has_changed()
+            self.detector.has_changed()  # asked only so that it records what has changed so far
             with self.detector.listening():
                 self._run_once(state)
             self.detector.check_randomness()

@@ -34,6 +34,8 @@ _USES = "getattr setattr eq ne lt le gt ge bool hash int float index len iter ne
 _USES += "getitem setitem neg abs invert repr format array"
 _CONTAINERS = (dict, list, set, deque, np.ndarray, bytearray, array.array)
 _LARGEST_BYTE = 127  # fits every integer dtype, and is seldom a value or an index
+_RELATIVE_DRIFT, _ABSOLUTE_DRIFT = 1e-9, 1e-12
+"""Far more than a stored weight differs by when it is updated in floats and not computed afresh."""
 
 
 def hidden_state(name: str) -> str:
@@ -66,7 +68,11 @@ def _tripwire(name: str) -> Any:
 
 
 def rebound(graphs: Iterable[ObjectGraph]) -> list[Slot]:
-    """The variables, attributes and items that hold different values in different graphs."""
+    """The variables, attributes and items that hold different values in different graphs.
+
+    A slot's `assign` is a `partial` of its holder and its key, which identify the place across
+    graphs. Objects are compared by identity, and numbers and text by value.
+    """
     first_seen: dict[Any, tuple[Slot, Any]] = {}  # the slot keeps alive the objects behind the ids
     varying = {}
     for graph in graphs:
@@ -107,22 +113,22 @@ def _is_data(slot: Slot) -> bool:
 
 
 def unlike(graph: ObjectGraph, expected: Mapping[str, list[Any]]) -> list[Slot]:
-    """The places in a graph whose data is not as expected. Floats may differ by their rounding."""
+    """The places in a graph whose data is not as expected. Floats may differ by their rounding.
+
+    `expected` is what `held_values` gave. The values under one name are matched in their order.
+    """
     remaining = {name: iter(values) for name, values in expected.items()}
     slots = []
     for slot in filter(_is_data, graph.slots):
-        value, other = (
-            np.asarray(slot.value),
-            np.asarray(next(remaining.get(slot.name, iter(())), None)),
-        )
+        value = np.asarray(slot.value)
+        other = np.asarray(next(remaining.get(slot.name, iter(())), None))
         if value.dtype == object and value.ndim:  # its cells are slots of their own
             continue
-        are_numbers = value.shape == other.shape and {value.dtype.kind, other.dtype.kind} <= {
-            *"biuf"
-        }
-        if not (
-            np.allclose(value, other, 1e-9, 1e-12) if are_numbers else np.array_equal(value, other)
-        ):
+        if value.shape == other.shape and {value.dtype.kind, other.dtype.kind} <= {*"biuf"}:
+            is_alike = np.allclose(value, other, _RELATIVE_DRIFT, _ABSOLUTE_DRIFT)
+        else:
+            is_alike = np.array_equal(value, other)
+        if not is_alike:
             slots.append(graph.assignable(slot))
     return [slot for slot in slots if slot]
 
@@ -179,7 +185,10 @@ def _reassign(slot: Slot, contents: tuple[Any]) -> None:
 
 
 def _refill(container: Any, contents: Any) -> None:
-    """Give a container its saved contents in place, so that all who hold it see them."""
+    """Give a container its saved contents in place, so that all who hold it see them.
+
+    A dict is filled by the methods of its base class, which a user's subclass cannot intercept.
+    """
     if isinstance(container, np.ndarray):
         container[...] = contents
     elif isinstance(container, dict):
@@ -211,7 +220,8 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _is_same_item(first: Any, second: Any) -> bool:
-    if type(first) is tuple is type(second):  # an item of a dict
+    """Whether they are one object. A dict's (key, value) pairs are made anew, so go by parts."""
+    if type(first) is tuple is type(second):
         return len(first) == len(second) and all(map(is_, first, second))
     return first is second
 
@@ -226,6 +236,7 @@ def scratch_cells(snapshots: Sequence[dict[Any, Saved]]) -> list[tuple[Saved, Sa
     for place, saved in first.items():
         if isinstance(cells := saved.contents, np.ndarray) and cells.dtype.kind in "biuf":
             later = [other[place].contents for other in others if place in other]
+            # `cells == cells` leaves out NaN, which differs even from itself.
             varies = np.any(
                 [(cells != other_cells) & (cells == cells) for other_cells in later], axis=0
             )
@@ -271,9 +282,8 @@ class FrozenObjects:
         return self._then.keys()
 
     def __reduce__(self) -> Any:
-        return FrozenObjects, (
-            UserCode(""),
-        )  # a worker gets the step by value, which nobody changes there
+        """Pickled, it holds nothing: a worker gets the step by value, and nobody changes that."""
+        return FrozenObjects, (UserCode(""),)
 
     @contextmanager
     def restored(self) -> Iterator[None]:

@@ -107,6 +107,7 @@ class LeakDetector:
         executed = self.executed
 
         def listen(frame: FrameType, event: str, function: Any) -> None:
+            """Shows the providers each Python function once, and each suspect compiled call."""
             if event == "call":
                 if id(code := frame.f_code) not in executed:
                     executed[id(code)] = code
@@ -142,9 +143,7 @@ class LeakDetector:
     def has_changed(self) -> bool:
         """Whether anything that the step reaches has changed since this was last asked."""
         before, self.graph = self.graph, self.caller.graph()
-        self._watch_generators(
-            self.graph.objects.values()
-        )  # a step may make its generator on first use
+        self._watch_generators(self.graph.objects.values())  # a step may make one on first use
         if before.contents == self.graph.contents:
             return False
         self.changed.update(_differences(before, self.graph))

@@ -103,7 +103,7 @@ class MemoryTrials:
         caller, unread = self.replayer.plan.caller, self.detector.unread()
         fresh = held_values(caller.state_graph(caller.fresh(state), unread))
         carried = self.replayer.run(*arrival)[1].new_state
-        if carried is None:
+        if carried is None:  # it left another type of object, which no call would get as it is
             return
         extras = unlike(caller.state_graph(carried, unread), fresh)
         with tripwires(extras) as arm:
@@ -126,6 +126,7 @@ class MemoryTrials:
         places, functions = changed(self._at_start, now), memoised(graph)
 
         def empty() -> None:
+            """Put back what the step has changed, and clear its memoised functions."""
             for place in places:
                 self._at_start[place].restore()
             for function in functions:
@@ -140,7 +141,11 @@ class MemoryTrials:
             self._try_from_empty(slot, now[id(slot.value)], cases)
 
     def _try_from_empty(self, slot: Slot, saved: Saved, cases: Cases) -> None:
-        """A dict that was full before the step ran is a cache if the step fills it again."""
+        """A dict that was full before the step ran is a cache if the step fills it again.
+
+        A cache that changes an outcome when it is emptied is hidden state. A table of data changes
+        outcomes too, but the step then raises or leaves it empty.
+        """
         try:
             for state, path in cases:
                 slot.value.clear()
@@ -166,7 +171,11 @@ class MemoryTrials:
 
     @contextmanager
     def _blaming(self, names: Sequence[str], reason: Callable[[str], str]) -> Iterator[None]:
-        """If a replay inside comes out differently, blame what one of these names holds."""
+        """If a replay inside comes out differently, blame what one of these names holds.
+
+        A name that is read and was seen to change, or is memoised, is preferred. The choice affects
+        only the message.
+        """
         try:
             yield
         except CannotFollow:

@@ -50,6 +50,7 @@ _MOST_OBJECTS = 100_000
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 _ATOMS = (int, bool, float, complex, str, bytes, range, slice, type(None), type(...))
 _VALUES = (np.generic, np.dtype, fractions.Fraction, decimal.Decimal, Enum)
+"""These with their subclasses, and `_ATOMS` without, are known by their text and not opened."""
 _COMPARABLE = {object, dict, defaultdict, Counter, OrderedDict, list, tuple, set, frozenset, deque}
 _COMPARABLE |= {
     np.ndarray,
@@ -91,6 +92,7 @@ class UserCode(NamedTuple):
         return UserCode(file.removesuffix("__init__.py"))
 
     def has_file(self, file: str) -> bool:
+        """Whether a file is in no trusted library, and in no installed package but the step's."""
         return not is_trusted_library(file) and (
             not is_installed(file) or file.startswith(self.package)
         )
@@ -102,7 +104,10 @@ class UserCode(NamedTuple):
         return module.__name__.partition(".")[0] not in sys.stdlib_module_names
 
     def has_class(self, kind: type) -> bool:
-        """Whether a class was written in the user's code, or at a prompt."""
+        """Whether a class was written in the user's code, or at a prompt.
+
+        A class whose module cannot be found counts as the user's, so that it is opened.
+        """
         if kind.__flags__ & _IMMUTABLE_TYPE:
             return False
         module = sys.modules.get(kind.__module__)
@@ -143,8 +148,9 @@ class ObjectGraph:
         self.is_complete = True
         """Whether the contents leave out nothing that could change."""
         self.has_iterator = self.has_set = False
+        """Whether it met a library's iterator, or a set. Either has more state than it shows."""
         self._named: set[str] = set()  # by the user's functions that were met so far
-        self._parents: dict[int, Slot] = {}
+        self._parents: dict[int, Slot] = {}  # by the `id` of a slot that cannot be assigned
         pending = deque(roots)
         while pending and len(self.slots) < _MOST_OBJECTS:
             slot = pending.popleft()
@@ -153,8 +159,10 @@ class ObjectGraph:
             self.slots.append(slot)
             value, kind = slot.value, type(slot.value)
             if kind in _ATOMS or issubclass(kind, _VALUES):
+                # As text, NaN equals itself and −0.0 differs from 0.0. An integer may be too long
+                # to print.
                 description: Any = kind, value if kind is int else repr(value)
-            elif id(value) in self.objects:
+            elif id(value) in self.objects:  # it was described where it was first met
                 description = None
             else:
                 self.objects[id(value)] = value
@@ -172,7 +180,12 @@ class ObjectGraph:
         return slot if slot.assign else None
 
     def _slots_in(self, name: str, value: Any) -> Iterator[Slot]:
-        """The places directly inside a value that is held under `name`."""
+        """The places directly inside a value that is held under `name`.
+
+        Generators are watched apart, and a stand-in is described by `summary`, so neither is
+        opened. Nor is a library's module, which leaves the graph incomplete unless the library is
+        trusted.
+        """
         kind = type(value)
         if id(value) in _GENERATORS or kind in (Symbolic, Uniform, GridUniform, np.ufunc, object):
             return
@@ -204,7 +217,11 @@ class ObjectGraph:
             yield from self._slots_in_instance(name, value)
 
     def _slots_in_function(self, name: str, function: FunctionType) -> Iterator[Slot]:
-        """The globals that a user's function names, and its attributes, closure and defaults."""
+        """The globals that a user's function names, and its attributes, closure and defaults.
+
+        Of a library's function, only what it wraps is followed. Its closure may hold state, so the
+        graph is then not complete.
+        """
         code = function.__code__
         if not self.user_code.has_file(code.co_filename):
             if hasattr(function, "__wrapped__"):
@@ -262,8 +279,9 @@ class ObjectGraph:
             self.has_iterator = True
             yield from (Slot(name, x) for x in gc.get_referents(value) if type(x) is not CodeType)
         elif not is_users and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):
-            yield Slot(name, wrapped)  # lru_cache, numba
+            yield Slot(name, wrapped)  # lru_cache or Numba, taken to act as the function inside
             return
+        # All of its state was listed above only if each of its classes is known or the user's.
         self.is_complete &= kind.__name__ in _STATELESS or all(
             base in _COMPARABLE or self.user_code.has_class(base) for base in kind.__mro__
         )
@@ -275,7 +293,10 @@ _STATELESS = {"cython_function_or_method", "_ArrayFunctionDispatcher", "_tuplege
 
 
 def is_foreign_array(value: Any) -> bool:
-    """Whether it is a tensor, a Series or the like."""
+    """Whether it is a tensor, a Series or the like.
+
+    It goes by the name of the package, so that none of them has to be imported.
+    """
     return package_of(type(value)) in _ARRAY_LIBRARIES and hasattr(type(value), "__array__")
 
 
@@ -285,7 +306,11 @@ def as_array(value: Any) -> Any:
 
 
 def summary(value: Any) -> Hashable:
-    """What an object holds besides other objects, such as an array's cells or a position."""
+    """What an object holds besides other objects, such as an array's cells or a position.
+
+    Two summaries of one object differ if it has changed in that respect. An iterator over a
+    built-in container is known by the number of items that it has left. All else gives 0.
+    """
     kind = type(value)
     if kind is Symbolic:
         return key(value.value)  # type: ignore[no-any-return]

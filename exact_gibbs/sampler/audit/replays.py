@@ -84,7 +84,10 @@ class Replayer:
             self._point, self._floats = point, {}
 
     def _float(self, value: Scalar) -> float:
-        """An exact value at the chosen point."""
+        """An exact value at the chosen point.
+
+        It is evaluated to 30 digits, well past the 17 of a float, and then rounded.
+        """
         if isinstance(value, fmpq):
             return float(value)
         if (entry := key(value)) not in self._floats:
@@ -113,9 +116,11 @@ class Replayer:
                 return None
             position = min(max(3 * next(self._fractions) - 1, 0), 1)
             points.append(low + margin + room * position)
+        # A real float answers its comparisons itself, so the picks that split a uniform go.
         return Run(self.context, [pick for pick in path.picks if not pick.is_split], points)
 
     def float_runs(self, cases: Cases) -> list[Run | None]:
+        """For each path, a run in real floats, or None. Each run serves for one replay."""
         return [self._float_run(path) for _, path in cases]
 
     def call(self, state: State, carried: Any = None) -> Callable[[], Hashable]:
@@ -158,6 +163,7 @@ class Replayer:
             )
             if not run or is_extreme:
                 continue
+            # Floats can be to blame only if the run had any.
             if error and (run.points or floats):
                 raise CrashInFloats(path._replace(outcome=outcome, error=error))
             raise CannotFollow(UNLIKE_FLOATS if run.points or floats else UNREPEATABLE)

@@ -36,6 +36,13 @@ _UNWATCHED = 4e-7  # a few last places of a float32, and yet under an error of 1
 _MOST_UNWATCHED = 1e-4  # more than this biases a law past any usual tolerance
 _OPAQUE_LIBRARIES = ("scipy", "numba", "torch", "jax", "pandas")
 _SIZEABLE = fmpq(1, 1000)  # the largest margin; more would excuse real errors
+_SAMPLED_CELLS = 100  # of a table's distinct values; enough to see whether it was typed or computed
+
+_MOST_EXACT_BITS = 8  # a float with no more significant bits, such as 3/8, is taken to be exact
+_MOST_EXACT_HALF_BITS = 4  # the same for a float16, which has only 11
+_FEWEST_FULL_BITS = 17  # a computed float32 has fewer of its 24 once in 256 times
+_MOST_DYADIC_BITS = 26  # a short decimal with more, such as 0.1, was rounded to be stored
+_TINY_BIT = 2**-40  # a last bit below this is what cancellation has left of a float64
 
 _OPERATIONS = {
     "ADD": operator.add,
@@ -52,7 +59,11 @@ _OPERATIONS = {
 
 
 def measure_row(plan: RunPlan, state: State) -> dict[int, fmpq]:
-    """By code of the next state, the error that rounding may have put into this row."""
+    """By code of the next state, the error that rounding may have put into this row.
+
+    It is the largest change in any trial, with a margin for safety. A trial that cannot be followed
+    counts as no change.
+    """
     errors: dict[int, fmpq] = {}
     with RowFinder(plan) as finder, ExitStack() as undo:
         row, graph = finder.law(state) or {}, plan.caller.graph()
@@ -74,6 +85,9 @@ def table_rounding(graph: ObjectGraph) -> fmpq:
     """The relative error from arithmetic that cannot be watched; 0 if the step rests on none.
 
     That is arithmetic which was done before the step ran, or is done inside a library.
+
+    Its signs are that the step reaches such a library, or a float with too many digits to have been
+    typed.
     """
     error = 0.0
     for _, value, _ in graph.slots:
@@ -85,7 +99,7 @@ def table_rounding(graph: ObjectGraph) -> fmpq:
         if not (isinstance(value, float | np.floating) or _is_float_array(value)):
             continue
         floats = np.unique(value[np.isfinite(value)] if np.ndim(value) else value)
-        if not all(map(_is_short, floats[:: len(floats) // 100 + 1].tolist())):
+        if not all(map(_is_short, floats[:: len(floats) // _SAMPLED_CELLS + 1].tolist())):
             # A narrow float that is a log-weight has the absolute error of its last place.
             last_place = np.spacing(np.abs(floats).max()) if floats.itemsize < 8 else 0
             error = max(error, _UNWATCHED, min(2 * float(last_place), _MOST_UNWATCHED))
@@ -115,6 +129,7 @@ class Jitter:
 
     def _moved(self, value: float, error: float) -> float:
         """The value moved by between half and all of `error`. Its size and the trial decide how."""
+        # Sixteen middle bits of a hash serve as a uniform that equal sizes share.
         draw = hash((abs(value), self.trial, 0.1)) // 2**16 % 2**16 / 2**16
         size = error * (0.5 + abs(draw - 0.5))
         return value + size * (1 if (draw < 0.5) == (value > 0) else -1)
@@ -123,9 +138,8 @@ class Jitter:
         """A float or an array of them, moved. All else is given back as it is."""
         if _is_float_array(value):
             distinct, which = np.unique(value, return_inverse=True)
-            return np.array(list(map(self.operand, distinct)), value.dtype)[which].reshape(
-                value.shape
-            )
+            moved = np.array(list(map(self.operand, distinct)), value.dtype)
+            return moved[which].reshape(value.shape)
         if type(value) is not float and not isinstance(value, np.floating):
             return value
         return type(value)(self._moved(float(value), _apparent_error(value)))
@@ -143,9 +157,10 @@ class Jitter:
         """A probability or a threshold. Even 0, 1/2 or 1 may be what rounding left of another."""
         number = float(value)
         last_place = _LAST_PLACES * float(np.finfo(type(value)).epsneg)
-        if number in (0, 1):
+        if number in (0, 1):  # these move inwards, so that they stay probabilities
             return abs(number - last_place)
-        # exp(x) has the relative error that x has absolutely.
+        # exp(x) has the relative error that x has absolutely, which is |x| last places. The
+        # margin that `measure_row` adds covers a factor of `_SAFETY` in that.
         magnified = max(1, abs(log(abs(number))) / _SAFETY)
         return self._moved(
             number, max(_apparent_error(value), last_place * abs(number)) * magnified
@@ -153,26 +168,31 @@ class Jitter:
 
 
 def _apparent_error(number: Any) -> float:
-    """The rounding error that a float's own digits suggest; 0 if they suggest that it is exact."""
+    """The rounding error that a float's own digits suggest; 0 if they suggest that it is exact.
+
+    A float does not say how it was made, and may have been widened since. But a computed one uses
+    nearly all the bits of the type that it was computed in, so its last bit that is 1 shows the
+    precision of that computation. Whole numbers and fractions with few bits are taken as exact.
+    """
     value = float(number)
     if not isfinite(value) or (value.is_integer() and abs(value) < 2**53):
         return 0.0
     mantissa, exponent = frexp(abs(value))
-    digits = int(ldexp(mantissa, 53))
+    digits = int(ldexp(mantissa, 53))  # a float64 has 53 bits, a float32 24, and a float16 11
     bits = 54 - (digits & -digits).bit_length()  # up to the last that is 1
     last_bit = ldexp(1, exponent - bits)
-    if isinstance(number, np.float32) and abs(value) > _LARGE:
+    if isinstance(number, np.float32) and abs(value) > _LARGE:  # its type gives its last place
         return float(np.spacing(abs(number)))
     if _is_short(value) and isinstance(number, float):  # as it was typed, or printed
-        storing = _LAST_PLACES * ulp(value) if bits > 26 else 0.0  # 0.1 is rounded, 0.25 is not
+        storing = _LAST_PLACES * ulp(value) if bits > _MOST_DYADIC_BITS else 0.0
         return max(storing, float(last_printed_place(value)) / 2)
-    if bits > 16 or last_bit < 2**-40:  # cancellation leaves few bits, but only in a tiny number
+    if bits >= _FEWEST_FULL_BITS or last_bit < _TINY_BIT:
         # The error of a large float is that of storing it, for no function has just computed it.
         return last_bit if abs(value) > _LARGE else _LAST_PLACES * last_bit
-    if isinstance(number, np.float16) and bits > 4:
+    if isinstance(number, np.float16) and bits > _MOST_EXACT_HALF_BITS:
         return _LAST_PLACES * ldexp(1, exponent - 11)
     # A float32 that ends in zeros, perhaps widened since; or else a number such as 3/8.
-    return _LAST_PLACES * ldexp(1, exponent - 24) if bits > 8 else 0.0
+    return _LAST_PLACES * ldexp(1, exponent - 24) if bits > _MOST_EXACT_BITS else 0.0
 
 
 @dataclass(eq=False)
@@ -185,6 +205,7 @@ class _Operation:
 
     def __rmatmul__(self, operands: tuple[Any, Any]) -> Any:
         left, right = operands
+        # An array that is updated in place must stay the same object, so it is not moved.
         if self.is_in_place and isinstance(left, np.ndarray):
             return self.apply(left, self.jitter.operand(right))
         return self.jitter.if_large(self.apply(*map(self.jitter.operand, operands)))

@@ -185,9 +185,10 @@ class Caller:
         context = current().context
         if result is given or result is None:
             context.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
+        # These steps work in place. One Boolean cannot be a state of several variables.
         if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
             result = given
-        if type(result) is type(given):
+        if type(result) is type(given):  # a real run would hand this object to the next call
             current().new_state = result
             if result is not given:
                 context.habits.add(Habit.RETURNS_OTHER_OBJECT)
@@ -203,7 +204,7 @@ class Caller:
         """Record what tells whether the new state is the result or the changed argument."""
         if result is given:
             left_in_place = values
-        elif has_stand_in(given):
+        elif has_stand_in(given):  # it was used as scratch space, and holds no state
             return
         else:
             try:
@@ -213,7 +214,7 @@ class Caller:
         habits = current().context.habits
         if left_in_place != state:
             habits.add(Habit.CHANGES_ARGUMENT)
-        if left_in_place == values:
+        if left_in_place == values:  # both readings give the same state
             return
         if isinstance(result, _BARE) and len(state) <= 2 and left_in_place != state:
             raise ModelError(
@@ -241,6 +242,7 @@ class Caller:
             result = np.asarray(result)
         if isinstance(result, np.ndarray) and result.dtype != object and result.size == len(names):
             return tuple(result.ravel().tolist())
+        # The values of a lone variable may be tuples, which must not be taken apart.
         if len(names) == 1 and isinstance(result, tuple) and not has_stand_in(result):
             with suppress(TypeError):  # it holds something that has no hash
                 if result in self._ranks[0]:
@@ -248,6 +250,8 @@ class Caller:
         values = flat_values(result, names)
         if has_stand_in(values):
             give_up("the new state holds a continuous or symbolic number", NeedsRealFloat)
+        # A dict with other keys is read in order only if the step was given a dict. Otherwise it
+        # may well hold statistics.
         is_unnamed = isinstance(result, Mapping) and not {*map(str, result)} >= {*names}
         if is_unnamed and not isinstance(self.state_type.build(self.space.state(0)), Mapping):
             raise self._no_state(result)
@@ -264,7 +268,11 @@ class Caller:
         return self.space.pack(ranks[value] for value, ranks in zip(values, self._ranks))
 
     def _refuse_near_miss(self, value: Any, variable: int) -> None:
-        """Give up on a value that is off only by rounding or by its type, which refutes nothing."""
+        """Give up on a value that is off only by rounding or by its type, which refutes nothing.
+
+        The tolerances are a few last places of a float32, and what cancellation in float64 leaves
+        of 0. An object that is neither a number nor a label shows that the result was misread.
+        """
         for allowed in self.space.values[variable]:
             are_numbers = isinstance(value, float) and hasattr(allowed, "__float__")
             if str(allowed) == str(value) or (

@@ -23,6 +23,7 @@ _LARGEST_EXACT = 2**53  # up to here, every integer is a float too
 _ORDINARY_ITEMS = {int, float, bool, str, tuple, list, np.int64, np.float64, np.str_}
 """Items of a list that `type_key` does not tell apart. Others, such as a uint8, may wrap around."""
 _SCALAR_HINT = re.compile(r"(?:<class ')?(int|float|bool|str)(?:'>)?")
+"""An annotation such as `int`, as text: the class prints one way, and a postponed one another."""
 _ANNOTATED_ITEMS = {"int": int, "float": float, "bool": bool}
 
 
@@ -32,6 +33,7 @@ class StateType(NamedTuple):
     name: str
     build: Callable[[State], Any]
     is_immutable: bool = False
+    """Whether a step cannot change it in place, and so must return the new state."""
 
 
 _LIST = StateType("a list", list)
@@ -41,6 +43,7 @@ _ARRAYS: dict[Any, StateType] = {
     dtype: StateType(f"an array of {dtype}", partial(np.array, dtype=dtype))
     for dtype in map(np.dtype, (bool, int, float))
 }
+"""The arrays that are tried unasked, the narrowest first."""
 BOOLEANS = _ARRAYS[np.dtype(bool)]
 
 
@@ -53,10 +56,15 @@ def _array_types(space: Space) -> list[StateType]:
 
 
 def plausible_types(space: Space, annotation: Any) -> list[StateType]:
-    """The types that the step's annotation leaves open, the likeliest first."""
+    """The types that the step's annotation leaves open, the likeliest first.
+
+    The annotation is read as text, since it may be postponed and name what cannot be imported. One
+    that is a union, or is not recognised, rules nothing out. That is the safe side, since a verdict
+    needs all the types on which the step runs to agree.
+    """
     arrays = _array_types(space)
     hint = str(annotation)
-    is_union = "|" in re.sub(r"\[.*\]", "", hint) or "Union[" in hint
+    is_union = "|" in re.sub(r"\[.*\]", "", hint) or "Union[" in hint  # not `list[a | b]`
     if len(space.names) == 1 and (item := _SCALAR_HINT.fullmatch(hint)):
         return [_VALUE if item[1] == "str" else type_like(_ANNOTATED_ITEMS[item[1]](), space)]
     if not is_union and (named := re.match(r"(?:<class '|typing\.)?(list|tuple)\b", hint, re.I)):
@@ -80,6 +88,7 @@ def type_like(example: Any, space: Space) -> StateType:
     [[0.0, 1.0], [1.0, 0.0]]
     """
     names = space.names
+    # A dict that names the variables is measured whole, so that a further key is noticed.
     size = len(example if by_name(example, names) else flat_values(example, names))
     if size != len(names):
         raise KernelError(
@@ -87,6 +96,7 @@ def type_like(example: Any, space: Space) -> StateType:
             f"{len(names):,}; pass a state that holds just those, or build yours in `encode`"
         )
     state_type = StateType(_describe(example), _builder(_copy_with_layout(example), names))
+    # A type may change a value in silence, as an integer array does 0.5. So each is read back.
     for rank in range(max(space.sizes)):  # between them, these states hold every value
         state = tuple(values[min(rank, len(values) - 1)] for values in space.values)
         try:
@@ -102,7 +112,11 @@ def type_like(example: Any, space: Space) -> StateType:
 
 
 def type_key(state: Any) -> tuple[Any, ...]:
-    """Equal for states that code cannot tell apart by their types."""
+    """Equal for states that code cannot tell apart by their types.
+
+    For a list or a tuple it is the container and the set of unusual types among the items. For all
+    else it is the class, the dtype and the shape.
+    """
     if isinstance(state, list | tuple):
         return type(state), frozenset(map(type, state)) - _ORDINARY_ITEMS
     return type(state), getattr(state, "dtype", None), getattr(state, "shape", None)
@@ -114,7 +128,8 @@ def other_types(examples: Iterable[Any], given: StateType, space: Space) -> dict
     for example in examples:
         if (key := type_key(example)) != type_key(given.build(space.state(0))):
             with suppress(KernelError, TypeError, ValueError, AttributeError):  # it cannot be built
-                if type(example) in (list, tuple) and key[1]:  # in the end, all items are such
+                # Each call may put in one more item of an unusual type, until all are of it.
+                if type(example) in (list, tuple) and key[1]:
                     example = type(example)(map(next(iter(key[1])), example))
                 state_type = type_like(example, space)
                 types[state_type.name] = state_type._replace(is_immutable=np.isscalar(example))
@@ -130,7 +145,11 @@ def by_name(state: Any, names: tuple[str, ...]) -> list[Any] | None:
 
 
 def flat_values(state: Any, names: tuple[str, ...]) -> list[Any]:
-    """The values that a state holds, in row order, as Python's own numbers and labels."""
+    """The values that a state holds, in row order, as Python's own numbers and labels.
+
+    Nested rows are joined, and a list of one item counts as that item. Nothing is checked: the
+    caller compares the number of values with that of the variables.
+    """
     items = by_name(state, names)
     if items is None:
         items = list(state.values()) if isinstance(state, Mapping) else _as_python(state)
@@ -147,21 +166,25 @@ def flat_values(state: Any, names: tuple[str, ...]) -> list[Any]:
 
 
 def _copy_with_layout(example: Any) -> Any:
-    """A copy of an example. An array's layout matters: `ravel` is a view only if it is
-    contiguous."""
+    """A copy of an example, which the user may go on to change.
+
+    An array's layout is kept, since `ravel` gives a view only of one that is contiguous.
+    """
     return _in_layout_of(example, example.copy()) if type(example) is np.ndarray else copy(example)
 
 
 def _in_layout_of(example: Any, array: Any) -> Any:
-    """The array with the example's kind of layout: C's order, Fortran's, padded rows, or
-    strided."""
+    """The array in the example's kind of layout: C's order, Fortran's, padded rows, or strided.
+
+    The strides themselves may differ. The kind is what decides whether NumPy copies or views.
+    """
     if type(example) is not np.ndarray or example.flags.c_contiguous:
         return array
     if example.flags.f_contiguous:
         return np.asfortranarray(array)
     if example.strides[-1] == example.itemsize:  # the inside of a padded lattice
         return np.pad(array, 1)[(slice(1, -1),) * array.ndim]
-    return np.repeat(array, 2, axis=-1)[..., ::2]
+    return np.repeat(array, 2, axis=-1)[..., ::2]  # the same cells, with a gap after each
 
 
 def _as_python(value: Any) -> Any:
@@ -172,7 +195,10 @@ def _as_python(value: Any) -> Any:
 
 
 def _describe(example: Any) -> str:
-    """The type of a state in words, such as "an array of int8 with shape (3, 3)"."""
+    """The type of a state in words, such as "an array of int8 with shape (3, 3)".
+
+    It is also the name by which readings are told apart. None as an item stands for any value.
+    """
     kind = "array" if isinstance(example, np.ndarray) else type(example).__name__
     name = f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}"
     if not np.isscalar(example) and hasattr(example, "dtype"):
@@ -215,6 +241,7 @@ def _fill(example: Any, values: Iterator[Any], *, is_flat: bool) -> Any:
         if hasattr(example, "index"):  # pandas
             return type(example)(cells, index=example.index, dtype=example.dtype)
         dtype = None if example.dtype.kind == "U" else example.dtype  # whose width is incidental
+        # NumPy, or a library with its interface, such as JAX.
         array = example.__array_namespace__().asarray(cells, dtype=dtype).reshape(example.shape)
         return _in_layout_of(example, array)
     if isinstance(example, Mapping):
@@ -227,4 +254,4 @@ def _fill(example: Any, values: Iterator[Any], *, is_flat: bool) -> Any:
             for item in example
         ]
         return getattr(type(example), "_make", type(example))(items)  # a named tuple has `_make`
-    return next(values)
+    return next(values)  # a label, or None: the value goes in as it is

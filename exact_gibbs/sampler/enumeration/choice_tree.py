@@ -43,8 +43,11 @@ _NEGLIGIBLE = fmpq(1, 2**70)
 """Thousands of such paths together still weigh less than the rounding of one float64."""
 _DRAWS_PER_PATH = 20  # on average, so that few but very long paths meet the limit too
 _MOST_CUTS = 500  # more shows a loop with several ways back, whose paths double at each round
+_PATHS_PER_CUT = 200  # so that more cuts are allowed once `max_paths` is above its default
+_FEWEST_DRAWS = 200_000  # however low `max_paths` is: ten paths of the greatest length
+_PROBES = 15  # odd, so that their vote has no tie
 _FORECAST_AFTER = 1000
-"""The paths after which the size of the tree is estimated, at the cost of 15 more."""
+"""The paths after which the size of the tree is estimated, at the cost of `_PROBES` more."""
 _HEAD: Law = ()  # the law of a pick that stands for the head of a loop
 _OWN_OUTCOME = attrgetter("outcome")
 
@@ -133,6 +136,10 @@ class _SearchRun(Run):
         self.loop_conditions: dict[Hashable, int] = {}
 
     def extend(self, law: Law, is_split: bool) -> int:
+        """Take the first possible option of a new choice, and leave the others to `_advance`.
+
+        The head of a loop is a choice with one option, under which outcomes are summed apart.
+        """
         tree = self.tree
         if law == _HEAD:
             self.picks.append(Pick(law, 0, tree.mass))
@@ -182,13 +189,17 @@ class _ProbeRun(Run):
         self.loop_conditions: set[Hashable] = set()
 
     def extend(self, law: Law, is_split: bool) -> int:
+        """Take a possible option at random. `room` is the limit over the product so far."""
         options = range(law) if isinstance(law, int) else [i for i, p in enumerate(law) if p]
         self.room /= len(options)
         if self.room < 1:
             self.end_with(_EndsWith(MISSING))
+        # A hash serves as the generator, since the real ones are patched or watched. Its low bits,
+        # which are the least mixed, are dropped.
         return options[hash((self.seed, self.depth, 0)) // 2**20 % len(options)]
 
     def revisit(self, condition: Hashable) -> None:
+        """Coming back to a condition ends a path, as it does in the search."""
         if condition in self.loop_conditions:
             self.end_with(_EndsWith(None))
         self.loop_conditions.add(condition)
@@ -256,7 +267,7 @@ class ChoiceTree:
             run = _SearchRun(self)
             try:
                 outcome, error = self._execute(run, call)
-            except _RestartTraced:
+            except _RestartTraced:  # the paths so far have no loop heads, so their sums are dropped
                 self.is_traced, self.picks, self.sums, self.grid_sums = True, [], [{}], {}
                 continue
             self.paths, draws_made = self.paths + 1, draws_made + run.draws
@@ -264,14 +275,14 @@ class ChoiceTree:
                 cuts += 1
             if (
                 self.paths > self.max_paths
-                or cuts > max(_MOST_CUTS, self.max_paths // 200)
-                or draws_made > _DRAWS_PER_PATH * max(self.max_paths, _FORECAST_AFTER * 10)
+                or cuts > max(_MOST_CUTS, self.max_paths // _PATHS_PER_CUT)
+                or draws_made > max(_DRAWS_PER_PATH * self.max_paths, _FEWEST_DRAWS)
                 or (self.paths == _FORECAST_AFTER and self._is_hopeless(call))
             ):
                 reason = f"the step needs more than the budget of {self.max_paths:,} paths"
                 raise CannotFollow(f"{reason}; {_TOO_MANY_PATHS_ADVICE}", self.cut_at)
             mass = self.mass
-            if not run.ended:
+            if not run.ended:  # neither cut off nor back at a loop's head
                 picks = tuple(pick for pick in self.picks if pick.law is not _HEAD)
                 path = Path(picks, run.intervals, mass, outcome, error)
                 yield path
@@ -292,7 +303,7 @@ class ChoiceTree:
         numbers of options has the number of leaves as its mean. A vote is used, since the mean has
         a heavy tail.
         """
-        probes = [_ProbeRun(self.context, seed, 100 * self.max_paths) for seed in range(15)]
+        probes = [_ProbeRun(self.context, seed, 100 * self.max_paths) for seed in range(_PROBES)]
         return sum(self._execute(probe, call)[0] is MISSING for probe in probes) > len(probes) / 2
 
     def _execute(
@@ -328,6 +339,7 @@ class ChoiceTree:
         """
         inside = self.sums.pop()
         factor = ONE
+        # The head has just been popped, so its depth is the number of picks that are left.
         if returning := inside.pop(Back(len(self.picks)), ZERO):
             if not self.context.nonzero(mass - returning):
                 raise CannotFollow("the step may enter a loop that it can never leave")

@@ -45,6 +45,7 @@ class RunPlan:
     """Whether a uniform takes the values of a real generator, instead of any in (0, 1)."""
 
     def new_context(self) -> RunContext:
+        """A context for this plan's runs, in which nothing has been found yet."""
         return RunContext(
             self.domain,
             is_symbolic=bool(self.values),

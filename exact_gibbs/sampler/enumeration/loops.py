@@ -92,7 +92,10 @@ class _Condition:
 
 
 def _is_complete(graph: ObjectGraph, code: CodeType) -> bool:
-    """Whether the graph holds all that the loop could depend on."""
+    """Whether the graph holds all that the loop could depend on.
+
+    It does not hold the order in which a set would give up its items after further changes.
+    """
     codes = [code, *(function.__code__ for function in graph.functions)]
     return graph.is_complete and not (graph.has_set and any(map(may_change_sets, codes)))
 
@@ -102,6 +105,7 @@ def tracer(run: Run, user_code: UserCode) -> Callable[[FrameType, str, Any], Any
     serials: Iterator[int] = count()
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        """The function that traces this frame's lines; None if it has no loop of the user's."""
         code = frame.f_code
         if not user_code.has_file(code.co_filename) or not (live := loop_heads(code)):
             return None
@@ -110,6 +114,7 @@ def tracer(run: Run, user_code: UserCode) -> Callable[[FrameType, str, Any], Any
         entered: dict[int, Hashable] = {}
 
         def on_line(frame: FrameType, event: str, argument: Any) -> Any:
+            """At the head of a loop, describe all that the frame can still read."""
             at = frame.f_lasti
             for head in [head for head in entered if at < head]:
                 del entered[head]
@@ -143,7 +148,7 @@ def redraw(draw: Callable[[], T], until: Callable[[T], Any]) -> T:
     while True:
         if run is not None and run.sums_loops:
             graph = ObjectGraph(UserCode.of(draw), [Slot("draw", draw), Slot("until", until)])
-            if not graph.has_iterator:
+            if not graph.has_iterator:  # which may have advanced without showing it
                 run.revisit(_Condition(loop, graph))
         if until(value := draw()):
             return value

@@ -129,6 +129,7 @@ def _enumerations(
     """
 
     def enumerate_with(caller: Caller) -> Enumeration:
+        """Enumerate under one reading. The next inherits its audit and its need of patches."""
         nonlocal plan
         enumeration = enumerate_rows(replace(plan, caller=caller), target, workers)
         if not enumeration.crashed:
@@ -143,7 +144,7 @@ def _enumerations(
         if state_type.is_immutable and state_type is not state_types[0] and not has_run:
             continue
         for generator in list(generators):
-            if generator not in generators:
+            if generator not in generators:  # ruled out since this loop began
                 continue
             caller = replace(readings.caller, state_type=state_type, generator=generator)
             enumeration = enumerate_with(caller)
@@ -191,7 +192,10 @@ def _may_work_in_place(enumeration: Enumeration) -> bool:
 
 
 def _disagreement(first: Enumeration, other: Enumeration, readings: Readings) -> str:
-    """Why two readings on which the step runs give no verdict; empty if they agree."""
+    """Why two readings on which the step runs give no verdict; empty if they agree.
+
+    `other` may be `first` itself, which checks that one reading for what leaves it undecided.
+    """
     if first.failure is not None and first.failure.kind == "undecided":
         return first.failure.reason
     habits = first.findings.habits
@@ -236,7 +240,7 @@ def _difference(first: Enumeration, other: Enumeration) -> tuple[str, str] | Non
     """
     if first.failure or other.failure:
         if first.failure and other.failure and first.failure.kind == other.failure.kind:
-            return None
+            return None  # they fail alike, and so give the same verdict
         first_text, other_text = (
             each.failure.reason if each.failure else "It has a kernel." for each in (first, other)
         )

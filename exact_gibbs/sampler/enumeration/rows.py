@@ -112,6 +112,8 @@ class RowFinder:
             failure = self._failure(cause)
             if self.auditor:  # or a cache that this run has filled would hide the fault
                 self.auditor.memory.forget()
+            # A stand-in may be to blame if it was asked for its value, if real floats act
+            # differently, or if the step raised. In an audited plan, `_crash` has tried floats.
             needs_floats = isinstance(cause, NeedsRealFloat) or cause.args[0] == UNLIKE_FLOATS
             crashed_in_floats = failure.kind == "crash" and self.plan.is_audited
             may_be_stand_ins = needs_floats or (failure.error and not crashed_in_floats)
@@ -121,7 +123,7 @@ class RowFinder:
                 context.defers = self.replayer.context.defers = False
                 return self.__enter__().rows(states)
             findings.failure = self._naming_library(failure, needs_floats)
-        if not (caller.encode or findings.failure):
+        if not (caller.encode or findings.failure):  # with `encode`, the user has fixed the type
             examples = context.new_states.values()
             findings.returned_types = other_types(examples, caller.state_type, caller.space)
         if self.auditor:
@@ -172,7 +174,11 @@ class RowFinder:
         return f"{describe_draws(run.log)} (probability {probability_text(path.mass)})"
 
     def _naming_library(self, failure: Failure, needs_floats: bool) -> Failure:
-        """Make a failure undecided if it may come from a library that refuses our stand-ins."""
+        """Make a failure undecided if it may come from a library that refuses our stand-ins.
+
+        A crash stays the step's own, unless its message names the class of the generator's
+        stand-in.
+        """
         if not (needs_floats or failure.error) or not (
             library := library_in_the_way(self.plan.caller.graph())
         ):
@@ -223,6 +229,7 @@ class RowFinder:
             findings.notes[note] = None
         row = tree.law
         if missing := row.pop(MISSING, ZERO):
+            # Each threshold on a path may leave a sliver. Paths that were cut off weigh less.
             allowed = max(self._widest_sliver(), ROUNDING[64]) * most_thresholds
             if not row or not isinstance(missing, fmpq) or missing > allowed:
                 reason = "the paths that could not be followed are not negligible"
@@ -247,6 +254,7 @@ class RowFinder:
                 is_crash = isinstance(outcome, Crash)
                 self._leaving = _raised(state, path) if is_crash else self._outside(state, path)
             return _LEAVES
+        # A sliver is an interval (low, 1), where `low` is a rounded sum just under 1.
         gaps = [1 - low for low, high in path.intervals if high == 1 and isinstance(low, fmpq)]
         if gaps and min(gaps) <= self._widest_sliver():
             if min(gaps) <= _NEVER:
@@ -256,7 +264,7 @@ class RowFinder:
             return MISSING
         if isinstance(outcome, Crash):
             raise _Failed(self._crash(state, path))
-        self._audit_waiting()
+        self._audit_waiting()  # a step with a leak or with hidden state is undecided, not refuted
         failure = self._outside(state, path)
         can_happen = generic_point(self.plan.domain, findings.critical, path.mass) is not None
         raise _Failed(failure if can_happen else replace(failure, kind="undecided"))
@@ -275,7 +283,7 @@ class RowFinder:
     def _crash(self, state: State, path: Path) -> Failure:
         """For a path that raised: the step's fault if floats raise too, and else a stand-in's."""
         failure = _raised(state, path)
-        if failure.error is None:
+        if failure.error is None:  # it did not raise, but gave something that is no state
             return failure
         try:
             if self.plan.is_audited:
@@ -289,7 +297,12 @@ class RowFinder:
         return failure
 
     def _widest_sliver(self) -> fmpq:
-        """The widest gap that rounding may leave between a running sum of probabilities and 1."""
+        """The widest gap that rounding may leave between a running sum of probabilities and 1.
+
+        There is none if no float entered a probability. Otherwise the sum is allowed the rounding
+        of a float32, whose width may have been lost on the way. With free parameters no run on the
+        grid can follow, so only a gap that is as good as never met is allowed.
+        """
         if not self.context.rounding:
             return ZERO
         return _NEVER if self.plan.domain.symbols else max(self.context.rounding, ROUNDING[32])

@@ -85,6 +85,8 @@ def _pack(plan: RunPlan) -> bytes:
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        """Sends a global generator as its place in `GLOBAL_GENERATORS`, and code with its file."""
+
         def persistent_id(self, value: Any) -> int | None:
             return next((i for i, shared in enumerate(GLOBAL_GENERATORS) if value is shared), None)
 

@@ -22,6 +22,8 @@ _C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
 
 
 class CtypesProvider(Provider):
+    """Any C library or function is objected to, since nothing shows what it does."""
+
     def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
         for name, value, _ in graph.slots:
             if isinstance(value, (ctypes.CDLL, _C_FUNCTION)) or value is ctypes:
@@ -46,6 +48,7 @@ class NumbaProvider(Provider):
             _compile_once()
 
     def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
+        """To a compiled class, and to a compiled function whose source may draw."""
         for name, value, _ in graph.slots:
             if not (home := str(type(value).__module__)).startswith("numba."):
                 continue
@@ -86,4 +89,5 @@ class NumbaProvider(Provider):
 
 @cache
 def _compile_once() -> None:
+    """Compile a trivial function, so that Numba loads its tables."""
     importlib.import_module("numba").njit(lambda: 0)()

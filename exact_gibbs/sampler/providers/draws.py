@@ -26,9 +26,8 @@ from exact_gibbs.sampler.run import GRID, Law, current, give_up
 _MOST_TRIALS = 1000
 """Beyond this, the exact probabilities of a binomial draw have tens of thousands of bits each."""
 _EXCESS = 1e-12  # by which NumPy lets the probabilities of a multinomial draw exceed 1
-_INVERSION_ERROR = (
-    8  # grid points, by which NumPy's inversion of a distribution function may be off
-)
+_INVERSION_ERROR = 8
+"""The grid points by which NumPy's inversion of a distribution function may be off."""
 
 
 def pick(law: Law, *, is_exact: bool = False) -> int:
@@ -62,12 +61,15 @@ def _numbers(values: Any) -> Any:
 def _for_each_cell(
     draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = np.int64
 ) -> Any:
-    """One draw for each cell of `size`, or of the broadcast parameters."""
+    """One draw for each cell of `size`, or of the broadcast parameters.
+
+    As in NumPy, scalar parameters without a size give a scalar, and all else an array.
+    """
     if size is None and not any(np.ndim(p) for p in parameters):
         return draw(*(p[()] if isinstance(p, np.ndarray) else p for p in parameters))
     result = np.empty(np.broadcast(*parameters).shape if size is None else size, dtype)
     _refuse_unchecked(result.size, *parameters)
-    if not result.size:
+    if not result.size:  # the parameters need not broadcast to an empty shape
         return result
     columns = [np.broadcast_to(_numbers(p), result.shape).flat for p in parameters]
     for i in range(result.size):
@@ -76,7 +78,11 @@ def _for_each_cell(
 
 
 def _float_cells(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = float) -> Any:
-    """As `_for_each_cell`, for draws that give stand-ins, or real floats in a replay."""
+    """As `_for_each_cell`, for draws that give stand-ins, or real floats in a replay.
+
+    A replay is a run that has `points`, the floats that its uniforms are to be. An array that ends
+    up with no stand-in, as between equal ends, is an ordinary one.
+    """
     if current().points is not None:
         return _for_each_cell(draw, size, *parameters, dtype=dtype)
     result = _for_each_cell(draw, size, *parameters, dtype=object)
@@ -100,6 +106,7 @@ def random(size: Any = None, dtype: Any = None, out: Any = None) -> Any:
 
 
 def rand(*shape: int) -> Any:
+    """Uniforms on (0, 1), in a shape that is given side by side."""
     return random(shape or None)
 
 
@@ -112,6 +119,7 @@ def _between(low: Any, high: Any, *, is_ordered: bool) -> Any:
 
 
 def uniform(low: Any = 0, high: Any = 1, size: Any = None) -> Any:
+    """`Generator` refuses ends that are out of order."""
     return _float_cells(partial(_between, is_ordered=True), size, low, high)
 
 
@@ -126,7 +134,7 @@ def integers(
     """Uniform integers from `low` up to `high`, which is included only with `endpoint`."""
     if high is None:
         low, high = 0, low
-    if size is None and type(low) is type(high) is int:
+    if size is None and type(low) is type(high) is int:  # the commonest call, kept cheap
         result = low + pick(high - low + bool(endpoint))
     else:
         result = _for_each_cell(
@@ -138,10 +146,12 @@ def integers(
         )
         if isinstance(result, np.ndarray):
             return result
+    # `dtype=int` gives a Python integer, as in NumPy, while `dtype="int"` gives NumPy's.
     return dtype(result) if isinstance(dtype, type) else np.dtype(dtype).type(result)
 
 
 def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+    """As `integers`, but a single draw is by default a Python integer."""
     return integers(low, high, size, dtype)
 
 
@@ -152,6 +162,7 @@ def random_integers(low: Any, high: Any = None, size: Any = None) -> Any:
 
 
 def random_bytes(length: int) -> bytes:
+    """Independent bytes, each uniform on its 256 values."""
     if length < 0:
         give_up("the number of bytes to draw is negative")
     return bytes(pick(256) for _ in range(int(length)))
@@ -169,7 +180,7 @@ def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
         return pick(tuple(share if weight else ZERO for weight in weights))
     sums = np.cumsum(weights)  # which lose tiny weights
     cuts: list[Any] = [ZERO, *map(at_value, (sums / sums[-1])[:-1]), ONE]
-    if context.jitter:
+    if context.jitter:  # which has moved each cut on its own, perhaps past a neighbour or an end
         cuts = sorted(min(max(cut, ZERO), ONE) for cut in cuts)
     if context.is_on_grid:
         cuts = [snapped(cut, GRID) for cut in cuts]
@@ -178,11 +189,14 @@ def _by_running_sum(weights: list[float], *, is_first: bool) -> int:
 
 
 def _categorical(p: Any, taken: Sequence[int] = ()) -> int:
-    """One index with probabilities `p`, given that it is none of `taken`."""
+    """One index with probabilities `p`, given that it is none of `taken`.
+
+    Floats are summed as NumPy sums them. Exact and symbolic probabilities are conditioned exactly.
+    """
     weights = [0 * w if i in taken else w for i, w in enumerate(map(plain, p))]
     has_float = any(isinstance(weight, float) for weight in weights)
     if has_float and not any(isinstance(weight, StandIn) for weight in weights):
-        at_value(max(weights))
+        at_value(max(weights))  # only to note that a float, and of what width, entered the draw
         return _by_running_sum(weights, is_first=not taken)
     law = check_law([at_value(weight) for weight in p])
     remaining = ONE - sum(law[i] for i in taken)
@@ -248,6 +262,7 @@ def choice(
 
 
 def permutation(x: Any, axis: int = 0) -> Any:
+    """A copy in uniformly random order: a sample without replacement of all the items."""
     items = np.arange(x) if isinstance(x, int | np.integer) else _as_array(x)
     return items.take(distinct(items.shape[axis], items.shape[axis]), axis=int(axis))
 
@@ -322,6 +337,7 @@ def _multinomial(n: int, pvals: Any) -> list[int]:
     for p in map(plain, pvals[:-1]):
         if has_stand_in((p, remaining)) and p - remaining > _EXCESS:
             raise ValueError("sum(pvals[:-1]) > 1.0")
+        # Rounding may take the ratio above 1. Once no trial is left, `remaining` may be 0.
         counts.append(_binomial(n, min(p / remaining, 1)) if n else 0)
         n, remaining = n - counts[-1], remaining - p
     return [*counts, n]
@@ -332,7 +348,10 @@ def multinomial(n: Any, pvals: Any, size: Any = None) -> Any:
 
 
 def _hypergeometric(good: Any, bad: Any, sample: Any) -> int:
-    """The number of good balls in a sample without replacement."""
+    """The number of good balls in a sample without replacement.
+
+    It is k with probability C(good, k) C(bad, sample − k) / C(good + bad, sample).
+    """
     good, bad, sample = int(good), int(bad), int(sample)
     ways = [math.comb(good, k) * math.comb(bad, sample - k) for k in range(sample + 1)]
     return pick(tuple(fmpq(w, math.comb(good + bad, sample)) for w in ways))
@@ -380,6 +399,7 @@ def _from_masses(law: Any, *shapes: Any) -> int:
     memo, shapes = current().context.memo, tuple(map(float, shapes))
 
     def chance(k: int) -> Any:
+        """P(X = k | X ≥ k), which is 1 at the end of the support. SciPy's `sf` is P(X > k)."""
         if (entry := (law.name, shapes, k)) not in memo:
             mass, tail = law.pmf(k, *shapes), law.sf(k, *shapes)
             memo[entry] = float(mass / (mass + tail)) if tail > 0 else 1.0

@@ -41,7 +41,10 @@ def stand_in_methods(
 
 
 def redirected(value: Any, real: Any, stand_in: Any) -> Any:
-    """The stand-in for the generator `real`, or for one of its methods; None for all else."""
+    """The stand-in for the generator `real`, or for one of its methods; None for all else.
+
+    A bound method is how a module offers a draw: `random.choice` is one of the global generator.
+    """
     if type(value).__name__ in ("method", "builtin_function_or_method"):
         return getattr(stand_in, value.__name__, None) if value.__self__ is real else None
     return stand_in if value is real else None

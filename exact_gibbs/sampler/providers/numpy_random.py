@@ -105,6 +105,7 @@ class NumPyProvider(Provider):
         return [item for item in gc.get_objects() if type(item) in kinds]
 
     def generator_in(self, value: Any) -> Any:
+        """The bit generator, which holds the state. Those of the checkers do not count."""
         if issubclass(type(value), (Generator, RandomState)):
             value = value._bit_generator
         is_bits = issubclass(type(value), np.random.BitGenerator)

@@ -19,7 +19,7 @@ class _Primitives(random.Random):
     """Python builds its other discrete draws, and `uniform`, on these."""
 
     def __init__(self) -> None:
-        pass
+        pass  # the real one would seed a state, which no draw here uses
 
     def random(self) -> Any:
         return draws.random()
@@ -34,7 +34,7 @@ class _Primitives(random.Random):
         """Without replacement. Python's own redraws duplicates, which gives an infinite tree."""
         if counts is not None:  # Python turns this into a sample without counts
             return super().sample(population, k, counts=counts)
-        super().sample(population, 0)
+        super().sample(population, 0)  # draws nothing, but refuses what is no sequence
         if not 0 <= k <= len(population):
             raise ValueError("Sample larger than population or is negative")
         places = [None] * k  # as in Python, which thus refuses a `k` that is a float or an array
@@ -42,6 +42,7 @@ class _Primitives(random.Random):
 
 
 def _binomialvariate(n: Any = 1, p: Any = 0.5) -> Any:
+    """Python's own, from 3.12, rests on continuous arithmetic. This has the same law."""
     if n < 0 or not 0 <= p <= 1:
         raise ValueError("n must be non-negative, and p in the range 0.0 <= p <= 1.0")
     return draws.binomial(operator.index(n), p)
@@ -82,6 +83,10 @@ class PythonProvider(Provider):
         return generator.getstate()
 
     def objection_to_call(self, caller: FrameType, function: Any) -> str | None:
+        """The stand-in draws in Python, so a compiled draw is from a real generator.
+
+        SymPy's own generators are let pass, since exact arithmetic on stand-ins uses them.
+        """
         owner = function.__self__
         if isinstance(owner, random.Random) and owner not in SYMPY_GENERATORS:
             return not_intercepted("drew from a private generator")

@@ -27,6 +27,7 @@ _BY_MASSES = (
 
 class SciPyProvider(Provider):
     def install(self, undo: ExitStack, graph: "ObjectGraph") -> None:
+        """Give each law the stand-in for the global generator, and replace the continuous ways."""
         may_draw = any("rvs" in names_in(function.__code__) for function in graph.functions)
         if not may_draw and "scipy.stats" not in sys.modules:  # it is slow to import
             return
@@ -44,6 +45,7 @@ class SciPyProvider(Provider):
 
 
 def _generator_of(law: Any) -> Any:
+    """The generator that a law holds, with the stand-in in place of the global one."""
     generator = vars(law)["_random_state"]
     return LEGACY if generator is GLOBAL else generator
 

@@ -17,6 +17,7 @@ class SystemProvider(Provider):
     suspect_calls = _ENTROPY | _CLOCKS
 
     def objection_to_call(self, caller: FrameType, function: Any) -> str | None:
+        """To entropy, whoever takes it; to a clock, unless a library reads it for its own ends."""
         if function.__name__ in _ENTROPY:  # as a generator does that is made without a seed
             return not_intercepted("made a private generator, or took entropy from the system,")
         file = caller.f_code.co_filename

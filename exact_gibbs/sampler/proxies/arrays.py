@@ -30,6 +30,7 @@ class StandInArray(np.ndarray[Any, Any]):
         return apply_to_arrays(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        """NumPy's own function, except that a search is made for each key on its own."""
         if function in _SEARCHES and len(arguments) > (at := _SEARCHES[function]):
             # One key at a time, for NumPy compares the keys with each other to save time.
             before, keys, after = arguments[:at], np.asarray(arguments[at]), arguments[at + 1 :]
@@ -48,6 +49,7 @@ class StandInArray(np.ndarray[Any, Any]):
         return as_python(super().tolist())
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
+        """A cast to a float type keeps the stand-ins, and notes the rounding of a narrow one."""
         wanted = np.dtype(dtype)
         if wanted.kind != "f" or not has_stand_in(self):
             return self.view(np.ndarray).astype(dtype, *others, **options)
@@ -70,7 +72,10 @@ def _objects(value: Any) -> Any:
 
 
 def _can_wait(ufunc: Any, method: str, inputs: tuple[Any, ...]) -> bool:
-    """Whether this is a comparison of enough cells to be worth deferring; see `deferred.py`."""
+    """Whether this is a comparison of enough cells to be worth deferring; see `deferred.py`.
+
+    With one or two stand-ins, too few paths would be saved.
+    """
     is_comparison = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal)
     is_many = any(isinstance(x, StandInArray) and x.size > 2 for x in inputs)
     return is_comparison and is_many and method == "__call__" and current().context.defers
@@ -88,7 +93,7 @@ def apply_to_arrays(
     elif _can_wait(ufunc, method, inputs) and out is None and not options:
         return Deferred.of(lambda x, y: apply_ufunc(ufunc, x(), y()), bool, *map(_objects, inputs))
     else:
-        options.pop("dtype", None)
+        options.pop("dtype", None)  # the cells must stay objects
         loop = ufunc
         if ufunc not in (np.add, np.multiply, np.matmul):  # whose own object loops serve
             loop = np.frompyfunc(partial(apply_ufunc, ufunc), ufunc.nin, 1, identity=None)

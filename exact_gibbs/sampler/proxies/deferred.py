@@ -2,6 +2,10 @@
 
 A checkerboard update compares a uniform at every site, and then masks half of the answers away.
 Making each comparison at once would square the number of paths.
+
+Waiting changes no law. A comparison only narrows what is known of its uniform, so the order of
+comparisons does not matter, and one that is never read sums out. Its operands are taken when it is
+written, so later changes to them do not reach it.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,12 +31,16 @@ class Deferred(NDArrayOperatorsMixin):
 
     def __init__(self, cells: Any, dtype: Any) -> None:
         self._cells, self.dtype = cells, np.dtype(dtype)
+        """`_cells` is an array of functions, each of which computes one cell."""
         self._whole: Any = None
+        """The real array, once all is computed. From then on it alone is read and written."""
         self._is_sliced = False
+        """Whether a computed part was handed out where NumPy would have given a view."""
 
     @staticmethod
     def of(function: Callable[..., Any], dtype: Any, *operands: Any) -> "Deferred":
         """`function` gets, for each operand, a function that reads its cell."""
+        # Binds the function to the readers of each cell, with broadcasting, and calls nothing.
         cells = np.frompyfunc(partial(partial, function), len(operands), 1)
         return Deferred(cells(*map(_readers, operands)), dtype)
 
@@ -41,6 +49,7 @@ class Deferred(NDArrayOperatorsMixin):
         return np.array([cell() for cell in cells.flat], self.dtype).reshape(cells.shape)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """Compute all cells, once. Giving up here has the step run again without deferring."""
         if self._whole is None:
             if self._is_sliced and ACTIVE.run:  # a slice would not follow changes to the whole
                 give_up("an array of comparisons is used after a slice of it", NeedsRealFloat)
@@ -48,6 +57,11 @@ class Deferred(NDArrayOperatorsMixin):
         return np.array(self._whole, dtype, copy=copy)
 
     def __getitem__(self, index: Any) -> Any:
+        """Compute just the cells that are indexed.
+
+        Reading a cell again gives the same answer, since its uniform has been narrowed to one side
+        of the threshold. A slice is a copy where NumPy's is a view, so it is made read-only.
+        """
         if self._whole is None:
             cells = self._cells[index]
             if not isinstance(cells, np.ndarray):
@@ -62,7 +76,8 @@ class Deferred(NDArrayOperatorsMixin):
         np.asarray(self)[index] = value
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        """An attribute of the real array. Only the shape is known without computing it."""
+        if name.startswith("_"):  # NumPy probes for such names, which must compute nothing
             raise AttributeError(name)
         return getattr(self._cells if name in ("shape", "ndim", "size") else np.asarray(self), name)
 
@@ -79,6 +94,7 @@ class Deferred(NDArrayOperatorsMixin):
         return repr(np.asarray(self))
 
     def __reduce__(self) -> Any:
+        """A copy or a pickle is an ordinary array."""
         return np.array, (np.array(self),)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -96,7 +112,10 @@ class Deferred(NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*_real(inputs), **_real(options))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        """`np.where` stays deferred, and reads only the branch that each cell takes."""
+        """`np.where` stays deferred, and reads only the branch that each cell takes.
+
+        Its dtype must be known beforehand, which rules out lists and arrays of objects.
+        """
         if function is np.where and len(arguments) == 3:
             branches = [x.dtype if isinstance(x, Deferred) else x for x in arguments[1:]]
             if not any(isinstance(branch, list | tuple) for branch in branches) and all(
@@ -107,12 +126,16 @@ class Deferred(NDArrayOperatorsMixin):
 
 
 def _connect(settles: bool, first: Any, second: Any) -> Any:
-    """ "And" if `settles` is False, "or" if it is True. The second cell is read only if needed."""
+    """A conjunction if `settles` is False, else a disjunction. `second` is read only if needed."""
     return settles if first() == settles else second()
 
 
 def _is_factor(operand: Any) -> bool:
-    """Whether it holds plain numbers, and whole ones if deferred, for 0 times those is 0."""
+    """Whether an operand of a product allows that product to be deferred.
+
+    It must hold plain numbers. If it is deferred it may go unread beside a 0, so it must hold whole
+    ones: 0 times an infinity or NaN is not 0.
+    """
     if isinstance(operand, Deferred):
         return operand.dtype.kind in "bi"
     is_array = type(operand) is np.ndarray or isinstance(operand, np.generic)
@@ -125,6 +148,7 @@ def _product(kind: Any, first: Any, second: Any) -> Any:
 
 
 def _select(test: Any, yes: Any, no: Any) -> Any:
+    """One cell of `np.where`."""
     return yes() if test() else no()
 
 

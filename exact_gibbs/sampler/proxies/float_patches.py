@@ -68,8 +68,7 @@ def _require_domain(is_inside: bool) -> None:
 
 
 def _logarithm(x: Any, base: Any = None) -> Any:
-    """`math.log`. With parameters about, that of a plain number is exact too, so that it
-    cancels."""
+    """`math.log`. With parameters about, that of a plain number is exact too, so it cancels."""
     if base is not None:
         return _logarithm(x) / _logarithm(base)
     if isinstance(x, StandIn):
@@ -104,7 +103,10 @@ def _sum(real: Any, values: Any) -> Any:
 
 
 def _new_array(real: Any, *arguments: Any, **options: Any) -> Any:
-    """A new array of floats, as one that can hold symbolic numbers too."""
+    """A new array of floats, as one that can hold symbolic numbers too.
+
+    A run without parameters needs none, and nor does a replay in real floats, which has `points`.
+    """
     made = real(*arguments, **options)
     run = current()
     if run.context.is_symbolic and run.points is None and made.dtype == np.float64:
@@ -188,7 +190,7 @@ def shadow_float(undo: ExitStack, functions: Iterable[FunctionType]) -> None:
     """Until `undo` closes, `float` lets stand-ins through in the modules of these functions."""
     for function in functions:
         namespace = function.__globals__
-        if "float" not in namespace:
+        if "float" not in namespace:  # or it is patched already, or the user's own name
             undo.callback(_SHADOWED.pop)
             undo.callback(namespace.pop, "float")
             _SHADOWED.append(namespace)

@@ -78,8 +78,9 @@ class GridUniform(StandIn):
             give_up("the step divides by a float32 uniform, which is 0 once in 2^24 draws")
 
     def divisor_of(self, other: Any) -> Any:
+        """other / self. At the one grid point where this is 0, it gives NumPy's infinity."""
         self._refuse_zero_divisor()
-        self.holds((-1,), 0)  # a reciprocal is monotone on each side of 0
+        self.holds((-1,), 0)  # settles the side of 0, on each of which a reciprocal is monotone
         return self.followed_by(lambda x: other / x if x else np.divide(other, x))
 
     def power(self, other: Any) -> Any:
@@ -118,6 +119,7 @@ class GridUniform(StandIn):
         return value  # its dtype decides the precision in which NumPy computes
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
+        """As `StandIn.holds`. A value equals itself, and a tie is "at most, and not below"."""
         if isinstance(other, GridUniform) and other.origin is self.origin:
             return 0 in signs
         if signs == (0,):
@@ -145,6 +147,9 @@ class GridUniform(StandIn):
 
 
 def snapped(threshold: Scalar, size: int) -> fmpq:
-    """The probability that a uniform on a grid of this size is below a threshold in [0, 1]."""
+    """The probability that a uniform on a grid of this size is below a threshold in [0, 1].
+
+    k/size < t holds for k = 0, …, ⌈t·size⌉ − 1.
+    """
     assert isinstance(threshold, fmpq)
     return fmpq((threshold * size).ceil(), size)

@@ -178,7 +178,7 @@ class StandIn:
         """To the nearest integer, floor(x + 1/2); at a tie to the even one, as Python does."""
         if digits is not None:
             return self._typed(round(self * 10**digits) / 10**digits)
-        nearest = (2 * self + 1).__floor__() // 2
+        nearest = (2 * self + 1).__floor__() // 2  # with no float 0.5, which counts as rounded
         return nearest - (nearest % 2 if 2 * self + 1 == 2 * nearest else 0)
 
     def _escapes(self, use: str) -> NoReturn:
@@ -223,6 +223,7 @@ class StandIn:
         return partial(FUNCTIONS[name], self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """A NumPy function of scalars is computed here, and one of arrays cell by cell."""
         if not options and not any(isinstance(x, np.ndarray | list | tuple) for x in inputs):
             return apply_ufunc(ufunc, *inputs)
         from exact_gibbs.sampler.proxies.arrays import apply_to_arrays  # which builds on this class
@@ -352,7 +353,10 @@ def check_types(real: Callable[..., Any], /, *arguments: Any, **options: Any) ->
 
 
 def apply_ufunc(ufunc: Any, *values: Any) -> Any:
-    """A NumPy function of scalars, any of which may be a stand-in."""
+    """A NumPy function of scalars, any of which may be a stand-in.
+
+    The stand-ins count as NumPy's floats, since a ufunc converts its operands.
+    """
     stand_in = next((value for value in values if isinstance(value, StandIn)), None)
     if stand_in is None:
         return ufunc(*values)

@@ -38,7 +38,8 @@ def at_value(number: Any) -> Scalar:
         number = jitter.threshold(number)
     numerator, denominator = number.as_integer_ratio()
     # An odd numerator of 17 to 24 bits is the trace of a float32 that was widened on the way,
-    # unless the number is tiny: cancellation leaves a float64 as few.
+    # unless the number is tiny, with its last bit at 2⁻⁴⁴ or below: cancellation leaves a float64
+    # as few. A shorter numerator is that of a number such as 3/8.
     was_float32 = 1 < denominator < 2**44 and 2**16 <= abs(numerator) < 2**24
     current().context.note_float(32 if was_float32 else 64)
     return fmpq(numerator, denominator)
@@ -78,16 +79,19 @@ class Symbolic(StandIn):
         return current().context.sign(self.value)
 
     def plus(self, other: Any) -> Any:
+        """An infinity or NaN absorbs any finite number."""
         other = plain(other)
         return Symbolic(self.value + as_written(other)) if is_finite(other) else other
 
     def times(self, other: Any) -> Any:
+        """Against an infinity or NaN only the sign of this number matters, and 0 gives NaN."""
         other = plain(other)
         return (
             Symbolic(self.value * as_written(other)) if is_finite(other) else self._sign() * other
         )
 
     def over(self, other: Any) -> Any:
+        """A finite number over an infinity is 0, and over NaN is NaN, just as 1 is."""
         if not is_finite(other := plain(other)):
             return 1 / other
         if not current().context.nonzero(divisor := as_written(other)):
@@ -95,6 +99,7 @@ class Symbolic(StandIn):
         return Symbolic(self.value / divisor)
 
     def power(self, other: Any) -> Any:
+        """A whole exponent takes any base. Any other needs one that is positive, or 0."""
         if not is_finite(other := plain(other)):
             give_up(f"a symbolic number is raised to the power {other}")
         exponent = as_written(other)
@@ -104,7 +109,7 @@ class Symbolic(StandIn):
         if self._sign() <= 0:
             if self.value or current().context.sign(exponent) <= 0:
                 give_up("a symbolic power has a base that is not positive")
-            return self
+            return self  # 0 to a positive power
         return Symbolic(transcendental(power, self.value, exponent))
 
     def exponent_of(self, base: Any) -> Any:
@@ -125,7 +130,7 @@ class Symbolic(StandIn):
         context, difference = current().context, self.value - as_written(other)
         if len(answers := {sign in signs for sign in context.signs(difference)}) == 1:
             return answers.pop()
-        if signs == (0,):
+        if signs == (0,):  # equality needs no sign: it fails wherever the difference is not 0
             return not context.nonzero(difference)
         return context.sign(difference) in signs
 

@@ -31,7 +31,7 @@ Below: TypeAlias = Callable[[Scalar], bool]
 """Says whether a number is below a threshold, and splits its uniform if need be."""
 
 _LARGEST_EXPONENT = 709  # exp of more overflows
-
+_LONGEST_DENOMINATOR = 10**6  # of a fraction that was typed; a float's is as a rule far longer
 
 _END_ERROR = 8  # grid points, by which a few float operations may move each end of an interval
 _FLOAT32_GRID = 2**24
@@ -40,7 +40,11 @@ _FLOAT32_GRID = 2**24
 def fresh_uniform(
     run: Run, *, is_float32: bool = False, kind: Callable[[float], Any] = float
 ) -> Any:
-    """A fresh draw from (0, 1). `kind` is the type that the real generator would give it."""
+    """A fresh draw from (0, 1). `kind` is the type that the real generator would give it.
+
+    In a replay it is the next of the run's `points`, and on the grid a `GridUniform`. Either way it
+    gets an interval, which the path keeps.
+    """
     run.count_draw()
     run.intervals.append(interval := [ZERO, ONE])
     if run.points is not None:
@@ -82,7 +86,9 @@ def _inverse(exactly: Callable[..., sp.Expr], floats: Callable[..., float], *val
     That is done exactly in a run with parameters, unless a value is a long fraction that came from
     a float. Otherwise it is done in floats, and the kernel is rounded.
     """
-    is_simple = all(not isinstance(v, fmpq) or v.denominator <= 10**6 for v in values)
+    is_simple = all(
+        not isinstance(v, fmpq) or v.denominator <= _LONGEST_DENOMINATOR for v in values
+    )
     if any(not isinstance(v, fmpq) for v in values) or (
         current().context.is_symbolic and is_simple
     ):
@@ -142,11 +148,13 @@ class Uniform(StandIn):
         return self._with(lambda t: self.below(t / factor) == (sign > 0))
 
     def times(self, other: Any) -> Any:
+        """Times an infinity, only the sign of this value matters: it is 0 with probability 0."""
         if not is_finite(other := self._other(other)):
             return -other if self.below(ZERO) else other
         return self._scaled(at_value(other))
 
     def over(self, other: Any) -> Any:
+        """A finite number over an infinity is 0, and over NaN is NaN, just as 1 is."""
         if not is_finite(other := self._other(other)):
             return 1 / other
         if not current().context.nonzero(divisor := at_value(other)):
@@ -166,31 +174,36 @@ class Uniform(StandIn):
             return (-self).power(other) * (-1) ** (int(exponent) % 2)
 
         def below(t: Scalar) -> bool:
+            """For x, t > 0, xᵃ < t means x < t^(1/a) if a > 0, and the opposite if a < 0."""
             if context.sign(t) <= 0:
                 return False
-            if exponent == sign:
+            if exponent == sign:  # 1 or −1, which needs no root and so no rounding
                 return self.below(t**sign) == (sign > 0)
             return self.below(_inverse(power, math.pow, t, 1 / exponent)) == (sign > 0)
 
         return self._with(below)
 
     def exponent_of(self, base: Any) -> Any:
+        """bˣ = exp(x log b). For b = 1 the product is a plain 0."""
         scaled = self * (base.log() if isinstance(base, StandIn) else math.log(base))
         return scaled.exp() if isinstance(scaled, StandIn) else 1.0
 
     def exp(self) -> Any:
+        """exp(x) < t exactly if t > 0 and x < log t."""
         sign = current().context.sign
         return self._with(lambda t: sign(t) > 0 and self.below(_inverse(sp.log, math.log, t)))
 
     def log(self) -> Any:
+        """For x > 0, log x < t exactly if x < exp(t)."""
         if self.below(ZERO):
             give_up("the step takes the logarithm of a negative number")
         return self._with(lambda t: self.below(_inverse(exponential, _bounded_exp, t)))
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
+        """As `StandIn.holds`. A value equals itself, and any other number with probability 0."""
         if isinstance(other, Uniform) and other.below is self.below:
             return 0 in signs
         if not is_finite(other := self._other(other)):
-            current().context.note_float()
+            current().context.note_float()  # an infinity may be a float that overflowed
             return holds_against_infinite(signs, other)
         return signs != (0,) and (-1 if self.below(at_value(other)) else 1) in signs
