@@ -27,7 +27,7 @@ from exact_gibbs.algebra.scalars.conversion import (
     to_sympy,
 )
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.parser import SIGNS, Holds, parse, read_expression
+from exact_gibbs.algebra.scalars.parser import SIGNS, Holds, parse
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key, used_variables
 from exact_gibbs.errors import AssumptionError, FormulaError, UndecidedError, suggestion
 
@@ -183,7 +183,7 @@ class Domain:
 
     def _consistent(self) -> "Domain":
         """The domain itself, once a point of it has been found."""
-        if self.region.example(self.symbols) is None:
+        if self.example() is None:
             stated = ", ".join(map(_show, self.region.constraints[:12]))
             if self.region.is_empty():
                 cause = "no value makes every weight positive" if self.implied else "contradictory"
@@ -224,7 +224,7 @@ class Domain:
                 raise AssumptionError(
                     f"{name!r} is not a parameter; {suggestion(name, self.symbols)}"
                 )
-            point[name] = to_sympy(exact(read_expression(value)[0]))
+            point[name] = to_sympy(exact(value))
         self.check_symbols(point)
         return point
 
@@ -298,9 +298,8 @@ def assignments(values: Any, named: Mapping[str, object]) -> dict[Any, object]:
         ) from None
 
 
-def _radicands(value: Scalar) -> Iterator[Scalar]:
+def _radicands(value: Ratio) -> Iterator[Scalar]:
     """What must not be negative for the value to be real."""
-    assert isinstance(value, Ratio)
     for i in used_variables(value):
         for part in value.field.exprs[i].atoms(sp.Pow, sp.log):
             if part.args[0].free_symbols and not (part.is_Pow and part.exp.is_Integer):

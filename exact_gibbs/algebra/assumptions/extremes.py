@@ -55,24 +55,22 @@ def _outside_and_inside(value: Scalar, domain: Domain) -> tuple[Scalar, Scalar]:
     return -outside if -1 in signs else outside, inside
 
 
-def _absolute_sum(values: Iterable[Scalar], domain: Domain) -> Value:
-    """Σ |value|, with the terms gathered that have the same factor between the bars."""
-    pairs = [_outside_and_inside(value, domain) for value in values]
+def half_norm(gaps: Vector, domain: Domain) -> Value:
+    """Half the sum of the absolute values: the total variation, if `gaps` is μ − ν."""
+    if Ratio not in {type(gaps.denominator), *map(type, gaps.numerators)}:
+        return quotient(np.abs(gaps.numerators).sum(), 2 * abs(gaps.denominator))
+    table = Table.of(gaps.numerators)
+    pairs = [
+        _outside_and_inside(quotient(gap * count, 2 * gaps.denominator), domain)
+        for gap, count in zip(table.values, np.bincount(table.which).tolist())
+    ]
+    # Terms with the same factor between the bars are gathered.
     insides = Table.of(inside for _, inside in pairs)
     weights = sum_by(insides.which, objects(outside for outside, _ in pairs), len(insides.values))
     return total(
         weight if inside == 1 else to_sympy(weight) * sp.Abs(to_sympy(inside), evaluate=False)
         for weight, inside in zip(weights, insides.values)
     )
-
-
-def half_norm(gaps: Vector, domain: Domain) -> Value:
-    """Half the sum of the absolute values: the total variation, if `gaps` is μ − ν."""
-    if Ratio not in {type(gaps.denominator), *map(type, gaps.numerators)}:
-        return quotient(np.abs(gaps.numerators).sum(), 2 * abs(gaps.denominator))
-    table = Table.of(gaps.numerators)
-    counted = zip(table.values, np.bincount(table.which).tolist())
-    return _absolute_sum((quotient(v * k, 2 * gaps.denominator) for v, k in counted), domain)
 
 
 def possible_maxima(values: Iterable[Value], domain: Domain) -> list[Scalar]:

@@ -98,8 +98,7 @@ class Region:
         if name not in self._cells:
             constraints = list(self.constraints)
             if any(name in parameters(c.value) for c in self._coupled):
-                implied = consequences(self._polynomials, name) or []
-                for value, strict in implied:
+                for value, strict in consequences(self._polynomials, name) or []:
                     constraints.append(Constraint(value, SIGNS[">" if strict else ">="]))
             self._cells[name] = _narrow([LINE], constraints, name)
         return self._cells[name]
@@ -382,9 +381,8 @@ def _is_never_whole(value: sp.Expr) -> bool:
     return not (constant * lcm(*(coefficient.q for coefficient in terms.values()))).is_Integer
 
 
-def _narrow(cells: Iterable[Cell], constraints: Iterable[Constraint], name: str) -> list[Cell]:
+def _narrow(cells: list[Cell], constraints: Iterable[Constraint], name: str) -> list[Cell]:
     """The cells that are left by those constraints on one parameter which can be solved."""
-    cells = list(cells)
     for value, signs in constraints:
         if parameters(value) == {name}:
             with suppress(UndecidedError):

@@ -8,7 +8,7 @@ Those zeros cut the line into cells, and one sample decides each.
 Throughout, `name` is the parameter, and the polynomial None has an infinite radius.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cmp_to_key
 from itertools import combinations, product
 from typing import TypeAlias
@@ -92,9 +92,8 @@ def resultant(p: Poly, q: Poly) -> Scalar:
     )
 
 
-def cut(cells: Iterable[Cell], values: Iterable[Scalar], name: str) -> list[Cell]:
+def cut(cells: list[Cell], values: Iterable[Scalar], name: str) -> list[Cell]:
     """The cells, cut at the zeros and poles of the values."""
-    cells = list(cells)
     for value in values:
         if not value:
             raise UndecidedError("cannot separate the rates; use rational numbers in the weights")
@@ -121,7 +120,7 @@ def squared_moduli(poly: Poly, cell: Cell, name: str) -> list[Poly]:
 
     polys = [powered(poly, 2)]
     if poly.degree() > 1:
-        parts = cut([cell], [resultant(poly, poly.derivative())], name)
+        parts = cut([cell], collisions([poly]), name)
         if not all(has_real_roots_only(part) for part in parts if not part.is_point):
             _spend_on_degree(poly.degree() ** 2 * max(_degree(poly), 1) // 2)
             polys.append(pair_products(poly))
@@ -148,8 +147,6 @@ def _crossings(first: list[Poly], second: list[Poly], power: Scalar) -> list[Sca
     `first` and `second` are the `squared_moduli` of p and q. With power = b/a, the difference is 0
     only where the a-th power of a root of the first is the b-th power of a root of the second.
     """
-    if not is_symbolic(*first, *second):
-        return []
     if not isinstance(power, fmpq):
         raise UndecidedError("the rates cross at no algebraic value, as the costs are not rational")
     sides = []
@@ -161,12 +158,6 @@ def _crossings(first: list[Poly], second: list[Poly], power: Scalar) -> list[Sca
     return [resultant(p, q) for p, q in product(*sides)]
 
 
-def first_in(count: int, order: Callable[[int, int], int]) -> frozenset[int]:
-    """The indices that tie for first place. `order(i, j)` is negative if i comes before j."""
-    first = min(range(count), key=cmp_to_key(order))
-    return frozenset(i for i in range(count) if i == first or not order(i, first))
-
-
 def leaders_at(
     polys: Sequence[Poly | None], costs: Sequence[Scalar], side: int, point: Point
 ) -> frozenset[int]:
@@ -176,7 +167,8 @@ def leaders_at(
     def order(i: int, j: int) -> int:
         return side * compare_at(polys[i], polys[j], point, costs[i] / costs[j])
 
-    return first_in(len(polys), order)
+    first = min(range(len(polys)), key=cmp_to_key(order))
+    return frozenset(i for i in range(len(polys)) if i == first or not order(i, first))
 
 
 def leaders_along(

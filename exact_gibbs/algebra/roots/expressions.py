@@ -322,8 +322,9 @@ def largest_modulus(polys: Sequence[Poly], domain: Domain) -> sp.Expr:
     if numeric:
         rivals.append(max(numeric, key=cmp_to_key(compare_radii)))
     for poly in list(rivals):
-        if any(_dominates(other, poly, domain) for other in rivals if other is not poly):
-            rivals = [other for other in rivals if other is not poly]
+        others = [other for other in rivals if other is not poly]
+        if any(_dominates(other, poly, domain) for other in others):
+            rivals = others
     radii = list(dict.fromkeys(radius(poly, domain) for poly in rivals)) or [sp.S.Zero]
     return radii[0] if len(radii) == 1 else sp.Max(*radii, evaluate=False)
 

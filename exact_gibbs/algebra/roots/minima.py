@@ -5,20 +5,20 @@ simple, y′ = −P_t/P_y. So a local minimum lies where two roots meet, or at a
 These points and the ends of the cells are finitely many candidates, which are compared exactly.
 """
 
+from functools import cmp_to_key
+
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.sign_intervals import Cell
 from exact_gibbs.algebra.roots.compare_moduli import radius_ball, square_free
 from exact_gibbs.algebra.roots.crossings import (
     collisions,
-    compare_at,
     cut,
-    first_in,
     resultant,
     specialised,
     squared_moduli,
 )
-from exact_gibbs.algebra.roots.expressions import largest_modulus
+from exact_gibbs.algebra.roots.expressions import compare_radii, largest_modulus
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.conversion import parameters, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
@@ -67,10 +67,8 @@ def least(profile: Profile) -> tuple[sp.Expr, sp.Expr]:
     def fixed(place: sp.Expr, poly: Poly) -> Poly:
         return square_free(specialised(poly, {name: place}))
 
-    def order(i: int, j: int) -> int:
-        return compare_at(fixed(*candidates[i]), fixed(*candidates[j]), {})
-
-    place, poly = candidates[min(first_in(len(candidates), order))]
+    by_radius = cmp_to_key(lambda a, b: compare_radii(fixed(*a), fixed(*b)))
+    place, poly = min(candidates, key=by_radius)
     if poly.degree() == 1 and place.has(sp.CRootOf):  # reads better than its expanded form
         return place, abs(to_sympy(poly[0]).xreplace({sp.Symbol(name): place}))
     parts = [part for part, _ in factorise(fixed(place, poly))]

@@ -103,7 +103,7 @@ class Profile:
     def _outcome(self) -> list[Piece] | UndecidedError | TooLargeError:
         """The pieces, or why they were not found. A failure is slow too, so it is remembered."""
         try:
-            return list(_joined(self._pieces()))
+            return _joined(self._pieces())
         except (UndecidedError, TooLargeError) as error:
             return error
 

@@ -208,18 +208,18 @@ def substitute(value: Scalar, point: Point) -> Scalar:
     """The value with some parameters replaced. Raises `FormulaError` at a pole."""
     if not isinstance(value, Ratio) or parameters(value).isdisjoint(point):
         return value
-    frozen = tuple(point.items())
+    frozen, used = tuple(point.items()), used_variables(value)
     images: list[Scalar] = [ONE] * len(value.field.exprs)
-    for i in used_variables(value):
+    for i in used:
         images[i] = _image(value.field, i, frozen)
     top, bottom = value.numerator, value.denominator
-    fixed = {i: images[i] for i in used_variables(value) if value.field.names[i] & point.keys()}
+    fixed = {i: images[i] for i in used if value.field.names[i] & point.keys()}
     # FLINT can put in rationals by itself, which is far quicker.
     if Ratio not in map(type, fixed.values()) and (below := bottom.subs(fixed)):
         lead = below.leading_coefficient()
         return ratio(value.field, top.subs(fixed) / lead, below / lead)
     images = unify(images)
-    varying = [i for i in used_variables(value) if value.field.names[i]]
+    varying = [i for i in used if value.field.names[i]]
     while not (divisor := evaluate(bottom, images)):
         # Freeing a denominator of radicals adds false poles; l'Hôpital's rule removes them.
         if len(varying) > 1 or bottom.is_zero() or evaluate(top, images):

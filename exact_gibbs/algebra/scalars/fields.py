@@ -7,12 +7,11 @@ zero is zero. The converse needs independent generators, so a non-zero never ref
 an enclosure at a point confirms it.
 """
 
-from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import sympy as sp
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.costs import spend_on_product
@@ -28,10 +27,6 @@ class Generator(NamedTuple):
     base: sp.Expr
     monomial: sp.Expr
     unit: sp.Rational
-
-    @property
-    def expr(self) -> sp.Expr:
-        return self.base ** (self.unit * self.monomial)
 
 
 class Field:
@@ -59,11 +54,9 @@ class Field:
         self.radical_polys: dict[sp.Expr, fmpq_mpoly] = {}
         if radicals:
             check_radicals(radicals)
-            minimal, weights, images = sp.primitive_element(self.radicals, ex=True, polys=True)
-            self.weights = weights
-            self.alpha = sp.Add(*(w * radical for w, radical in zip(weights, self.radicals)))
-            self._minimal = minimal.monic().all_coeffs()
-            self.modulus = self._in_alpha(self._minimal)
+            minimal, self.weights, images = sp.primitive_element(self.radicals, ex=True, polys=True)
+            self.alpha = sp.Add(*(w * radical for w, radical in zip(self.weights, self.radicals)))
+            self.modulus = self._in_alpha(minimal.monic().all_coeffs())
             self.radical_polys = dict(zip(self.radicals, map(self._in_alpha, images)))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,7 +70,8 @@ class Field:
     @cached_property
     def plain_exprs(self) -> tuple[sp.Expr, ...]:
         """What each variable of the ring stands for, in plain symbols."""
-        return (self.alpha, *(generator.expr for generator in self.generators))
+        powers = (base ** (unit * monomial) for base, monomial, unit in self.generators)
+        return (self.alpha, *powers)
 
     @cached_property
     def exprs(self) -> tuple[sp.Expr, ...]:
@@ -111,30 +105,21 @@ class Field:
         """A multiplier that makes `poly` free of α.
 
         Multiplication by `poly` is a linear map on the powers of α. The Faddeev–LeVerrier recursion
-        gives its adjugate, whose product with `poly` is the determinant, which is free of α.
+        gives its adjugate, whose product with `poly` is the determinant, which is free of α. It
+        needs traces. If α has the minimal polynomial p of degree n, then the trace of f is the
+        coefficient of α^(n−1) in f·p′ modulo p (Euler).
         """
+        assert self.modulus is not None
+        degree, slope = self.modulus.degrees()[0], self.modulus.derivative(0)
         multiplier = self.one
-        for k in range(1, len(self._traces)):
+        for k in range(1, degree):
             spend_on_product(poly, multiplier)
             product = self.reduce(poly * multiplier)
             if not product.degrees()[0]:
                 break
-            multiplier = product - self._trace(product) / k
+            trace = self.reduce(product * slope) // self.ring.gen(0) ** (degree - 1)
+            multiplier = product - trace / k
         return multiplier
-
-    @cached_property
-    def _traces(self) -> list[fmpq]:
-        """The first power sums of α's conjugates: the series of p′/p, for its polynomial p."""
-        p = fmpq_poly([fmpq(str(c)) for c in reversed(self._minimal)])
-        return list(reversed((p.derivative().left_shift(p.degree()) // p).coeffs()))
-
-    def _trace(self, poly: fmpq_mpoly) -> fmpq_mpoly:
-        """The sum of the polynomial's values at all the conjugates of α."""
-        terms: dict[tuple[int, ...], fmpq] = {}
-        for (power, *rest), coefficient in poly.terms():
-            key = (0, *rest)
-            terms[key] = terms.get(key, 0) + coefficient * self._traces[power]
-        return self.ring.from_dict(terms)
 
 
 @cache
@@ -177,23 +162,18 @@ def _merge_unit(units: list[sp.Rational], new: sp.Rational) -> None:
 
 
 @cache
-def _images(source: Field, wider: Field) -> tuple[fmpq_mpoly, ...]:
+def images_in(source: Field, wider: Field) -> tuple[fmpq_mpoly, ...]:
     """Each variable of one field's ring, as a polynomial of a wider field."""
     alpha = wider.one
     if source.radicals:
         parts = zip(source.weights, source.radicals)
         alpha = sum(int(weight) * wider.radical_polys[radical] for weight, radical in parts)
-    places: dict[tuple[sp.Expr, sp.Expr], list[tuple[int, sp.Rational]]] = {}
-    for i, (base, monomial, unit) in enumerate(wider.generators, 1):
-        places.setdefault((base, monomial), []).append((i, unit))
     images = [alpha]
     for base, monomial, unit in source.generators:
-        power, i = min((unit / u, i) for i, u in places[base, monomial] if (unit / u).is_Integer)
+        power, i = min(
+            (unit / g.unit, i)
+            for i, g in enumerate(wider.generators, 1)
+            if g.base == base and g.monomial == monomial and (unit / g.unit).is_Integer
+        )
         images.append(wider.ring.gen(i) ** int(power))
     return tuple(images)
-
-
-def embed(polys: Iterable[fmpq_mpoly], source: Field, wider: Field) -> list[fmpq_mpoly]:
-    """Polynomials of one field, written in a wider one."""
-    images = _images(source, wider)
-    return [wider.reduce(poly.compose(*images, ctx=wider.ring)) for poly in polys]

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy as sp
+from sympy.core.relational import Relational
+from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.scalars import parser_limits
@@ -343,10 +345,8 @@ def read_expression(value: object) -> tuple[sp.Expr, Any]:
         return sympy_rational(number[0]), number[1]
     if isinstance(value, str):
         return parse(value), ZERO
-    if isinstance(value, sp.core.relational.Relational | sp.logic.boolalg.BooleanFunction):
+    if isinstance(value, Relational | BooleanFunction | BooleanAtom):
         return read_expression(sp.Piecewise((1, value), (0, True)))
-    if isinstance(value, sp.logic.boolalg.BooleanAtom):
-        return sp.Integer(bool(value)), ZERO
     if not isinstance(value, sp.Expr):
         raise FormulaError(f"expected a number or a formula, not {value!r:.60}")
     rationals, rounding = {}, ZERO

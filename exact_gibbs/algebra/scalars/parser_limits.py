@@ -4,7 +4,7 @@ A few characters, such as 9^9^9 or (a + b + c)^1000, can stand for a number or a
 fills the memory. These are limits on input, so no budget lifts them.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from math import comb, lcm, prod
 from typing import Any
@@ -134,22 +134,20 @@ def check_radicals(radicals: Iterable[sp.Expr]) -> None:
     roots = {power for power in every.atoms(sp.Pow) if not power.exp.is_Integer}
     angles = [f.args[0].as_coeff_Mul(rational=True)[0].q for f in every.atoms(sp.sin, sp.cos)]
     plain = [root for root in roots if root.base.is_Rational and root.exp.is_Rational]
-    orders: dict[int, int] = {}
-    for root in plain:
-        for prime in small_factors(root.base):
-            orders[prime] = lcm(orders.get(prime, 1), root.exp.q)
-    nested = _orders([root for root in roots.difference(plain) if root.exp.is_Rational])
+    of_bases = _orders((root.base, root.exp) for root in plain)
+    of_primes = _orders((prime, root.exp) for root in plain for prime in small_factors(root.base))
+    nested = _orders(root.args for root in roots.difference(plain) if root.exp.is_Rational)
     nested *= max(lcm(*angles) // 2, 1)  # cos(π/q) is a root of a polynomial of degree about q/2
-    if min(_orders(plain), prod(orders.values())) * nested > limits.RADICAL_DEGREE:
+    if min(of_bases, of_primes) * nested > limits.RADICAL_DEGREE:
         raise TooLargeError(
             f"its roots may need a number field of degree above {limits.RADICAL_DEGREE}; "
             "use fewer different roots, or write them as decimals"
         )
 
 
-def _orders(roots: Sequence[sp.Expr]) -> int:
+def _orders(roots: Iterable[tuple[Any, sp.Rational]]) -> int:
     """The product, over the bases, of the least order that covers all the roots of that base."""
     by_base: dict[sp.Expr, int] = {}
-    for root in roots:
-        by_base[root.base] = lcm(by_base.get(root.base, 1), root.exp.q)
+    for base, exponent in roots:
+        by_base[base] = lcm(by_base.get(base, 1), exponent.q)
     return prod(by_base.values())

@@ -23,7 +23,7 @@ from exact_gibbs.algebra.scalars.costs import (
     spend_on_gcd,
     spend_on_product,
 )
-from exact_gibbs.algebra.scalars.fields import Field, embed, join
+from exact_gibbs.algebra.scalars.fields import Field, images_in, join
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.errors import TooLargeError
 
@@ -50,14 +50,13 @@ class Ratio:
         """The same value in a field that contains its own."""
         if wider is self.field:
             return self
-        top, bottom = embed((self.numerator, self.denominator), self.field, wider)
+        images = images_in(self.field, wider)
+        top, bottom = (
+            wider.reduce(poly.compose(*images, ctx=wider.ring))
+            for poly in (self.numerator, self.denominator)
+        )
         lead = bottom.leading_coefficient()
         return Ratio(wider, top / lead, wider.one if bottom.is_constant() else bottom / lead)
-
-    def _meet(self, other: Ratio) -> tuple[Ratio, Ratio]:
-        """Both values in one field."""
-        wider = join(frozenset((self.field, other.field)))
-        return self.within(wider), other.within(wider)
 
     def __add__(self, other: Any) -> Scalar:
         if not isinstance(other, Ratio):
@@ -65,7 +64,7 @@ class Ratio:
                 return NotImplemented
             return Ratio(self.field, self.numerator + self.denominator * other, self.denominator)
         if self.field is not other.field:
-            self, other = self._meet(other)
+            self, other = unify((self, other))
         left, right = self.denominator, other.denominator
         if left is right or left == right:
             return ratio(self.field, self.numerator + other.numerator, left)
@@ -96,7 +95,7 @@ class Ratio:
                 return NotImplemented
             return Ratio(self.field, self.numerator * other, self.denominator) if other else ZERO
         if self.field is not other.field:
-            self, other = self._meet(other)
+            self, other = unify((self, other))
         field = self.field
         a, b, c, d = self.numerator, self.denominator, other.numerator, other.denominator
         if len(a) + len(b) + len(c) + len(d) > FEW_TERMS:

@@ -7,11 +7,12 @@ Python's integers are the quickest entries of a NumPy array of objects, and hash
 is slow. Most of the special cases below follow from these two facts.
 """
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -129,7 +130,8 @@ def _over_integers(values: list[Any]) -> Vector:
         if excess > 0 and excess > 4 * max(v.denominator.bit_length() for v in values[:start]):
             return Vector(objects(values))
     scaled = (top if bottom == common else top * (common // bottom) for top, bottom in runs)
-    return Vector(objects(map(int, chain.from_iterable(m.entries() for m in scaled))), int(common))
+    numerators = itertools.chain.from_iterable(matrix.entries() for matrix in scaled)
+    return Vector(objects(map(int, numerators)), int(common))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,19 +144,12 @@ class Table:
     @staticmethod
     def of(entries: Iterable[Scalar]) -> "Table":
         """The table of these entries, with equal ones merged."""
-        entries = list(entries)
+        entries = objects(entries)
         if {*map(type, entries)} == {int}:
-            ranks = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
-            return Table(list(map(fmpq, ranks)), np.fromiter(map(ranks.get, entries), np.intp))
-        places: dict[Any, int] = {}
-        values: list[Scalar] = []
-        which = []
-        for entry in entries:
-            place = places.setdefault(entry if type(entry) is int else key(entry), len(values))
-            if place == len(values):
-                values.append(entry if isinstance(entry, Ratio) else fmpq(entry))
-            which.append(place)
-        return Table(unify(values), np.array(which, dtype=np.intp))
+            integers, which = _merged(entries, entries)
+            return Table(list(map(fmpq, integers)), which)
+        values, which = _merged(entries, (e if type(e) is int else key(e) for e in entries))
+        return Table(unify(v if isinstance(v, Ratio) else fmpq(v) for v in values), which)
 
     @staticmethod
     def read(entries: Any, describe: Callable[[int], str]) -> tuple["Table", fmpq]:
@@ -170,14 +165,10 @@ class Table:
             kinds = {*map(type, entries)}
             if kinds == {fmpq}:
                 return Table(entries.tolist(), np.arange(len(entries))), ZERO
-            if kinds.isdisjoint((int, float, str)):  # hashing a fraction costs more than reading it
-                keys: list[Any] = list(map(id, entries))
-            else:
-                keys = [(type(e), e) if type(e) in (int, float, str) else id(e) for e in entries]
-            places = {entry: place for place, entry in enumerate(dict.fromkeys(keys))}
-            which = np.fromiter(map(places.get, keys), np.intp)
-            unread = np.empty(len(places), dtype=object)
-            unread[which] = entries
+            keys: Iterable[Any] = map(id, entries)  # hashing a fraction costs more than reading it
+            if not kinds.isdisjoint((int, float, str)):
+                keys = ((type(e), e) if type(e) in (int, float, str) else id(e) for e in entries)
+            unread, which = _merged(entries, keys)
             if kinds <= {Fraction, int}:
                 return Table([fmpq(*e.as_integer_ratio()) for e in unread], which), ZERO
         values, rounding = [], ZERO
@@ -233,6 +224,17 @@ class Table:
     def vector(self) -> Vector:
         """All the entries over a common denominator."""
         return Vector(self.cleared.numerators[self.which], self.cleared.denominator)
+
+
+def _merged(entries: Array, keys: Iterable[Any]) -> tuple[Array, Array]:
+    """One entry for each distinct key, in order of appearance, and each entry's place in them."""
+    places: dict[Any, int] = defaultdict(
+        itertools.count().__next__
+    )  # a new key gets the next number
+    which = np.fromiter(map(places.__getitem__, keys), np.intp)
+    merged = np.empty(len(places), dtype=object)
+    merged[which] = entries
+    return merged, which
 
 
 def distinct(codes: Array) -> tuple[Array, Array]:
