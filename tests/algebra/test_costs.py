@@ -1,11 +1,12 @@
 """Symbolic arithmetic counts towards the budget."""
 
 import pytest
+import sympy as sp
 
 import exact_gibbs as eg
 from exact_gibbs.algebra.linalg.charpoly import characteristic
 from exact_gibbs.algebra.roots.crossings import resultant
-from exact_gibbs.algebra.scalars.conversion import exact
+from exact_gibbs.algebra.scalars.conversion import exact, substitute
 from exact_gibbs.algebra.scalars.polynomials import factorise, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import factors
 from exact_gibbs.budget import Budget, Meter
@@ -31,8 +32,26 @@ QUADRATIC = polynomial([(1 + A) ** 40, (2 + A) ** 40, 1])
 )
 def test_long_formulas_are_counted(compute):
     assert compute()
-    with Budget(1e5), pytest.raises(TooLargeError, match="limit on work"):
+    with Budget(1e5), pytest.raises(TooLargeError, match=r"limit on work; (give|compare at)"):
         compute()
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda long: long * long,
+        lambda long: 1 / long + 1 / (long + 1),
+        lambda long: factors(long + 1),
+        lambda long: factorise(polynomial([long, long + 1, 1])),
+        lambda long: long**100_000,
+    ],
+)
+def test_the_advice_mentions_parameters_only_if_there_are_some(compute):
+    with_parameter = (exact("exp(1/3)") + A) ** 200
+    without = substitute(with_parameter, {"a": sp.Integer(2)})  # its field still lists a
+    for long, advice in ((with_parameter, "give the parameters"), (without, "use rational")):
+        with Budget(1e4), pytest.raises(TooLargeError, match=advice):
+            compute(long)
 
 
 def test_short_formulas_are_free():
@@ -55,5 +74,7 @@ def test_a_high_power_of_one_generator_is_cheap_to_factor():
 
 def test_a_factorisation_that_would_take_minutes_is_refused():
     ring = eg.models.ising(eg.models.ring(3), beta=1, coupling=[0.13, -0.13, 0.64])
-    with pytest.raises(TooLargeError, match="factoring a polynomial of degree 1,120"):
+    with pytest.raises(
+        TooLargeError, match=r"factoring a polynomial of degree 1,120 .*; use rational"
+    ):
         factorise(characteristic(eg.random_scan(ring).chain.operator))

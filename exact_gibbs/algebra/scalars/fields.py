@@ -113,7 +113,7 @@ class Field:
         degree, slope = self.modulus.degrees()[0], self.modulus.derivative(0)
         multiplier = self.one
         for k in range(1, degree):
-            spend_on_product(poly, multiplier)
+            spend_on_product(poly, multiplier, self.names)
             product = self.reduce(poly * multiplier)
             if not product.degrees()[0]:
                 break

@@ -16,7 +16,12 @@ import sympy as sp
 from flint import fmpq_poly
 
 from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
-from exact_gibbs.algebra.scalars.costs import irreducible_factors, spend_on_gcd, spend_on_lifting
+from exact_gibbs.algebra.scalars.costs import (
+    VARIABLE_NAME,
+    irreducible_factors,
+    spend_on_gcd,
+    spend_on_lifting,
+)
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
@@ -30,7 +35,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
 Poly: TypeAlias = Any
 """A `fmpq_poly` or a `Polynomial`."""
 
-_VARIABLE = sp.Symbol("#")  # no formula can spell it
+_VARIABLE = sp.Symbol(VARIABLE_NAME)
 
 
 class RationalPolynomial(fmpq_poly):  # type: ignore[misc]
@@ -186,7 +191,7 @@ def gcd(a: Poly, b: Poly) -> Poly:
         return a.gcd(b)
     if min(a.degree(), b.degree()) > 0 and not (_has_radicals(a) or _has_radicals(b)):
         (first, second), place = as_ratios(a, b)
-        spend_on_gcd(first.numerator, second.numerator)
+        spend_on_gcd(first.numerator, second.numerator, first.field.names)
         common = Ratio(first.field, first.numerator.gcd(second.numerator), first.field.one)
         return monic(polynomial(coefficients_in(common, place)))
     while b.degree() >= 0:
@@ -221,13 +226,14 @@ def _formal_factors(value: Ratio) -> list[tuple[Poly, int]]:
     """The irreducible factors of a numerator that hold the variable, with their multiplicities."""
     field, parts = value.field, []
     place = field.plain_exprs.index(_VARIABLE)
-    spend_on_gcd(value.numerator, value.numerator)
+    spend_on_gcd(value.numerator, value.numerator, field.names)
     for part, power in value.numerator.factor_squarefree()[1]:
         if part.degrees()[place]:
             pieces = [part]
             if not _is_shown_irreducible(ratio(field, part), place):
-                spend_on_lifting(part)
-                pieces = [p for p, _ in irreducible_factors(part)[1] if p.degrees()[place]]
+                spend_on_lifting(part, field.names)
+                _, irreducible = irreducible_factors(part, field.names)
+                pieces = [p for p, _ in irreducible if p.degrees()[place]]
             parts += [(polynomial(coefficients_in(ratio(field, p), place)), power) for p in pieces]
     return parts
 

@@ -19,6 +19,7 @@ from flint import fmpq, fmpq_mpoly, fmpz
 from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.costs import (
     FEW_TERMS,
+    advice,
     irreducible_factors,
     spend_on_gcd,
     spend_on_product,
@@ -69,9 +70,9 @@ class Ratio:
         if left is right or left == right:
             return ratio(self.field, self.numerator + other.numerator, left)
         if len(self.numerator) + len(other.numerator) + len(left) + len(right) > FEW_TERMS:
-            spend_on_gcd(left, right)
-            spend_on_product(self.numerator, right)
-            spend_on_product(other.numerator, left)
+            spend_on_gcd(left, right, self.field.names)
+            spend_on_product(self.numerator, right, self.field.names)
+            spend_on_product(other.numerator, left, self.field.names)
         common = left.gcd(right)
         left, right = left / common, right / common
         top = self.numerator * right + other.numerator * left
@@ -99,11 +100,11 @@ class Ratio:
         field = self.field
         a, b, c, d = self.numerator, self.denominator, other.numerator, other.denominator
         if len(a) + len(b) + len(c) + len(d) > FEW_TERMS:
-            spend_on_product(a, c)
+            spend_on_product(a, c, field.names)
             if not b is d is field.one:
-                spend_on_product(b, d)
-                spend_on_gcd(a, d)
-                spend_on_gcd(c, b)
+                spend_on_product(b, d, field.names)
+                spend_on_gcd(a, d, field.names)
+                spend_on_gcd(c, b, field.names)
         if field.modulus is not None:  # reducing the powers of α may reveal new common factors
             return ratio(field, field.reduce(a * c), b * d)
         if b is d is field.one:
@@ -139,7 +140,7 @@ class Ratio:
             half = self ** (exponent // 2)
             return half * half * self ** (exponent % 2)
         for poly in (self.numerator, self.denominator):
-            _check_power(poly, exponent)
+            _check_power(poly, exponent, self.field)
         return _lowest(self.field, self.numerator**exponent, self.denominator**exponent)
 
     def __eq__(self, other: object) -> bool:
@@ -155,7 +156,7 @@ class Ratio:
 Scalar: TypeAlias = fmpq | Ratio
 
 
-def _check_power(poly: fmpq_mpoly, exponent: int) -> None:
+def _check_power(poly: fmpq_mpoly, exponent: int, field: Field) -> None:
     """Refuse a power that would not fit in memory.
 
     It has at most one term for each multiset of the polynomial's terms, and at most one for each
@@ -170,7 +171,7 @@ def _check_power(poly: fmpq_mpoly, exponent: int) -> None:
     ):
         raise TooLargeError(
             f"a symbolic power {exponent:,} is past the limit (degree {limits.DEGREE:,}, "
-            f"{limits.TERMS:,} terms); give the parameters values first"
+            f"{limits.TERMS:,} terms); {advice(field.names, poly)}"
         )
 
 
@@ -188,7 +189,7 @@ def ratio(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> Sc
     if bottom is None or bottom is field.one:
         return _lowest(field, top, field.one)
     if len(top) + len(bottom) > FEW_TERMS:
-        spend_on_gcd(top, bottom)
+        spend_on_gcd(top, bottom, field.names)
     common = top.gcd(bottom)
     return _lowest(field, top / common, bottom / common)
 
@@ -224,8 +225,8 @@ def factors(value: Scalar) -> tuple[fmpq, list[tuple[Scalar, int]]]:
     """
     if not isinstance(value, Ratio):
         return value, []
-    top, above = irreducible_factors(value.numerator)
-    bottom, below = irreducible_factors(value.denominator)
+    top, above = irreducible_factors(value.numerator, value.field.names)
+    bottom, below = irreducible_factors(value.denominator, value.field.names)
     parts = [*above, *((poly, -power) for poly, power in below)]
     return top / bottom, [(ratio(value.field, poly), int(power)) for poly, power in parts]
 
