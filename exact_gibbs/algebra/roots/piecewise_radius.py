@@ -29,7 +29,7 @@ from exact_gibbs.algebra.scalars.balls import signs_at
 from exact_gibbs.algebra.scalars.conversion import Point, substitute, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, is_symbolic, polynomial
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, factors, ratio
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, factors, key, ratio
 from exact_gibbs.errors import FormulaError, TooLargeError, UndecidedError
 
 
@@ -96,8 +96,8 @@ class Profile:
     def _poles(self) -> list[Scalar]:
         """The distinct denominators of the coefficients."""
         values = (c for poly in self.polys or () for c in poly.coeffs() if isinstance(c, Ratio))
-        bottoms = {str(c.denominator): ratio(c.field, c.denominator) for c in values}
-        return list(bottoms.values())
+        bottoms = (ratio(c.field, c.denominator) for c in values)
+        return list({key(bottom): bottom for bottom in bottoms}.values())
 
     @cached_property
     def _outcome(self) -> list[Piece] | UndecidedError | TooLargeError:
