@@ -19,8 +19,8 @@ from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 
 DIGITS = 10
-_MOST_DIGITS = 10_000
-_NEGLIGIBLE = fmpq(1, 10**300)
+_MOST_DIGITS = 10_000  # far more than anyone reads; it stops a slip such as digits=10**9
+_NEGLIGIBLE = fmpq(1, 10**300)  # a smaller number, which may be 0, gets the bounds 0 and this
 _SMALLEST = arb(2) ** -100_000  # written out, a bound such as 2^(−10⁹) would not fit in memory
 
 
@@ -55,6 +55,7 @@ class Quantity:
     parameters: Sequence[str] = ()
 
     def bounds(self, digits: Any = DIGITS) -> tuple[sp.Expr, sp.Expr]:
+        """Rationals below and above the number. It must have no parameters."""
         digits = read_digits(digits)
         if self.parameters:
             raise needs_values(f"a bound on {self.name}", self.parameters)
@@ -65,7 +66,7 @@ class Quantity:
         if self.parameters:
             return self.exact()
         if self.length <= longest:
-            with suppress(TooLargeError):
+            with suppress(TooLargeError):  # the length was a guess; bounds may still be cheap
                 return self.exact()
         lower, upper = self.bounds(digits)
         return lower if lower == upper else Bounds(lower, upper)
@@ -74,6 +75,7 @@ class Quantity:
         """A monotone function of this quantity, which takes rationals to rationals."""
 
         def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
+            """A monotone function takes bounds to bounds, and swaps them if it decreases."""
             lower, upper = sorted(map(function, self.enclose(digits)))
             return lower, upper
 
@@ -81,12 +83,14 @@ class Quantity:
 
 
 def needs_values(what: str, names: Sequence[str]) -> KernelError:
+    """The error for a question that has no answer while these parameters are free."""
     return KernelError(
         f"{what} needs a value for {', '.join(names)}; give it with subs({names[0]}=...)"
     )
 
 
 def read_digits(digits: Any, most: int = _MOST_DIGITS) -> int:
+    """The `digits` that a user passed, checked."""
     if isinstance(digits, bool) or not hasattr(digits, "__index__") or not 0 < digits <= most:
         raise KernelError(f"digits must be a whole number from 1 to {most:,}, not {digits!r}")
     return int(digits)
@@ -97,9 +101,10 @@ def to_digits(ball: Callable[[], arb], digits: int, spare: int = 0) -> tuple[sp.
 
     `spare` is the number of bits that the computation is expected to lose.
     """
-    wanted = 4 * digits + 4
+    wanted = 4 * digits + 4  # bits: a digit takes less than four, and one digit is to spare
 
     def attempt() -> tuple[sp.Expr, sp.Expr] | None:
+        """Bounds from one ball; None if it is too wide, and not negligible either."""
         value = ball()
         if value == arb.pos_inf():
             return sp.oo, sp.oo

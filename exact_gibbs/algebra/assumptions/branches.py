@@ -38,7 +38,7 @@ class Branch(NamedTuple):
         """A scalar on this branch. Raises `FormulaError` if it is not defined there."""
         if self.term not in branching_terms(scalar):
             return scalar
-        expr = to_sympy(scalar)
+        expr = to_sympy(scalar)  # in the user's own symbols, while `term` is in plain ones
         return exact(expr.xreplace(plain_symbols(expr)).xreplace({self.term: self.value}))
 
 
@@ -79,6 +79,9 @@ def logarithm(value: Ratio) -> Scalar | None:
     """log(A/B), if the value's numerator is A − B for positive multiples of exponentials.
 
     It has the sign of A − B, and is simpler: exp(a·b) − exp(c) gives a·b − c.
+
+    Returns None for a numerator of any other form. A radical (variable 0 of the ring) or a base
+    that is not a positive number could make A or B negative.
     """
     poly = value.numerator
     if len(poly) != 2 or poly.degrees()[0]:

@@ -57,6 +57,7 @@ class Domain:
 
     @cached_property
     def region(self) -> Region:
+        """The points at which the constraints of all three kinds hold."""
         return Region((*self.assumed, *self.implied, *self.hypotheses))
 
     def signs(self, value: Scalar) -> frozenset[int]:
@@ -78,6 +79,7 @@ class Domain:
         for term in innermost_first(branching_terms(value)):
             for branch in branches(term):
                 if branch.holds(self.signs):
+                    # The replacement changes the terms around it, so they are listed anew.
                     return self.settled(branch.taken(value))
         return substitute(value, self.forced())
 
@@ -115,6 +117,7 @@ class Domain:
         declared = []
         for symbol in new.values():
             facts = [r for fact, r in _SYMPY_SIGNS.items() if getattr(symbol, f"is_{fact}")]
+            # The strictest facts are listed first, so the first that holds is enough.
             declared += [Constraint(exact(symbol), SIGNS[relation]) for relation in facts[:1]]
         every = dict(sorted({**self.symbols, **new}.items()))
         domain = replace(self, symbols=every, assumed=(*self.assumed, *declared))
@@ -128,7 +131,7 @@ class Domain:
         `describe(i)` names the i-th value, as in "the weight of (1, -1)".
         """
         if Ratio not in map(type, values) and min(map(_NUMERATOR, values), default=0) >= 0:
-            return self
+            return self  # the usual case: all are rationals, and none is negative
         symbolic = []
         for i, value in enumerate(values):
             if parameters(value):
@@ -168,7 +171,11 @@ class Domain:
         return strict._consistent()
 
     def _not_negative(self, value: Scalar, what: str) -> "Domain":
-        """Refuses a value that can be negative. If that is undecided, it becomes a hypothesis."""
+        """Refuses a value that can be negative. If that is undecided, it becomes a hypothesis.
+
+        `signs` may list a sign that never occurs, so only a point is ground for refusing. The
+        hypothesis is "> 0", unless a point is found at which the value is 0.
+        """
         if -1 not in self.signs(value):
             return self
         if (point := self.example(Constraint(value, SIGNS["<"]))) is not None:
@@ -196,7 +203,7 @@ class Domain:
 
     def join(self, other: "Domain") -> "Domain":
         """The values that both domains allow."""
-        if other is self or not other.symbols:
+        if other is self or not other.symbols:  # without parameters, nothing is constrained
             return self
         if not self.symbols:
             return other
@@ -214,6 +221,7 @@ class Domain:
 
     @property
     def _groups(self) -> list[tuple[Constraint, ...]]:
+        """The three kinds of constraint, in the order of the fields."""
         return [self.assumed, self.implied, self.hypotheses]
 
     def point(self, values: Mapping[Any, object]) -> Point:
@@ -235,7 +243,11 @@ class Domain:
                 raise AssumptionError(f"{name} = {value} is outside the assumptions of its symbol")
 
     def at(self, point: Point) -> "Domain":
-        """The domain that is left when some parameters are fixed. Refuses a point outside it."""
+        """The domain that is left when some parameters are fixed. Refuses a point outside it.
+
+        A constraint that still has parameters is kept. One that has become a number is checked, and
+        dropped.
+        """
         if self.symbols.keys().isdisjoint(point):
             return self
         self.check_symbols(point)
@@ -244,7 +256,7 @@ class Domain:
             for constraint in group:
                 try:
                     value = substitute(constraint.value, point)
-                except FormulaError:
+                except FormulaError:  # a constraint fails where its value is undefined
                     value = None
                 if value is not None and parameters(value):
                     kept.append(Constraint(value, constraint.signs))
@@ -299,7 +311,11 @@ def assignments(values: Any, named: Mapping[str, object]) -> dict[Any, object]:
 
 
 def _radicands(value: Ratio) -> Iterator[Scalar]:
-    """What must not be negative for the value to be real."""
+    """What must not be negative for the value to be real.
+
+    These are the arguments of logarithms, and the bases of powers that may not be whole, if they
+    hold a parameter.
+    """
     for i in used_variables(value):
         for part in value.field.exprs[i].atoms(sp.Pow, sp.log):
             if part.args[0].free_symbols and not (part.is_Pow and part.exp.is_Integer):
@@ -322,7 +338,7 @@ def _read_assumptions(assume: object) -> Iterator[Constraint]:
             if isinstance(part, Holds):
                 relation, left, right = part.args
                 yield Constraint(exact(left - right), SIGNS[relation.name])
-            elif part != 1:
+            elif part != 1:  # a comparison of numbers has become 1 or 0 already
                 raise _unusable(assume, is_false=part == 0)
     elif isinstance(assume, sp.core.relational.Relational):
         yield Constraint(exact(assume.lhs - assume.rhs), SIGNS[assume.rel_op])
@@ -334,11 +350,13 @@ def _read_assumptions(assume: object) -> Iterator[Constraint]:
 
 
 def _unusable(assume: object, is_false: bool) -> AssumptionError:
+    """The error for an assumption that gives no constraint."""
     cause = "is false" if is_false else 'is no inequality such as "0 < r < 1"'
     return AssumptionError(f"the assumption {assume!r} {cause}")
 
 
 def _show(constraint: Constraint) -> str:
+    """A constraint as text, such as `1 - r > 0`."""
     return f"{to_sympy(constraint.value)} {_RELATION[constraint.signs]} 0"
 
 
@@ -346,6 +364,7 @@ def _show_range(name: str, constraints: list[Constraint]) -> list[str]:
     """One interval where the constraints amount to that; otherwise the constraints themselves.
 
     The cells ignore a constraint that cannot be solved, so the interval must be shown to imply all.
+    An end that is a `CRootOf` is left out of that proof, which can only make it fail.
     """
     cells = Region(constraints).cells(name)
     low, high = cells[0].low, cells[-1].high

@@ -42,7 +42,11 @@ def total(values: Iterable[Value]) -> Value:
 
 
 def _outside_and_inside(value: Scalar, domain: Domain) -> tuple[Scalar, Scalar]:
-    """(a, b) with |value| = a·|b|, where b holds the factors that may change sign."""
+    """(a, b) with |value| = a·|b|, where b holds the factors that may change sign.
+
+    What is left outside must be shown to keep one sign. If that fails, the whole value stays
+    between the bars.
+    """
     inside = ONE
     if domain.signs(value) >= {-1, 1}:
         for factor, power in factors(value)[1]:
@@ -74,7 +78,11 @@ def half_norm(gaps: Vector, domain: Domain) -> Value:
 
 
 def possible_maxima(values: Iterable[Value], domain: Domain) -> list[Scalar]:
-    """Those of some scalars that may be the largest: each of the rest is at most one of these."""
+    """Those of some scalars that may be the largest: each of the rest is at most one of these.
+
+    A value is dropped if it never exceeds a rival that is kept. Otherwise it is kept, and drops the
+    rivals that never exceed it. Skipping a comparison only keeps more.
+    """
     values = list(values)
     if Ratio not in map(type, values):
         return [max(values)] if values else []

@@ -48,7 +48,7 @@ def signs_on_box(poly: fmpq_mpoly, box: Mapping[int, Range]) -> frozenset[int]:
             flipped = {(*k[:i], degree - k[i], *k[i + 1 :]): c for k, c in poly.terms()}
             poly = _replace(poly.context().from_dict(flipped), i, 1 + t)
             degrees = [k for k, closed in ((0, high_closed), (degree, low_closed)) if closed]
-        elif low is not None or high is not None:
+        elif low is not None or high is not None:  # a half-line, with its end at t = 0
             poly = _replace(poly, i, low + t if high is None else high - t)
             degrees = [0] if low_closed or high_closed else []
         elif any(powers[i] % 2 for powers in poly.monoms()):
@@ -57,13 +57,13 @@ def signs_on_box(poly: fmpq_mpoly, box: Mapping[int, Range]) -> frozenset[int]:
             degrees = [0]
         if degrees:
             surviving[i] = degrees
-    if poly.is_zero():
+    if poly.is_zero():  # a range was a single point, and the polynomial vanishes there
         return frozenset({0})
     signs = frozenset(1 if c > 0 else -1 for c in poly.coeffs())
     if len(signs) > 1:
         return ANY
     if sum(len(degrees) > 1 for degrees in surviving.values()) > _MOST_CLOSED_RANGES:
-        return signs | {0}
+        return signs | {0}  # too many corners to check, so a zero is not excluded
     present = {tuple(int(powers[i]) for i in surviving) for powers in poly.monoms()}
     return signs if present.issuperset(product(*surviving.values())) else signs | {0}
 
@@ -88,6 +88,9 @@ def consequences(rows: Sequence[Positive], keep: str | None = None) -> list[Posi
     Each monomial counts as an unknown of its own. To eliminate one, each row in which it has a
     positive coefficient is added to each in which it has a negative one, scaled so that it cancels.
     Monomials in the parameter `keep` alone go last, so that inequalities in it alone appear.
+
+    Every row that is derived is a positive combination of the given ones, so it is sound to stop at
+    any time. A row without unknowns is either true, and dropped, or the contradiction.
     """
     rows = list(map(Positive, unify(row.value for row in rows), (row.strict for row in rows)))
     derived: list[Positive] = []

@@ -85,7 +85,11 @@ class Region:
 
     @cached_property
     def _polynomials(self) -> list[Positive]:
-        """The constraints that are plain polynomial inequalities."""
+        """The constraints that are plain polynomial inequalities.
+
+        A constraint that excludes one side of 0 gives a row, so an equation gives two and "≠ 0"
+        none.
+        """
         return [
             Positive(side * value, 0 not in signs)
             for value, signs in self.constraints
@@ -94,7 +98,12 @@ class Region:
         ]
 
     def cells(self, name: str) -> list[Cell]:
-        """Cells that cover the values which one parameter takes."""
+        """Cells that cover the values which one parameter takes.
+
+        A cell is a point or an open interval. Constraints that couple it to other parameters count
+        through what they imply for it alone. If those are contradictory the region is empty, and
+        any cells cover it.
+        """
         if name not in self._cells:
             constraints = list(self.constraints)
             if any(name in parameters(c.value) for c in self._coupled):
@@ -104,7 +113,11 @@ class Region:
         return self._cells[name]
 
     def is_empty(self) -> bool:
-        """True only if the constraints are shown to be contradictory."""
+        """True only if the constraints are shown to be contradictory.
+
+        The constraints on single parameters define a wider region. This one is empty if that is, if
+        a constraint fails throughout that, or if the polynomial inequalities contradict each other.
+        """
         names = names_of(value for value, _ in self.constraints)
         uncoupled = Region(c for c in self.constraints if len(parameters(c.value)) == 1)
         return (
@@ -124,13 +137,17 @@ class Region:
             possible = ANY
             direct = (self._by_box, self._by_line, self._by_logarithm)
             for test in (*direct, self._by_factors, self._by_constraints, self._by_cases):
-                if len(possible) > 1:
+                if len(possible) > 1:  # a single sign leaves nothing to exclude
                     possible &= test(value)
             self._signs[value_key] = possible
         return self._signs[value_key]
 
     def _by_box(self, value: Ratio) -> frozenset[int]:
-        """From the range of each generator, as if they were independent."""
+        """From the range of each generator, as if they were independent.
+
+        The denominator is not 0 where the value is defined, and a quotient has the sign of the
+        product.
+        """
         box = {i: self._range(value.field, i) for i in used_variables(value)}
         top, bottom = (
             signs_on_box(poly, {i: box[i] for i in box if poly.degrees()[i] > 0})
@@ -157,16 +174,21 @@ class Region:
     def _by_factors(self, value: Ratio) -> frozenset[int]:
         """From the signs of its irreducible factors."""
         constant, parts = factors(value)
-        if len(parts) == 1 and parts[0][1] == 1:
+        if len(parts) == 1 and parts[0][1] == 1:  # its one factor would lead back here
             return ANY
         possible = self.signs(constant)
         for factor, power in parts:
+            # A factor of the denominator is not 0 where the value is defined.
             of_power = {sign ** abs(power) for sign in self.signs(factor) if sign or power > 0}
             possible = _products(possible, of_power)
         return possible
 
     def _by_constraints(self, value: Ratio) -> frozenset[int]:
-        """From a constraint of which it is a multiple, and from signs that contradict them all."""
+        """From a constraint of which it is a multiple, and from signs that contradict them all.
+
+        For the second, the value must be a polynomial. If side·value > 0 contradicts the
+        constraints, that side is excluded; if even side·value ≥ 0 does, so is 0.
+        """
         possible = ANY
         for constrained, signs in self.constraints:
             if parameters(constrained) == parameters(value):
@@ -220,7 +242,11 @@ class Region:
                 yield region, substitute(value, point)
 
     def _range(self, field: Field, variable: int) -> Range:
-        """An interval that holds the values of one variable of the field's ring."""
+        """An interval that holds the values of one variable of the field's ring.
+
+        The variable is a constant, or a generator base^(unit·monomial); `field.names` holds its
+        parameters. `Range()` is the whole line, and so is always right.
+        """
         if not field.names[variable]:
             with suppress(UndecidedError):
                 return Range(*bounds(field.plain_exprs[variable]), True, True)
@@ -228,21 +254,23 @@ class Region:
         base, monomial, unit = field.generators[variable - 1]
         if base.is_Symbol and monomial == unit == 1:
             return _hull(self.cells(base.name))
-        if (
-            base.is_positive and base.is_number
-        ):  # an exponential is above 1 where its log is above 0
+        if base.is_positive and base.is_number:  # above 1 where its logarithm is above 0
             signs = self.signs(exact(monomial * sp.log(base)))
             low, high = (ZERO if -1 in signs else ONE), (None if 1 in signs else ONE)
             return Range(low, high, low == 1 and 0 in signs, high == 1 and 0 in signs)
-        if monomial == unit == 1:
+        if monomial == unit == 1:  # a function of parameters, such as sin(t)
             return _RANGES.get(base.func, Range())
-        signs = self.signs(exact(base))
+        signs = self.signs(exact(base))  # no power of a base ≥ 0 is negative
         return Range() if -1 in signs else Range(ZERO, None, 0 in signs)
 
     def example(
         self, symbols: Mapping[str, sp.Symbol], extra: Sequence[Constraint] = ()
     ) -> Point | None:
-        """Simple values that satisfy all constraints, `extra`, and what the symbols declare."""
+        """Simple values that satisfy all constraints, `extra`, and what the symbols declare.
+
+        None means only that the search found none. The parameters of `extra` are chosen first, so
+        that a dead end that they cause shows early.
+        """
         first = names_of(value for value, _ in extra)
         pending = [*self.constraints, *extra]
         every = {*names_of(value for value, _ in pending), *symbols}
@@ -265,6 +293,8 @@ class Region:
 
         Yields None at each dead end, so that the caller can bound the search.
         """
+        # Each constraint is checked once it has become a number. An undecided sign counts as
+        # failing.
         if any(not parameters(v) and sign_at(v) not in signs for v, signs in pending):
             yield None
             return
@@ -276,6 +306,7 @@ class Region:
         cells = _narrow(self.cells(name), sided, name) if point else self.cells(name)
         if not cells:
             yield None
+        # For a typical witness, intervals go before points, and the one that holds 1/2 goes first.
         cells = sorted(cells, key=lambda cell: (cell.is_point, not cell.holds(sp.S.Half)))
         symbol = symbols.get(name, sp.Symbol(name))
         for sample in chain.from_iterable(cell.samples(bool(symbol.is_integer)) for cell in cells):
@@ -299,7 +330,7 @@ class Region:
         assert isinstance(value, Ratio)
         points: list[Point] = []
         for part in (ratio(value.field, value.numerator), ratio(value.field, value.denominator)):
-            if 0 in self.signs(part):
+            if 0 in self.signs(part):  # `signs` omits no sign that occurs, so no zero is missed
                 for factor, _ in factors(part)[1]:
                     if 0 in self.signs(factor):
                         points += self._factor_zeros(factor)
@@ -314,10 +345,12 @@ class Region:
         if branching_terms(factor):
             with suppress(FormulaError):
                 cases = list(self._cases(factor))
-                if all(value for _, value in cases):
+                if all(value for _, value in cases):  # else it is 0 on a whole branch
                     return [point for region, value in cases for point in region.zeros(value)]
             raise UndecidedError(f"cannot list the values at which {to_sympy(factor)} is zero")
         field, used, names = factor.field, used_variables(factor), parameters(factor)
+        # With several generators or parameters, a difference of two exponentials is 0 where their
+        # exponents agree.
         if len(used) + len(names) > 2 and (exponent := logarithm(factor)):
             return self.zeros(exponent)
         if len(names) == 1:
@@ -396,6 +429,7 @@ def _hull(cells: list[Cell]) -> Range:
         return Range()
 
     def end(cell: Cell, side: int) -> tuple[fmpq | None, bool]:
+        """The lower (side 0) or upper (side 1) end, rounded outwards, and whether it is closed."""
         place = cell[side]
         if place.is_infinite:
             return None, False

@@ -56,7 +56,11 @@ class Cell(NamedTuple):
         return order(self.low, x) < 0 < order(self.high, x)
 
     def samples(self, whole: bool = False) -> Iterator[sp.Expr]:
-        """A few values inside, simplest first. An interval gives rationals, or `whole` numbers."""
+        """A few values inside, simplest first. An interval gives rationals, or `whole` numbers.
+
+        Whole numbers are sought near 0 and near the ends. Rationals are the simple ones, and then
+        some that approach each end. How many are tried decides only whether a search succeeds.
+        """
         if self.is_point:
             yield self.low
         elif whole:
@@ -112,9 +116,11 @@ def _between(low: sp.Expr, high: sp.Expr) -> sp.Rational:
         return sp.S.Zero if high is sp.oo else -_between(-high, sp.oo)
     if high is sp.oo:
         start = bounds(low)[1].floor()
+        # Doubling makes repeated samples move away quickly.
         return sympy_rational(max(2 * start, start) + 1)
 
     def attempt() -> fmpq | None:
+        """A fraction clear of the outer eighths of the gap; None while the balls overlap."""
         a = rational(low) if low.is_Rational else bounds(low, ctx.prec)[1]
         b = rational(high) if high.is_Rational else bounds(high, ctx.prec)[0]
         return _simplest(a + (b - a) / 8, b - (b - a) / 8) if a < b else None
@@ -154,6 +160,7 @@ def signs_along(cells: Iterable[Cell], value: Scalar, name: str) -> list[tuple[C
                 cuts.setdefault(place, 0 if power > 0 else None)
 
     def sign_on(cell: Cell) -> int | None:
+        """The sign recorded at a cut. Any other cell has one sign, which a sample gives."""
         for place in cuts:
             if cell.is_point and cell.holds(place):
                 return cuts[place]
@@ -167,10 +174,11 @@ def signs_along(cells: Iterable[Cell], value: Scalar, name: str) -> list[tuple[C
 def _zeros(factor: Ratio, name: str) -> list[sp.Expr]:
     """The values of the parameter θ at which an irreducible polynomial vanishes.
 
-    It must be a polynomial in one generator y, which is θ, a root of θ, or base^(slope·θ).
+    It must be a polynomial in one generator y, which is θ, a root of θ, or base^(slope·θ). A root
+    of θ is never negative and an exponential is positive, so other roots y give no θ.
     """
     varying = [i for i in used_variables(factor) if factor.field.names[i]]
-    if not varying:
+    if not varying:  # a constant
         return []
     base, monomial, unit = factor.field.generators[varying[0] - 1]
     theta = sp.Symbol(name)
@@ -196,7 +204,7 @@ def _roots_in(factor: Ratio, variable: int) -> list[sp.Expr]:
         return [to_sympy(-coefficients[0] / coefficients[1])]
     if all(isinstance(c, fmpq) for c in coefficients):
         return real_roots(fmpq_poly(coefficients))
-    if used_variables(factor) != [0, variable]:
+    if used_variables(factor) != [0, variable]:  # variable 0 stands for the radicals
         raise UndecidedError(f"cannot find the zeros of {to_sympy(factor)}")
     cofactor = ratio(factor.field, factor.field.conjugates(factor.numerator))
     norm = fmpq_poly(coefficients_in(factor * cofactor, variable))
@@ -205,6 +213,7 @@ def _roots_in(factor: Ratio, variable: int) -> list[sp.Expr]:
     cofactor_in_x = as_expr(polynomial(coefficients_in(cofactor, variable)), x)
 
     def is_root(root: sp.Expr) -> bool:
+        """For a root of the norm: one of the two factors is 0 there, so rule the other out."""
         if ball_sign(lambda: enclose(cofactor_in_x, {x.name: root}), QUICK_PRECISIONS):
             return True
         if ball_sign(lambda: enclose(in_x, {x.name: root}), QUICK_PRECISIONS):

@@ -86,7 +86,10 @@ def _rotations(poly: Poly) -> int:
 
 
 def _same_root(poly: Poly, first: acb, second: acb) -> bool:
-    """Whether two roots of the polynomial are shown to be one."""
+    """Whether two roots of the polynomial are shown to be one.
+
+    They are if the derivative has no zero on a box around both (see the top of this file).
+    """
     if not first.overlaps(second):
         return False
     return bool(enclosed(poly.derivative())(first.union(second)).abs_lower() > 0)
@@ -101,24 +104,29 @@ def compare_moduli(first: Located, second: Located, power: Scalar = ONE) -> int:
     root of a polynomial, whose degree is quadratic in theirs.
     """
     p, q = first.poly, second.poly
+    # The root of z is 0. What callers compare it with is the largest root of a square-free
+    # polynomial, or a root of an irreducible one, and so is 0 only if that polynomial is z too.
     if Z in (p, q):
         return int(p != Z) - int(q != Z)
     if power != 1 and not compare_moduli(second, Located(Z - 1, lambda: acb(1))):
-        power = ONE
+        power = ONE  # |second| is 1, so the power does not matter
     # With a power that is not rational, no proof of a tie is tried.
     a, b = (int(power.q), int(power.p)) if isinstance(power, fmpq) else (_POWER_SUMS, _POWER_SUMS)
-    turn = lcm(2, _rotations(p), _rotations(q))
+    turn = lcm(2, _rotations(p), _rotations(q))  # this power removes signs and those symmetries
 
     @cache
     def of_powers() -> Poly:
+        """A square-free polynomial with the roots x^(turn·a) and y^(turn·b)."""
         return square_free(powered(p, turn * a) * powered(q, turn * b))
 
     @cache
     def of_squared_moduli() -> Poly:
+        """A square-free polynomial with the roots |x|^2a and |y|^2b, since |x|² = x·x̄."""
         one, other = (square_free(powered(r, 2) * pair_products(r)) for r in (p, q))
         return square_free(powered(one, a) * powered(other, b))
 
     def is_tie(x: acb, y: acb) -> bool:
+        """Whether |x|^a = |y|^b is proved. False may only mean that more bits are needed."""
         if ctx.prec >= _BITS_FOR_POWERS and a * p.degree() + b * q.degree() < _POWER_SUMS:
             u, v = x ** (turn * a), y ** (turn * b)
             if any(_same_root(of_powers(), u, w) for w in (v, v.conjugate())):
@@ -128,6 +136,7 @@ def compare_moduli(first: Located, second: Located, power: Scalar = ONE) -> int:
         return False
 
     def attempt() -> int | None:
+        """The sign at the working precision; None if neither it nor a tie is shown."""
         x, y = first.ball(), second.ball()
         sign = sign_of_ball(abs(x) - abs(y) ** enclose(power))
         return 0 if sign is None and is_tie(x, y) else sign
@@ -148,10 +157,11 @@ def radius_ball(poly: Poly, point: Point) -> arb:
     root of the factor 2n between these bounds.
     """
     degree = poly.degree()
+    # Each squaring can cancel bits. Too few would only widen the ball.
     with ctx.workprec(128 + 2 * _SQUARINGS * min(degree, 8)):
         balls = [enclose(c, point) for c in poly.coeffs()]
         if degree == 1 or not all(ball.is_finite() for ball in balls):
-            return abs(sum(balls[:-1]))
+            return abs(sum(balls[:-1]))  # |c| for z + c; else not finite, as nothing is known
         for _ in range(_SQUARINGS):
             even, odd = arb_poly(balls[::2]), arb_poly(balls[1::2])
             balls = (even * even - (odd * odd).left_shift(1)).coeffs()

@@ -23,6 +23,9 @@ def isolate(poly: Poly, near: list[acb] | None = None) -> list[acb]:
     """The roots at the working precision. Those that are real have an imaginary part of exactly 0.
 
     `near` may give the result at a lower precision, whose order is then kept.
+
+    A high degree tries Newton's iteration first, which must leave each root in its old ball.
+    Otherwise FLINT finds the roots, and each old ball takes the nearest.
     """
     balls = _polished(poly, near or _proposed(poly)) if poly.degree() > _FLINT_DEGREE else None
     if balls and all(ball.overlaps(old) for ball, old in zip(balls, near or ())):
@@ -43,6 +46,7 @@ def _by_flint(poly: Poly) -> list[acb]:
     wanted = ctx.prec
 
     def attempt() -> list[acb] | None:
+        """FLINT's balls, or None if the coefficients are too wide to separate the roots."""
         try:
             return _with_real_roots(enclosed(poly).roots(tol=arb(2) ** -wanted))
         except ValueError:
@@ -75,6 +79,7 @@ def _starts(poly: acb_poly) -> Array:
     """
     degree = poly.degree()
     mean = -poly[degree - 1] / poly[degree] / degree
+    # The smaller value of the polynomial shows which of the two is nearer the roots.
     centre = complex(mean) if abs(poly(mean)).mid() < abs(poly[0]).mid() else 0j
     shifted = poly(acb_poly([centre, 1])).coeffs()
     hull: list[tuple[int, float]] = []
@@ -88,13 +93,15 @@ def _starts(poly: acb_poly) -> Array:
     logs = [(a - b) / (j - i) for (i, a), (j, b) in pairwise(hull) for _ in range(i, j)]
     # Roots at the centre itself start very near it, and exp(700) is about the largest float.
     radii = np.exp(np.clip([-40.0] * (degree - len(logs)) + logs, -700, 700))
+    # The offset keeps the first point off the real axis.
     return np.asarray(centre + radii * np.exp(1j * (0.7 + _GOLDEN_ANGLE * np.arange(degree))))
 
 
 def _proposed(poly: Poly) -> list[acb]:
     """Approximate roots by Aberth's iteration: Newton's, with the points repelling each other.
 
-    The points are floats; only the polynomial's values need more bits. Nothing here is trusted.
+    The points are floats; only the polynomial's values need more bits. Nothing here is trusted,
+    so the bits, the number of rounds and the tolerances (near a float's) affect only the speed.
     """
     degree = poly.degree()
     with ctx.workprec(128 + 4 * degree), np.errstate(all="ignore"):
@@ -126,10 +133,11 @@ def _polished(poly: Poly, points: list[acb]) -> list[acb] | None:
         value = enclosed(poly)
         slope = value.derivative()
         for point in points:
-            for _ in range(wanted.bit_length() + 8):
+            for _ in range(wanted.bit_length() + 8):  # each step doubles the digits that are right
                 point = point.mid()
                 step = value(point) / slope(point)
                 if abs(step) * degree * 2**wanted < abs(point):
+                    # The disc of radius n·|p/p′| around the point holds a root.
                     radius = arb(0, (abs(step) * degree).upper())
                     balls.append(point + acb(radius, radius))
                     break

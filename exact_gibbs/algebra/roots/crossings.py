@@ -60,6 +60,7 @@ def compare_at(p: Poly | None, q: Poly | None, point: Point, power: Scalar = ONE
                 right = low.union(high)
             if left.is_finite() and right.is_finite() and not left.overlaps(right):
                 return 1 if left > right else -1
+        # The balls did not decide, so the exact comparison gets polynomials without parameters.
         p, q = (square_free(specialised(poly, point)) for poly in (p, q))
     return compare_radii(p, q, power)
 
@@ -80,7 +81,11 @@ def _spend_on_degree(degree: int) -> None:
 
 
 def resultant(p: Poly, q: Poly) -> Scalar:
-    """A scalar that is zero wherever a monic p shares a root with q; 1 without parameters."""
+    """A scalar that is zero wherever a monic p shares a root with q; 1 without parameters.
+
+    A constant q shares a root only where it is 0. Otherwise this is the resultant of the
+    numerators, as polynomials in the variable.
+    """
     if not is_symbolic(p, q):
         return ONE
     if q.degree() < 1:
@@ -95,7 +100,7 @@ def resultant(p: Poly, q: Poly) -> Scalar:
 def cut(cells: list[Cell], values: Iterable[Scalar], name: str) -> list[Cell]:
     """The cells, cut at the zeros and poles of the values."""
     for value in values:
-        if not value:
+        if not value:  # 0 everywhere, so its zeros cut nothing into finitely many cells
             raise UndecidedError("cannot separate the rates; use rational numbers in the weights")
         if parameters(value):
             cells = [cell for cell, _ in signs_along(cells, value, name)]
@@ -115,6 +120,7 @@ def squared_moduli(poly: Poly, cell: Cell, name: str) -> list[Poly]:
     """
 
     def has_real_roots_only(part: Cell) -> bool:
+        """One sample decides, since no two roots meet within the part."""
         with ctx.workprec(64):
             return all(r.imag.is_zero() for r in isolate(specialised(poly, sample(part, name))))
 
@@ -165,6 +171,7 @@ def leaders_at(
 
     @cache
     def order(i: int, j: int) -> int:
+        """Negative if i leads j. Raising both sides to the cost of i keeps their order."""
         return side * compare_at(polys[i], polys[j], point, costs[i] / costs[j])
 
     first = min(range(len(polys)), key=cmp_to_key(order))
@@ -183,10 +190,12 @@ def leaders_along(
 
     @cache
     def moduli(i: int) -> list[Poly]:
+        """Polynomials that have the square of radius i among their roots."""
         return squared_moduli(polys[i], cell, name)
 
     @cache
     def crossings(i: int, j: int) -> list[Scalar]:
+        """Scalars whose zeros hold all crossings of i and j; none if their order is fixed."""
         p, q = polys[i], polys[j]
         if p is None or q is None or not is_symbolic(p, q) or (p == q and costs[i] == costs[j]):
             return []

@@ -59,6 +59,7 @@ class Root(sp.Expr):  # type: ignore[misc]
 
     @property
     def is_number(self) -> bool:
+        """SymPy's default would say no, because an argument is a tuple."""
         return not self.free_symbols
 
     def polynomial(self, variable: sp.Symbol = z) -> sp.Expr:
@@ -72,7 +73,7 @@ class Root(sp.Expr):  # type: ignore[misc]
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         if self.free_symbols:
             return None
-        with ctx.workprec(prec + 20):
+        with ctx.workprec(prec + 20):  # spare bits, so that all `prec` of the midpoint are right
             return _float(self.enclosure(), prec)
 
     def _eval_is_extended_real(self) -> bool | None:
@@ -109,6 +110,7 @@ class SumOverRoots(sp.Function):  # type: ignore[misc]
         return to_sympy(reduced[modulus.degree() - 1])
 
     def _eval_evalf(self, prec: int) -> None:
+        """No decimal value. SymPy's default would look for a function of this name in mpmath."""
         return None
 
     def _parts(self) -> tuple[sp.Symbol, sp.Expr, sp.Expr]:
@@ -157,6 +159,7 @@ def _isolated(coefficients: sp.Tuple, bits: int) -> list[acb]:
 
 @lru_cache(maxsize=256)
 def _from_tuple(coefficients: sp.Tuple) -> Poly:
+    """The polynomial with these coefficients. The cache makes it one object for all its roots."""
     return polynomial(map(exact, coefficients))
 
 
@@ -164,6 +167,7 @@ def _located(coefficients: sp.Tuple, place: int) -> Located:
     """The root at this place of `_isolated`."""
 
     def ball() -> acb:
+        """From the next multiple of `_FIRST_BITS` at or above the working precision."""
         return _isolated(coefficients, ceil(ctx.prec / _FIRST_BITS) * _FIRST_BITS)[place]
 
     return Located(_from_tuple(coefficients), ball)
@@ -177,6 +181,7 @@ def _ordered(roots: Sequence[Located]) -> list[int]:
     """
 
     def before(i: int, j: int) -> int:
+        """Negative if root i comes first. Conjugates have equal moduli, which needs no proof."""
         a, b = balls[i], balls[j]
         if not sizes[i].overlaps(sizes[j]):
             return -1 if sizes[i] > sizes[j] else 1
@@ -258,7 +263,11 @@ def square_root(value: Scalar, domain: Domain) -> sp.Expr:
 
 
 def roots_of(poly: Poly, domain: Domain | None = None) -> list[sp.Expr]:
-    """The roots of a monic irreducible polynomial; by decreasing modulus if they are numbers."""
+    """The roots of a monic irreducible polynomial; by decreasing modulus if they are numbers.
+
+    Up to degree 2 they are radicals. Beyond that they are `Root`s, except that the real roots of a
+    rational polynomial of low degree become `CRootOf`s, matched by their order on the line.
+    """
     if poly.degree() == 1:
         return [to_sympy(-poly[0])]
     if poly.degree() == 2:
@@ -303,12 +312,13 @@ def radius(poly: Poly, domain: Domain) -> sp.Expr:
             return sp.sqrt(to_sympy(poly[0]))
         if -1 not in domain.signs(square):
             outside, inside = _square_part(square)
-            if -1 in domain.signs(inside):
+            if -1 in domain.signs(inside):  # possible where `outside` is 0: the root must stay real
                 outside, inside = ONE, square
             spread = _absolute(outside, domain) * _sqrt(inside)
             return _absolute(poly[1] / 2, domain) + spread
         real = _absolute(poly[1] / 2, domain) + sp.sqrt(sp.Max(to_sympy(square), 0, evaluate=False))
         return sp.Max(sp.sqrt(_absolute(poly[0], domain)), real, evaluate=False)  # no complex terms
+    # Root 0 has the largest modulus. The bars are dropped if it is a real number.
     first = roots_of(poly, domain)[0]
     if first.free_symbols or not (ball := root_balls(as_tuple(poly))[0]).imag.is_zero():
         return sp.Abs(first, evaluate=False)
@@ -316,7 +326,11 @@ def radius(poly: Poly, domain: Domain) -> sp.Expr:
 
 
 def largest_modulus(polys: Sequence[Poly], domain: Domain) -> sp.Expr:
-    """The largest modulus among the roots of monic irreducible polynomials; 0 if there are none."""
+    """The largest modulus among the roots of monic irreducible polynomials; 0 if there are none.
+
+    Those without parameters are compared exactly. A rival is then dropped only for one that is
+    still kept, so of two that are equal one stays.
+    """
     numeric = list(filterfalse(is_symbolic, polys))
     rivals = list(filter(is_symbolic, polys))
     if numeric:

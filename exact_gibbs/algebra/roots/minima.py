@@ -1,5 +1,8 @@
 """The least value of a profile over a closed interval of its parameter.
 
+A profile is cut into cells (points and open intervals). On each it is the radius of one polynomial,
+which is the largest modulus of its roots; the polynomial None stands for infinity.
+
 On an open cell, the square of the radius is a root y(t) of a polynomial P(y, t). Where that root is
 simple, y′ = −P_t/P_y. So a local minimum lies where two roots meet, or at a root of P and P_t.
 These points and the ends of the cells are finitely many candidates, which are compared exactly.
@@ -37,7 +40,11 @@ def _derivative(value: Scalar, name: str) -> Scalar:
 
 
 def _turning_points(poly: Poly, cell: Cell, name: str) -> list[Cell]:
-    """Points of an open cell, among which the radius has each of its local minima."""
+    """Points of an open cell, among which the radius has each of its local minima.
+
+    They are the zeros of the resultants of P with P_y, with P_t and with the other candidates for
+    P. A P that is free of t has constant roots, and needs no P_t.
+    """
     moduli = squared_moduli(poly, cell, name)
     slopes = [polynomial(_derivative(c, name) for c in p.coeffs()) for p in moduli]
     values = [*collisions(moduli), *(resultant(p, q) for p, q in zip(moduli, slopes) if q != 0)]
@@ -47,7 +54,8 @@ def _turning_points(poly: Poly, cell: Cell, name: str) -> list[Cell]:
 def least(profile: Profile) -> tuple[sp.Expr, sp.Expr]:
     """Where the profile is least, and its value there. Its coefficients are rational functions.
 
-    Among equal values, a simple point inside a cell is preferred to an end.
+    Among equal values, a simple point inside a cell is preferred to an end. Each open cell
+    also gives one sample, which finds the minimum if the profile is constant there.
     """
     name, inside, ends = profile.name, [], []
     for cell, poly, _ in profile.pieces:
@@ -58,13 +66,14 @@ def least(profile: Profile) -> tuple[sp.Expr, sp.Expr]:
             if poly is not None:
                 inside += [(point.low, poly) for point in _turning_points(poly, cell, name)]
     candidates = [(place, poly) for place, poly in inside + ends if poly is not None]
-    if not candidates:
+    if not candidates:  # infinite everywhere, so any place will do
         return (inside + ends)[0][0], sp.oo
     # Exact values at algebraic points are costly, so balls first drop those that are surely larger.
     balls = [radius_ball(poly, {name: place}) for place, poly in candidates]
     candidates = [c for c, ball in zip(candidates, balls) if not any(b < ball for b in balls)]
 
     def fixed(place: sp.Expr, poly: Poly) -> Poly:
+        """The polynomial at that value of the parameter, with each root once."""
         return square_free(specialised(poly, {name: place}))
 
     by_radius = cmp_to_key(lambda a, b: compare_radii(fixed(*a), fixed(*b)))

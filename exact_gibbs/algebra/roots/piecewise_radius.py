@@ -61,7 +61,10 @@ class Profile:
         return Profile(None if value is None else [polynomial([-value, ONE])], domain)
 
     def scaled(self, factor: Scalar) -> "Profile":
-        """A multiple of a profile that `of` made."""
+        """A multiple of a profile that `of` made.
+
+        Its polynomials are z − v, so scaling the constant term scales the root.
+        """
         special = [(at, case.scaled(substitute(factor, at))) for at, case in self.special]
         polys = self.polys and [polynomial([poly[0] * factor, ONE]) for poly in self.polys]
         return replace(self, polys=polys, special=special)
@@ -84,7 +87,10 @@ class Profile:
         return max(self._rivals, key=cmp_to_key(lambda p, q: compare_at(p, q, point)))
 
     def _differs(self, point: Point, case: "Profile") -> bool:
-        """Whether a special case has another value than the general polynomials give there."""
+        """Whether a special case has another value than the general polynomials give there.
+
+        At a pole the general polynomials give no value, so the special case always counts.
+        """
         try:
             for value in self._poles:
                 substitute(1 / value, point)  # raises at a pole
@@ -117,14 +123,14 @@ class Profile:
     def _pieces(self) -> Iterator[Piece]:
         """The domain, cut at the special values, at the poles, and where the leader changes."""
         name = self.name
-        if not name:
+        if not name:  # without a parameter the quantity is constant
             yield Piece(LINE, self._leader({}))
             return
         if self.doubt:
             raise UndecidedError(self.doubt)
         jumps = [(at[name], case) for at, case in self.special if self._differs(at, case)]
         cells = split(_solved_cells(self.domain, name), (place for place, _ in jumps))
-        ones = [ONE] * len(self._rivals)
+        ones = [ONE] * len(self._rivals)  # with equal costs and side −1, the largest radius leads
         for cell in cut(cells, self._poles, name):
             if not cell.is_point:
                 poly = None
@@ -138,7 +144,11 @@ class Profile:
                 yield Piece(cell, self._leader({name: cell.low}))
 
     def expr(self, exponent: Scalar = ONE) -> sp.Expr:
-        """The quantity to a positive power; piecewise where the leading root changes."""
+        """The quantity to a positive power; piecewise where the leading root changes.
+
+        If the pieces are not found, it is the maximum over all the polynomials, with the special
+        values as cases before it. That is as true, only harder to read.
+        """
         if self.polys is None:
             general = sp.oo
         else:
@@ -164,7 +174,11 @@ def holds(point: Point, domain: Domain) -> Any:
 
 
 def _solved_cells(domain: Domain, name: str) -> list[Cell]:
-    """The values of the one parameter. Raises `UndecidedError` if they are not known exactly."""
+    """The values of the one parameter. Raises `UndecidedError` if they are not known exactly.
+
+    The domain's cells may be too wide, as they ignore a constraint that cannot be solved. Cutting
+    at every constraint raises in just that case.
+    """
     return cut(domain.region.cells(name), (v for v, _ in domain.region.constraints), name)
 
 
@@ -199,7 +213,11 @@ class _Near(Domain):
 
 
 def _formula(poly: Poly | None, point: Point, exponent: Scalar) -> sp.Expr:
-    """The radius to a power, as a formula that holds in the cell around a point."""
+    """The radius to a power, as a formula that holds in the cell around a point.
+
+    The caller has cut the cell wherever a sign that the formula rests on can change, so the signs
+    at the point hold throughout.
+    """
     if poly is None:
         return sp.oo
     near = _Near(place=point)
@@ -263,6 +281,7 @@ def ranking(profiles: Sequence[Profile], costs: Sequence[Scalar], side: int = 1)
     ends = (end for pieces in all_pieces for piece in pieces for end in piece.cell)
 
     def pieces_on(cell: Cell) -> list[Piece]:
+        """Each profile's piece on a cell. One sample decides, as no piece ends inside it."""
         place = next(cell.samples())
         return [next(p for p in pieces if p.cell.holds(place)) for pieces in all_pieces]
 

@@ -38,6 +38,7 @@ def enclose(value: Scalar | sp.Expr, point: Point | None = None) -> arb:
         return _ball(value, tuple((point or {}).items()), ctx.prec)
     if not isinstance(value, Ratio):
         return arb(value)
+    # The value is a quotient of polynomials in its field's generators. Unused ones may be anything.
     balls = [arb(1)] * len(value.field.exprs)
     for i in used_variables(value):
         balls[i] = enclose(value.field.plain_exprs[i], point)
@@ -53,12 +54,14 @@ def _ball(expr: sp.Expr, point: tuple[tuple[str, sp.Expr], ...], bits: int) -> a
     if expr.is_Rational:
         return arb(rational(expr))
     if expr.is_Symbol:
+        # A parameter without a value gives NaN.
         return _ball(dict(point).get(expr.name, sp.nan), (), bits)
     if expr in (sp.E, sp.pi):
         return arb.const_e() if expr is sp.E else arb.pi()
     if isinstance(expr, sp.CRootOf):
         return root_ball(expr)
     if isinstance(expr, sp.Abs) and hasattr(expr.args[0], "enclosure") and expr.is_number:
+        # The argument may be complex, so it cannot go through `_ball`.
         return abs(expr.args[0].enclosure())
     if hasattr(expr, "enclosure") and expr.is_number:
         ball = expr.enclosure()
@@ -71,6 +74,7 @@ def _ball(expr: sp.Expr, point: tuple[tuple[str, sp.Expr], ...], bits: int) -> a
     if expr.is_Add or expr.is_Mul:
         return sum(parts) if expr.is_Add else prod(parts)
     if expr.is_Pow:
+        # A whole exponent is passed exactly, so that the base may be negative or hold 0.
         return parts[0] ** (int(expr.exp) if expr.exp.is_Integer else parts[1])
     if isinstance(expr, sp.Min | sp.Max):
         return reduce(arb.min if isinstance(expr, sp.Min) else arb.max, parts)
@@ -105,7 +109,7 @@ def sign_at(value: Scalar, point: Point | None = None) -> int | None:
     """
     if not isinstance(value, Ratio):
         return int(value > 0) - int(value < 0)
-    if not point:
+    if not point:  # a `Ratio` is not formally 0, so exact arithmetic has nothing to add
         return ball_sign(lambda: enclose(value))
     try:
         quick = ball_sign(lambda: enclose(value, point), QUICK_PRECISIONS)
@@ -140,6 +144,7 @@ def bounds(
     precisions = [bits + spare for spare in PRECISIONS]
 
     def attempt() -> tuple[fmpq, fmpq] | None:
+        """The ends of the ball at the working precision; None if a finer one is needed."""
         ball = enclose(value, point)
         if ball.is_finite() and (ball.rel_accuracy_bits() >= bits or ctx.prec == precisions[-1]):
             return ball.lower().fmpq(), ball.upper().fmpq()

@@ -96,6 +96,7 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
         return ratio(field, field.radical_polys[expr])
     if isinstance(expr, sp.log) and expr.args[0].is_Rational:
         primes = small_factors(expr.args[0])
+        # A factor without small primes is kept whole; that may hide a relation, but invents none.
         return sum(int(k) * _generator(sp.log(p), sp.S.One) for p, k in primes.items())
     if isinstance(expr, sp.log) and isinstance(expr.args[0], sp.exp):
         return _from_sympy(expr.args[0].exp)
@@ -111,7 +112,7 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
         rest = exponent / log
         if log.args[0].is_Rational and not rest.has(log) and rest.free_symbols:
             return _from_sympy(power(log.args[0], rest))
-    if base.is_Rational and base > 0:
+    if base.is_Rational and base > 0:  # 12^t is (2^t)²·3^t
         primes = small_factors(base)
         return prod(_generator(sp.Integer(p), k * exponent) for p, k in primes.items())
     return _generator(base, exponent)
@@ -140,7 +141,12 @@ def plain_symbols(expr: sp.Basic) -> dict[sp.Symbol, sp.Symbol]:
 
 
 def _generator(base: sp.Expr, exponent: sp.Expr) -> Scalar:
-    """base ** exponent, as a power of the generator of a field of its own."""
+    """base ** exponent, as a power of the generator of a field of its own.
+
+    A parameter is its own generator, or its q-th root is, so that r³ is a polynomial in r.
+    Otherwise the generator takes the size of the exponent: exp(−3β) is 1/g for g = exp(3β).
+    Variable 0 of a ring is kept for radicals, so the generator is variable 1.
+    """
     plain = plain_symbols(sp.Tuple(base, exponent))
     coefficient, monomial = exponent.xreplace(plain).as_coeff_Mul(rational=True)
     unit = sp.Rational(1, coefficient.q) if base.is_Symbol and monomial == 1 else abs(coefficient)
@@ -177,7 +183,7 @@ def _readable_factors(poly: fmpq_mpoly, field: Field) -> tuple[fmpq, list[tuple[
 
 
 def _poly_expr(poly: fmpq_mpoly, field: Field) -> sp.Expr:
-    """A polynomial in SymPy. Powers of α are multiplied out, as α is a sum of the radicals."""
+    """A polynomial in SymPy. Powers of variable 0, a sum of radicals, are multiplied out."""
     expr = sp.Add(
         *(
             sp.Mul(sympy_rational(c), *(g ** int(k) for g, k in zip(field.exprs, powers) if k))
@@ -195,7 +201,10 @@ def parameters(value: Scalar) -> frozenset[str]:
 
 
 def symbols(values: Iterable[Scalar]) -> dict[str, sp.Symbol]:
-    """The parameters of these values by name, as the user's own symbols."""
+    """The parameters of these values by name, as the user's own symbols.
+
+    A symbol that declares something, such as being positive, is preferred to a plain one.
+    """
     by_name: dict[str, sp.Symbol] = {}
     for value in values:
         for name in parameters(value):
@@ -205,7 +214,11 @@ def symbols(values: Iterable[Scalar]) -> dict[str, sp.Symbol]:
 
 
 def substitute(value: Scalar, point: Point) -> Scalar:
-    """The value with some parameters replaced. Raises `FormulaError` at a pole."""
+    """The value with some parameters replaced. Raises `FormulaError` at a pole.
+
+    Each variable of the value's ring gets an image, and numerator and denominator are evaluated at
+    those. `field.names[i]` holds the parameters in variable i.
+    """
     if not isinstance(value, Ratio) or parameters(value).isdisjoint(point):
         return value
     frozen, used = tuple(point.items()), used_variables(value)
@@ -222,6 +235,7 @@ def substitute(value: Scalar, point: Point) -> Scalar:
     varying = [i for i in used if value.field.names[i]]
     while not (divisor := evaluate(bottom, images)):
         # Freeing a denominator of radicals adds false poles; l'Hôpital's rule removes them.
+        # It applies only to 0/0 in one variable; anything else counts as a true pole.
         if len(varying) > 1 or bottom.is_zero() or evaluate(top, images):
             raise FormulaError(f"{to_sympy(value)} divides by zero at {show_point(point)}")
         top, bottom = top.derivative(varying[0]), bottom.derivative(varying[0])
@@ -230,7 +244,10 @@ def substitute(value: Scalar, point: Point) -> Scalar:
 
 @lru_cache(maxsize=2**12)
 def _image(field: Field, variable: int, point: tuple[tuple[str, sp.Expr], ...]) -> Scalar:
-    """What one variable of the field's ring becomes at a point."""
+    """What one variable of the field's ring becomes at a point.
+
+    Variable 0 is α, the number that generates the field's radicals, and it stays as it is.
+    """
     values = field.declaring | {sp.Symbol(name): value for name, value in point}
     if not variable:
         return _from_sympy(field.alpha)

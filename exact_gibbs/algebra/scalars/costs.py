@@ -77,6 +77,8 @@ def spend_on_lifting(poly: fmpq_mpoly, names: Names) -> None:
     """Count the further work of factoring a polynomial in several variables that does split.
 
     Then the lifting runs to the full degree. One that is linear in a variable needs none.
+
+    The rate is fitted to the two highest degrees in single variables.
     """
     *_, second, highest = sorted(map(int, poly.degrees()))
     work = highest**4 * max(second - 1, 0) / 100

@@ -115,7 +115,7 @@ class Field:
         for k in range(1, degree):
             spend_on_product(poly, multiplier, self.names)
             product = self.reduce(poly * multiplier)
-            if not product.degrees()[0]:
+            if not product.degrees()[0]:  # free of α already, as when `poly` lies in a subfield
                 break
             trace = self.reduce(product * slope) // self.ring.gen(0) ** (degree - 1)
             multiplier = product - trace / k
@@ -132,7 +132,11 @@ def field_of(
 
 @cache
 def join(fields: frozenset[Field]) -> Field:
-    """A field that holds all of these."""
+    """A field that holds all of these.
+
+    Generators of one base and monomial are merged, the smallest unit first. Of several symbols with
+    one name, a fixed order picks one, so that the result does not depend on hashing.
+    """
     units: dict[tuple[sp.Expr, sp.Expr], list[sp.Rational]] = {}
     for base, monomial, unit in sorted(
         {g for f in fields for g in f.generators}, key=lambda g: g.unit
@@ -163,7 +167,11 @@ def _merge_unit(units: list[sp.Rational], new: sp.Rational) -> None:
 
 @cache
 def images_in(source: Field, wider: Field) -> tuple[fmpq_mpoly, ...]:
-    """Each variable of one field's ring, as a polynomial of a wider field."""
+    """Each variable of one field's ring, as a polynomial of a wider field.
+
+    α is the same weighted sum of radicals there. A generator is a power of one whose unit divides
+    its own, as `join` ensures; the lowest such power is taken.
+    """
     alpha = wider.one
     if source.radicals:
         parts = zip(source.weights, source.radicals)

@@ -69,6 +69,7 @@ def last_printed_place(number: float | str) -> fmpq:
         _, digits, exponent = Decimal(str(number)).normalize().as_tuple()
     except InvalidOperation:  # a fraction or a formula
         return ZERO
+    # The exponent of an infinity or NaN is a letter.
     is_long = isinstance(exponent, int) and -_FLOAT_PLACES < exponent <= -_PRINTED_PLACES
     return fmpq(10) ** exponent if is_long and len(digits) >= _PRINTED_DIGITS else ZERO
 
@@ -93,7 +94,12 @@ def read_number(value: object) -> tuple[fmpq, fmpq] | None:
 
 
 def _read_float(value: Any) -> tuple[fmpq, fmpq]:
-    """The short decimal that a float stands for; failing that, its binary value and a rounding."""
+    """The short decimal that a float stands for; failing that, its binary value and a rounding.
+
+    Only a double can stand for a short decimal: a narrower float has too few digits to tell one
+    from the result of a computation. A SymPy float that is no double is judged by its printed
+    digits.
+    """
     if isinstance(value, sp.Float):
         if value == float(value):
             return _read_float(float(value))
@@ -126,6 +132,9 @@ def small_factors(number: sp.Rational) -> dict[int, int]:
 
 
 def allow_digits(bits: int) -> None:
-    """Lift Python's limit on printing and reading integers, if one of this size would meet it."""
+    """Lift Python's limit on printing and reading integers, if one of this size would meet it.
+
+    A digit takes more than three bits, and a limit of 0 means none.
+    """
     if bits > 3 * sys.get_int_max_str_digits() > 0:
         sys.set_int_max_str_digits(0)

@@ -42,7 +42,7 @@ class Holds(sp.Function):  # type: ignore[misc]
         allowed = SIGNS[relation.name]
         if isinstance(left, Label) or isinstance(right, Label):
             if not all(isinstance(side, Label) or side.is_number for side in (left, right)):
-                return None
+                return None  # a name may yet be given a label as its value
             if relation.name not in ("==", "!="):
                 raise FormulaError(f"labels have no order: {left} {relation} {right}")
             return sp.Integer(same_label(left, right) == (0 in allowed))
@@ -59,6 +59,7 @@ class Choose(sp.Function):  # type: ignore[misc]
 
     @classmethod
     def eval(cls, test: sp.Expr, yes: sp.Expr, no: sp.Expr) -> sp.Expr | None:
+        """SymPy calls this on construction. None leaves the choice open."""
         if not test.is_Integer:
             return None
         return yes if test else no
@@ -66,6 +67,8 @@ class Choose(sp.Function):  # type: ignore[misc]
 
 def label(text: str) -> sp.Expr:
     """A label in a formula. One that spells a number, as files often have it, is that number."""
+    # Only plain spellings count, so that "01" and "1.0" stay labels that differ from "1". The
+    # lengths are bounded so that the number is short.
     if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,99})(\.[0-9]{0,99}[1-9]|/[1-9][0-9]{0,99})?", text):
         return sp.Rational(text)
     return Label(text)
@@ -80,7 +83,7 @@ def same_label(left: sp.Expr, right: sp.Expr) -> bool:
 
 def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     """`base ** exponent`, refused before SymPy starts on a huge one."""
-    if base not in (0, 1, -1):
+    if base not in (0, 1, -1):  # their powers do not grow
         parser_limits.check_growth(max(parser_limits.bits(base), 1), exponent)
         if exponent.is_Rational:
             parser_limits.check_degree(parser_limits.degree(base) * abs(exponent.p) // exponent.q)
@@ -104,6 +107,7 @@ def apply(function: Any, *arguments: sp.Expr) -> sp.Expr:
     """Build a SymPy node, unless it would be huge."""
     if function is sp.Pow:
         raised = power(*arguments)
+        # Low powers are common and expand to little, so they are spared the count.
         if raised.is_Pow and raised.exp.is_Integer and abs(raised.exp) > 8:
             parser_limits.check_terms(raised)  # the exponent may have been a variable until now
         return raised
@@ -118,7 +122,7 @@ def apply(function: Any, *arguments: sp.Expr) -> sp.Expr:
     if function in (sp.exp, sp.sinh, sp.cosh, sp.tanh):
         _check_exponential(*arguments)
     if function is sp.Mod and arguments[1] == 0:
-        return sp.nan
+        return sp.nan  # SymPy would raise, though this may lie in a branch that is not taken
     if function in (sp.Min, sp.Max) and len(arguments) > limits.EXTREME_ARGUMENTS:
         raise TooLargeError(
             f"min and max take at most {limits.EXTREME_ARGUMENTS} arguments; nest them"
@@ -218,6 +222,7 @@ def parse(text: str) -> sp.Expr:
 
 
 def _too_deep(shown: str) -> TooLargeError:
+    """The error for a formula whose nesting passes our limits, or those of Python."""
     return TooLargeError(
         f"the formula {shown} is too long or nested deeper than {limits.NESTING} levels "
         f"({limits.CALL_NESTING} of functions and powers); split it into factors"
@@ -287,7 +292,7 @@ def _build(
             return 1 - truth(node.operand)
         case ast.BoolOp(op=ast.And()):
             return sp.Mul(*map(truth, node.values))
-        case ast.BoolOp():
+        case ast.BoolOp():  # "or" holds unless all its parts fail
             return 1 - sp.Mul(*(1 - truth(value) for value in node.values))
         case ast.IfExp():
             return Choose(truth(node.test), build(node.body), build(node.orelse))
@@ -316,7 +321,11 @@ def _operands(
     build: Callable[[ast.expr], sp.Expr],
     invert: Callable[[sp.Expr], sp.Expr],
 ) -> list[sp.Expr]:
-    """The terms of a long sum or product, without recursion along it."""
+    """The terms of a long sum or product, without recursion along it.
+
+    Python nests a − b + c to the left, so the chain is walked down its left side. An operand after
+    the `inverse` operator (− or /) is passed through `invert`.
+    """
     operands = []
     while isinstance(node, ast.BinOp) and isinstance(node.op, (direct, inverse)):
         operand = build(node.right)

@@ -46,6 +46,7 @@ def check_growth(base_bits: int, exponent: sp.Expr) -> None:
         if estimate.is_finite:
             sizes.append(estimate)
     size = int(max(sizes, default=0))
+    # The second form rescales the size, so that it is refused past `NUMBER_BITS`.
     check_bits(size * base_bits if base_bits else size * limits.FORMULA_BITS // limits.NUMBER_BITS)
 
 
@@ -101,6 +102,7 @@ def check_terms(expr: sp.Expr, parameters: Collection[str] | None = None) -> Non
         if part.is_Add and unknowns:
             bottom = prod(bottoms)
             top = sum(above * bottom // below for above, below in zip(tops, bottoms))
+            # Over a common denominator, each fraction adds to the degree.
             highest *= max(sum(below > 1 for below in bottoms), 1)
         elif part.is_Mul:
             top, bottom = prod(tops), prod(bottoms)

@@ -121,7 +121,7 @@ def polynomial(coefficients: Iterable[Any]) -> Poly:
     values = list(coefficients)
     if Ratio not in map(type, values):
         return RationalPolynomial(values)
-    while not values[-1]:
+    while not values[-1]:  # this stops at a `Ratio`, which is never 0
         values.pop()
     return Polynomial(unify(ZERO + value for value in values))
 
@@ -141,7 +141,7 @@ def monic(poly: Poly) -> Poly:
 
 
 def divide(top: Poly, bottom: Poly) -> tuple[Poly, Poly]:
-    """Quotient and remainder."""
+    """Quotient and remainder, by long division. `bottom` is not zero."""
     if isinstance(top, fmpq_poly) and isinstance(bottom, fmpq_poly):
         quotient, remainder = divmod(top, bottom)
         return RationalPolynomial(quotient), RationalPolynomial(remainder)
@@ -161,7 +161,7 @@ def inverse_modulo(poly: Poly, modulus: Poly) -> Poly:
     """
     a, b, p, q = modulus, divide(poly, modulus)[1], polynomial([]), polynomial([ONE])
     if isinstance(a, fmpq_poly) and isinstance(b, fmpq_poly):
-        return b.xgcd(a)[1]
+        return b.xgcd(a)[1]  # the s in 1 = s·b + t·a
     while b.degree() > 0:
         whole, rest = divide(a, b)
         a, b, p, q = b, rest, q, p - whole * q
@@ -192,6 +192,7 @@ def gcd(a: Poly, b: Poly) -> Poly:
     if min(a.degree(), b.degree()) > 0 and not (_has_radicals(a) or _has_radicals(b)):
         (first, second), place = as_ratios(a, b)
         spend_on_gcd(first.numerator, second.numerator, first.field.names)
+        # The denominators are free of the variable, so they change the gcd only by a constant.
         common = Ratio(first.field, first.numerator.gcd(second.numerator), first.field.one)
         return monic(polynomial(coefficients_in(common, place)))
     while b.degree() >= 0:
@@ -211,6 +212,7 @@ def factorise(poly: Poly) -> list[tuple[Poly, int]]:
     elif not _has_radicals(poly):
         parts = _formal_factors(poly(exact(_VARIABLE)))
     elif all(not isinstance(c, Ratio) or used_variables(c) == [0] for c in poly.coeffs()):
+        # Only radicals occur (variable 0 of the ring), and SymPy can factor over a number field.
         in_sympy = sp.Poly(as_expr(poly, _VARIABLE), _VARIABLE, extension=True).factor_list()[1]
         parts = [(polynomial(map(exact, reversed(p.all_coeffs()))), k) for p, k in in_sympy]
     else:
@@ -219,11 +221,16 @@ def factorise(poly: Poly) -> list[tuple[Poly, int]]:
 
 
 def _has_radicals(poly: Poly) -> bool:
+    """Whether a coefficient lies in a field with radicals, even if it uses none."""
     return any(isinstance(c, Ratio) and c.field.radicals for c in poly.coeffs())
 
 
 def _formal_factors(value: Ratio) -> list[tuple[Poly, int]]:
-    """The irreducible factors of a numerator that hold the variable, with their multiplicities."""
+    """The irreducible factors of a numerator that hold the variable, with their multiplicities.
+
+    The generators count as independent indeterminates. Factors without the variable are constants
+    of the polynomial, and are dropped.
+    """
     field, parts = value.field, []
     place = field.plain_exprs.index(_VARIABLE)
     spend_on_gcd(value.numerator, value.numerator, field.names)

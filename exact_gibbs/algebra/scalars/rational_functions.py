@@ -48,7 +48,11 @@ class Ratio:
         return _from_terms, (self.field, self.numerator.to_dict(), self.denominator.to_dict())
 
     def within(self, wider: Field) -> Ratio:
-        """The same value in a field that contains its own."""
+        """The same value in a field that contains its own.
+
+        Powers take the place of generators, which brings no common factor but may change which term
+        of the denominator leads.
+        """
         if wider is self.field:
             return self
         images = images_in(self.field, wider)
@@ -63,6 +67,7 @@ class Ratio:
         if not isinstance(other, Ratio):
             if not isinstance(other, _RATIONAL):
                 return NotImplemented
+            # Adding a multiple of the denominator brings no common factor.
             return Ratio(self.field, self.numerator + self.denominator * other, self.denominator)
         if self.field is not other.field:
             self, other = unify((self, other))
@@ -107,15 +112,20 @@ class Ratio:
                 spend_on_gcd(c, b, field.names)
         if field.modulus is not None:  # reducing the powers of α may reveal new common factors
             return ratio(field, field.reduce(a * c), b * d)
-        if b is d is field.one:
+        if b is d is field.one:  # two polynomials: nothing cancels, and the product is not constant
             return Ratio(field, a * c, b)
+        # a/b and c/d are in lowest terms, so only these pairs can share a factor.
         first, second = a.gcd(d), c.gcd(b)
         return _lowest(field, (a / first) * (c / second), (b / second) * (d / first))
 
     __rmul__ = __mul__
 
     def inverse(self) -> Scalar:
-        """1 / self, with its denominator freed of radicals."""
+        """1 / self, with its denominator freed of radicals.
+
+        Variable 0 of the ring is α, which generates the radicals; `field.modulus` is None if there
+        are none. Then swapping two coprime polynomials needs no gcd.
+        """
         field, top, bottom = self.field, self.denominator, self.numerator
         if field.modulus is not None and bottom.degrees()[0]:
             multiplier = field.conjugates(bottom)
@@ -136,7 +146,7 @@ class Ratio:
     def __pow__(self, exponent: int) -> Scalar:
         if exponent < 0:
             return self.inverse() ** -exponent
-        if self.field.modulus is not None and exponent > 1:
+        if self.field.modulus is not None and exponent > 1:  # each product reduces the radicals
             half = self ** (exponent // 2)
             return half * half * self ** (exponent % 2)
         for poly in (self.numerator, self.denominator):
@@ -144,6 +154,7 @@ class Ratio:
         return _lowest(self.field, self.numerator**exponent, self.denominator**exponent)
 
     def __eq__(self, other: object) -> bool:
+        """Formal equality. Within one field a value has one form, and a `Ratio` is no rational."""
         if not isinstance(other, Ratio):
             return False
         if self.field is not other.field:
@@ -162,7 +173,7 @@ def _check_power(poly: fmpq_mpoly, exponent: int, field: Field) -> None:
     It has at most one term for each multiset of the polynomial's terms, and at most one for each
     monomial within its degrees.
     """
-    if len(poly) < 2:
+    if len(poly) < 2:  # a power of one term is one term
         return
     monomials = math.prod(int(degree) * exponent + 1 for degree in poly.degrees())
     if (

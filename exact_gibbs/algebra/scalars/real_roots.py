@@ -33,7 +33,7 @@ class ComplexRootOf(RootOfInDisguise):
     is_real = is_extended_real = True
 
     def _eval_evalf(self, prec: int, **options: object) -> sp.Expr:
-        with ctx.workprec(prec + 20):
+        with ctx.workprec(prec + 20):  # spare bits, so that all `prec` of the midpoint are right
             return sp.Float(to_mpf(root_ball(self)), precision=prec)
 
 
@@ -105,7 +105,7 @@ def _in_unit_interval(poly: fmpz_poly) -> Iterator[tuple[fmpq, fmpq]]:
         reverse = poly.coeffs()[::-1]
         signs = [c > 0 for c in fmpz_poly(reverse)(_X_PLUS_ONE).coeffs() if c]
         changes = sum(a != b for a, b in pairwise(signs))
-        if changes == 1 and low:
+        if changes == 1 and low:  # one root, by Descartes' rule; with no change there is none
             yield low, high
         elif changes:
             left = fmpz_poly([c << k for k, c in enumerate(reverse)][::-1])  # 2ⁿ·p(x/2)
@@ -119,6 +119,8 @@ def _narrowed(poly: fmpz_poly, low: fmpq, high: fmpq, bits: int) -> arb:
     Newton's iteration proposes it. It is right if it lies in the interval and the polynomial has
     opposite signs at its ends. Until then the interval is bisected, which brings the start nearer,
     and more bits are spared for the cancellation in the polynomial's values.
+
+    The counts of steps and of spare bits affect only the speed, since the ball is checked.
     """
     is_rising, spare = poly(high) > 0, 64 + poly.degree()
     while True:

@@ -84,7 +84,10 @@ class Vector:
         return quotient(self.numerators.dot(other.numerators), self.denominator * other.denominator)
 
     def normalised(self) -> "Vector":
-        """The multiple whose entries sum to 1."""
+        """The multiple whose entries sum to 1.
+
+        The old denominator cancels, so the sum of the numerators takes its place.
+        """
         return Vector(self.numerators, self.numerators.sum())
 
     def __sub__(self, other: "Vector") -> "Vector":
@@ -123,12 +126,12 @@ def _over_integers(values: list[Any]) -> Vector:
     in length, so that a denominator which grows too long is noticed early.
     """
     runs, common, start = [], fmpz(1), 0
-    while run := values[start : 2 * start + 256]:
+    while run := values[start : 2 * start + 256]:  # most vectors fit in the first run
         runs.append(fmpq_mat(1, len(run), run).numer_denom())
         common, start = common.lcm(runs[-1][1]), start + len(run)
         excess = common.bit_length() - _SPARE_BITS
         if excess > 0 and excess > 4 * max(v.denominator.bit_length() for v in values[:start]):
-            return Vector(objects(values))
+            return Vector(objects(values))  # too long: each value keeps its own denominator
     scaled = (top if bottom == common else top * (common // bottom) for top, bottom in runs)
     numerators = itertools.chain.from_iterable(matrix.entries() for matrix in scaled)
     return Vector(objects(map(int, numerators)), int(common))
@@ -164,6 +167,7 @@ class Table:
             entries = objects(entries)
             kinds = {*map(type, entries)}
             if kinds == {fmpq}:
+                # Nothing needs reading, so equal entries are left unmerged.
                 return Table(entries.tolist(), np.arange(len(entries))), ZERO
             keys: Iterable[Any] = map(id, entries)  # hashing a fraction costs more than reading it
             if not kinds.isdisjoint((int, float, str)):
@@ -217,7 +221,7 @@ class Table:
     def used(self, chosen: Array) -> "Table":
         """The chosen entries, without the values that none of them holds."""
         places, which = distinct(self.which[chosen])
-        if len(places) == len(self.values):
+        if len(places) == len(self.values):  # none is dropped, so `cleared` can be shared
             return self.take(chosen)
         return Table(objects(self.values)[places].tolist(), which)
 
@@ -241,6 +245,8 @@ def distinct(codes: Array) -> tuple[Array, Array]:
     """The distinct values of non-negative integers in order, and each entry's place among them.
 
     Where the integers are small, marking them in an array is quicker than `np.unique`'s sort.
+
+    Small means at most 8 times their count, which keeps the work on that array linear.
     """
     if codes.dtype != object and len(codes) and (top := int(codes.max())) <= 8 * len(codes):
         present = np.zeros(top + 1, dtype=bool)
