@@ -76,8 +76,10 @@ def least(profile: Profile) -> tuple[sp.Expr, sp.Expr]:
         """The polynomial at that value of the parameter, with each root once."""
         return square_free(specialised(poly, {name: place}))
 
-    by_radius = cmp_to_key(lambda a, b: compare_radii(fixed(*a), fixed(*b)))
-    place, poly = min(candidates, key=by_radius)
+    def by_radius(first: tuple[sp.Expr, Poly], second: tuple[sp.Expr, Poly]) -> int:
+        return compare_radii(fixed(*first), fixed(*second))
+
+    place, poly = min(candidates, key=cmp_to_key(by_radius))  # the first of those that tie
     if poly.degree() == 1 and place.has(sp.CRootOf):  # reads better than its expanded form
         return place, abs(to_sympy(poly[0]).xreplace({sp.Symbol(name): place}))
     parts = [part for part, _ in factorise(fixed(place, poly))]
