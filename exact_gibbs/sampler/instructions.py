@@ -3,7 +3,7 @@
 import dis
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from types import CodeType
 from typing import Any
 
@@ -87,7 +87,10 @@ def never_read(codes: Iterable[CodeType]) -> set[str]:
     written, read = set[str](), set[str]()
     for code in codes:
         tallies = set(_tally_spans(code))
-        for instruction in dis.get_instructions(code):
+        instructions = list(dis.get_instructions(code))
+        for instruction, following in zip_longest(instructions, instructions[1:]):
+            if instruction.opname == "KW_NAMES" or (following and following.opname == "CALL_KW"):
+                continue  # the keywords of a call, which read nothing
             if isinstance(instruction.argval, tuple):  # several names at once: all count as read
                 read.update(name for name in instruction.argval if isinstance(name, str))
             elif isinstance(instruction.argval, str):
