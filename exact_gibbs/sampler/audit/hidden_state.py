@@ -101,15 +101,20 @@ def tripwires(slots: Sequence[Slot]) -> Iterator[Callable[[], None]]:
 
 
 def held_values(graph: ObjectGraph) -> dict[str, list[Any]]:
-    """By name, the numbers, texts and arrays in a graph, as they are now."""
+    """By name, the data in a graph, as it is now."""
     values = defaultdict(list)
-    for slot in filter(_is_data, graph.slots):
-        values[slot.name].append(copy(slot.value))
+    for slot, value in _data(graph):
+        values[slot.name].append(copy(value))
     return values
 
 
-def _is_data(slot: Slot) -> bool:
-    return isinstance(slot.value, int | float | str | np.generic | np.ndarray | NoneType)
+def _data(graph: ObjectGraph) -> Iterator[tuple[Slot, Any]]:
+    """The numbers, texts and arrays in a graph, and the length of each container."""
+    for slot in graph.slots:
+        if isinstance(slot.value, int | float | str | np.generic | np.ndarray | NoneType):
+            yield slot, slot.value
+        elif isinstance(slot.value, _CONTAINERS):
+            yield slot, len(slot.value)
 
 
 def unlike(graph: ObjectGraph, expected: Mapping[str, list[Any]]) -> list[Slot]:
@@ -119,8 +124,8 @@ def unlike(graph: ObjectGraph, expected: Mapping[str, list[Any]]) -> list[Slot]:
     """
     remaining = {name: iter(values) for name, values in expected.items()}
     slots = []
-    for slot in filter(_is_data, graph.slots):
-        value = np.asarray(slot.value)
+    for slot, held in _data(graph):
+        value = np.asarray(held)
         other = np.asarray(next(remaining.get(slot.name, iter(())), None))
         if value.dtype == object and value.ndim:  # its cells are slots of their own
             continue

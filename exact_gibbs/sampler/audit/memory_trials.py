@@ -7,7 +7,7 @@ step is a function of its state and its draws, no tampering changes an outcome.
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import product
+from itertools import cycle, islice, product
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,28 @@ class MemoryTrials:
             for _ in range(min(turns, len(arrivals))):
                 arrivals.rotate()
                 self._try_after(arrivals[0], state, path)
+        self._try_walk(cases)
+
+    def _try_walk(self, cases: Cases) -> None:
+        """Follow paths one after another on one object, which may change only over many calls.
+
+        Each state takes its paths in turn, so the walk soon uses all that it can reach. It starts
+        afresh where it leaves these cases.
+        """
+        space = self.replayer.plan.caller.space
+        ways_out: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
+        for state, path in cases:
+            ways_out[space.code(state)].append((state, path))
+        place: Hashable = None
+        carried = None
+        for restart, _ in islice(cycle(cases), _MOST_CARRIED):
+            if place not in ways_out:
+                place, carried = space.code(restart), None
+            ways_out[place].rotate()
+            state, path = ways_out[place][0]
+            place, carried = self._outcome(state, path, carried)
+            if place != path.outcome:
+                raise CannotFollow(_CARRIES_MORE.format(" (after several calls)"))
 
     def _try_after(self, arrival: tuple[State, Path], state: State, path: Path) -> None:
         """Replay a path on the object that another left, with a tripwire wherever that object
@@ -108,7 +130,7 @@ class MemoryTrials:
         extras = unlike(caller.state_graph(carried, unread), fresh)
         with tripwires(extras) as arm:
             arm()
-            outcome = self._outcome(state, path, carried)
+            outcome, _ = self._outcome(state, path, carried)
         if outcome != path.outcome:
             stored = f" (it differs in `{extras[0].name}`)" if extras else ""
             raise CannotFollow(_CARRIES_MORE.format(stored))
@@ -149,19 +171,20 @@ class MemoryTrials:
         try:
             for state, path in cases:
                 slot.value.clear()
-                if (outcome := self._outcome(state, path)) != path.outcome:
+                if (outcome := self._outcome(state, path)[0]) != path.outcome:
                     if slot.value and not isinstance(outcome, Crash):
                         raise self.detector.located(order_matters(slot.name), slot.name)
                     return  # it is a table of data
         finally:
             saved.restore()
 
-    def _outcome(self, state: State, path: Path, carried: Any = None) -> Hashable:
-        """That of a replay; None if it leaves the path."""
+    def _outcome(self, state: State, path: Path, carried: Any = None) -> tuple[Hashable, Any]:
+        """That of a replay, and the object that it leaves; both are None if it leaves the path."""
         self.replayer.state = state
         with suppress(CannotFollow):
-            return self.replayer.run(state, path, carried)[0]
-        return None
+            outcome, run = self.replayer.run(state, path, carried)
+            return outcome, run.new_state
+        return None, None
 
     def _each_after(self, prepare: Callable[[], None], cases: Cases) -> None:
         """Replay each path, with `prepare` before it."""

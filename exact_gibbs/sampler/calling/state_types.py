@@ -12,6 +12,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 from operator import itemgetter
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,8 @@ from exact_gibbs.errors import KernelError
 from exact_gibbs.targets.space import Space, State
 
 _LARGEST_EXACT = 2**53  # up to here, every integer is a float too
-_ORDINARY_ITEMS = {int, float, bool, str, tuple, list, np.int64, np.float64, np.str_}
-"""Items of a list that `type_key` does not tell apart. Others, such as a uint8, may wrap around."""
+_CONTAINERS = (list, tuple, deque, dict)
+_NUMBERS = (int, float, np.number, np.bool_)
 _SCALAR_HINT = re.compile(r"(?:<class ')?(int|float|bool|str)(?:'>)?")
 """An annotation such as `int`, as text: the class prints one way, and a postponed one another."""
 _ANNOTATED_ITEMS = {"int": int, "float": float, "bool": bool}
@@ -114,26 +115,63 @@ def type_like(example: Any, space: Space) -> StateType:
 def type_key(state: Any) -> tuple[Any, ...]:
     """Equal for states that code cannot tell apart by their types.
 
-    For a list or a tuple it is the container and the set of unusual types among the items. For all
-    else it is the class, the dtype and the shape.
+    For a Python container it is the class and the types of the items. For all else it is the class,
+    the dtype and the shape.
     """
-    if isinstance(state, list | tuple):
-        return type(state), frozenset(map(type, state)) - _ORDINARY_ITEMS
+    if isinstance(state, _CONTAINERS):
+        return type(state), _item_types(state)
     return type(state), getattr(state, "dtype", None), getattr(state, "shape", None)
 
 
+def _item_types(container: Any) -> frozenset[type]:
+    """The types of the items in a container, and in the containers that it holds."""
+    items = container.values() if isinstance(container, dict) else container
+    types = frozenset(map(type, items))
+    if not any(issubclass(item_type, _CONTAINERS) for item_type in types):
+        return types
+    return frozenset().union(
+        *(_item_types(item) if isinstance(item, _CONTAINERS) else {type(item)} for item in items)
+    )
+
+
 def other_types(examples: Iterable[Any], given: StateType, space: Space) -> dict[str, StateType]:
-    """By name, the types of these new states that differ from the type that the step was given."""
-    types = {}
+    """By name, the types of these new states that differ from the type that the step was given.
+
+    Each call may put one more item of a new type into a container, until all its numbers are of
+    that type. That matters: two of NumPy's Booleans add up to True, and its integers wrap around.
+    """
+    fresh, types = given.build(space.state(0)), {}
     for example in examples:
-        if (key := type_key(example)) != type_key(given.build(space.state(0))):
-            with suppress(KernelError, TypeError, ValueError, AttributeError):  # it cannot be built
-                # Each call may put in one more item of an unusual type, until all are of it.
-                if type(example) in (list, tuple) and key[1]:
-                    example = type(example)(map(next(iter(key[1])), example))
-                state_type = type_like(example, space)
+        if type_key(example) == type_key(fresh):
+            continue
+        candidates = [example]
+        if isinstance(example, _CONTAINERS):
+            known = _item_types(fresh) if isinstance(fresh, _CONTAINERS) else ()
+            new = sorted(_item_types(example).difference(known), key=str)
+            numbers = (item_type for item_type in new if issubclass(item_type, _NUMBERS))
+            candidates[:0] = (_with_numbers_as(number, example) for number in numbers)
+        for candidate in candidates:  # the first that can hold every state
+            with suppress(KernelError, TypeError, ValueError, AttributeError):
+                state_type = type_like(candidate, space)
                 types[state_type.name] = state_type._replace(is_immutable=np.isscalar(example))
+                break
     return types
+
+
+def have_one_container(first: StateType, second: StateType, space: Space) -> bool:
+    """Whether two types differ in their numbers alone. Bare values have no container at all."""
+    states = first.build(space.state(0)), second.build(space.state(0))
+    return len({None if np.isscalar(state) else type(state) for state in states}) == 1
+
+
+def _with_numbers_as(number_type: type, example: Any) -> Any:
+    """An example with the same containers, in which every number is of this type."""
+    if isinstance(example, dict):
+        return {key: _with_numbers_as(number_type, item) for key, item in example.items()}
+    if isinstance(example, _CONTAINERS):
+        items = [_with_numbers_as(number_type, item) for item in example]
+        return getattr(type(example), "_make", type(example))(items)  # a named tuple has `_make`
+    return number_type(0) if isinstance(example, _NUMBERS) else example
 
 
 def by_name(state: Any, names: tuple[str, ...]) -> list[Any] | None:
@@ -204,9 +242,9 @@ def _describe(example: Any) -> str:
     if not np.isscalar(example) and hasattr(example, "dtype"):
         shape = tuple(example.shape)
         return f"{name} of {example.dtype}" + (f" with shape {shape}" if len(shape) != 1 else "")
-    if isinstance(example, list | tuple) and example[0] is not None:
-        item = type(example[0])
-        return f"{name} of {'numpy.' if item.__module__ == 'numpy' else ''}{item.__name__}"
+    if isinstance(example, _CONTAINERS) and (types := _item_types(example) - {NoneType}):
+        items = (("numpy." if t.__module__ == "numpy" else "") + t.__name__ for t in types)
+        return f"{name} of {' and '.join(sorted(items))}"
     return name
 
 
@@ -232,7 +270,7 @@ def _build(example: Any, names: tuple[str, ...], state: State) -> Any:
 
 def _fill(example: Any, values: Iterator[Any], *, is_flat: bool) -> Any:
     """A copy of the example with the next values in it. In a flat one, a tuple is a label."""
-    if isinstance(example, bool | int | float | np.number | np.bool_):
+    if isinstance(example, _NUMBERS):
         return type(example)(next(values))
     if hasattr(example, "shape") and not np.isscalar(example):
         cells = [next(values) for _ in range(int(np.prod(example.shape)))]

@@ -9,6 +9,7 @@ is the step's kernel; if they differ, nothing is decided.
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from flint import fmpq
@@ -22,7 +23,13 @@ from exact_gibbs.sampler.calling.caller import (
     signature_of,
     stated_generator,
 )
-from exact_gibbs.sampler.calling.state_types import BOOLEANS, StateType, plausible_types, type_like
+from exact_gibbs.sampler.calling.state_types import (
+    BOOLEANS,
+    StateType,
+    have_one_container,
+    plausible_types,
+    type_like,
+)
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
 from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
 from exact_gibbs.sampler.enumeration.traces import probability_text
@@ -34,7 +41,7 @@ from exact_gibbs.targets.target import Target
 _LAST_BITS = 1e-12
 """The relative difference that a list and an array may make, by adding floats in another order."""
 
-
+_KEEP_TYPE = "Return the type that it takes, or pass `decode` if your program converts it."
 _FORGOTTEN_RETURN = (
     "The step returns a new state on some paths and None on others, and never changes its "
     "argument. Return the old state there, or pass decode=lambda new: new if None means to stay."
@@ -95,6 +102,11 @@ def enumerate_readings(
     With it come the readings that it holds for. If the step runs on none, the failure is that of
     the likeliest reading.
     """
+
+    def undecided(reason: str) -> Enumeration:
+        failure = Failure("undecided", target.states[0], reason)
+        return running[0]._replace(findings=Findings(failure=failure))
+
     crashed: list[Enumeration] = []
     running: list[Enumeration] = []
     for enumeration in _enumerations(readings, plan, target, workers):
@@ -103,14 +115,35 @@ def enumerate_readings(
             continue
         running.append(enumeration)
         if disagreement := _disagreement(running[0], enumeration, readings):
-            undecided = Findings(failure=Failure("undecided", target.states[0], disagreement))
-            return running[0]._replace(findings=undecided), readings
+            return undecided(disagreement), readings
     if not running:
         return max(crashed, key=_is_informative), readings
+    if reason := _crash_on_next_call(running, crashed):
+        return undecided(reason), readings
     callers = [enumeration.plan.caller for enumeration in running]
     state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
     return running[0], Readings(callers[0], state_types, generators)
+
+
+def _crash_on_next_call(running: list[Enumeration], crashed: list[Enumeration]) -> str:
+    """Why there is no verdict if the step raises on the numbers that it leaves; else empty.
+
+    A step may well take a list and give a dict or a bare value, which its program then converts.
+    So only a change in the type of the numbers counts, and none in what holds them.
+    """
+    runs_on = {enumeration.plan.caller.state_type.name for enumeration in running}
+    for enumeration, crash in product(running, crashed):
+        caller, next_caller = enumeration.plan.caller, crash.plan.caller
+        given, left = caller.state_type, next_caller.state_type
+        is_left = left.name in enumeration.findings.returned_types.keys() - runs_on
+        is_next_call = is_left and caller.generator == next_caller.generator
+        if is_next_call and crash.failure and have_one_container(given, left, caller.space):
+            return (
+                f"The step takes {given.name} and leaves {left.name}, on which its next call "
+                f"fails: {crash.failure.reason} {_KEEP_TYPE}"
+            )
+    return ""
 
 
 def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
@@ -217,7 +250,7 @@ def _disagreement(first: Enumeration, other: Enumeration, readings: Readings) ->
         return (
             f"The step takes {given} and leaves {returned}, on which its next call acts "
             f"differently. With the first: {behaviours[0]} With the second: {behaviours[1]} "
-            "Return the type that it takes, or pass `decode` if your program converts it."
+            f"{_KEEP_TYPE}"
         )
     if callers[0].generator != callers[1].generator:
         what = "the class of its generator"
