@@ -487,6 +487,17 @@ def test_patches_are_undone_whatever_happens(error):
     assert surroundings() == before
 
 
+def test_patches_are_undone_after_an_interrupt_before_the_step_runs(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("exact_gibbs.sampler.enumeration.rows.Auditor", interrupt)
+    before = surroundings()
+    with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the last traceback
+        eg.from_sampler(lambda s: s, COIN)
+    assert kept.tb and surroundings() == before
+
+
 def test_a_generator_that_the_step_kept_is_real_afterwards():
     kept = []
     eg.from_sampler(lambda s, rng: kept.extend([rng.random, np.random.rand, random.random]), COIN)

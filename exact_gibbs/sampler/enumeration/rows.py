@@ -85,9 +85,11 @@ class RowFinder:
 
     def __enter__(self) -> "RowFinder":
         caller = self.plan.caller
-        self._undo.enter_context(patched(caller.user_code, caller.roots, self.plan.patches_floats))
-        if not self.plan.is_audited:
-            self.auditor = Auditor(self.replayer)
+        with ExitStack() as undo:  # since `__exit__` is not called if this is interrupted
+            undo.enter_context(patched(caller.user_code, caller.roots, self.plan.patches_floats))
+            if not self.plan.is_audited:
+                self.auditor = Auditor(self.replayer)
+            self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
