@@ -1,19 +1,16 @@
 """`--certificate FILE`, for the subcommands that take it."""
 
-import os
 import sys
 from argparse import Namespace
 
 from exact_gibbs.certificates.writer import Certificate, summary
-from exact_gibbs.errors import FileError, printable
+from exact_gibbs.errors import printable
 from exact_gibbs.formats.load import Model
 
 
 def write_certificate(certificate: Certificate, arguments: Namespace, model: Model) -> None:
     """Write the file, and say what it holds and lacks. JSON output stays pure JSON."""
     path = arguments.certificate
-    if os.path.exists(path) and os.path.samefile(path, arguments.model):
-        raise FileError(f"{path} is the model itself; give the certificate another name")
     certificate.notes += model.notes
     contents = "\n".join(summary(certificate.write(path)))
     print(

@@ -1,13 +1,17 @@
-"""What the subcommands share: opening the model, reading `name=value` lists, and printing."""
+"""What the subcommands share: opening the model, guarding inputs, `name=value` lists, printing."""
 
 import json
+import os
 import re
+import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
-from exact_gibbs.errors import printable
+from exact_gibbs.errors import FileError, printable
 from exact_gibbs.formats.load import Model, ParsedModel, parse_model
 from exact_gibbs.formats.states import FEW_STATES, StateReader, named_values
 
@@ -36,6 +40,51 @@ def open_model(arguments: Namespace) -> Model:
     model = open_without_values(arguments).model(assignments(arguments.set, "--set"))
     kernels = {name: model.kernels[name] for name in arguments.kernel or model.kernels}
     return replace(model, kernels=kernels)
+
+
+class _OutputWasRead(BaseException):
+    """Stops the command. It is no `Exception`, which the user's code might catch."""
+
+
+_OUTPUTS: list[os.stat_result] = []
+"""The existing files that the running command is to replace."""
+
+
+@contextmanager
+def keeping_inputs(output: str | None) -> Iterator[None]:
+    """Inside, to read the file `output` under any name is a `FileError`, so no input is replaced.
+
+    The arguments do not name every input: a model may name a matrix, and a step may import its
+    neighbours or load data. So files are watched as they are opened, which is before they are used.
+    """
+    if output is None or not os.path.isfile(output):
+        yield
+        return
+    _watch_files()
+    _OUTPUTS.append(os.stat(output))
+    try:
+        yield
+    except _OutputWasRead as source:
+        raise FileError(
+            f"writing {output} would replace its input {source}; give the output another name"
+        ) from None
+    finally:
+        _OUTPUTS.pop()
+
+
+@cache
+def _watch_files() -> None:
+    """Python cannot remove an audit hook, so it is added once."""
+    sys.addaudithook(_refuse_output)
+
+
+def _refuse_output(event: str, details: tuple[Any, ...]) -> None:
+    """A module that runs from cached bytecode opens no source, so running code counts as well."""
+    if event in ("open", "exec") and _OUTPUTS:
+        path = getattr(details[0], "co_filename", details[0])
+        with suppress(OSError, TypeError, ValueError):  # it names no file
+            if os.path.samestat(os.stat(path), _OUTPUTS[-1]):
+                raise _OutputWasRead(path)
 
 
 def read_state(text: str | None, model: Model) -> list[Any] | None:

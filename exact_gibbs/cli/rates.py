@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from exact_gibbs.certificates.writer import Certificate
 from exact_gibbs.cli.certificate import write_certificate
-from exact_gibbs.cli.options import open_model, read_state, show_kernels
+from exact_gibbs.cli.options import keeping_inputs, open_model, read_state, show_kernels
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.prover.verification import verify
 from exact_gibbs.report.figures import KernelFigures
@@ -14,11 +14,12 @@ from exact_gibbs.report.terminal import rates
 
 def run(arguments: Namespace) -> int:
     """Print each kernel's figures. A wrong kernel gets a warning, and the status stays 0."""
-    model = open_model(arguments)
-    start = read_state(arguments.start, model)
-    overview = Overview(model.kernels, arguments.observable, start, arguments.seconds)
-    figures = {name: KernelFigures(overview, kernel) for name, kernel in model.kernels.items()}
-    show_kernels(arguments, model, figures, rates.as_text, rates.as_data)
+    with keeping_inputs(arguments.certificate):
+        model = open_model(arguments)
+        start = read_state(arguments.start, model)
+        overview = Overview(model.kernels, arguments.observable, start, arguments.seconds)
+        figures = {name: KernelFigures(overview, kernel) for name, kernel in model.kernels.items()}
+        show_kernels(arguments, model, figures, rates.as_text, rates.as_data)
     if arguments.certificate is not None:
         write_certificate(_certificate(overview, figures), arguments, model)
     return 0

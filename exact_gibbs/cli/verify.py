@@ -8,7 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from exact_gibbs.cli.options import assignments, open_model, open_without_values, show_kernels
+from exact_gibbs.cli.options import (
+    assignments,
+    keeping_inputs,
+    open_model,
+    open_without_values,
+    show_kernels,
+)
 from exact_gibbs.errors import KernelError
 from exact_gibbs.formats.load import Model
 from exact_gibbs.kernels.kernel import Fixing
@@ -24,7 +30,8 @@ def run(arguments: Namespace) -> int:
     """Print the verdicts. The status is 1 if a kernel is wrong, else 3 if one is undecided."""
     if (arguments.like or arguments.generator) and not arguments.sampler:
         raise KernelError("--like and --generator describe your own step; give it with --sampler")
-    with redirect_stdout(sys.stderr):  # the user's step may print
+    # The user's step may print.
+    with keeping_inputs(arguments.certificate), redirect_stdout(sys.stderr):
         model = _with_sampler(arguments) if arguments.sampler else open_model(arguments)
         results = {n: verify(k, tolerance=arguments.tolerance) for n, k in model.kernels.items()}
     as_text = partial(verdicts.as_text, explain=arguments.explain)
