@@ -23,6 +23,7 @@ from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.explanations import brief, label, labels
 from exact_gibbs.prover.locality import connectivity, local
 from exact_gibbs.prover.rounding.allowance import UNDERFLOW
+from exact_gibbs.prover.rounding.leaks import leaks_below_resolution
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -162,7 +163,7 @@ def _differs_by_rounding(question: Question, chain: Chain[States]) -> bool:
     """Whether the one closed class differs from the support only where floats cannot tell.
 
     A state that the chain leaves for good must be too light for floats to reach. One of weight 0
-    that it visits must be reached by underflow alone.
+    that it visits must be reached by underflow alone, or more rarely than a generator resolves.
     """
     kernel = question.kernel
     if not kernel.rounding or question.domain.symbols:
@@ -171,7 +172,9 @@ def _differs_by_rounding(question: Question, chain: Chain[States]) -> bool:
     lost = Vector(pi.numerators[chain.classes.transient], pi.denominator).total()
     pushed = chain.operator.push(pi)
     leaked = Vector(pushed.numerators[~pi.numerators.astype(bool)], pushed.denominator).total()
-    return bool(bounds(lost)[1] <= kernel.rounding and bounds(leaked)[1] <= UNDERFLOW)
+    if bounds(lost)[1] > kernel.rounding:
+        return False
+    return bool(bounds(leaked)[1] <= UNDERFLOW) or leaks_below_resolution(kernel, chain)
 
 
 def _may_have_lost_a_move(question: Question) -> bool:

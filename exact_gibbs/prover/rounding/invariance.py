@@ -10,7 +10,7 @@ from flint import fmpq
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.vectors import Vector
+from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.code import Code
@@ -28,6 +28,7 @@ from exact_gibbs.prover.rounding.allowance import (
     table_rounding,
 )
 from exact_gibbs.prover.rounding.bias import bias_bounds
+from exact_gibbs.prover.rounding.leaks import leaks_below_resolution
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
@@ -56,7 +57,17 @@ class CodeRounding:
         states = self.chain.states
         return raised(self.kernel).step(states).into(states).push(self.chain.law)
 
+    @cached_property
+    def _in_support(self) -> Array:
+        return self.chain.law.numerators.astype(bool)
+
+    @cached_property
+    def _leaks_below_resolution(self) -> bool:
+        return leaks_below_resolution(self.kernel, self.chain)
+
     def __call__(self, place: int, miss: fmpq) -> bool:
+        if not self._in_support[place] and self._leaks_below_resolution:
+            return True
         if miss <= RESOLUTION and self._has_lost_a_move_to(place):
             return True
         # This spares measuring every row of a kernel that is plainly wrong.
@@ -69,9 +80,12 @@ class CodeRounding:
         return miss <= of_tables and self._is_nearly_reversible
 
     def _has_lost_a_move_to(self, place: int) -> bool:
-        """Whether the state leads to one that never leads back, as where a sum absorbs a term."""
+        """Whether the state leads to one that never leads back, as where a sum absorbs a term.
+
+        Nothing flows back from a state of weight 0, whatever its moves, so that shows no loss.
+        """
         inflow, outflow = explanations.flows_at(self.chain, place)
-        return bool((outflow.astype(bool) & ~inflow.astype(bool)).any())
+        return bool((self._in_support & outflow.astype(bool) & ~inflow.astype(bool)).any())
 
     @cached_property
     def _is_nearly_reversible(self) -> bool:
@@ -83,6 +97,8 @@ class CodeRounding:
         rows, columns, values = entries = self.chain.operator.entries()
         mirror = entries.find(columns, rows, len(self.chain))
         flows = to_floats(self.chain.law.scalars())[rows] * to_floats(values.scalars())
+        # A move out of the support has no flow back, and is judged at the state where it ends.
+        flows[~self._in_support[columns]] = np.nan
         with np.errstate(all="ignore"):
             asymmetry = inf if mirror is None else np.nanmax(flows / flows[mirror]) - 1
         if asymmetry > _IRREVERSIBLE:
