@@ -313,6 +313,10 @@ class Verification(latex.Typeset):
         notes = dict.fromkeys(note for verdict in self.verdicts for note in verdict.notes)
         return lines + [f"Note: {note}" for note in notes]
 
+    def sentences(self) -> list[str]:
+        """For the page: the remarks, without the listings and the lines that introduce them."""
+        return [line for line in self.remarks() if line[0] != " " and line[-1] != ":"]
+
     def _typeset(self) -> str:
         head = rf"{latex.words(self.kernel.name + ': ')}\textbf{{{self.outcome}}}"
         verdicts = [verdict._typeset(notes=False) for verdict in self.verdicts]
