@@ -9,7 +9,7 @@ import sympy as sp
 
 import exact_gibbs as eg
 
-LOG_ZEROS = [-50.0, -100.0, -700.0]
+LOG_ZEROS = [-50.0, -100.0, -700.0, -1000.0]
 
 
 def verify(log_acceptance, weights, **options):

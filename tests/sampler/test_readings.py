@@ -248,7 +248,7 @@ def test_a_copy_that_is_returned_for_a_rejected_move_is_the_state():
     ("options", "status", "text"),
     [
         ([], 3, "--like"),
-        (["--like", "list"], 1, "a state that is a list of int."),
+        (["--like", "list"], 1, "a state that is a list or a list of bool."),
         (["--like", "[0.0, 1.0]"], 1, "a list of float"),
         (["--like", "code.py:start"], 0, "an array of int8"),
         (["--like", "uint8", "--generator", "Random"], 0, "uint8, with Python's generator"),

@@ -98,8 +98,12 @@ def _inverse(exactly: Callable[..., sp.Expr], floats: Callable[..., float], *val
 
 
 def _bounded_exp(x: float) -> float:
-    """exp, without overflow. A threshold that large is above every value of a uniform anyway."""
-    return math.exp(min(x, _LARGEST_EXPONENT))
+    """exp, without overflow or underflow.
+
+    A threshold that large is above every value of a uniform anyway. One that small must stay
+    positive, since log u < −1000 does happen: for an ideal uniform, and for a real one that is 0.
+    """
+    return max(math.exp(min(x, _LARGEST_EXPONENT)), math.ulp(0.0))
 
 
 class Uniform(StandIn):
