@@ -1,6 +1,7 @@
 """The exact kernel of a Python function."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,15 +9,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.algebra.scalars.conversion import exact
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.algebra.scalars.conversion import Point, exact
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Table
-from exact_gibbs.errors import KernelError, UndecidedError
+from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.explicit import Unknown, explicit, read_cost
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_target
 from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
-from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
+from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan, float_at
 from exact_gibbs.sampler.enumeration.readings import Readings, enumerate_readings, readings_of
 from exact_gibbs.sampler.notes import guesses, holds_for, notes_on
 from exact_gibbs.sampler.step_code import StepCode
@@ -27,6 +29,7 @@ PATHS_PER_STATE = 100_000
 PATHS = 20_000_000
 """By default each state gets its share of these, and at most `PATHS_PER_STATE`."""
 _FEWEST_PATHS = 64  # however many states there are; enough for a single-site update
+_FLOAT_ERROR = 1e-6  # in a probability; above that of a float32, or of log-weights near 10⁹
 
 
 def from_sampler(
@@ -114,8 +117,38 @@ class _Request:
         plan = replace(
             enumeration.plan, was_checked_in_floats=self.plan.was_checked_in_floats or not failure
         )
+        if not failure:
+            enumeration, readings = self._checked_at_defaults(enumeration, readings)
         frozen = self.frozen or FrozenObjects(plan.caller.user_code, plan.caller.roots)
         return replace(self, readings=readings, plan=plan, frozen=frozen).kernel_of(enumeration)
+
+    def _checked_at_defaults(
+        self, symbolic: Enumeration, readings: Readings
+    ) -> tuple[Enumeration, Readings]:
+        """Make the enumeration undecided unless it holds for the step at its own defaults.
+
+        Exact numbers neither underflow nor are integers, so only a real run shows what those do.
+        Rows are compared, and not paths: where rounding breaks a tie, a right step makes other
+        draws and has the same law. With the result come the readings that run there too.
+        """
+        if not (at_defaults := symbolic.plan.at_defaults(symbolic.findings.critical)):
+            return symbolic, readings
+        plan, point = at_defaults
+        plan = replace(plan, patches_floats=False)  # they turn arrays of floats into objects
+        # A type that the step only returns is no way to start it.
+        first_types = [each for each in readings.state_types if each in self.readings.state_types]
+        starts = replace(readings, state_types=first_types or readings.state_types)
+        real, running = enumerate_readings(starts, plan, self.target, self.workers)
+        cause = real.failure.reason if real.failure else _differing_move(symbolic, real, point)
+        if not cause:
+            return symbolic, running
+        values = ", ".join(f"{name}={number!r}" for name, number in plan.floats.items())
+        reason = (
+            f"Called with {values}, the step acts differently than in exact arithmetic, as after "
+            f"an underflow, an overflow or an operation on integers. {cause}"
+        )
+        failure = Failure("undecided", self.target.states[0], reason)
+        return symbolic._replace(findings=Findings(failure=failure)), readings
 
     @property
     def _frozen(self) -> FrozenObjects:
@@ -195,6 +228,25 @@ class _Request:
         target = fixing.target(self.target)
         with self._frozen.restored():
             return replace(self, plan=plan, target=target, cost=cost).kernel()
+
+
+def _differing_move(symbolic: Enumeration, real: Enumeration, point: Point) -> str:
+    """A move whose probability in a real run is not its formula at the point; empty if none."""
+    space, formulas = symbolic.sources.space, symbolic.findings.rows
+    allowed = _FLOAT_ERROR + float(symbolic.findings.rounding + real.findings.rounding)
+    expected: dict[Any, float] = {}
+    for state, row in real.findings.rows.items():
+        for end in sorted(row.keys() | formulas[state].keys()) if state in formulas else ():
+            formula, mass = formulas[state].get(end, ZERO), float_at(row.get(end, ZERO), {})
+            with suppress(TooLargeError):  # a long float in an exponent
+                if (entry := key(formula)) not in expected:
+                    expected[entry] = float_at(formula, point)
+                if abs(mass - expected[entry]) > allowed:
+                    return (
+                        f"It moves from ({space.show(state)}) to ({space.show(space.state(end))}) "
+                        f"with probability {mass:.7g} instead of {expected[entry]:.7g}."
+                    )
+    return ""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -13,13 +13,13 @@ from typing import Any, TypeAlias
 
 from flint import fmpq
 
-from exact_gibbs.algebra.scalars.conversion import Point, substitute, to_sympy
+from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.algebra.scalars.numbers import ROUNDING
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.sampler.audit.leaks import LeakDetector
 from exact_gibbs.sampler.enumeration.choice_tree import Path, execute
-from exact_gibbs.sampler.enumeration.findings import RunPlan, generic_point
+from exact_gibbs.sampler.enumeration.findings import RunPlan, float_at, generic_point
 from exact_gibbs.sampler.proxies.float_patches import with_real_float
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
 from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Run, RunContext
@@ -84,16 +84,12 @@ class Replayer:
             self._point, self._floats = point, {}
 
     def _float(self, value: Scalar) -> float:
-        """An exact value at the chosen point.
-
-        It is evaluated to 30 digits, well past the 17 of a float, and then rounded.
-        """
+        """An exact value at the chosen point."""
         if isinstance(value, fmpq):
             return float(value)
         if (entry := key(value)) not in self._floats:
             try:
-                number = to_sympy(substitute(value, self._point or {}))
-                self._floats[entry] = float(number.evalf(30))
+                self._floats[entry] = float_at(value, self._point or {})
             except TooLargeError:
                 raise CannotFollow(_TOO_FINE) from None
         return self._floats[entry]

@@ -1,8 +1,11 @@
 """What an enumeration is asked to do, and what it finds. Both travel between processes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from math import isfinite
+from numbers import Real
 from typing import Any, Literal
 
 from flint import fmpq
@@ -10,12 +13,13 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import Point
+from exact_gibbs.algebra.scalars.conversion import Point, exact, parameters, substitute, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.code import GridError
-from exact_gibbs.sampler.calling.caller import Caller
+from exact_gibbs.sampler.calling.caller import Caller, signature_of
 from exact_gibbs.sampler.calling.state_types import StateType
 from exact_gibbs.sampler.run import Habit, RunContext
 from exact_gibbs.targets.space import State
@@ -64,6 +68,32 @@ class RunPlan:
             for name, value in self.values.items()
         }
         return replace(self, values={}, floats={**self.floats, **floats}, is_audited=True)
+
+    def at_defaults(self, critical: Mapping[Any, Scalar]) -> "tuple[RunPlan, Point] | None":
+        """The plan of a real run with the step's own defaults, and the point that they stand for.
+
+        A default is passed as the very object, so an int stays an int. A free parameter whose
+        default is missing, inadmissible or critical gets 1, the usual scale of a model, or failing
+        that a generic value. None if no parameter can have its default or 1.
+        """
+        arguments = signature_of(self.caller.step).parameters
+        defaults = [(name, arguments[name].default) for name in self.values if name in arguments]
+        ones = [(name, self.number(name, 1.0)) for name, v in self.values.items() if parameters(v)]
+        domain, point = self.domain, None
+        chosen: dict[str, Any] = {}
+        for name, number in defaults + ones:
+            if name in chosen or not (isinstance(number, Real) and isfinite(number)):
+                continue
+            equation = Constraint(self.values[name] - exact(number), SIGNS["=="])
+            narrower = replace(domain, assumed=(*domain.assumed, equation))
+            with suppress(TooLargeError):  # a long float in an exponent
+                if (example := generic_point(narrower, critical)) is not None:
+                    domain, point, chosen[name] = narrower, example, number
+        if point is None:
+            return None
+        floats = {name: self.number(name, float_at(v, point)) for name, v in self.values.items()}
+        plan = replace(self, values={}, domain=Domain(), floats=floats | chosen, is_audited=True)
+        return plan, point
 
 
 @dataclass(frozen=True)
@@ -124,6 +154,11 @@ class Findings:
     def rounding(self) -> fmpq:
         """How far rounding and dropped paths may have moved any one probability."""
         return self.threshold_rounding * self.rounding_count + self.missing
+
+
+def float_at(value: Scalar, point: Point) -> float:
+    """An exact value at a point, evaluated to 30 digits, well past the 17 of a float."""
+    return float(to_sympy(substitute(value, point)).evalf(30))
 
 
 def generic_point(

@@ -1,0 +1,110 @@
+"""A verdict for all values of a parameter must hold for the real step at its own default."""
+
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+import pytest
+
+import exact_gibbs as eg
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+BOLTZMANN = eg.Target({"x": range(3)}, "exp(-beta*x)", assume="beta >= 0")
+GEOMETRIC = eg.Target({"x": range(3)}, "lam**x", assume="lam >= 1")
+
+
+def report_on(step, target=BOLTZMANN, like=0):
+    return eg.verify(eg.from_sampler(step, target, like=like, parameters=target.domain.symbols))
+
+
+def ratio_of_weights(x, rng, beta=2.0):
+    y = rng.integers(3)
+    ratio = np.exp(-beta * (400 + y)) / np.exp(-beta * (400 + x))
+    return y if rng.random() < min(1, ratio) else x
+
+
+def heat_bath(x, rng, beta):
+    weights = np.exp(-beta * (1000 + np.arange(3)))
+    return rng.choice(3, p=weights / weights.sum())
+
+
+def power(s, rng, lam=2):
+    y = rng.integers(3)
+    if rng.random() < lam ** (y - s[0]):
+        s[0] = y
+
+
+def metropolis(x, rng, beta):
+    y = rng.integers(3)
+    return y if y <= x or rng.random() < np.exp(-beta * (y - x)) else x
+
+
+def with_tie(x, rng, beta):
+    """For y = x the change is 0, but in floats it may be just above, and a uniform is drawn."""
+    y = rng.integers(3)
+    change = (beta * y + beta + beta + beta) - beta * (x + 3)
+    return y if change <= 0 or rng.random() < np.exp(-change) else x
+
+
+def large_energies(x, rng, beta):
+    y = rng.integers(3)
+    return y if np.log(rng.random()) < beta * (10**9 + x) - beta * (10**9 + y) else x
+
+
+@pytest.mark.parametrize(
+    ("step", "value", "cause"),
+    [
+        (ratio_of_weights, "beta=2.0", "with probability 0.3333333 instead of"),
+        (partial(ratio_of_weights, beta=3), "beta=3,", "with probability 0.3333333 instead of"),
+        (heat_bath, "beta=1.0", "raised ValueError"),
+    ],
+)
+def test_underflow_is_undecided(step, value, cause):
+    invariance = report_on(step).invariance
+    assert invariance.status == "undecided"
+    assert value in invariance.reason
+    assert cause in invariance.reason
+
+
+@pytest.mark.parametrize("lam", [2, np.int64(3), 1])
+def test_integer_default_stays_an_integer(lam):
+    invariance = report_on(partial(power, lam=lam), GEOMETRIC, np.array([0])).invariance
+    assert invariance.status == "undecided"
+    assert f"lam={lam!r}," in invariance.reason
+    assert "negative integer powers" in invariance.reason
+
+
+def test_the_same_steps_are_proved_with_harmless_defaults():
+    assert report_on(partial(power, lam=2.0), GEOMETRIC, np.array([0])).correct
+    assert report_on(partial(ratio_of_weights, beta=0.25)).correct
+
+
+@pytest.mark.parametrize(
+    "beta",
+    [0, 0.0, -1.0, 2, 40.0, 1e4, 1e-20, 0.4406867935097715, np.float32(0.3), np.inf, None],
+)
+def test_right_step_is_proved_whatever_its_default(beta):
+    assert report_on(partial(metropolis, beta=beta)).invariance.status == "proved"
+
+
+@pytest.mark.parametrize("beta", [0.1, 0.3, 0.7])
+@pytest.mark.parametrize("step", [with_tie, large_energies])
+def test_rounding_at_the_default_is_no_alarm(step, beta):
+    assert report_on(partial(step, beta=beta)).invariance.status == "proved"
+
+
+def test_default_beside_a_parameter_without_one():
+    def lazy(x, rng, p, beta=2.0):
+        return ratio_of_weights(x, rng, beta) if rng.random() < p else x
+
+    kernel = eg.from_sampler(lazy, BOLTZMANN, like=0, parameters=["p", "beta"], assume="0 < p < 1")
+    assert "p=0.5, beta=2.0" in eg.verify(kernel).invariance.reason
+    assert eg.verify(kernel.subs(beta=Fraction(1, 4))).correct
+
+
+def test_wrong_step_is_still_refuted():
+    def too_cold(x, rng, beta=0.3):
+        return metropolis(x, rng, 2 * beta)
+
+    assert report_on(too_cold).invariance.status == "refuted"
