@@ -130,7 +130,9 @@ def check_radicals(radicals: Iterable[sp.Expr]) -> None:
     """Refuse roots that may generate a number field of too high a degree.
 
     The degree is at most the product of the orders of the roots. For roots of rationals the product
-    may be taken over their bases or over the primes in those, whichever gives less.
+    may be taken over their bases or over the primes in those, whichever gives less. Sines and
+    cosines of rational angles count through their common denominator. That is an estimate, which
+    may be low by a small factor; it decides only what is refused, and no result.
     """
     every = sp.Tuple(*radicals)
     roots = {power for power in every.atoms(sp.Pow) if not power.exp.is_Integer}

@@ -47,6 +47,10 @@ class Model(Space):
         return Record(**{key: readers[key](x) if key in readers else x for key, x in pairs})
 
     def kernel(self, name: Any) -> Kernel:
+        """The kernel of this name, built once from its definition and those of its parts.
+
+        One that contains itself runs into Python's limit on recursion, and the file is refused.
+        """
         expect(isinstance(name, str) and name in self.document["kernels"], "unknown kernel")
         if name not in self.kernels:
             kind, rest = kind_of(self.document["kernels"][name], "kind", KERNELS)

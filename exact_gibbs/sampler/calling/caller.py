@@ -79,7 +79,9 @@ def generator_argument(step: Any, parameters: Sequence[str]) -> inspect.Paramete
 def stated_generator(given: Any, argument: inspect.Parameter | None) -> str | None:
     """The dotted name of the class that the option, an annotation or a default states, if any.
 
-    A step that takes no generator needs only one reading, and gets the default class.
+    A step that takes no generator needs only one reading, and gets the default class. Names are
+    matched as text, since an annotation may be postponed. `STAND_INS` lists `RandomState` before
+    `Random`, which it contains, so the first match is the right one.
     """
     if given is not None:
         for name in STAND_INS:
