@@ -61,7 +61,7 @@ def test_a_step_that_raises_on_the_integers_that_it_leaves(convert, status):
 
     verdict = verify(step, eg.models.ising(eg.models.ring(3), 2), like=[1, 1, 1]).invariance
     assert verdict.status == status
-    assert ("leaves a list of numpy.int64" in str(verdict)) == (status == "undecided")
+    assert ("numpy.int64" in str(verdict)) == (status == "undecided")
 
 
 def test_a_single_value_that_turns_into_a_numpy_integer():
@@ -110,3 +110,57 @@ def test_a_history_is_hidden_state_if_it_is_read(step, correct):
 
     result = verify(step, LINE, like=0, encode=encode, decode=lambda chain: chain.x)
     assert result.correct is correct
+
+
+@pytest.mark.parametrize(("take", "correct"), [(list, True), (lambda row: row, None)])
+def test_rows_that_come_to_be_one_list(take, correct):
+    def step(s, rng):
+        if rng.random() < 0.5:
+            rows = [[0, 0], [0, 1], [1, 0], [1, 1]]
+            s[:] = [take(rows[rng.integers(4)]) for _ in s]
+        else:
+            s[rng.integers(2)][rng.integers(2)] = int(rng.integers(2))
+
+    target = eg.Target({name: [0, 1] for name in "abcd"})
+    assert verify(step, target, like=[[0, 0], [0, 0]]).correct is correct
+
+
+@pytest.mark.parametrize(("row", "correct"), [(list, True), (tuple, None)])
+def test_rows_that_turn_into_tuples(row, correct):
+    def step(s, rng):
+        if rng.random() < 0.25:
+            s[:] = map(row, zip(*s))
+        else:
+            s[rng.integers(2)][rng.integers(2)] = int(rng.integers(2))
+
+    target = eg.Target({name: [0, 1] for name in "abcd"})
+    assert verify(step, target, like=[[0, 0], [0, 0]]).correct is correct
+
+
+@pytest.mark.parametrize(("refreshes", "correct"), [(True, True), (False, None)])
+def test_a_weight_that_a_dict_comes_to_store(refreshes, correct):
+    def step(s, rng):
+        if refreshes:
+            s["weight"] = WEIGHTS[s["x"]]
+        old, y = s.setdefault("weight", WEIGHTS[s["x"]]), int(rng.integers(4))
+        if rng.random() < WEIGHTS[y] / old:
+            s["x"] = y
+
+    assert verify(step, LINE, like={"x": 0}).correct is correct
+
+
+@pytest.mark.parametrize(("rounds", "correct"), [(True, True), (False, None)])
+@pytest.mark.parametrize("like", [0.1, np.array([0.1])])
+def test_a_drift_that_decode_rounds_away(like, rounds, correct):
+    """Unrounded, 0.1 + 0.1 + 0.1 - 0.1 - 0.1 - 0.1 is just above 0, so the walk leaves the grid."""
+
+    def step(x, rng):
+        y = x + rng.choice([-0.1, 0.1])
+        y = np.round(y, 6) if rounds else y
+        return y if 0 < y < 0.45 else x
+
+    def decode(x):
+        return round(np.asarray(x).item(), 6)
+
+    grid = eg.Target({"x": [0.1, 0.2, 0.3, 0.4]})
+    assert verify(step, grid, like=like, decode=decode).correct is correct

@@ -7,6 +7,8 @@ verdict undecided.
 
 from contextlib import suppress
 
+import numpy as np
+
 from exact_gibbs.sampler.audit.hidden_state import hidden_state, iterators
 from exact_gibbs.sampler.audit.memory_trials import MemoryTrials
 from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, Cases, Replayer
@@ -51,7 +53,7 @@ class Auditor:
             memory.try_scratch(order)
         memory.try_iterators(order)
         memory.try_caches(order)
-        if replayer.plan.caller.encode or Habit.RETURNS_OTHER_OBJECT in replayer.search.habits:
+        if self._may_carry_more():
             memory.try_carrying(order)
         fewest_runs = _FEWEST_RUNS_WITH_MEMORY if has_memory else _FEWEST_RUNS
         uses_floats = False
@@ -62,6 +64,18 @@ class Auditor:
         if has_memory:
             detector.has_changed()  # which also finds the generators that the step has made
             detector.check_randomness()
+
+    def _may_carry_more(self) -> bool:
+        """Whether the object that a call leaves may hold more than the values read from it.
+
+        Only a plain array that is changed in place cannot. Rows of a list may come to be one
+        object, a dict may gain keys, and `decode` may round away a drift.
+        """
+        caller = self.replayer.plan.caller
+        if caller.encode or caller.decode:
+            return True
+        is_array = type(caller.fresh(caller.space.state(0))) is np.ndarray
+        return not is_array or Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits
 
     def explain(self, state: State, failure: CannotFollow) -> CannotFollow:
         """If the step did not repeat itself, the leak or the hidden state that is to blame.

@@ -29,6 +29,7 @@ from exact_gibbs.sampler.audit.hidden_state import (
 )
 from exact_gibbs.sampler.audit.object_graph import Slot
 from exact_gibbs.sampler.audit.replays import Cases, Replayer
+from exact_gibbs.sampler.calling.state_types import describe_type
 from exact_gibbs.sampler.enumeration.choice_tree import Crash, Path
 from exact_gibbs.sampler.run import CannotFollow
 from exact_gibbs.targets.space import State
@@ -41,8 +42,9 @@ _MOST_CARRIED = 500
 """The pairs of paths in a batch that are tried, of each kind. Each costs two runs."""
 _CARRIES_MORE = (
     "the step acts differently on the object that its last call left than on a fresh state with "
-    "the same values{}; return a copy of any buffer, keep a stored weight up to date, and make "
-    "anything else that is stored a variable of the target"
+    "the same values{}; keep the type of its numbers, round floats in the step, copy any buffer "
+    "or shared row, keep a stored weight up to date, and make anything else that is stored a "
+    "variable of the target"
 )
 
 
@@ -115,9 +117,10 @@ class MemoryTrials:
                 place, carried = space.code(restart), None
             ways_out[place].rotate()
             state, path = ways_out[place][0]
-            place, carried = self._outcome(state, path, carried)
+            given = carried
+            place, carried = self._outcome(state, path, given)
             if place != path.outcome:
-                raise CannotFollow(_CARRIES_MORE.format(" (after several calls)"))
+                raise self._carries_more(state, given, " (after several calls)")
 
     def _try_after(self, arrival: tuple[State, Path], state: State, path: Path) -> None:
         """Replay a path on the object that another left, with a tripwire wherever that object
@@ -133,7 +136,14 @@ class MemoryTrials:
             outcome, _ = self._outcome(state, path, carried)
         if outcome != path.outcome:
             stored = f" (it differs in `{extras[0].name}`)" if extras else ""
-            raise CannotFollow(_CARRIES_MORE.format(stored))
+            raise self._carries_more(state, carried, stored)
+
+    def _carries_more(self, state: State, carried: Any, detail: str) -> CannotFollow:
+        """The reason to give up on a carried object. A change of type is the best detail."""
+        fresh = self.replayer.plan.caller.fresh(state)
+        if carried is not None and describe_type(carried) != describe_type(fresh):
+            detail = f" (it takes {describe_type(fresh)} and leaves {describe_type(carried)})"
+        return CannotFollow(_CARRIES_MORE.format(detail))
 
     def try_iterators(self, cases: Cases) -> None:
         """An iterator that outlives a call must not be used by the next one."""

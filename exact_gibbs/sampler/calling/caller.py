@@ -190,7 +190,8 @@ class Caller:
         # These steps work in place. One Boolean cannot be a state of several variables.
         if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
             result = given
-        if type(result) is type(given):  # a real run would hand this object to the next call
+        # A real run would hand this object to the next call. A bare number may change its type.
+        if type(result) is type(given) or (self.decode and all(map(np.isscalar, (result, given)))):
             current().new_state = result
             if result is not given:
                 context.habits.add(Habit.RETURNS_OTHER_OBJECT)

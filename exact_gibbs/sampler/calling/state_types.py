@@ -96,7 +96,7 @@ def type_like(example: Any, space: Space) -> StateType:
             f"`like` holds {size:,} value{'' if size == 1 else 's'}, but a state of the target has "
             f"{len(names):,}; pass a state that holds just those, or build yours in `encode`"
         )
-    state_type = StateType(_describe(example), _builder(_copy_with_layout(example), names))
+    state_type = StateType(describe_type(example), _builder(_copy_with_layout(example), names))
     # A type may change a value in silence, as an integer array does 0.5. So each is read back.
     for rank in range(max(space.sizes)):  # between them, these states hold every value
         state = tuple(values[min(rank, len(values) - 1)] for values in space.values)
@@ -232,7 +232,7 @@ def _as_python(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _describe(example: Any) -> str:
+def describe_type(example: Any) -> str:
     """The type of a state in words, such as "an array of int8 with shape (3, 3)".
 
     It is also the name by which readings are told apart. None as an item stands for any value.

@@ -41,7 +41,7 @@ from exact_gibbs.targets.target import Target
 _LAST_BITS = 1e-12
 """The relative difference that a list and an array may make, by adding floats in another order."""
 
-_KEEP_TYPE = "Return the type that it takes, or pass `decode` if your program converts it."
+_KEEP_TYPE = "Return the type that it takes, or wrap it in a function that converts the state."
 _FORGOTTEN_RETURN = (
     "The step returns a new state on some paths and None on others, and never changes its "
     "argument. Return the old state there, or pass decode=lambda new: new if None means to stay."
