@@ -88,7 +88,7 @@ class MemoryTrials:
         counter. So each path is replayed on the objects from paths that end at its start: those
         that move there and those that stay, in turns.
         """
-        space = self.replayer.plan.caller.space
+        space, unread = self.replayer.plan.caller.space, self.detector.unread()
         ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
         for state, path in cases:
             ways_in[path.outcome, path.outcome == space.code(state)].append((state, path))
@@ -97,7 +97,7 @@ class MemoryTrials:
             arrivals = ways_in[space.code(state), stays]
             for _ in range(min(turns, len(arrivals))):
                 arrivals.rotate()
-                self._try_after(arrivals[0], state, path)
+                self._try_after(arrivals[0], state, path, unread)
         self._try_walk(cases)
 
     def _try_walk(self, cases: Cases) -> None:
@@ -122,10 +122,12 @@ class MemoryTrials:
             if place != path.outcome:
                 raise self._carries_more(state, given, " (after several calls)")
 
-    def _try_after(self, arrival: tuple[State, Path], state: State, path: Path) -> None:
+    def _try_after(
+        self, arrival: tuple[State, Path], state: State, path: Path, unread: set[str]
+    ) -> None:
         """Replay a path on the object that another left, with a tripwire wherever that object
         differs from a fresh state: the step must not read there before it writes."""
-        caller, unread = self.replayer.plan.caller, self.detector.unread()
+        caller = self.replayer.plan.caller
         fresh = held_values(caller.state_graph(caller.fresh(state), unread))
         carried = self.replayer.run(*arrival)[1].new_state
         if carried is None:  # it left another type of object, which no call would get as it is
