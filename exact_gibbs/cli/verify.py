@@ -1,12 +1,10 @@
 """`exact-gibbs verify`."""
 
-import random
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 from functools import partial
-
-import numpy as np
+from pkgutil import resolve_name
 
 from exact_gibbs.cli.options import (
     assignments,
@@ -20,10 +18,6 @@ from exact_gibbs.formats.load import Model
 from exact_gibbs.kernels.kernel import Fixing
 from exact_gibbs.prover.verification import verify
 from exact_gibbs.report.terminal import verdicts
-
-_GENERATORS = {
-    kind.__name__: kind for kind in (np.random.Generator, np.random.RandomState, random.Random)
-}
 
 
 def run(arguments: Namespace) -> int:
@@ -52,6 +46,7 @@ def _with_sampler(arguments: Namespace) -> Model:
     Any other has its numbers built in, so it is run on the target at the values.
     """
     from exact_gibbs.sampler import from_sampler, load_step, parameters_of, read_like
+    from exact_gibbs.sampler.providers import STAND_INS
 
     parsed = open_without_values(arguments)
     setting = parsed.setting(assignments(arguments.set, "--set"))
@@ -60,11 +55,12 @@ def _with_sampler(arguments: Namespace) -> Model:
     step = load_step(arguments.sampler)
     symbolic_target = parsed.setting({}).target
     parameters = parameters_of(step, symbolic_target)
+    generators = {kind.__name__: kind for kind in map(resolve_name, STAND_INS)}
     kernel = from_sampler(
         step,
         symbolic_target if parameters else setting.target,
         like=arguments.like and read_like(arguments.like, len(setting.target.space.names)),
-        generator=_GENERATORS.get(arguments.generator),
+        generator=generators.get(arguments.generator),
         parameters=parameters,
         jobs=arguments.jobs,
     )

@@ -16,13 +16,13 @@ from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.conversion import Point, exact
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
 from exact_gibbs.analysis.averages.variances import general_variance, variance_of
 from exact_gibbs.analysis.closed_forms.closed_form import closed_form
 from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.phases import recorded
 from exact_gibbs.analysis.questions import pin, read_epsilon
-from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, poles, spectral_rate
+from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, spectral_rate
 from exact_gibbs.analysis.spectral.spectra import gap_of
 from exact_gibbs.errors import KernelError, ModelError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space

@@ -147,8 +147,7 @@ class _Request:
             f"Called with {values}, the step acts differently than in exact arithmetic, as after "
             f"an underflow, an overflow or an operation on integers. {cause}"
         )
-        failure = Failure("undecided", self.target.states[0], reason)
-        return symbolic._replace(findings=Findings(failure=failure)), readings
+        return symbolic.undecided(self.target, reason), readings
 
     @property
     def _frozen(self) -> FrozenObjects:

@@ -71,7 +71,8 @@ class Space:
         return {name: i for i, name in enumerate(self.names)}
 
     @cached_property
-    def _rank_by_value(self) -> list[dict[Any, int]]:
+    def rank_by_value(self) -> list[dict[Any, int]]:
+        """For each variable, the position of each of its values."""
         return [{value: i for i, value in enumerate(values)} for values in self.values]
 
     def variable(self, name: object) -> int:
@@ -97,7 +98,7 @@ class Space:
     def rank(self, variable: int, value: object) -> int:
         """The rank of a value. Text stands for the value that it spells, and the reverse."""
         try:
-            return self._rank_by_value[variable][value]
+            return self.rank_by_value[variable][value]
         except (KeyError, TypeError):
             values = self.values[variable]
         for spelling in (str, as_expr):  # the same text, or else the same number or label
@@ -115,7 +116,7 @@ class Space:
             if missing := [name for i, name in enumerate(self.names) if i not in by_position]:
                 raise ModelError(f"the state gives no value for {', '.join(missing[:8])}")
             values = [by_position[i] for i in range(len(self.names))]
-        elif len(self.names) == 1 and isinstance(state, tuple) and state in self._rank_by_value[0]:
+        elif len(self.names) == 1 and isinstance(state, tuple) and state in self.rank_by_value[0]:
             values = [state]  # a label that is itself a tuple
         elif isinstance(state, tuple | list | np.ndarray):
             values = list(state)
@@ -137,7 +138,7 @@ class Space:
         # The usual case comes first and is kept cheap: it runs for every key of a large dict.
         if type(state) is tuple and len(state) == len(self.names) > 1:
             try:
-                return self.pack(map(getitem, self._rank_by_value, state))
+                return self.pack(map(getitem, self.rank_by_value, state))
             except (KeyError, TypeError):
                 pass  # another spelling of a value, or an error that `ranks` will name
         return self.pack(self.ranks(state))

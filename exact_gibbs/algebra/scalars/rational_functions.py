@@ -242,6 +242,11 @@ def factors(value: Scalar) -> tuple[fmpq, list[tuple[Scalar, int]]]:
     return top / bottom, [(ratio(value.field, poly), int(power)) for poly, power in parts]
 
 
+def poles(values: Iterable[Scalar]) -> list[Scalar]:
+    """The denominators of the values, whose zeros are their poles."""
+    return [ratio(value.field, value.denominator) for value in values if isinstance(value, Ratio)]
+
+
 def coefficients_in(value: Ratio, variable: int) -> list[Scalar]:
     """The numerator's coefficients in one variable of its ring, constant term first."""
     rows: list[dict[Any, fmpq]] = [{} for _ in range(value.numerator.degrees()[variable] + 1)]

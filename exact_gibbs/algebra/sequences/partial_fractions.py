@@ -33,7 +33,7 @@ from exact_gibbs.algebra.scalars.polynomials import (
     inverse_modulo,
     polynomial,
 )
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
 from exact_gibbs.algebra.scalars.vectors import objects
 from exact_gibbs.algebra.sequences.recurrences import Recurrent
 
@@ -137,8 +137,7 @@ def formula(mode: Mode, steps: sp.Expr, domain: Domain) -> sp.Expr:
 def divisors(mode: Mode) -> list[Scalar]:
     """The scalars that `formula` divides by: denominators, and a quadratic's discriminant."""
     p, weights = mode
-    coefficients = [c for poly in (p, *weights) for c in poly.coeffs()]
-    result = [ratio(c.field, c.denominator) for c in coefficients if isinstance(c, Ratio)]
+    result = poles(c for poly in (p, *weights) for c in poly.coeffs())
     if p.degree() == 2:
         result.append(p[1] ** 2 - 4 * p[0])
     return result

@@ -21,7 +21,7 @@ from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.advice import suggesting_bounds
@@ -34,7 +34,6 @@ from exact_gibbs.analysis.special_cases import (
     critical_for_classes,
     value_by_cases,
 )
-from exact_gibbs.analysis.spectral.rates import poles
 from exact_gibbs.errors import KernelError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel

@@ -15,7 +15,7 @@ from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.conversion import Point, show_point
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, factorise
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, poles
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.memo import remembered
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
@@ -44,11 +44,6 @@ def _factored(poly: Poly) -> list[tuple[Poly, int]]:
     what = f"finding the roots of a characteristic polynomial of {terms:,} terms"
     budget.spend(_FACTORING_WORK * terms**2, what, "use rational weights or spectral_gap_bounds")
     return factorise(poly)
-
-
-def poles(values: Iterable[Scalar]) -> list[Scalar]:
-    """The denominators of the values, whose zeros are their poles."""
-    return [ratio(value.field, value.denominator) for value in values if isinstance(value, Ratio)]
 
 
 def _special_points(values: Iterable[Scalar], domain: Domain) -> list[Point]:

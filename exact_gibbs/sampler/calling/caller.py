@@ -158,11 +158,6 @@ class Caller:
         return ObjectGraph(self.user_code, [Slot("state", given)], skipped)
 
     @cached_property
-    def _ranks(self) -> list[dict[Any, int]]:
-        """For each variable, the position of each of its values."""
-        return [{value: i for i, value in enumerate(values)} for values in self.space.values]
-
-    @cached_property
     def _codes(self) -> dict[tuple[Any, ...], Hashable]:
         """The outcome for each tuple of values that was met so far."""
         return {}
@@ -248,7 +243,7 @@ class Caller:
         # The values of a lone variable may be tuples, which must not be taken apart.
         if len(names) == 1 and isinstance(result, tuple) and not has_stand_in(result):
             with suppress(TypeError):  # it holds something that has no hash
-                if result in self._ranks[0]:
+                if result in self.space.rank_by_value[0]:
                     return (result,)
         values = flat_values(result, names)
         if has_stand_in(values):
@@ -264,11 +259,12 @@ class Caller:
 
     def _code(self, values: tuple[Any, ...]) -> Hashable:
         """The code of the state with these values, or `Outside`."""
-        for i, (value, ranks) in enumerate(zip(values, self._ranks)):
+        with_ranks = list(zip(values, self.space.rank_by_value))
+        for i, (value, ranks) in enumerate(with_ranks):
             if value not in ranks:
                 self._refuse_near_miss(value, i)
                 return Outside(tuple(map(str, values)), i)
-        return self.space.pack(ranks[value] for value, ranks in zip(values, self._ranks))
+        return self.space.pack(ranks[value] for value, ranks in with_ranks)
 
     def _refuse_near_miss(self, value: Any, variable: int) -> None:
         """Give up on a value that is off only by rounding or by its type, which refutes nothing.

@@ -26,6 +26,11 @@ class Enumeration(NamedTuple):
     def crashed(self) -> bool:
         return self.failure is not None and self.failure.kind == "crash"
 
+    def undecided(self, target: Target, reason: str) -> "Enumeration":
+        """Without its rows, for a reason that concerns no one state."""
+        failure = Failure("undecided", target.states[0], reason)
+        return self._replace(findings=Findings(failure=failure))
+
 
 def enumerate_rows(plan: RunPlan, target: Target, workers: int) -> Enumeration:
     """Breadth first from the target's support, until no row leads to a new state."""

@@ -31,7 +31,7 @@ from exact_gibbs.sampler.calling.state_types import (
     type_like,
 )
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
-from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan
+from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.enumeration.traces import probability_text
 from exact_gibbs.sampler.frames import package_of
 from exact_gibbs.sampler.providers import PROVIDER_OF, PROVIDERS
@@ -102,11 +102,6 @@ def enumerate_readings(
     With it come the readings that it holds for. If the step runs on none, the failure is that of
     the likeliest reading.
     """
-
-    def undecided(reason: str) -> Enumeration:
-        failure = Failure("undecided", target.states[0], reason)
-        return running[0]._replace(findings=Findings(failure=failure))
-
     crashed: list[Enumeration] = []
     running: list[Enumeration] = []
     for enumeration in _enumerations(readings, plan, target, workers):
@@ -115,11 +110,11 @@ def enumerate_readings(
             continue
         running.append(enumeration)
         if disagreement := _disagreement(running[0], enumeration, readings):
-            return undecided(disagreement), readings
+            return running[0].undecided(target, disagreement), readings
     if not running:
         return max(crashed, key=_is_informative), readings
     if reason := _crash_on_next_call(running, crashed):
-        return undecided(reason), readings
+        return running[0].undecided(target, reason), readings
     callers = [enumeration.plan.caller for enumeration in running]
     state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
