@@ -243,3 +243,23 @@ def test_uniforms_that_are_compared_again_and_again_match_a_grid(program):
     counts = Counter(interpret(program, (u, v)) for u in middles for v in middles)
     found = row(lambda x, rng: [interpret(program, rng.random(2))])
     assert found == [Fraction(counts[k], GRID**2) for k in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("draw", "reason"),
+    [
+        (lambda rng: rng.zipf(2000), "may never return"),
+        (lambda rng: rng.zipf(a=[3, np.inf]), "may never return"),
+        (lambda rng: rng.zipf(1 + 1e-14), "may never return"),
+        (lambda rng: rng.vonmises(0, 1e300), "continuous"),
+        (lambda rng: rng.geometric(1e-6), "not negligible"),
+        (lambda rng: rng.geometric(1e-300), "too many digits"),
+        (lambda rng: rng.binomial(1000, 1e-300), "too many digits"),
+        (lambda rng: rng.hypergeometric(10**7, 10**7, 10**6), "more than 1,000"),
+    ],
+)
+def test_a_draw_that_would_not_end_is_undecided(draw, reason):
+    kernel = from_sampler(lambda x, rng: [draw(rng)], FOUR, generator=np.random.RandomState)
+    report = eg.verify(kernel)
+    assert report.correct is None
+    assert reason in report.invariance.reason

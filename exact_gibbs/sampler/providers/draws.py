@@ -8,7 +8,7 @@ value of a symbolic argument, so each function compares those with the ends of t
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count, pairwise, repeat
+from itertools import count, islice, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,13 @@ from exact_gibbs.sampler.proxies.uniforms import fresh_uniform
 from exact_gibbs.sampler.run import GRID, Law, current, give_up
 
 _MOST_TRIALS = 1000
-"""Beyond this, the exact probabilities of a binomial draw have tens of thousands of bits each."""
+"""Beyond this, the exact probabilities of a binomial or a hypergeometric draw have tens of
+thousands of bits each."""
+_MOST_BITS = 150_000
+"""In a product of chances. Each factor has some 55 for p = 0.3, but 1,000 for p = 1e-300."""
+_LONGEST_TAIL = 2000
+"""The values of an unbounded draw that are followed. The path to the k-th makes k draws, so these
+use up the default budget."""
 _EXCESS = 1e-12  # by which NumPy lets the probabilities of a multinomial draw exceed 1
 _INVERSION_ERROR = 8
 """The grid points by which NumPy's inversion of a distribution function may be off."""
@@ -295,9 +301,11 @@ def permuted(x: Any, *, axis: int | None = None, out: Any = None) -> Any:
     return out
 
 
-def _coin(p: Any) -> tuple[Any, ...]:
-    """The probabilities of failure and success."""
+def _coin(p: Any, tosses: int) -> tuple[Any, ...]:
+    """The probabilities of failure and success, of which so many are to be multiplied."""
     success = at_value(p)
+    if isinstance(success, fmpq) and tosses * success.height_bits() > _MOST_BITS:
+        give_up("the exact probabilities of a draw have too many digits")
     return check_law([1 - success, success])
 
 
@@ -307,7 +315,7 @@ def _binomial(n: Any, p: Any) -> int:
         give_up(f"a binomial draw has more than {_MOST_TRIALS:,} trials")
     if n < 0:
         raise ValueError("n < 0")
-    failure, success = _coin(p)
+    failure, success = _coin(p, n)
     return pick(tuple(math.comb(n, k) * success**k * failure ** (n - k) for k in range(n + 1)))
 
 
@@ -353,6 +361,8 @@ def _hypergeometric(good: Any, bad: Any, sample: Any) -> int:
     It is k with probability C(good, k) C(bad, sample − k) / C(good + bad, sample).
     """
     good, bad, sample = int(good), int(bad), int(sample)
+    if sample > _MOST_TRIALS:
+        give_up(f"a hypergeometric draw has a sample of more than {_MOST_TRIALS:,}")
     ways = [math.comb(good, k) * math.comb(bad, sample - k) for k in range(sample + 1)]
     return pick(tuple(fmpq(w, math.comb(good + bad, sample)) for w in ways))
 
@@ -380,7 +390,10 @@ def _first_success(chances: Iterator[Any], first: int) -> int:
 
     One coin for each k makes a tree that the search can cut off where the rest is negligible.
     """
-    return next(k for k, chance in enumerate(chances, first) if pick(_coin(chance)))
+    for k, chance in enumerate(islice(chances, _LONGEST_TAIL)):
+        if pick(_coin(chance, k + 1)):
+            return first + k
+    give_up(f"an unbounded draw is not negligible beyond its first {_LONGEST_TAIL:,} values")
 
 
 def _geometric(p: Any) -> int:

@@ -34,7 +34,9 @@ def stand_in_methods(
     for name in dir(type(real)):
         if not name.startswith("_") and callable(getattr(real, name)):
             draw = exact_draws.get(name) or _refusal(name)
-            methods[name] = _method(name, draw, real, check_of(name), name in ambiguous)
+            # A refused call is not checked, since the real one may never return.
+            check = check_of(name) if name in exact_draws else None
+            methods[name] = _method(name, draw, real, check, name in ambiguous)
     copying = "__reduce_ex__"  # a copy would repeat the draws of the original
     methods[copying] = _method(copying, _refusal("get_state"), real, None, copying in ambiguous)
     return methods

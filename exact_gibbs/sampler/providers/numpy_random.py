@@ -7,7 +7,7 @@ whose result is dropped: so a call that fails in production fails here too.
 import gc
 import pickle
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from copy import copy
 from functools import lru_cache, partial
@@ -34,6 +34,9 @@ _IN_PLACE = {"shuffle", "permuted", "random"}
 _ONLY_INT = frozenset({int})
 _UNLIKE_PYTHONS = set(dir(random.Random)) - {"random", "uniform"}
 """Python's generator has these too, with another meaning: its `randint(a, b)` includes b."""
+_ZIPF_EXPONENTS = 1.001, 1025
+"""NumPy draws by rejection. Close to 1 it rejects nearly every try, as too large for an integer.
+From 1025 on, 2^(a − 1) overflows, and `RandomState` and older `Generator`s reject them all."""
 
 
 def _check_of(checker: Any, name: str) -> Check:
@@ -42,6 +45,8 @@ def _check_of(checker: Any, name: str) -> Check:
     once = lru_cache(256)(real)  # for calls such as `integers(3)`, which come on every path
 
     def check(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        if name == "zipf":
+            _refuse_endless_zipf(*arguments, **options)
         if not options and _ONLY_INT.issuperset(map(type, arguments)):
             once(*arguments)
             return
@@ -52,6 +57,14 @@ def _check_of(checker: Any, name: str) -> Check:
         )
 
     return check
+
+
+def _refuse_endless_zipf(a: Any, size: Any = None) -> None:
+    """Give up on an exponent for which the checker, like a real run, may never return."""
+    low, high = _ZIPF_EXPONENTS
+    exponents = () if has_stand_in(a) else np.asarray(a, float).flat
+    if any(1 < exponent < low or exponent >= high for exponent in exponents):
+        give_up(f"NumPy's `zipf` may never return for an exponent outside [{low}, {high})")
 
 
 def _for_checker(name: str, argument: Any) -> Any:
@@ -92,6 +105,9 @@ class NumPyProvider(Provider):
 
     def stand_in_for(self, value: Any) -> Any:
         return redirected(value, GLOBAL, LEGACY)
+
+    def is_meant_by(self, packages: Collection[str]) -> bool:
+        return "numpy" in packages and "random" not in packages
 
     def still_plausible(self, running: str, classes: list[str], habits: set[Habit]) -> list[str]:
         """NumPy's two classes agree on the methods that they share, so one stands for both."""
