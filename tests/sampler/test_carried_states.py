@@ -164,3 +164,32 @@ def test_a_drift_that_decode_rounds_away(like, rounds, correct):
 
     grid = eg.Target({"x": [0.1, 0.2, 0.3, 0.4]})
     assert verify(step, grid, like=like, decode=decode).correct is correct
+
+
+def test_a_flat_list_that_is_changed_in_place_costs_few_further_calls():
+    def calls_on(like):
+        def step(s, rng):
+            calls.append(None)
+            heat_bath(int, s, rng)
+
+        calls = []
+        assert verify(step, SQUARE, like=like).correct
+        return len(calls)
+
+    assert calls_on([0] * 4) < 1.5 * calls_on(np.zeros(4, int))
+
+
+def test_a_flat_list_that_is_the_steps_own_buffer():
+    def step(s, rng):
+        buffer[0] = int(rng.integers(4))
+        return buffer if rng.random() < WEIGHTS[buffer[0]] / WEIGHTS[s[0]] else s
+
+    buffer = [0]
+    assert verify(step, LINE, like=[0]).correct is None
+
+
+def test_a_list_that_comes_to_hold_a_list():
+    def step(s, rng):
+        s[0] = [int(rng.integers(4))] if s[0] in range(4) else 0
+
+    assert verify(step, eg.Target({"x": range(4)}), like=[0]).correct is None

@@ -125,8 +125,10 @@ def unlike(graph: ObjectGraph, expected: Mapping[str, list[Any]]) -> list[Slot]:
     remaining = {name: iter(values) for name, values in expected.items()}
     slots = []
     for slot, held in _data(graph):
-        value = np.asarray(held)
-        other = np.asarray(next(remaining.get(slot.name, iter(())), None))
+        wanted = next(remaining.get(slot.name, iter(())), None)
+        if np.isscalar(held) and np.isscalar(wanted) and held == wanted:  # `allclose` is slow
+            continue
+        value, other = np.asarray(held), np.asarray(wanted)
         if value.dtype == object and value.ndim:  # its cells are slots of their own
             continue
         if value.shape == other.shape and {value.dtype.kind, other.dtype.kind} <= {*"biuf"}:

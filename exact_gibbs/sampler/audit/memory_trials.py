@@ -29,9 +29,9 @@ from exact_gibbs.sampler.audit.hidden_state import (
 )
 from exact_gibbs.sampler.audit.object_graph import Slot
 from exact_gibbs.sampler.audit.replays import Cases, Replayer
-from exact_gibbs.sampler.calling.state_types import describe_type
+from exact_gibbs.sampler.calling.state_types import describe_type, type_key
 from exact_gibbs.sampler.enumeration.choice_tree import Crash, Path
-from exact_gibbs.sampler.run import CannotFollow
+from exact_gibbs.sampler.run import CannotFollow, Habit
 from exact_gibbs.targets.space import State
 
 _COMPARED_CALLS = 16
@@ -88,6 +88,8 @@ class MemoryTrials:
         counter. So each path is replayed on the objects from paths that end at its start: those
         that move there and those that stay, in turns.
         """
+        if all(self._leaves_fresh_list(*case) for case in cases):
+            return
         space, unread = self.replayer.plan.caller.space, self.detector.unread()
         ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
         for state, path in cases:
@@ -99,6 +101,22 @@ class MemoryTrials:
                 arrivals.rotate()
                 self._try_after(arrivals[0], state, path, unread)
         self._try_walk(cases)
+
+    def _leaves_fresh_list(self, state: State, path: Path) -> bool:
+        """Whether a path leaves its argument as a flat list that is just like a fresh state.
+
+        Such a list carries nothing. Another list may, even if it is equal: it may be a buffer.
+        """
+        caller = self.replayer.plan.caller
+        if caller.encode or Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits:
+            return False
+        outcome, left = self._outcome(state, path)
+        if type(left) is not list or not isinstance(outcome, int):
+            return False
+        fresh = caller.fresh(caller.space.state(outcome))
+        # The items are compared as text, which also shows the sign of a zero.
+        is_alike = type_key(left) == type_key(fresh) and repr(left) == repr(fresh)
+        return is_alike and all(map(np.isscalar, left))
 
     def _try_walk(self, cases: Cases) -> None:
         """Follow paths one after another on one object, which may change only over many calls.
