@@ -35,7 +35,7 @@ def notes_on(readings: Readings, plan: RunPlan, target: Target, habits: set[Habi
 
 
 def holds_for(readings: Readings, habits: set[Habit]) -> str:
-    """A sentence that names the types of state, and the generator if its class matters."""
+    """Names the types of state, the generator if its class matters, and what was dropped."""
     *others, last = (state_type.name for state_type in readings.state_types)
     types = f"{', '.join(others)} or {last}" if others else last
     state = "the state that `encode` makes of" if readings.caller.encode else "a state that is"
@@ -44,7 +44,9 @@ def holds_for(readings: Readings, habits: set[Habit]) -> str:
         provider = PROVIDER_OF[readings.generators[0]]
         if Habit.DRAWS_FROM_RNG in habits or DEFAULT_GENERATOR not in provider.stand_ins:
             generator = f", with {provider.library}'s generator"
-    return f"This holds for {state} {types}{generator}."
+    dropped = ", ".join(f"{name} ({why})" for name, why in readings.dropped.items())
+    raises = f" Left out, since the step fails there: {dropped}." if dropped else ""
+    return f"This holds for {state} {types}{generator}.{raises}"
 
 
 def guesses(caller: Caller) -> list[str]:

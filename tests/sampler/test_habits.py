@@ -147,8 +147,8 @@ def test_ways_to_give_a_state_back(step):
     [(lambda s: int(redraw_first(s)), THREE), (lambda s: (redraw_first(s), 1), PAIR)],
 )
 def test_statistics_of_a_move_in_place_are_not_taken_for_the_state(step, target):
-    with pytest.raises(eg.KernelError, match="in place and also gave"):
-        eg.from_sampler(step, target)
+    with pytest.raises(eg.UndecidedError, match="either could be the new state"):
+        matrix(step, target)
 
 
 TALLIES = """

@@ -60,7 +60,6 @@ def test_signatures(step):
         (lambda s: (s, True), PAIR, {}, "no state of 2 values.*decode"),
         (lambda s: s[:1], PAIR, {}, "no state of 2 values"),
         (lambda s: object(), COIN, {}, "no state"),
-        (lambda s: s.fill(1 - s[0]) or True, COIN, {}, "in place and also gave True"),
         (lambda s: s.flip(), PAIR, {}, "raised AttributeError"),
         (lambda s: s[2], PAIR, {}, r"From x=0, y=0, at .*\.py:\d+ .* raised IndexError"),
     ],

@@ -3,6 +3,7 @@
 import random
 from collections import namedtuple
 from fractions import Fraction as F
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -147,6 +148,38 @@ def test_a_state_that_does_not_fit_the_target(like, message):
         eg.from_sampler(lambda s: s, eg.models.two_spins("1/2"), like=like)
 
 
+@pytest.mark.parametrize("values", [[0, 0.1, 0.2], [0, F(1, 3), F(2, 3)]])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: np.zeros(2, np.float32),
+        lambda: np.zeros(2, np.float16),
+        lambda: [np.float32(0)] * 2,
+        lambda: np.zeros(2),
+        lambda: pytest.importorskip("torch").zeros(2),
+    ],
+)
+def test_the_nearest_float_to_a_value_is_that_value(make, values):
+    def step(s, rng):
+        convert = np.float32 if type(s) is list else float  # an array converts for itself
+        s[int(rng.integers(2))] = convert(values[rng.integers(3)])
+
+    target = eg.Target({"x": values, "y": values})
+    expected = eg.random_scan(target).matrix
+    assert eg.from_sampler(step, target, like=make()).matrix == expected
+
+
+def test_only_the_nearest_float_of_the_states_own_width_is_a_value():
+    def drifting(s):
+        s[0] = np.nextafter(s[0], 1)
+
+    like, grid = np.zeros(1, np.float32), eg.Target({"x": [0.1, 0.2]})
+    assert "not quite" in doubt(drifting, grid, like=like)
+    assert "not quite" in doubt(lambda s: s.astype(float), grid, like=like)
+    with pytest.raises(eg.KernelError, match="cannot hold"):
+        eg.from_sampler(lambda s: s, eg.Target({"x": [0.1, 0.1 + 1e-12]}), like=like)
+
+
 @pytest.mark.parametrize(
     ("annotation", "types"),
     [
@@ -187,15 +220,80 @@ def test_the_meaning_of_randint_is_not_guessed(imports, high, right):
 @pytest.mark.parametrize(
     ("draw", "generator"),
     [
-        (lambda rng: (0, 1, 2)[rng.randint(0, 3)], "NumPy's"),
+        (lambda rng: rng.randint(3), "NumPy's"),
         (lambda rng: rng.randrange(3), "Python's"),
         (lambda rng: rng.sample(range(3), 1)[0], "Python's"),
     ],
 )
-def test_a_generator_on_which_the_step_raises_is_not_the_users(draw, generator):
+def test_a_generator_on_which_the_step_always_raises_is_not_the_users(draw, generator):
     kernel = eg.from_sampler(lambda s, rng: draw(rng), THREE)
     assert kernel.matrix == THIRDS
     assert generator in kernel.notes[0]
+
+
+OFF_THE_END = "def step(x, rng): return (0, 1, 2)[rng.randint(0, 3)]"
+
+
+@pytest.mark.parametrize(
+    "imports",
+    ["", "import random", "import numpy, random", "import numpy\nfrom random import random"],
+)
+def test_a_generator_on_which_the_step_sometimes_raises_may_be_the_users(imports):
+    step = typed(f"{imports}\n{OFF_THE_END}")
+    reason = doubt(step, THREE)
+    assert "IndexError" in reason and "generator=random.Random" in reason
+    assert verify(step, THREE, generator=np.random.RandomState).correct
+
+
+def test_a_module_that_imports_only_numpy_does_not_mean_a_generator_that_raises():
+    report = verify(typed(f"import numpy\n{OFF_THE_END}"), THREE)
+    assert report.correct
+    assert "random.Random (IndexError, and the imports point to NumPy)" in str(report)
+    assert "numpy.random.Generator (AttributeError" in str(report)
+
+
+def test_a_method_that_only_some_paths_call_still_shows_the_generator():
+    def step(x, rng):
+        return rng.randrange(1, 3) if rng.random() > F(1, 3) else 0
+
+    assert eg.from_sampler(step, THREE).matrix == THIRDS
+
+
+def test_a_type_on_which_the_step_always_raises_is_named():
+    def step(s, rng, beta=0.5):
+        i, field = rng.integers(2), s.sum() - s
+        field *= 1.0
+        s[i] = 1 if rng.random() < 1 / (1 + np.exp(-2 * beta * field[i])) else -1
+
+    pair = eg.models.ising(eg.models.path(2), assume="beta > 0")
+    symbolic = eg.from_sampler(step, pair, parameters=["beta"])
+    kernels = [symbolic, symbolic.subs(beta=1), eg.from_sampler(step, pair.subs(beta=0.5))]
+    for kernel in kernels:
+        assert eg.verify(kernel).correct
+        assert "an array of int64 (UFuncTypeError), a list (AttributeError)" in kernel.notes[0]
+
+
+def test_a_type_on_which_the_step_sometimes_raises_may_be_the_users():
+    def step(s, rng):
+        y = int(rng.integers(3))
+        if rng.random() < 2 ** (y - s[0]):  # NumPy's integers have no negative powers
+            s[0] = y
+
+    target = eg.Target({"x": range(3)}, "2**x")
+    reason = doubt(step, target)
+    assert "ValueError" in reason and "like=state" in reason
+    assert verify(step, target, like=[0]).correct
+
+
+def test_a_type_on_which_the_step_can_only_stay_put_is_not_the_users():
+    def step(s, rng):
+        if rng.random() < 0.01:
+            s[rng.integers(2)] = rng.integers(2)
+        return s
+
+    report = verify(step, eg.Target(BITS))
+    assert report.correct
+    assert "a tuple (TypeError)" in str(report)
 
 
 def sweep_that_says_what_moved(s, rng):
@@ -232,6 +330,43 @@ def test_statistics_are_not_taken_for_the_state(step, names):
     assert verify(
         lambda s, rng: (step(s, rng), s)[1], target, like=np.ones(len(names), int)
     ).correct
+
+
+def statistics_after_a_conversion(s, rng):
+    s, i = np.asarray(s), rng.integers(2)  # in place on an array, and on a copy of a list
+    s[i] = new = rng.integers(2)
+    return True, new
+
+
+def statistics_of_an_object(lattice, rng):
+    lattice.cells[rng.integers(2)] = new = rng.integers(2)
+    return True, new
+
+
+def statistics_before_a_draw_that_cannot_be_followed(s, rng):
+    if rng.integers(2):
+        s[:] = rng.normal(size=2) > 0
+    return False, 7
+
+
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [
+        (statistics_after_a_conversion, {}),
+        (statistics_after_a_conversion, {"like": np.zeros(2, int)}),
+        (statistics_of_an_object, {"encode": lambda cells: SimpleNamespace(cells=cells)}),
+        (statistics_before_a_draw_that_cannot_be_followed, {}),
+    ],
+)
+def test_a_tuple_from_a_step_that_works_in_place_is_ambiguous(step, options):
+    assert "either could be the new state" in doubt(step, eg.Target(BITS), **options)
+
+
+def test_a_tuple_from_a_step_that_leaves_its_object_alone_is_the_state():
+    def step(lattice, rng):
+        return lattice.cells[1], rng.integers(2)
+
+    assert verify(step, eg.Target(BITS), encode=lambda cells: SimpleNamespace(cells=cells)).correct
 
 
 def test_a_copy_that_is_returned_for_a_rejected_move_is_the_state():

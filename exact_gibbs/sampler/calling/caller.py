@@ -26,6 +26,11 @@ GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "ran
 _BOOLEANS = (bool, np.bool_)  # as from a step that says whether it accepted its move
 _BARE = (tuple, int, float, np.number, np.bool_)
 """Results that may as well be statistics of a move as a state of one or two variables."""
+AMBIGUOUS_RESULT = (
+    "may change its argument and returns something else, and either could be the new state; if it "
+    "is what the step returns, pass decode=lambda new: new, and if it is the argument, wrap the "
+    "step in a function that returns None"
+)
 
 
 class Outside(NamedTuple):
@@ -119,6 +124,11 @@ def generator_keyword(step: Any, target: Target, parameters: Sequence[str]) -> s
     return keyword
 
 
+def _dtype(state: Any) -> str:
+    """As text, since NumPy's float64 equals None."""
+    return str(getattr(state, "dtype", None))
+
+
 @dataclass(frozen=True)
 class Caller:
     """Calls a step on states of a space, under one reading of what it takes and gives."""
@@ -162,6 +172,11 @@ class Caller:
         """The outcome for each tuple of values that was met so far."""
         return {}
 
+    def _unrounded(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """With the target's values in place of the floats in which the state's type holds them."""
+        rounded = self.state_type.rounded
+        return tuple(map(rounded.get, enumerate(values), values)) if rounded else values
+
     def __call__(
         self, state: State, parameters: Mapping[str, Any], carried: Any = None
     ) -> Hashable:
@@ -191,6 +206,9 @@ class Caller:
             if result is not given:
                 context.habits.add(Habit.RETURNS_OTHER_OBJECT)
         values = self._values(self.decode(result) if self.decode else result)
+        # In a wider float, the rounded value would stay with the next call as another number.
+        if self.state_type.rounded and (self.decode or _dtype(result) == _dtype(given)):
+            values = self._unrounded(values)
         if not self.decode:
             self._note_habits(state, given, result, values)
             context.new_states.setdefault(type_key(result), result)
@@ -206,8 +224,10 @@ class Caller:
             return
         else:
             try:
-                left_in_place = self._values(given)
+                left_in_place = self._unrounded(self._values(given))
             except ModelError:  # `encode` may have made an object of it
+                if isinstance(result, tuple) and self._has_changed(given, state):
+                    give_up(f"the step {AMBIGUOUS_RESULT}")
                 return
         habits = current().context.habits
         if left_in_place != state:
@@ -215,14 +235,14 @@ class Caller:
         if left_in_place == values:  # both readings give the same state
             return
         if isinstance(result, _BARE) and len(state) <= 2 and left_in_place != state:
-            raise ModelError(
-                f"the step changed its state in place and also gave {result!r:.80}, so the new "
-                "state is unclear; return the state or None, or pass `decode`"
-            )
-        is_alike = type(result) is type(given) and (
-            getattr(result, "dtype", None) == getattr(given, "dtype", None)
-        )
+            give_up(f"the step {AMBIGUOUS_RESULT}")
+        is_alike = type(result) is type(given) and _dtype(result) == _dtype(given)
         habits.add(Habit.RETURNS_OTHER_STATE if is_alike else Habit.RETURNS_OTHER_TYPE)
+
+    def _has_changed(self, given: Any, state: State) -> bool:
+        """Whether the object that the step got for a state now differs from a fresh one."""
+        contents = self.state_graph(given, ()).contents
+        return contents != self.state_graph(self.fresh(state), ()).contents
 
     def _no_state(self, result: Any) -> ModelError:
         """The error for a result that cannot be read as a state."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from math import isclose
 from operator import itemgetter
 from types import NoneType
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from exact_gibbs.errors import KernelError
 from exact_gibbs.targets.space import Space, State
 
 _LARGEST_EXACT = 2**53  # up to here, every integer is a float too
+_COARSEST_ROUNDING = 2**-8  # relative; that of a bfloat16
 _CONTAINERS = (list, tuple, deque, dict)
 _NUMBERS = (int, float, np.number, np.bool_)
 _SCALAR_HINT = re.compile(r"(?:<class ')?(int|float|bool|str)(?:'>)?")
@@ -35,6 +37,8 @@ class StateType(NamedTuple):
     build: Callable[[State], Any]
     is_immutable: bool = False
     """Whether a step cannot change it in place, and so must return the new state."""
+    rounded: Mapping[tuple[int, float], Any] = {}
+    """The values that it holds only as the nearest float, by the variable and that float."""
 
 
 _LIST = StateType("a list", list)
@@ -98,18 +102,29 @@ def type_like(example: Any, space: Space) -> StateType:
         )
     state_type = StateType(describe_type(example), _builder(_copy_with_layout(example), names))
     # A type may change a value in silence, as an integer array does 0.5. So each is read back.
+    # The nearest float stands for a value, unless it is also the nearest to another.
+    meanings: dict[tuple[int, Any], Any] = {}
     for rank in range(max(space.sizes)):  # between them, these states hold every value
         state = tuple(values[min(rank, len(values) - 1)] for values in space.values)
         try:
             held = flat_values(state_type.build(state), names)
+            meant = tuple(map(meanings.setdefault, enumerate(held), state))
+            fits = meant == state and all(map(_is_held_as, state, held))
         except (TypeError, ValueError, OverflowError, RuntimeError):
-            held = []
-        if tuple(held) != state:
+            fits = False
+        if not fits:
             raise KernelError(
                 f"{state_type.name}, as `like` is, cannot hold the state {space.show(state):.100}; "
                 "give the target the values that your program uses, or convert them in `encode`"
             )
-    return state_type
+    rounded = {place: value for place, value in meanings.items() if place[1] != value}
+    return state_type._replace(rounded=rounded)
+
+
+def _is_held_as(value: Any, held: Any) -> bool:
+    """Whether what was read back is the value itself, or a float that it was rounded to."""
+    is_float = isinstance(held, float)
+    return held == value or (is_float and isclose(held, value, rel_tol=_COARSEST_ROUNDING))
 
 
 def type_key(state: Any) -> tuple[Any, ...]:

@@ -2,21 +2,25 @@
 
 A function does not say what its state is, what its generator is, or whether what it returns is
 the new state. Where the user has not said so either, the step is enumerated under each plausible
-reading. A reading on which the step raises is not the user's. If the others give one kernel, that
-is the step's kernel; if they differ, nothing is decided.
+reading. A reading on which the step cannot work at all is not the user's, and is dropped. One on
+which it works and sometimes raises may be the user's program, with a bug. If all that are left
+give one kernel, that is the step's kernel; if they differ, nothing is decided.
 """
 
 import inspect
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
+from types import BuiltinMethodType
 from typing import Any
 
+import numpy as np
 from flint import fmpq
 
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.calling.caller import (
+    AMBIGUOUS_RESULT,
     Caller,
     generator_argument,
     generator_keyword,
@@ -32,6 +36,7 @@ from exact_gibbs.sampler.calling.state_types import (
 )
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
 from exact_gibbs.sampler.enumeration.findings import RunPlan
+from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.enumeration.traces import probability_text
 from exact_gibbs.sampler.frames import package_of
 from exact_gibbs.sampler.providers import PROVIDER_OF, PROVIDERS
@@ -40,6 +45,8 @@ from exact_gibbs.targets.target import Target
 
 _LAST_BITS = 1e-12
 """The relative difference that a list and an array may make, by adding floats in another order."""
+_TRIED_STATES = 16
+"""The states from which a step that has raised may still show that it can work."""
 
 _KEEP_TYPE = "Return the type that it takes, or wrap it in a function that converts the state."
 _FORGOTTEN_RETURN = (
@@ -57,6 +64,8 @@ class Readings:
     state_types: Sequence[StateType]
     generators: Sequence[str]
     """Dotted names, as in `PROVIDER_OF`."""
+    dropped: Mapping[str, str] = field(default_factory=dict)
+    """By name, the types and classes on which the step raised, each with the error in brief."""
 
 
 def readings_of(
@@ -89,15 +98,23 @@ def readings_of(
 
 def _plausible_generators(step: Any) -> list[str]:
     """Every class of generator; first any that the imports of the step's module point to."""
+    return list(dict.fromkeys([*_imported_generators(step), *PROVIDER_OF]))
+
+
+def _imported_generators(step: Any) -> list[str]:
+    """The classes of generator that the imports of the step's module point to, if any."""
     function = inspect.unwrap(getattr(step, "func", step))
-    packages = set(map(package_of, getattr(function, "__globals__", {}).values()))
-    return sorted(PROVIDER_OF, key=lambda name: not PROVIDER_OF[name].is_meant_by(packages))
+    imported = list(getattr(function, "__globals__", {}).values())
+    # A compiled method, as after `from random import random`, names no module. Its owner does.
+    imported += [value.__self__ for value in imported if type(value) is BuiltinMethodType]
+    packages = set(map(package_of, imported))
+    return [name for name, provider in PROVIDER_OF.items() if provider.is_meant_by(packages)]
 
 
 def enumerate_readings(
     readings: Readings, plan: RunPlan, target: Target, workers: int
 ) -> tuple[Enumeration, Readings]:
-    """The one kernel of all the readings on which the step runs, or the reason that there is none.
+    """The one kernel of all the readings on which the step works, or the reason that there is none.
 
     With it come the readings that it holds for. If the step runs on none, the failure is that of
     the likeliest reading.
@@ -115,10 +132,56 @@ def enumerate_readings(
         return max(crashed, key=_is_informative), readings
     if reason := _crash_on_next_call(running, crashed):
         return running[0].undecided(target, reason), readings
+    for crash in crashed:
+        if _may_be_a_bug(crash, readings, target):
+            return running[0].undecided(
+                target, _disagreement(running[0], crash, readings)
+            ), readings
     callers = [enumeration.plan.caller for enumeration in running]
     state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
-    return running[0], Readings(callers[0], state_types, generators)
+    dropped = {**readings.dropped, **_dropped(crashed, callers)}
+    return running[0], Readings(callers[0], state_types, generators, dropped)
+
+
+def _may_be_a_bug(crash: Enumeration, readings: Readings, target: Target) -> bool:
+    """Whether a reading on which the step raised may be the user's all the same.
+
+    It may if the step makes some move on it. Paths that stay put show nothing: on a tuple, a step
+    that works in place gets through every rejection. A generator is ruled out sooner, if it lacks
+    a method that the step calls, or if the step's module imports only another library.
+    """
+    caller, imported = crash.plan.caller, _imported_generators(crash.plan.caller.step)
+    is_other_library = imported and caller.generator not in imported
+    if _misuses_generator(crash) or (is_other_library and len(readings.generators) > 1):
+        return False
+    if caller.state_type not in readings.state_types:  # the step itself left this type
+        return False
+    stride = max(len(target.support) // _TRIED_STATES, 1)
+    states = target.support.take(np.arange(0, len(target.support), stride)).tuples()
+    with RowFinder(replace(crash.plan, is_audited=True)) as finder:
+        return any(map(finder.may_move, states))
+
+
+def _dropped(crashed: list[Enumeration], running: list[Caller]) -> dict[str, str]:
+    """As `Readings.dropped`. A crash is put down to the part of its reading that never ran."""
+    state_types = {caller.state_type.name for caller in running}
+    generators = {caller.generator for caller in running}
+    pairs = {(caller.state_type.name, caller.generator) for caller in running}
+    dropped: dict[str, str] = {}
+    for crash in crashed:
+        caller, error = crash.plan.caller, crash.failure and crash.failure.error
+        state_type, generator = pair = caller.state_type.name, caller.generator
+        why = type(error).__name__ if error else "it gives no state"
+        if state_type not in state_types and generator in generators:
+            dropped.setdefault(state_type, why)
+        elif state_type in state_types and pair not in pairs:
+            imported = _imported_generators(caller.step)
+            if imported and generator not in imported:
+                why += f", and the imports point to {PROVIDER_OF[imported[0]].library}"
+            name = f"{state_type} with {generator}" if generator in generators else generator
+            dropped.setdefault(name, why)
+    return dropped
 
 
 def _crash_on_next_call(running: list[Enumeration], crashed: list[Enumeration]) -> str:
@@ -143,9 +206,13 @@ def _crash_on_next_call(running: list[Enumeration], crashed: list[Enumeration]) 
 
 def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
     """Ranks crashes: best is one that is not due to the class of generator, and came late."""
+    return not _misuses_generator(enumeration), bool(enumeration.findings.rows)
+
+
+def _misuses_generator(enumeration: Enumeration) -> bool:
+    """Whether the step raised an error which shows that it expects another class of generator."""
     error = enumeration.failure.error if enumeration.failure else None
-    is_misuse = any(provider.is_misuse(error) for provider in PROVIDERS)
-    return not is_misuse, bool(enumeration.findings.rows)
+    return any(provider.is_misuse(error) for provider in PROVIDERS)
 
 
 def _enumerations(
@@ -177,12 +244,15 @@ def _enumerations(
             caller = replace(readings.caller, state_type=state_type, generator=generator)
             enumeration = enumerate_with(caller)
             habits = enumeration.findings.habits
-            if state_type.is_immutable and Habit.RETURNS_NONE in habits and len(state_types) > 1:
+            works_in_place = Habit.RETURNS_NONE in habits and not enumeration.crashed
+            if state_type.is_immutable and works_in_place and len(state_types) > 1:
                 break  # a step that works in place does not take this type
             yield enumeration
             if _may_work_in_place(enumeration):
                 in_place = enumerate_with(replace(caller, ignores_result=True))
-                if Habit.CHANGES_ARGUMENT in in_place.findings.habits:
+                # One that was given up may have been about to change its argument.
+                is_cut_short = in_place.failure and in_place.failure.kind == "undecided"
+                if Habit.CHANGES_ARGUMENT in in_place.findings.habits or is_cut_short:
                     yield in_place
             if not enumeration.crashed:
                 has_run = True
@@ -220,7 +290,7 @@ def _may_work_in_place(enumeration: Enumeration) -> bool:
 
 
 def _disagreement(first: Enumeration, other: Enumeration, readings: Readings) -> str:
-    """Why two readings on which the step runs give no verdict; empty if they agree.
+    """Why two readings on which the step works give no verdict; empty if they agree.
 
     `other` may be `first` itself, which checks that one reading for what leaves it undecided.
     """
@@ -235,11 +305,7 @@ def _disagreement(first: Enumeration, other: Enumeration, readings: Readings) ->
         return ""
     callers = first.plan.caller, other.plan.caller
     if callers[0].ignores_result != callers[1].ignores_result:
-        return (
-            "The step changes its argument and returns something else, and either could be the "
-            "new state. If it is what the step returns, pass decode=lambda new: new. If it is the "
-            "argument, wrap the step in a function that returns None."
-        )
+        return f"The step {AMBIGUOUS_RESULT}."
     if callers[1].state_type not in readings.state_types and not first.failure:
         given, returned = (caller.state_type.name for caller in callers)
         return (
@@ -249,7 +315,7 @@ def _disagreement(first: Enumeration, other: Enumeration, readings: Readings) ->
         )
     if callers[0].generator != callers[1].generator:
         what = "the class of its generator"
-        names = [f"{PROVIDER_OF[caller.generator].library}'s" for caller in callers]
+        names = [caller.generator for caller in callers]
         options = " or ".join(f"generator={caller.generator}" for caller in callers)
         advice = f"Pass {options} (--generator)"
     else:

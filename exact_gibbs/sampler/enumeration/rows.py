@@ -156,6 +156,19 @@ class RowFinder:
             return None
         return {end: mass for end, mass in tree.law.items() if isinstance(end, int)}
 
+    def may_move(self, state: State) -> bool:
+        """Whether a path leads to another state, also in real floats, or cannot be followed."""
+        stay = self.plan.caller.space.code(state)
+        try:
+            for path in self._tree().search(self.replayer.call(state)):
+                if isinstance(path.outcome, int) and path.outcome != stay:
+                    with suppress(CrashInFloats):
+                        self.replayer.check_floats([(state, path)])
+                        return True
+        except CannotFollow:
+            return True
+        return False
+
     def likeliest_ways(self, start: State, end: int) -> list[str]:
         """In words, the likeliest paths from a state to the one with this code."""
         with suppress(CannotFollow):
