@@ -235,7 +235,8 @@ def test_rounding_never_refutes(beta, how):
 
 @pytest.mark.parametrize("beta", [0.1, 1, 10])
 def test_an_error_of_one_in_a_million_is_refuted(beta):
-    assert in_floats(rounded, RING, beta, how="off").invariance.status == "refuted"
+    report = in_floats(rounded, RING, beta, like=np.ones(N, int), how="off")
+    assert report.invariance.status == "refuted"
 
 
 def test_a_running_sum_that_falls_short_of_one_is_rounding():
