@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -63,12 +64,46 @@ def test_so_is_a_likely_leak_from_an_unlikely_state():
     assert report.invariance.status == report.ergodicity.status == "refuted"
 
 
-@pytest.mark.parametrize("log_zero", [-50.0, -100.0])
-@pytest.mark.parametrize("log_exit", [-10.0, -45.0, -math.inf])
-def test_a_leak_into_a_state_that_is_slow_to_leave_is_refuted(log_zero, log_exit):
+@pytest.mark.parametrize("log_zero", [-50.0, -100.0, -700.0])
+@pytest.mark.parametrize(
+    ("log_exit", "correct"), [(-10.0, True), (-20.0, True), (-30.0, False), (-45.0, False)]
+)
+def test_the_real_bias_decides_on_a_state_that_is_slow_to_leave(log_zero, log_exit, correct):
     right = ratio(0, math.log(2), log_zero)
     report = verify(lambda x, y: log_exit if x == 2 else right(x, y), [1, 2, 0])
-    assert (report.invariance.status, report.correct) == ("refuted", False)
+    assert report.correct is correct
+    if correct:  # one grid point leads in, and those below exp(log_exit) lead to either state
+        bias = 1 / (2 * math.ceil(2**53 * math.exp(log_exit)) + 1)
+        assert 0.999 * bias < report.bias_bounds[1] < 3 * bias
+
+
+@pytest.mark.parametrize("log_zero", [-50.0, -700.0])
+def test_a_leak_with_no_way_back_is_refuted(log_zero):
+    right = ratio(0, math.log(2), log_zero)
+    report = verify(lambda x, y: -math.inf if x == 2 else right(x, y), [1, 2, 0])
+    assert report.invariance.status == report.ergodicity.status == "refuted"
+
+
+@pytest.mark.parametrize("log_zero", [-50.0, -700.0])
+@pytest.mark.parametrize(("size", "correct"), [(3, True), (40, None)])
+def test_a_supplied_law_with_a_leak_is_correct_only_with_a_bounded_bias(log_zero, size, correct):
+    names = [f"x{i}" for i in range(size)]
+    hard_core = eg.Target(
+        dict.fromkeys(names, (0, 1)), factors=[(pair, [1, 1, 1, 0]) for pair in pairwise(names)]
+    )
+
+    def law(neighbours):
+        weight = math.exp(log_zero * sum(neighbours.values()))
+        return {0: 1 / (1 + weight), 1: weight / (1 + weight)}
+
+    updates = [
+        eg.update(
+            hard_core, name, law=law, reads=[n for j, n in enumerate(names) if abs(i - j) == 1]
+        )
+        for i, name in enumerate(names)
+    ]
+    report = eg.verify(eg.mixture(updates))
+    assert (report.invariance.status, report.correct) == ("approximate", correct)
 
 
 @pytest.mark.parametrize("log_zero", LOG_ZEROS)
