@@ -5,7 +5,7 @@ operations that the step made. A comparison finds by bisection the grid point at
 changes. So it counts exactly the values that take each branch, with the step's own rounding.
 """
 
-import operator
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
@@ -56,7 +56,31 @@ class GridUniform(StandIn):
 
     def followed_by(self, function: Callable[[Any], Any]) -> "GridUniform":
         """A monotone function of this value. It shares the interval, being of the same draw."""
+        if self.is_numpy:
+            self._raise_as_numpy_would(function)
         return GridUniform(self.run, self.interval, self.size, lambda k: function(self.value_at(k)))
+
+    def _raise_as_numpy_would(self, function: Callable[[Any], Any]) -> None:
+        """Under `np.errstate` or a filter of warnings, log 0 and an overflow may be errors.
+
+        Values are computed only at a later comparison, when those settings may be gone. So the
+        grid points that raise are split off now. Being extreme, they lie at an end of the interval.
+        """
+        settings, errors = np.geterr(), []
+
+        def raises(value: Any) -> bool:
+            try:
+                with np.errstate(**settings):
+                    function(value)
+            except (FloatingPointError, RuntimeWarning) as error:
+                errors.append(error)
+                return True
+            return False
+
+        with warnings.catch_warnings(record=True):  # a mere warning is not shown
+            is_error = self._answer(raises)
+        if is_error:
+            raise errors[0]
 
     def plus(self, other: Any) -> Any:
         return self.followed_by(lambda x: x + other)
@@ -97,7 +121,8 @@ class GridUniform(StandIn):
         return self.followed_by(np.exp)
 
     def log(self) -> Any:
-        return self.followed_by(np.log)
+        """Only NumPy gets here with a 0, since `math.log` has refused it."""
+        return self.retyped(is_numpy=True).followed_by(np.log)
 
     def item(self) -> Any:
         as_float = self.followed_by(float)
@@ -109,7 +134,7 @@ class GridUniform(StandIn):
 
     def under_ufunc(self, ufunc: Any, values: tuple[Any, ...]) -> Any:
         if ufunc.__name__ in _MONOTONE:
-            return self.followed_by(ufunc)
+            return values[0].followed_by(ufunc)
         if ufunc.__name__ in _REFLECTED and isinstance(values[0], np.generic):
             return getattr(values[1], _REFLECTED[ufunc.__name__])(values[0])
         return super().under_ufunc(ufunc, values)
@@ -123,23 +148,29 @@ class GridUniform(StandIn):
         if isinstance(other, GridUniform) and other.origin is self.origin:
             return 0 in signs
         if signs == (0,):
-            return self._answer(operator.le, other) and not self._answer(operator.lt, other)
-        return self._answer(COMPARISONS[signs], other)
+            return self.holds((-1, 0), other) and not self.holds((-1,), other)
+        return self._answer(lambda value: COMPARISONS[signs](value, other))
 
-    def _answer(self, compare: Callable[[Any, Any], Any], other: Any) -> bool:
-        """The answer to a comparison: a choice of the run, if it differs within the interval.
+    def _answer(self, test: Callable[[Any], Any]) -> bool:
+        """The answer to a monotone test: a choice of the run, if it differs within the interval.
 
         The value is monotone in k, so the answer changes at most once, at a point that bisection
         finds. Each answer's probability is its share of the interval's grid points.
         """
         low, high = (int(end * self.size) for end in self.interval)  # type: ignore[arg-type]
+
+        def answer_at(k: int) -> bool:
+            return bool(test(self.value_at(k)))
+
         with np.errstate(all="ignore"):
-            first, last = (bool(compare(self.value_at(k), other)) for k in (low, high - 1))
-            if first == last:
-                return first
-            cut = bisect_left(
-                range(high), True, low, key=lambda k: bool(compare(self.value_at(k), other)) == last
-            )
+            first, last = answer_at(low), answer_at(high - 1)
+            if first != last:
+                cut = bisect_left(range(high), True, low, key=lambda k: answer_at(k) == last)
+        # A ufunc clears the processor's error flags. A loop over an array of stand-ins, from which
+        # this may be called, would otherwise report the errors of these trial values as its own.
+        np.add(0.0, 0.0)
+        if first == last:
+            return first
         share = fmpq(cut - low, high - low)
         is_below = not self.run.choose((share, 1 - share), True)
         self.interval[1 if is_below else 0] = fmpq(cut, self.size)
