@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.scalars.conversion import Point, exact
-from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.numbers import ROUNDING, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
@@ -20,7 +20,9 @@ from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
 from exact_gibbs.sampler.enumeration.closure import Enumeration, enumerate_rows
 from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan, float_at
 from exact_gibbs.sampler.enumeration.readings import Readings, enumerate_readings, readings_of
+from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.notes import guesses, holds_for, notes_on
+from exact_gibbs.sampler.ordinary_values import at_ends, states_across_weights
 from exact_gibbs.sampler.step_code import StepCode
 from exact_gibbs.targets.target import Target
 
@@ -118,36 +120,72 @@ class _Request:
             enumeration.plan, was_checked_in_floats=self.plan.was_checked_in_floats or not failure
         )
         if not failure:
-            enumeration, readings = self._checked_at_defaults(enumeration, readings)
+            enumeration, readings = self._checked_in_floats(enumeration, readings)
         frozen = self.frozen or FrozenObjects(plan.caller.user_code, plan.caller.roots)
         return replace(self, readings=readings, plan=plan, frozen=frozen).kernel_of(enumeration)
 
-    def _checked_at_defaults(
+    def _checked_in_floats(
         self, symbolic: Enumeration, readings: Readings
     ) -> tuple[Enumeration, Readings]:
-        """Make the enumeration undecided unless it holds for the step at its own defaults.
+        """Make the enumeration undecided unless it holds for the step at ordinary float values.
 
         Exact numbers neither underflow nor are integers, so only a real run shows what those do.
+        All rows are run at the step's own defaults, and some at each end of an ordinary range.
         Rows are compared, and not paths: where rounding breaks a tie, a right step makes other
-        draws and has the same law. With the result come the readings that run there too.
+        draws and has the same law. With the result come the readings that run at the defaults.
         """
-        if not (at_defaults := symbolic.plan.at_defaults(symbolic.findings.critical)):
-            return symbolic, readings
-        plan, point = at_defaults
-        plan = replace(plan, patches_floats=False)  # they turn arrays of floats into objects
+        # The patches turn arrays of floats into objects.
+        exact_plan, critical = (
+            replace(symbolic.plan, patches_floats=False),
+            symbolic.findings.critical,
+        )
         # A type that the step only returns is no way to start it.
         first_types = [each for each in readings.state_types if each in self.readings.state_types]
         starts = replace(readings, state_types=first_types or readings.state_types)
-        real, running = enumerate_readings(starts, plan, self.target, self.workers)
-        cause = real.failure.reason if real.failure else _differing_move(symbolic, real, point)
-        if not cause:
-            return symbolic, running
-        values = ", ".join(f"{name}={number!r}" for name, number in plan.floats.items())
-        reason = (
-            f"Called with {values}, the step acts differently than in exact arithmetic, as after "
-            f"an underflow, an overflow or an operation on integers. {cause}"
-        )
-        return symbolic.undecided(self.target, reason), readings
+        tried, cause = [], ""
+        if at_defaults := exact_plan.at_defaults(critical):
+            plan, point = at_defaults
+            tried.append(_show_floats(plan))
+            real, starts = enumerate_readings(starts, plan, self.target, self.workers)
+            cause = (
+                real.failure.reason
+                if real.failure
+                else _differing_move(symbolic, real.findings, point)
+            )
+            readings = readings if cause else starts
+        for plan, point in () if cause else at_ends(exact_plan, critical):
+            tried.append(_show_floats(plan))
+            if cause := self._fault_at_end(symbolic, starts, plan, point):
+                break
+        if cause:
+            reason = (
+                f"Called with {tried[-1]}, the step acts differently than in exact arithmetic, as "
+                "after an underflow, an overflow, a cast to a narrow float or an operation on "
+                f"integers. {cause} Mend that, or exclude such values with `assume`."
+            )
+            return symbolic.undecided(self.target, reason), readings
+        if tried:
+            symbolic.findings.notes[f"Floats were tried at {'; '.join(dict.fromkeys(tried))}."] = (
+                None
+            )
+        return symbolic, readings
+
+    def _fault_at_end(
+        self, symbolic: Enumeration, readings: Readings, plan: RunPlan, point: Point
+    ) -> str:
+        """What a real run at this point does otherwise than the formulas say; empty if nothing."""
+        states = states_across_weights(self.target, point)
+        # Only on the grid is a narrow uniform as coarse as it really is, and at times 0.
+        plan = replace(plan, is_on_grid=symbolic.findings.threshold_rounding > ROUNDING[64])
+        for state_type in readings.state_types:
+            caller = replace(readings.caller, state_type=state_type)
+            with RowFinder(replace(plan, caller=caller)) as finder:
+                real = finder.rows(states)
+            if failure := real.failure:
+                return f"From {self.target.space.show(failure.state)}, {failure.reason}."
+            if move := _differing_move(symbolic, real, point):
+                return move
+        return ""
 
     @property
     def _frozen(self) -> FrozenObjects:
@@ -229,18 +267,21 @@ class _Request:
             return replace(self, plan=plan, target=target, cost=cost).kernel()
 
 
-def _differing_move(symbolic: Enumeration, real: Enumeration, point: Point) -> str:
+def _show_floats(plan: RunPlan) -> str:
+    return ", ".join(f"{name}={number!r}" for name, number in plan.floats.items())
+
+
+def _differing_move(symbolic: Enumeration, real: Findings, point: Point) -> str:
     """A move whose probability in a real run is not its formula at the point; empty if none."""
     space, formulas = symbolic.sources.space, symbolic.findings.rows
-    allowed = _FLOAT_ERROR + float(symbolic.findings.rounding + real.findings.rounding)
     expected: dict[Any, float] = {}
-    for state, row in real.findings.rows.items():
+    for state, row in real.rows.items():
         for end in sorted(row.keys() | formulas[state].keys()) if state in formulas else ():
             formula, mass = formulas[state].get(end, ZERO), float_at(row.get(end, ZERO), {})
             with suppress(TooLargeError):  # a long float in an exponent
                 if (entry := key(formula)) not in expected:
                     expected[entry] = float_at(formula, point)
-                if abs(mass - expected[entry]) > allowed:
+                if abs(mass - expected[entry]) > _FLOAT_ERROR:
                     return (
                         f"It moves from ({space.show(state)}) to ({space.show(space.state(end))}) "
                         f"with probability {mass:.7g} instead of {expected[entry]:.7g}."

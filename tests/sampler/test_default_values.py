@@ -1,5 +1,6 @@
-"""A verdict for all values of a parameter must hold for the real step at its own default."""
+"""A verdict for all values of a parameter must hold for the real step at ordinary float values."""
 
+import math
 from fractions import Fraction
 from functools import partial
 
@@ -77,7 +78,8 @@ def test_integer_default_stays_an_integer(lam):
 
 def test_the_same_steps_are_proved_with_harmless_defaults():
     assert report_on(partial(power, lam=2.0), GEOMETRIC, np.array([0])).correct
-    assert report_on(partial(ratio_of_weights, beta=0.25)).correct
+    warm = eg.Target({"x": range(3)}, "exp(-beta*x)", assume="0 < beta < 1")
+    assert report_on(partial(ratio_of_weights, beta=0.25), warm).correct
 
 
 @pytest.mark.parametrize(
@@ -108,3 +110,73 @@ def test_wrong_step_is_still_refuted():
         return metropolis(x, rng, 2 * beta)
 
     assert report_on(too_cold).invariance.status == "refuted"
+
+
+def at_temperature(x, rng, T=1.0, offset=300):
+    y = rng.integers(3)
+    return y if rng.random() < min(1, np.exp(-(offset + y) / T) / np.exp(-(offset + x) / T)) else x
+
+
+@pytest.mark.parametrize(
+    ("step", "weight", "assume", "value"),
+    [
+        (at_temperature, "exp(-x/T)", "T > 0", "T=0.1,"),
+        (at_temperature, "exp(-x/T)", "0.2 <= T <= 5", "T=0.3,"),
+        (partial(ratio_of_weights, beta=0.25), "exp(-beta*x)", "beta > 0", "beta=10.0,"),
+        (partial(ratio_of_weights, beta=0.25), "exp(-beta*x)", "0 < beta < 2", "beta=1.9,"),
+        (partial(heat_bath, beta=-0.1), "exp(-beta*x)", "beta < 0", "beta=-10.0,"),
+    ],
+)
+def test_underflow_at_an_end_of_the_range_is_undecided(step, weight, assume, value):
+    invariance = report_on(step, eg.Target({"x": range(3)}, weight, assume=assume)).invariance
+    assert invariance.status == "undecided"
+    assert value in invariance.reason
+
+
+@pytest.mark.parametrize(
+    ("offset", "assume", "values"),
+    [(50, "T > 0", "T=1.0; T=0.1; T=10.0"), (300, "T > 1/2", "T=1.0; T=0.6; T=10.5")],
+)
+def test_a_proof_names_the_values_at_which_floats_were_tried(offset, assume, values):
+    target = eg.Target({"x": range(3)}, "exp(-x/T)", assume=assume)
+    report = report_on(partial(at_temperature, offset=offset), target)
+    assert report.invariance.status == "proved"
+    assert f"Floats were tried at {values}." in str(report)
+
+
+def test_the_one_state_that_overflows_is_found_among_many():
+    energies = [-80 if x == 37 else x % 3 for x in range(100)]
+
+    def step(x, rng, beta):
+        y = (x + 2 * int(rng.integers(2)) - 1) % 100
+        weight, proposed = (math.exp(-beta * energies[each]) for each in (x, y))
+        return y if rng.random() < proposed / (weight + proposed) else x
+
+    target = eg.Target({"x": range(100)}, [f"exp({-e}*beta)" for e in energies], assume="beta > 0")
+    reason = report_on(step, target).invariance.reason
+    assert "beta=10.0," in reason
+    assert "OverflowError" in reason
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset", "status"),
+    [(np.float16, 0, "undecided"), (np.float32, 10**5, "undecided"), (np.float32, 0, "proved")],
+)
+@pytest.mark.parametrize("assume", ["beta > 0", "0 < beta < 1"])
+def test_a_narrow_cast_must_keep_the_probabilities(dtype, offset, status, assume):
+    def step(x, rng, beta):
+        energies, y = (beta * (offset + np.arange(3))).astype(dtype), rng.integers(3)
+        return y if rng.random() < np.exp(energies[x] - energies[y]) else x
+
+    target = eg.Target({"x": range(3)}, "exp(-beta*x)", assume=assume)
+    assert report_on(step, target).invariance.status == status
+
+
+@pytest.mark.parametrize(("errors", "status"), [("raise", "undecided"), ("ignore", "proved")])
+def test_a_float32_uniform_that_is_zero_is_tried_with_parameters_too(errors, status):
+    def step(x, rng, beta):
+        y = rng.integers(3)
+        with np.errstate(divide=errors):
+            return y if np.log(rng.random(dtype=np.float32)) < beta * (x - y) else x
+
+    assert report_on(step).invariance.status == status
