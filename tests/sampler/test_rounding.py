@@ -1,6 +1,7 @@
 """Rounding never refutes and never excuses, and the verdict covers a real generator's grid."""
 
 import math
+import warnings
 from fractions import Fraction as F
 from functools import cache, partial
 
@@ -142,6 +143,37 @@ def test_a_float32_uniform_is_zero_often_enough_to_matter():
     report = verify(partial(step, dtype=np.float32), COIN)
     assert report.correct is False
     assert "math domain error" in str(report)
+
+
+@pytest.mark.parametrize("function", [np.log, lambda u: np.log([u])[0], partial(np.divide, -1.0)])
+@pytest.mark.parametrize(
+    "strictly",
+    [partial(np.errstate, all="raise"), partial(warnings.catch_warnings, action="error")],
+)
+def test_numpy_may_be_told_to_raise_at_that_zero(function, strictly):
+    def step(s, rng, dtype):
+        with strictly():
+            value = function(rng.random(dtype=dtype))
+        return int(value < function(0.5))
+
+    assert verify(partial(step, dtype=np.float64), COIN).correct
+    report = verify(partial(step, dtype=np.float32), COIN)
+    assert report.correct is False
+    assert "probability 6e-8 a step" in str(report)
+    assert "divide by zero" in str(report)
+
+
+@pytest.mark.parametrize(("dtype", "correct"), [(np.float64, True), (np.float32, False)])
+def test_only_the_zero_raises_in_an_array_of_uniforms(dtype, correct):
+    def step(s, rng, p):
+        with np.errstate(all="raise"):
+            return int((np.log(rng.random(2, dtype=dtype)) < np.log(p))[0])
+
+    # With a value put in for a parameter, the step is always enumerated on the grid.
+    kernel = eg.from_sampler(step, COIN, like=[0], parameters=["p"], assume="0 < p < 1")
+    report = eg.verify(kernel.subs(p="1/2"))
+    assert report.correct is correct
+    assert correct or "probability 1.2e-7 a step" in str(report)
 
 
 SLOPE = line("exp(-0.3*x)")
@@ -309,6 +341,56 @@ def test_an_error_of_one_in_a_million_shows_in_a_table():
     table = np.exp(LOGS - LOGS[:, None])
     table[0, 1] *= 1 + 1e-6
     assert verify(walk(lambda u, x, y: u < table[x, y]), SLOPE).invariance.status == "refuted"
+
+
+def from_table(law):
+    sums = np.cumsum(law)[:-1]
+    return lambda s, rng: np.searchsorted(sums, rng.random())
+
+
+@pytest.mark.parametrize("offset", [3e9, 1e10, 1e11, 1e12])
+def test_a_table_from_huge_log_likelihoods_refutes_nothing(offset):
+    logs = LOGS - offset
+    acceptance = np.exp(logs - logs[:, None]).tolist()
+    for step in from_table(scipy.special.softmax(logs)), walk(lambda u, x, y: u < acceptance[x][y]):
+        report = verify(step, SLOPE)
+        assert report.invariance.status == report.detailed_balance.status == "approximate"
+
+
+@pytest.mark.parametrize(("offset", "in_target"), [(300, 0), (300, 300), (10**4, 10**4)])
+@pytest.mark.parametrize("dtype", [np.float32, float])
+def test_nor_does_a_float32_table(offset, in_target, dtype):
+    law = scipy.special.softmax(np.float32(LOGS - offset)).astype(dtype)
+    report = verify(from_table(law), line(f"exp(-{in_target} - 0.3*x)"))
+    assert report.invariance.status == report.detailed_balance.status == "approximate"
+
+
+@pytest.mark.parametrize("offset", [0, 10, 100])
+def test_nor_does_a_float16_table(offset):
+    law = scipy.special.softmax(np.float16(LOGS - offset))
+    report = verify(from_table(law), line(f"exp(-{offset} - 0.3*x)"))
+    assert report.invariance.status in ("approximate", "undecided")
+
+
+def test_nor_a_float32_table_that_was_normalised_again_in_float64():
+    law = scipy.special.softmax(np.float32(LOGS - 300)).astype(float)
+    report = verify(from_table(law / law.sum()), line("exp(-300 - 0.3*x)"))
+    assert report.invariance.status == "approximate"
+
+
+@pytest.mark.parametrize("offset", [0, 300, 10**4])
+@pytest.mark.parametrize("slope", [0.3, 0.5, 1])
+def test_large_log_weights_excuse_no_error_in_a_float64_table(offset, slope):
+    logs = -offset - slope * np.arange(3)
+    table = np.exp(logs - logs[:, None])
+    table[0, 1] *= 1 + 1e-6
+    report = verify(walk(lambda u, x, y: u < table[x, y]), line(f"exp(-{offset} - {slope}*x)"))
+    assert report.invariance.status == "refuted"
+
+
+def test_nor_does_a_float32_table_excuse_one_per_cent():
+    law = scipy.special.softmax(np.float32(1.01 * LOGS - 300))
+    assert verify(from_table(law), line("exp(-300 - 0.3*x)")).invariance.status == "refuted"
 
 
 def test_exact_floats_with_many_bits_excuse_nothing():

@@ -24,6 +24,7 @@ from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.computed import Computed, Context, Row
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.prover.rounding.tables import error_of_tables
 from exact_gibbs.targets.target import Target
 
 RELATIVE = fmpq(1, 10**9)
@@ -77,7 +78,14 @@ def data_rounding(kernel: Kernel, total: fmpq) -> fmpq:
 
 def table_rounding(kernel: Kernel) -> Any:
     """The relative error of a step that comes from floats which its code did not compute."""
-    return per_step(kernel, lambda code: code.table_rounding)
+    if "table rounding" not in kernel.memo:
+        errors = {
+            id(update.code): error_of_tables(update, update.code)
+            for update in kernel.nodes
+            if isinstance(update, Explicit) and update.code
+        }
+        kernel.memo["table rounding"] = per_step(kernel, lambda code: errors[id(code)])
+    return kernel.memo["table rounding"]
 
 
 def explained_by_data(rounding: fmpq, value: fmpq, mass: fmpq) -> fmpq:

@@ -31,9 +31,10 @@ _TRIALS = 6
 """Enough that two moves hardly cancel in all of them; each costs an enumeration of the row."""
 _LAST_PLACES = 4  # the most that a float is moved; library functions are as accurate as this
 _SAFETY = 8  # the moves of two floats may nearly cancel, but hardly to 1/8 in all the trials
-_LARGE = 2**16  # from here, a float's last place matters in the exponent of a probability
+_LARGE = np.float64(2**16)  # from here, a last place matters in the exponent of a probability
 _UNWATCHED = 4e-7  # a few last places of a float32, and yet under an error of 1e-6
-_MOST_UNWATCHED = 1e-4  # more than this biases a law past any usual tolerance
+_UNWATCHED_NARROW = 1e-4  # of a float32 table: the last place of log-weights of up to 1,000
+_UNWATCHED_HALF = 4e-3  # of a float16 table: a few of its last places
 _OPAQUE_LIBRARIES = ("scipy", "numba", "torch", "jax", "pandas")
 _SIZEABLE = fmpq(1, 1000)  # the largest margin; more would excuse real errors
 _SAMPLED_CELLS = 100  # of a table's distinct values; enough to see whether it was typed or computed
@@ -87,7 +88,8 @@ def table_rounding(graph: ObjectGraph) -> fmpq:
     That is arithmetic which was done before the step ran, or is done inside a library.
 
     Its signs are that the step reaches such a library, or a float with too many digits to have been
-    typed.
+    typed. This is the error for log-weights of ordinary size; `rounding.tables` raises it where
+    they were larger.
     """
     error = 0.0
     for _, value, _ in graph.slots:
@@ -99,11 +101,19 @@ def table_rounding(graph: ObjectGraph) -> fmpq:
         if not (isinstance(value, float | np.floating) or _is_float_array(value)):
             continue
         floats = np.unique(value[np.isfinite(value)] if np.ndim(value) else value)
-        if not all(map(_is_short, floats[:: len(floats) // _SAMPLED_CELLS + 1].tolist())):
-            # A narrow float that is a log-weight has the absolute error of its last place.
-            last_place = np.spacing(np.abs(floats).max()) if floats.itemsize < 8 else 0
-            error = max(error, _UNWATCHED, min(2 * float(last_place), _MOST_UNWATCHED))
+        sample = floats[:: len(floats) // _SAMPLED_CELLS + 1]
+        if floats.itemsize == 2 and any(map(_apparent_error, sample)):  # its decimals are all short
+            error = max(error, _UNWATCHED_HALF)
+        elif not all(map(_is_short, sample.tolist())):
+            error = max(error, _UNWATCHED_NARROW if _were_narrow(floats) else _UNWATCHED)
     return fmpq(*error.as_integer_ratio())
+
+
+def _were_narrow(floats: Any) -> bool:
+    """Whether they are float32 or float16, or have the bits of float32s that were widened."""
+    mantissas = np.frexp(floats[np.isfinite(floats)].astype(float))[0]
+    fits, is_full = not np.any(mantissas * 2**24 % 1), np.any(mantissas * 2**_FEWEST_FULL_BITS % 2)
+    return bool(floats.itemsize < 8 or (fits and is_full))
 
 
 def _is_opaque(value: Any) -> bool:
