@@ -50,18 +50,42 @@ def looks_at_itself(code: CodeType) -> bool:
     return not _REFLECTION.isdisjoint(names_in(code))
 
 
+def _start(instruction: dis.Instruction) -> Any:
+    """The line and the column at which an instruction's source begins."""
+    return instruction.positions and (
+        instruction.positions.lineno,
+        instruction.positions.col_offset,
+    )
+
+
+def _path(chain: Iterable[dis.Instruction]) -> list[Any]:
+    """The steps of a chain such as `a.b[i]`, alike for loading and storing, without arithmetic."""
+    return [
+        (part.opname.partition("_")[2], part.argval) for part in chain if part.opname != "BINARY_OP"
+    ]
+
+
 def _tally_spans(code: CodeType) -> Iterator[dis.Positions]:
     """The places in the source at which code names something only to add to it.
 
-    That is `self.calls += 1`, or `log.append(x)` with its result dropped. The instructions of such
-    a chain of names all start at one column. They serve in place of the source, which a step that
-    was typed at a prompt does not have.
+    That is `self.calls += 1`, `self.calls = self.calls + 1`, or `log.append(x)` with its result
+    dropped. The instructions of such a chain of names all start at one column. They serve in place
+    of the source, which a step that was typed at a prompt does not have.
     """
     chains: dict[Any, list[dis.Instruction]] = {}
+    # By the start of a chain that comes straight after an operator, that operator's operands.
+    operands: dict[Any, list[list[dis.Instruction]]] = {}
+    chain: list[dis.Instruction] = []
     for instruction, following in pairwise(dis.get_instructions(code)):
         if not (span := instruction.positions) or span.col_offset is None:
             continue
-        chain = chains.setdefault((span.lineno, span.col_offset), [])
+        last_chain, chain = chain, chains.setdefault(start := _start(instruction), [])
+        if instruction.opname == "BINARY_OP":
+            operands[_start(following)] = [chain[:], last_chain[:]]
+        if instruction.opname.startswith("STORE"):
+            for operand in operands.get(start, ()):
+                if _path(operand) == _path([*chain, instruction]):
+                    yield from (part.positions for part in operand + chain if part.positions)
         # `x += 1` loads and stores x at the same place in the source; `x = x + 1` does not.
         is_update = instruction.opname.startswith("STORE") and any(
             earlier.positions == span for earlier in chain

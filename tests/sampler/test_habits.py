@@ -173,6 +173,48 @@ def test_a_tally_that_is_read_is_hidden_state(read):
     assert "hidden state" in reason(typed(TALLIES % read))
 
 
+COUNTER = """
+import random, types
+calls, stats = 0, types.SimpleNamespace(n=0, visits=[0, 0, 0])
+def step(s):
+    global calls
+    extra = 0
+    %s
+    return random.randrange(3) * (extra < 10**9)
+"""
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "stats.n = stats.n + 1",
+        "stats.n = 1 + stats.n",
+        "stats.n = stats.n + s[0] + 1",
+        "calls = calls - 1",
+        "stats.visits[s[0]] = stats.visits[s[0]] + 1",
+    ],
+)
+def test_a_tally_that_is_written_out(update):
+    assert matrix(typed(COUNTER % update)) == THIRDS
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "stats.n = stats.n + 1; extra = stats.n",
+        "extra = stats.n = stats.n + 1",
+        "stats.n = extra = stats.n + 1",
+        "extra = (calls := calls + 1)",
+        "stats.n = (extra := stats.n) + 1",
+        "stats.n = stats.n + 1 + 0 * (extra := stats.n)",
+        "stats.n, extra = stats.n + 1, stats.n + 1",
+        "extra = calls + 1; calls = extra",
+    ],
+)
+def test_a_tally_that_is_written_out_and_read_is_hidden_state(update):
+    assert "hidden state" in reason(typed(COUNTER % update))
+
+
 def test_memory_that_breaks_a_replay_is_named():
     sites = itertools.cycle(range(3))
     assert "`sites`" in reason(lambda s: next(sites))
