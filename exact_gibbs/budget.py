@@ -9,6 +9,7 @@ from contextvars import ContextVar, Token
 from typing import Self
 
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.progress import LINE
 
 DEFAULT_WORK = 6e10
 """About a minute."""
@@ -67,19 +68,25 @@ def limit() -> float:
 
 def affords(work: float) -> bool:
     """Whether `spend` would allow so much work."""
-    return work <= _LIMIT.get() and all(work <= meter.left for meter in _METERS.get())
+    for meter in _METERS.get():  # a generator would take most of the time of `spend`
+        if work > meter.left:
+            return False
+    return work <= _LIMIT.get()
 
 
 def spend(work: float, what: str, advice: str = "") -> None:
     """Count work that is about to be done, or refuse it.
 
     `what` names it, as in "a system in 2,000 unknowns", and `advice` says what to do instead.
+    On a terminal, `what` is also the line of progress.
     """
     if not affords(work):
         mend = f"{advice}, or raise the budget" if advice else "raise the budget"
         raise TooLargeError(f"{what} is past the limit on work; {mend} with eg.Budget")
     for meter in _METERS.get():
         meter.left -= work
+    if line := LINE.get():
+        line.announce(work, what)
 
 
 def require(work: float, what: str, advice: str = "") -> None:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from exact_gibbs import limits
+from exact_gibbs import limits, progress
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.quantity import needs_values
 from exact_gibbs.algebra.scalars.conversion import names_of
@@ -250,9 +250,10 @@ def _run_each(
         generator.random(1024).tolist() for _ in repeat(None)
     )
     moves = list(map(_Compiler(uniforms.__next__, in_support).move, parts))
-    for run in ranks:
+    for run in progress.counted(ranks, "simulating runs"):
         state = run[0].tolist()
-        for time, move in zip(range(1, len(run)), cycle(moves)):
+        steps = progress.counted(range(1, len(run)), "simulating steps")
+        for time, move in zip(steps, cycle(moves)):
             move(state)
             run[time] = state
 
@@ -270,7 +271,8 @@ def _run_together(
     runs, times, _ = ranks.shape
     codes = np.empty((times, runs), dtype=np.uint8)
     codes[0] = ranks[:, 0].dot(space.strides)
-    for time, (part, thresholds) in zip(range(1, times), cycle(tables)):
+    steps = progress.counted(range(1, times), "simulating steps")
+    for time, (part, thresholds) in zip(steps, cycle(tables)):
         here = codes[time - 1]
         for code in np.unique(here[np.isnan(thresholds[0, here])]).tolist():
             row = part.moves(space.state(code))
@@ -280,6 +282,7 @@ def _run_together(
     ranks[:] = ranks_by_code.take(codes.T, axis=0)
 
 
+@progress.task("simulating")
 def simulate(
     kernel: Kernel, start: Any, steps: int, *, runs: int = 1, seed: Any = None, record: str = "step"
 ) -> Simulation:

@@ -28,6 +28,7 @@ from exact_gibbs.kernels.scans import Adaptive, Mixture
 from exact_gibbs.targets.space import Space, States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
+from exact_gibbs.text.digits import any_length
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
@@ -172,6 +173,7 @@ def _check_rows(count: int) -> None:
         raise TooLargeError(f"it needs a table of more than {_MOST_ROWS:,} rows")
 
 
+@any_length()
 def _labels(values: Sequence[object]) -> list[str]:
     """Different text for different values, such as 1 and "1"."""
     for spelling in (str, repr):

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.scalars.conversion import Point, exact, show_point, to_sympy
@@ -186,6 +187,7 @@ class Certificate:
         else:
             self.omitted.append(f"{verdict.claim} of {name} is {verdict.status}: {verdict.reason}")
 
+    @progress.task("checking a claim for the certificate")
     def _add(self, result: _Result, at: Point | None = None) -> None:
         """A claim for the inside of the domain, and one for each edge that it leaves out."""
         kernel, target = result.kernel, result.target
@@ -340,6 +342,7 @@ def certify(
     return certificate if path is None else certificate.write(path)
 
 
+@progress.task("checking the certificate")
 def check_certificate(path: FilePath) -> str:
     """What a certificate proves, in words. Raises `CertificateError` if it is false or malformed.
 

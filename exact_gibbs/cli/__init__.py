@@ -9,18 +9,24 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from importlib import import_module
 
+from exact_gibbs import progress
+from exact_gibbs.cli.interrupts import ending_at_once
 from exact_gibbs.cli.parser import build_parser
 from exact_gibbs.errors import ExactGibbsError, UndecidedError, printable
+from exact_gibbs.text.digits import any_length
 
 _FAILED, _UNDECIDED = 2, 3
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
+    """Run the command, and return its exit status.
+
+    With no `argv` it is the program itself, and Ctrl-C ends the process at once.
+    """
     try:
         return _run(argv)
     except ExactGibbsError as error:
@@ -62,7 +68,14 @@ def _run(argv: Sequence[str] | None) -> int:
     if arguments.command is None:
         parser.print_help()
         return _FAILED
-    status: int = import_module(f"{__name__}.{arguments.command}").run(arguments)
+    with ExitStack() as own_process:
+        if argv is None:
+            own_process.enter_context(ending_at_once(getattr(arguments, "jobs", 1)))
+            if arguments.command != "check":  # the checker must act as it does on its own
+                own_process.enter_context(any_length())
+        subcommand = import_module(f"{__name__}.{arguments.command}")
+        with progress.task(arguments.command):
+            status: int = subcommand.run(arguments)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
     return status

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 
+from exact_gibbs import progress
 from exact_gibbs.certificates.writer import Certificate, summary
 from exact_gibbs.errors import printable
 from exact_gibbs.formats.load import Model
@@ -13,6 +14,7 @@ def write_certificate(certificate: Certificate, arguments: Namespace, model: Mod
     path = arguments.certificate
     certificate.notes += model.notes
     contents = "\n".join(summary(certificate.write(path)))
+    progress.clear()
     print(
         printable(f"\nWrote {path}: {contents}"), file=sys.stderr if arguments.json else sys.stdout
     )

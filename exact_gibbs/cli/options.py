@@ -11,9 +11,11 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from exact_gibbs import progress
 from exact_gibbs.errors import FileError, printable
 from exact_gibbs.formats.load import Model, ParsedModel, parse_model
 from exact_gibbs.formats.states import FEW_STATES, StateReader, named_values
+from exact_gibbs.text.digits import any_length
 
 
 def assignments(items: Iterable[str], option: str) -> dict[str, str]:
@@ -100,12 +102,16 @@ def read_state(text: str | None, model: Model) -> list[Any] | None:
 
 def show(text: str) -> None:
     """Print text that may quote a file, without characters that a terminal would obey."""
+    progress.clear()
     print(printable(text))
 
 
 def show_json(data: Any) -> None:
     """Exact values, and anything else that JSON lacks, become text."""
-    print(json.dumps(data, indent=2, default=str))
+    with any_length():
+        text = json.dumps(data, indent=2, default=str)
+    progress.clear()
+    print(text)
 
 
 def show_heading(path: str, model: Model) -> None:

@@ -6,7 +6,7 @@ from itertools import product
 from threading import Lock
 from typing import Any, TypeVar
 
-from exact_gibbs import budget
+from exact_gibbs import budget, progress
 from exact_gibbs.errors import ExactGibbsError, KernelError
 
 T = TypeVar("T")
@@ -30,12 +30,13 @@ def _attempt(function: Callable[[Any], Any], item: Any, work: float) -> Any:
             _NESTED.reset(token)
 
 
+@progress.task("working on each kernel")
 def spread(function: Callable[[Any], T], items: Sequence[Any], jobs: int | None) -> list[T]:
     """The function of each item, in order. With no `jobs`, `joblib.parallel_config` decides."""
     if jobs is not None and (isinstance(jobs, bool) or not isinstance(jobs, int) or not jobs):
         raise KernelError(f"jobs is a number of workers, or -1 for all cores, not {jobs!r}")
     if jobs == 1 or len(items) < 2 or _NESTED.get():
-        return list(map(function, items))
+        return list(map(function, progress.counted(items, "working on each kernel")))
     from joblib import Parallel, delayed
 
     pieces = [delayed(_attempt)(function, item, budget.limit()) for item in items]
@@ -46,6 +47,7 @@ def spread(function: Callable[[Any], T], items: Sequence[Any], jobs: int | None)
     return results
 
 
+@progress.task("working through the grid")
 def parameter_grid(
     function: Callable[[Any], T],
     subject: Any,

@@ -13,6 +13,7 @@ import numpy as np
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.linalg.operators import check_entries
 from exact_gibbs.algebra.scalars.conversion import parameters, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
@@ -24,6 +25,7 @@ from exact_gibbs.formats.sheets.matrix import ROUNDED
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.text import latex
+from exact_gibbs.text.digits import abridged, any_length, in_full
 from exact_gibbs.text.typeset import state_labels
 
 
@@ -35,7 +37,8 @@ def _entries(kernel: Kernel, convert: Callable[[Scalar], Any]) -> tuple[int, Arr
     chain = chain_of(kernel)
     rows, columns, values = chain.operator.entries()
     table = Table.of(values.numerators)
-    converted = objects(convert(quotient(value, values.denominator)) for value in table.values)
+    distinct = progress.counted(table.values, "writing the entries")
+    converted = objects(convert(quotient(value, values.denominator)) for value in distinct)
     order = np.lexsort((columns, rows))
     order = order[table.nonzero[order]]
     return len(chain), rows[order], columns[order], converted[table.which[order]]
@@ -106,7 +109,11 @@ class _Formula(StrPrinter):  # type: ignore[misc]
 
 def _formula(value: Scalar) -> str:
     """An entry as the cell of a CSV file."""
-    text = _Formula().doprint(to_sympy(value)) if isinstance(value, Ratio) else str(value)
+    if isinstance(value, Ratio):
+        with any_length():
+            text = str(_Formula().doprint(to_sympy(value)))
+    else:
+        text = str(value)
     return f"({text})" if text[0] == "-" else text  # a spreadsheet would run what starts with -
 
 
@@ -156,10 +163,10 @@ def _rational_function(value: Scalar) -> str:
         raise KernelError(f"DRN names parameters in ASCII letters; rename one of {names}")
     if not all(map(_is_rational_operation, sp.preorder_traversal(expr))):
         raise KernelError(
-            f"DRN holds only rational functions, and {expr!s:.80} is none; "
+            f"DRN holds only rational functions, and {abridged(expr):.80} is none; "
             "make each exponential a parameter, as in ising(graph, agreement='x')"
         )
-    top, bottom = (str(sp.expand(part)).replace("**", "^") for part in expr.as_numer_denom())
+    top, bottom = (in_full(sp.expand(part)).replace("**", "^") for part in expr.as_numer_denom())
     return f"({top})/({bottom})"
 
 
@@ -189,7 +196,9 @@ def to_drn(kernel: Kernel, start: object = None) -> str:
     states = kernel.chain.states
     first = 0 if start is None else states.index(start)
     if first < 0:
-        raise KernelError(f"the start {start!r:.60} has weight 0; choose one of kernel.states")
+        raise KernelError(
+            f"the start {abridged(start, repr):.60} has weight 0; choose one of kernel.states"
+        )
     # Entries are rational functions, so every word in them is a parameter.
     names = set(re.findall(r"[A-Za-z]\w*", " ".join(set(values))))
     lines = ["@type: DTMC", "@parameters", " ".join(sorted(names)), "@reward_models", ""]
@@ -209,7 +218,8 @@ def _labels(kernel: Kernel) -> list[list[str]]:
 
     def label(name: str, value: object) -> str:
         """`name_value`, with `m` for a minus sign, and lengthened until it is new."""
-        text = re.sub(r"\W|^(?=\d)", "_", f"{name}_{re.sub('^-', 'm', str(value))}", flags=re.ASCII)
+        spelled = re.sub("^-", "m", in_full(value))
+        text = re.sub(r"\W|^(?=\d)", "_", f"{name}_{spelled}", flags=re.ASCII)
         while text in taken:
             text += f"_{len(taken)}"
         taken.add(text)
@@ -242,6 +252,7 @@ WRITERS: dict[str, Callable[[Kernel], str | bytes]] = {
 """By extension, what gives the contents of a file."""
 
 
+@progress.task("writing the kernel")
 def save(kernel: Kernel, path: str | os.PathLike[str]) -> None:
     """Write a kernel as .csv, .tsv, .tex, .drn, .npy (NumPy) or .npz (SciPy sparse).
 

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.errors import FileError, KernelError, ModelError, suggestion
 from exact_gibbs.formats.networks.uai import read_evidence
@@ -42,6 +43,7 @@ class Kernels(Mapping[str, Kernel]):
         self._recipes = {name: cache(recipe) for name, recipe in recipes.items()}
         self._origin = origin
 
+    @progress.task("building a kernel")
     def __getitem__(self, name: str) -> Kernel:
         with located(self._origin):
             if name not in self:
@@ -127,6 +129,7 @@ def load(
     return parse_model(path, evidence, target, normalize).model(values or {})
 
 
+@progress.task("reading the model")
 def parse_model(path: Any, evidence: Any, target: Any, normalize: bool) -> ParsedModel:
     """The first step of `load`, whose arguments these are."""
     notes: tuple[str, ...] = ()

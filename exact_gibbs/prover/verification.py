@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 from flint import fmpq
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.quantity import Length, Quantity
 from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
@@ -330,6 +331,7 @@ class Verification(latex.Typeset):
         return "\n  ".join([f"{self.kernel.name}: {self.outcome}", *rows, *self.remarks()])
 
 
+@progress.task("verifying the kernel")
 def verify(
     kernel: Kernel, target: Target | None = None, *, tolerance: Any = "1e-6"
 ) -> Verification:

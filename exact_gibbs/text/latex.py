@@ -15,6 +15,7 @@ from sympy.printing.latex import LatexPrinter, greek_letters_set
 
 from exact_gibbs.errors import printable
 from exact_gibbs.text import typeset
+from exact_gibbs.text.digits import any_length, in_full
 
 STATES = 32
 """States up to which a target or a kernel is written out in full."""
@@ -96,7 +97,7 @@ def words(label: object) -> str:
     >>> print(words("50% a_b"))
     \text{50}\%\text{ a}\_\text{b}
     """
-    runs = _RUNS.split(printable(label).replace("\n", " "))
+    runs = _RUNS.split(printable(in_full(label)).replace("\n", " "))
     return "".join(_SPECIAL.get(run) or rf"\text{{{run}}}" for run in runs if run)
 
 
@@ -109,7 +110,7 @@ def values(state: object) -> str:
     """A state by the values of its variables; only its ends if it has more than 12."""
     if not isinstance(state, tuple):
         return words(state)
-    sources = [str(value) if isinstance(value, int) else words(value) for value in state]
+    sources = [in_full(value) if isinstance(value, int) else words(value) for value in state]
     return f"({elided(sources, 12)})"
 
 
@@ -172,6 +173,7 @@ class _Printer(LatexPrinter):  # type: ignore[misc]
         return str(super()._print_Pow(expr))
 
 
+@any_length()
 def exact(value: Any) -> str:
     r"""An exact value, however long.
 

@@ -7,6 +7,8 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from exact_gibbs.text.digits import any_length, in_full
+
 LONGEST = 160
 """Characters of an exact value that a report shows before it gives a decimal instead."""
 
@@ -51,6 +53,7 @@ class _Text(StrPrinter):  # type: ignore[misc]
         return str(super()._print_Pow(expr, rational))
 
 
+@any_length()
 def text(value: Any) -> str:
     """An exact value as a person would write it.
 
@@ -62,13 +65,14 @@ def text(value: Any) -> str:
 
 def table(rows: Iterable[Sequence[object]], header: Sequence[object] | None = None) -> str:
     """Left-aligned columns, with a rule under the header."""
-    lines = [[str(cell) for cell in row] for row in [*([header] if header else []), *rows]]
+    lines = [[in_full(cell) for cell in row] for row in [*([header] if header else []), *rows]]
     widths = [max(map(len, column)) for column in zip(*lines)]
     if header:
         lines.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
+@any_length()
 def state_labels(states: Sequence[Any]) -> list[str]:
     """Short labels for a list of states: `+-` for spins, `011` for digits, else the values."""
     if all(isinstance(state, tuple) for state in states):

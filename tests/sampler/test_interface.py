@@ -1,6 +1,5 @@
-"""Signatures, bad input, workers, progress and loading a step from a file."""
+"""Signatures, bad input, workers and loading a step from a file."""
 
-import io
 import random
 import sys
 from functools import partial
@@ -105,16 +104,6 @@ def test_a_step_that_cannot_be_sent_to_workers():
 
     with pytest.raises(eg.KernelError, match="jobs=1"):
         eg.from_sampler(step, RING, jobs=2)
-
-
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_progress_shows_on_a_terminal_only(is_terminal, monkeypatch):
-    screen = io.StringIO()
-    screen.isatty = lambda: is_terminal
-    monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr("exact_gibbs.sampler.enumeration.workers.QUIET_SECONDS", 0)
-    eg.from_sampler(lambda s: s, COIN)
-    assert ("0/2" in screen.getvalue()) is is_terminal
 
 
 def test_loading_a_step_from_a_file(tmp_path):

@@ -6,7 +6,6 @@ a number is read as a rational together with its rounding, which is 0 if it is m
 
 import math
 import numbers
-import sys
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -121,20 +120,9 @@ def rational(number: sp.Rational) -> fmpq:
 
 def sympy_rational(number: fmpq | fmpz | int) -> sp.Rational:
     """A FLINT rational as a SymPy one, without a second gcd."""
-    top, bottom = int(number.numerator), int(number.denominator)
-    allow_digits(max(top.bit_length(), bottom.bit_length()))
-    return coprime_rational(top, bottom)
+    return coprime_rational(int(number.numerator), int(number.denominator))
 
 
 def small_factors(number: sp.Rational) -> dict[int, int]:
     """A rational's small primes and the factors that remain, each with its power."""
     return dict(sp.factorrat(number, limit=_TRIAL_DIVISION))
-
-
-def allow_digits(bits: int) -> None:
-    """Lift Python's limit on printing and reading integers, if one of this size would meet it.
-
-    A digit takes more than three bits, and a limit of 0 means none.
-    """
-    if bits > 3 * sys.get_int_max_str_digits() > 0:
-        sys.set_int_max_str_digits(0)

@@ -12,7 +12,7 @@ from typing import Any
 import sympy as sp
 
 from exact_gibbs import limits
-from exact_gibbs.algebra.scalars.numbers import allow_digits, small_factors
+from exact_gibbs.algebra.scalars.numbers import small_factors
 from exact_gibbs.errors import TooLargeError
 
 
@@ -31,7 +31,6 @@ def check_bits(count: Any) -> None:
             f"a number in the formula would have more than {limits.FORMULA_BITS:,} bits; "
             "use a smaller exponent"
         )
-    allow_digits(int(count))
 
 
 def check_growth(base_bits: int, exponent: sp.Expr) -> None:

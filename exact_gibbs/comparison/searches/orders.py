@@ -12,6 +12,7 @@ from typing import Any
 
 import sympy as sp
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.roots.crossings import compare_at
 from exact_gibbs.algebra.roots.piecewise_radius import as_set
 from exact_gibbs.algebra.scalars.numbers import ONE
@@ -134,6 +135,7 @@ def _standings(
     return spread(judged, sweeps, jobs)
 
 
+@progress.task("searching the orders")
 def best_order(
     target: Target,
     updates: Any = None,
@@ -160,9 +162,10 @@ def best_order(
     labels = [as_given(part, target) for part in parts]
     invariances = {part: invariance(part, target) for part in parts}
     all_invariant = all(verdict.holds for verdict in invariances.values())
+    orders = distinct_orders(target, parts, measure, all_invariant=all_invariant)
     sweeps = {
         tuple(labels[i] for i in order): systematic_scan(target, [parts[i] for i in order])
-        for order in distinct_orders(target, parts, measure, all_invariant=all_invariant)
+        for order in progress.counted(orders, "building each sweep")
     }
     first_order, first = next(iter(sweeps.items()))
     measure.check(first)

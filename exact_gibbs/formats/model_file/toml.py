@@ -12,7 +12,7 @@ from typing import Any
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, allow_digits
+from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS
 from exact_gibbs.errors import FileError, FormulaError, TooLargeError, suggestion
 from exact_gibbs.formats.model_file import schema
 from exact_gibbs.formats.model_file.declarations import FormulaReader, assumptions_on, declare
@@ -35,6 +35,7 @@ from exact_gibbs.targets import models
 from exact_gibbs.targets.functions import is_formula, scope
 from exact_gibbs.targets.space import Space
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import any_length, in_full
 
 _MODELS: dict[str, tuple[type[schema.Keys], Callable[..., Target]]] = {
     "two_spins": (schema.TwoSpins, models.two_spins),
@@ -94,14 +95,13 @@ def read(path: Path, options: Options) -> Contents:
 
 def _parse(text: str) -> dict[str, Any]:
     """The tables of a file, with decimals kept exact."""
-    # Python refuses integers of over 4,300 digits unless it is told that longer ones are expected.
     longest = max(map(len, re.findall(r"(?<!\w)\w{4000,}", text)), default=0)
     check_limit(longest, _LONGEST_INTEGER, "digits in a number", "round it")
-    allow_digits(5 * longest)  # it counts bits, of which a hexadecimal digit has 4
     try:
         if _DEEP_KEY.search(text):
             raise RecursionError  # to be refused below, as deep lists are
-        return tomllib.loads(text, parse_float=Decimal)
+        with any_length():
+            return tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
         raise FileError(f"it is not TOML: {error}{_quote_and_mend(text, error)}") from None
     except ArithmeticError:
@@ -210,7 +210,7 @@ def _read_weight(space: Space, weight: Any) -> Any:
 
 def _from_name(table: dict[str, Any], domain: Domain) -> Target:
     """The target of `[model]`, whose keys are the arguments of a function of `eg.models`."""
-    if (name := str(table.get("name", ""))) not in _MODELS:
+    if (name := in_full(table.get("name", ""))) not in _MODELS:
         raise FileError(f"model.name: {name!r:.60} is not a model; {suggestion(name, _MODELS)}")
     keys, build = _MODELS[name]
     arguments = checked(keys, table, "model").model_dump(exclude={"name"}, exclude_none=True)

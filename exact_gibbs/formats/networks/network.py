@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.errors import FileError, ModelError
@@ -52,7 +53,7 @@ def bayesian_network(space: Space, tables: Sequence[PrintedTable], normalize: bo
     _check_graph(space, tables)
     check_tables(space, (table.variables for table in tables))
     factors, rounding, rescaled_totals, reader = [], ZERO, [], WeightReader()
-    for table in tables:
+    for table in progress.counted(tables, "reading tables"):
         with located(table.place):
             check_count(space, table.variables, len(table.entries))
         width = space.sizes[table.variables[-1]]

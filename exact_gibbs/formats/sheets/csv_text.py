@@ -13,7 +13,7 @@ from itertools import islice
 
 import numpy as np
 
-from exact_gibbs import limits
+from exact_gibbs import limits, progress
 from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.sheets.sheet import Sheet, index_texts, looks_numeric
@@ -139,7 +139,7 @@ def _rows(
     """The rows from line `start` on, padded to `width`. The line of each joins `line_numbers`."""
     reader = _reader((line + "\n" for line in islice(lines, start, None)), separator)
     try:
-        for row in filter(None, reader):
+        for row in progress.counted(filter(None, reader), "reading rows", len(lines) - start):
             line_numbers.append(start + reader.line_num)  # type: ignore[attr-defined]
             if len(row) != width:
                 row = _trimmed(row)

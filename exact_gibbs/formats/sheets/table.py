@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.errors import FileError
@@ -81,7 +82,7 @@ def _read_weights(column: Sheet, name: str) -> tuple[Table, fmpq]:
     reader, values = WeightReader(), list[Scalar]()
     # If a text is refused, its index is the number of values that were read before it.
     with located(lambda: f"{column.first_place(which == len(values))}, column {name}"):
-        for text in texts:
+        for text in progress.counted(texts, "reading numbers"):
             values.append(reader.read(text))
     return Table(values, which), reader.rounding
 

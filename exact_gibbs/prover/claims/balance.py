@@ -12,6 +12,7 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, sympy_rational
@@ -178,7 +179,7 @@ def _locally(question: Question, target: Target) -> Verdict | None:
     if not all(map(local.is_palindrome, sweeps)):
         return None
     residuals = {}
-    for update in local.updates(kernel):
+    for update in progress.counted([*local.updates(kernel)], "detailed balance of each update"):
         outcome = local.examine(update, target, equations_of, question)
         if isinstance(outcome, local.Failure):
             x, y = (kernel.space.pack(outcome.ranks(side)) for side in (0, 1))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from flint import fmpq
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Vector, boxed
@@ -62,7 +63,7 @@ def _judge(question: Question) -> Verdict:
     try:
         outcomes = {
             update: local.examine(update, target, equations_of, question)
-            for update in local.updates(kernel)
+            for update in progress.counted([*local.updates(kernel)], "invariance of each update")
         }
     except TooLargeError:
         return _on_chain(question, target)

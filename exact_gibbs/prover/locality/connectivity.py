@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.scalars.vectors import Array, distinct
 from exact_gibbs.errors import ExactGibbsError
 from exact_gibbs.kernels.kernel import Composition, Kernel
@@ -65,7 +66,8 @@ def moves_freely(kernel: Kernel, target: Target) -> bool:
     A sweep makes the move of one update alone if all others can stay put. A mixture always can, and
     has period 1 if one state can stay. With zeros, that state might not be in the support.
     """
-    moves = [_moves(update, target) for update in local.updates(kernel)]
+    updates = progress.counted([*local.updates(kernel)], "the moves of each update")
+    moves = [_moves(update, target) for update in updates]
     if not all(update.to_all_others for update in moves):
         return False
     if all(update.always_stays for update in moves):

@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from exact_gibbs import __version__
+from exact_gibbs import __version__, progress
 from exact_gibbs.errors import printable
 from exact_gibbs.formats.output import write_file
 from exact_gibbs.prover.verdict import SIDES
@@ -46,6 +46,7 @@ def _content(study: Study) -> dict[str, Any]:
     return content
 
 
+@progress.task("writing the report")
 def render(study: Study, title: str, notes: Sequence[str] = ()) -> str:
     """The page. Its policy lets the browser fetch nothing, and run no script but the page's own."""
     environment = Environment(

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import sympy as sp
 
+from exact_gibbs import progress
 from exact_gibbs.analysis.histories import History, history
 from exact_gibbs.errors import ExactGibbsError
 from exact_gibbs.kernels.kernel import Kernel
@@ -108,7 +109,8 @@ class Study(Overview):
             self.omit(what, f"shown for up to {most_states:,} states")
             return None
         try:
-            return make(*arguments)
+            with progress.task(what):
+                return make(*arguments)
         except ExactGibbsError as error:
             self.omit(what, for_the_command(error))
             return None

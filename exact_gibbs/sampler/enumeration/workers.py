@@ -10,15 +10,13 @@ from contextlib import ExitStack
 from types import CodeType, ModuleType
 from typing import Any
 
+from exact_gibbs import progress
 from exact_gibbs.errors import KernelError
 from exact_gibbs.sampler.enumeration.findings import Findings, RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.loading import FOLDERS, importing_from
 from exact_gibbs.sampler.providers import GLOBAL_GENERATORS
 from exact_gibbs.targets.space import State
-
-QUIET_SECONDS = 1
-"""How long an enumeration runs before it shows its progress."""
 
 _MOST_PARTS = 16
 """Each part pays for its own patches and audit, so there are only enough to share out."""
@@ -32,18 +30,14 @@ def find_rows(plan: RunPlan, states: Sequence[State], workers: int) -> tuple[Fin
     A part on which a worker failed is run again here, so the failure is the same as without
     workers.
     """
-    from tqdm import tqdm
-
     size = max(math.ceil(len(states) / _MOST_PARTS), _SMALLEST_PART)
     parts = [states[i : i + size] for i in range(0, len(states), size)]
     findings = Findings()
-    # `disable=None` shows the bar on a terminal only.
-    bar = tqdm(total=len(states), unit="state", delay=QUIET_SECONDS, leave=False, disable=None)
-    with bar:
+    with progress.task("running the step from each state", len(states)) as advance:
         finished: dict[int, Findings] = {}
         if workers != 1 and len(parts) > 1:
             with RowFinder(plan) as finder:  # most failures show at once, before any worker starts
-                finished[0] = finder.rows(parts[0], bar.update)
+                finished[0] = finder.rows(parts[0], lambda: advance(1))
             plan = finder.plan
             if not finished[0].failure:
                 from joblib import Parallel, delayed
@@ -54,11 +48,11 @@ def find_rows(plan: RunPlan, states: Sequence[State], workers: int) -> tuple[Fin
                 for i, part_findings in enumerate(results, 1):
                     if part_findings is not None:
                         finished[i] = part_findings
-                        bar.update(len(part_findings.rows))
+                        advance(len(part_findings.rows))
         with RowFinder(plan) as finder:
             for i, part in enumerate(parts):
                 if not findings.failure:
-                    findings.add(finished.get(i) or finder.rows(part, bar.update))
+                    findings.add(finished.get(i) or finder.rows(part, lambda: advance(1)))
     return findings, finder.plan
 
 
