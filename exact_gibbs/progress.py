@@ -41,8 +41,6 @@ class _Task:
     done: int = 0
     piece: str = ""
     """What `spend` last announced."""
-    work: float = 0
-    """The operations announced in a row under that description."""
 
 
 class Line:
@@ -53,6 +51,7 @@ class Line:
 
         self._terminal, self._tqdm = terminal, tqdm
         self._tasks: list[_Task] = []
+        self._work = 0.0  # operations announced so far
         self._drawn = 0  # characters now on the screen
         self._has_news = False  # without news nothing is drawn, so a debugger's prompt stays
         self._quiet_since = monotonic()
@@ -97,9 +96,8 @@ class Line:
 
     def announce(self, work: float, what: str) -> None:
         """Note a piece of work that is about to be done."""
-        current = self._tasks[-1]
-        current.work = work + (current.work if what == current.piece else 0)
-        current.piece = what
+        self._tasks[-1].piece = what
+        self._work += work
         self._has_news = work < _WORK_A_SECOND
         if not self._has_news:
             with self._drawing:
@@ -125,10 +123,10 @@ class Line:
             return f"{bar} {long_piece or tasks[-1].piece}"
         shown, current = lasting[-1], tasks[-1]
         detail = long_piece or current.piece
-        if current.work and not long_piece:
-            detail += f", {self._tqdm.format_sizeof(current.work)} operations"
-        elapsed = self._tqdm.format_interval(now - shown.started)
-        return f"{shown.what} [{elapsed}] {detail}"
+        so_far = self._tqdm.format_interval(now - shown.started)
+        if self._work and not long_piece:
+            so_far += f", {self._tqdm.format_sizeof(self._work)} operations"
+        return f"{shown.what} [{so_far}] {detail}"
 
     def _draw(self, text: str) -> None:
         """Replace the line. A terminal that has gone away is no reason to stop the work."""

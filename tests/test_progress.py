@@ -88,7 +88,7 @@ def test_many_short_pieces_add_up(terminal, monkeypatch):
     with terminal.attached(), progress.task("mixing"):
         for _ in range(30):
             budget.spend(1e8, "a step")
-        terminal.wait_for("a step, 3.00G operations")
+        terminal.wait_for("3.00G operations] a step")
     assert terminal.lines() == [""]
 
 

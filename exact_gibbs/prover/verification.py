@@ -108,7 +108,7 @@ class Verification(latex.Typeset):
     def updates(self) -> dict[str, UpdateVerdicts]:
         """The verdicts on each component update. A plain Gibbs update goes by its variables."""
         by_name: dict[str, UpdateVerdicts] = {}
-        for leaf in self.kernel.leaves:
+        for leaf in progress.counted(self.kernel.leaves, "verifying each update"):
             name, copies = leaf.label, 1
             while name in by_name:
                 copies += 1
