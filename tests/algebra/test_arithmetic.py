@@ -14,6 +14,7 @@ from exact_gibbs.algebra.linalg.solve import solve
 from exact_gibbs.algebra.scalars.conversion import exact, read, substitute, to_sympy
 from exact_gibbs.algebra.scalars.polynomials import Z
 from exact_gibbs.algebra.sequences.recurrences import minimal
+from exact_gibbs.text import typeset
 
 ATOMS = ["a", "b", "exp(a)", "exp(-a/2)", "exp(1/3)", "exp(a*b)", "sqrt(2)", "sqrt(3)", "sqrt(b)"]
 ATOMS += ["tanh(a)", "2**a", "log(6)", "sin(a)", "exp(0.1234)", "1/3", "2", "7"]
@@ -138,4 +139,4 @@ def test_symbolic_linear_system():
 
 
 def test_very_long_numbers_print():
-    assert len(str(to_sympy(exact("3**20000")))) == 9543
+    assert len(typeset.text(to_sympy(exact("3**20000")))) == 9543
