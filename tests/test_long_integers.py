@@ -95,3 +95,37 @@ def test_the_command(tmp_path, capsys, options):
         f"weight = [{WRITTEN}, 2, 3, 4]\n[variables]\nx = [0, 1]\ny = [0, 1]"
     )
     assert main(["verify", str(path), *options]) == 0, capsys.readouterr().err
+
+
+def test_a_witness_shows_decimals():
+    witness = eg.verify(eg.synchronous_scan(eg.Target(BITS, [LONG, 2, 3, 4]))).invariance.witness
+    assert max(witness.left.q, witness.right.q) > LONG
+    assert "e-" in repr(witness) and len(repr(witness)) < 200
+
+
+def test_verdicts(target):
+    result = eg.verify(eg.synchronous_scan(target))
+    assert "invariance: refuted" in result.explain() and "wrong" in repr(result)
+    assert "refuted" in result.latex() and repr(result.invariance.witness).startswith("Witness(")
+
+
+def test_assumptions_and_values():
+    target = eg.Target({"x": [0, LONG]}, ["w", 1], assume=f"0 < w < {WRITTEN}")
+    assert eg.verify(eg.random_scan(target)).invariance.domain == f"0 < w < {WRITTEN}"
+    assert f"x={WRITTEN}" in eg.to_csv(eg.random_scan(target))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: eg.Target(BITS, [-LONG, 1, 1, 1]),
+        lambda: eg.Target(BITS, [f"w - {WRITTEN}", 1, 1, 1], assume="w < 0"),
+        lambda: eg.Target(BITS, f"{WRITTEN} if w > 1 else 2"),
+        lambda: eg.Target(BITS).given({"x": LONG}),
+        lambda: eg.models.two_spins().subs(r=LONG),
+        lambda: eg.from_matrix([[-LONG, LONG + 1], [1, 0]]),
+    ],
+)
+def test_a_message_shows_a_decimal(mistake):
+    with pytest.raises(eg.ExactGibbsError, match=r"1\.00000e\+4300"):
+        mistake()

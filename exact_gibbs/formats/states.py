@@ -11,6 +11,7 @@ from exact_gibbs.errors import FileError, ModelError
 from exact_gibbs.formats.source import located
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import in_full
 from exact_gibbs.text.typeset import state_labels
 
 FEW_STATES = 2**12
@@ -36,7 +37,7 @@ class StateReader:
 
     def __init__(self, space: Space, printed: States | None = None) -> None:
         self.space = space
-        self._by_text = [{str(value): value for value in values} for values in space.values]
+        self._by_text = [{in_full(value): value for value in values} for values in space.values]
         self._by_label: dict[str, set[int]] = defaultdict(set)
         if printed is not None:
             states = printed.tuples()

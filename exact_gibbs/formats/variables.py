@@ -13,6 +13,7 @@ from exact_gibbs import limits
 from exact_gibbs.errors import FileError
 from exact_gibbs.formats.source import check_limit
 from exact_gibbs.targets.space import Space
+from exact_gibbs.text.digits import in_full
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 """As Python prints one that fits into 64 bits. A code such as 007 stays a label."""
@@ -32,7 +33,7 @@ def near_labels(name: str, values: Sequence[object]) -> str | None:
     """
     seen: dict[str, object] = {}
     for value in values[:_LABELS_COMPARED]:
-        plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", str(value)).casefold())
+        plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", in_full(value)).casefold())
         if (len(plain) > 2 or plain.isdigit()) and seen.setdefault(plain, value) != value:
             return f"{seen[plain]!r} and {value!r} were read as different values of {name}."
     return None

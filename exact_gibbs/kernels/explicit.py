@@ -30,6 +30,7 @@ from exact_gibbs.kernels.local import Laws, Update
 from exact_gibbs.kernels.row_sums import RESCALED, check_total, clamped
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import abridged
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -197,7 +198,7 @@ def read_cost(cost: Any) -> Scalar | None:
     """A user's `cost`: the number of single updates that a step stands for."""
     work = None if cost is None else exact(cost)
     if isinstance(work, fmpq) and work <= 0:
-        raise KernelError(f"the cost of a step must be positive, not {cost}")
+        raise KernelError(f"the cost of a step must be positive, not {abridged(cost)}")
     return work
 
 

@@ -37,6 +37,7 @@ from exact_gibbs.kernels.row_sums import RESCALED, distribution
 from exact_gibbs.targets.functions import call
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target, short_list
+from exact_gibbs.text.digits import abridged
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -155,7 +156,7 @@ def systematic_scan(
     """
     if weights is not None:
         raise KernelError(
-            f"a systematic scan takes no weights, but got {weights!r:.60}; "
+            f"a systematic scan takes no weights, but got {abridged(weights, repr):.60}; "
             "use random_scan, or repeat an update in the list"
         )
     parts = read_updates(target, updates)

@@ -32,6 +32,7 @@ from exact_gibbs.prover.rounding.allowance import (
 )
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import abridged
 
 _ATTEMPTS = 20  # equations searched in vain for values that refute them; the rest will fare alike
 
@@ -100,7 +101,7 @@ def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
             break
     if unsettled:
         raise UndecidedError(
-            f"the difference {to_sympy(quotient(unsettled[0], denominator))!s:.200} "
+            f"the difference {abridged(to_sympy(quotient(unsettled[0], denominator))):.200} "
             "should be zero; it is not so in form, yet no admissible values show otherwise. "
             "Simplify the weights, or give the parameters values"
         )

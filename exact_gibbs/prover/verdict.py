@@ -11,6 +11,7 @@ from exact_gibbs.algebra.scalars.conversion import Point
 from exact_gibbs.algebra.scalars.numbers import sympy_rational
 from exact_gibbs.targets.space import State
 from exact_gibbs.text import latex
+from exact_gibbs.text.digits import abridged
 from exact_gibbs.text.shown import Shown, latex_point
 
 Status: TypeAlias = Literal["proved", "refuted", "approximate", "undecided"]
@@ -41,6 +42,13 @@ class Witness:
     values: Point = field(default_factory=dict)
     choices: tuple[str, ...] = ()
     """For code, the random choices behind the transitions at fault."""
+
+    def __repr__(self) -> str:
+        left, right = (None if x is None else Shown(x).brief() for x in (self.left, self.right))
+        return (
+            f"Witness(states={abridged(self.states)}, left={left}, right={right}, "
+            f"values={abridged(self.values)}, choices={self.choices})"
+        )
 
 
 @dataclass(frozen=True, repr=False)

@@ -35,6 +35,7 @@ from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import latex, typeset
+from exact_gibbs.text.digits import abridged
 
 # States, up to which it takes about a second to find a wrong kernel's stationary law ...
 _RATIONAL_LAW = 128  # ... exactly,
@@ -348,7 +349,9 @@ def verify(
     """
     allowed = exact(tolerance)
     if not isinstance(allowed, fmpq) or not 0 <= allowed < 1:
-        raise KernelError(f"the tolerance must be at least 0 and below 1, not {tolerance}")
+        raise KernelError(
+            f"the tolerance must be at least 0 and below 1, not {abridged(tolerance)}"
+        )
     return Verification(
         require_kernel(kernel),
         kernel.target if target is None else target,

@@ -13,6 +13,7 @@ from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.observables import Fixed, observed
 from exact_gibbs.targets.space import Space, States, as_expr
+from exact_gibbs.text.digits import abridged
 
 
 def read_event(event: Any, space: Space) -> Any:
@@ -59,7 +60,8 @@ def holds_at(indicator: Any, states: States, domain: Domain) -> Array:
     for place in np.unique(table.which).tolist():
         if table.values[place] not in (0, 1):
             raise ModelError(
-                f"an event is true or false, but this is {to_sympy(table.values[place])} at "
+                "an event is true or false, "
+                f"but this is {abridged(to_sympy(table.values[place]))} at "
                 f'{states.space.show(states[table.first(place)])}; compare, as in "x == 1"'
             )
     return table.nonzero

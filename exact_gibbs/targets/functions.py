@@ -18,6 +18,7 @@ from exact_gibbs.algebra.scalars.parser import Holds, Label, apply, read_express
 from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, objects
 from exact_gibbs.errors import ExactGibbsError, FormulaError, ModelError, suggestion
 from exact_gibbs.targets.space import Space, States, as_expr
+from exact_gibbs.text.digits import abridged
 
 
 def is_formula(function: object) -> bool:
@@ -36,7 +37,7 @@ def read_formula(space: Space, formula: object) -> tuple[sp.Expr, fmpq]:
         expr = expr.doit()
         if expr.has(sp.Sum, sp.Product):
             raise FormulaError(
-                f"{expr!s:.80} has a sum or product with no closed form; write it out"
+                f"{abridged(expr):.80} has a sum or product with no closed form; write it out"
             )
     for comparison in expr.atoms(Holds):
         _, left, right = comparison.args

@@ -18,6 +18,7 @@ from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.functions import is_formula
 from exact_gibbs.targets.space import check_states
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import abridged, in_full
 
 __all__ = ["colourings", "complete", "grid", "hard_core", "ising", "path", "potts", "ring"]
 __all__ += ["two_spins"]
@@ -145,7 +146,9 @@ def hard_core(graph: Any, fugacity: Any = 1, *, assume: Any = ()) -> Target:
 def _count(value: int, least: int, what: str) -> int:
     """A checked number of nodes, rows or colours."""
     if not hasattr(value, "__index__") or value < least:
-        raise ModelError(f"{what} must be a whole number, at least {least}, not {value!r}")
+        raise ModelError(
+            f"{what} must be a whole number, at least {least}, not {abridged(value, repr)}"
+        )
     check_states(value)
     return value
 
@@ -189,7 +192,7 @@ def _variable_name(node: Hashable) -> str:
     """The name of a node's variable, by the rule at the top of this module."""
     if isinstance(node, str):
         return node
-    return "s" + "_".join(map(str, node if isinstance(node, tuple) else [node]))
+    return "s" + "_".join(map(in_full, node if isinstance(node, tuple) else [node]))
 
 
 def _one_each(given: Any, items: list[Edge] | Mapping[Hashable, str], default: Any) -> list[Any]:
@@ -207,7 +210,9 @@ def _one_each(given: Any, items: list[Edge] | Mapping[Hashable, str], default: A
         given = [by_item.get(item, default) for item in items]
     values = list(given)
     if len(values) != len(items):
-        raise ModelError(f"expected {len(items)} values, one for each edge or node: {given!r:.60}")
+        raise ModelError(
+            f"expected {len(items)} values, one for each edge or node: {abridged(given, repr):.60}"
+        )
     if unfit := [value for value in values if not is_formula(value)]:
         raise ModelError(f"each edge or node takes one number or formula, not {unfit[0]!r:.60}")
     return values

@@ -21,6 +21,7 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.parser import label, read_expression
 from exact_gibbs.algebra.scalars.vectors import Array, objects
 from exact_gibbs.errors import FormulaError, ModelError, TooLargeError, suggestion
+from exact_gibbs.text.digits import abridged, in_full
 
 State: TypeAlias = Any
 """A tuple of values in variable order; in a bare space, the value of its one variable."""
@@ -101,12 +102,13 @@ class Space:
             return self.rank_by_value[variable][value]
         except (KeyError, TypeError):
             values = self.values[variable]
-        for spelling in (str, as_expr):  # the same text, or else the same number or label
+        for spelling in (in_full, as_expr):  # the same text, or else the same number or label
             matches = [i for i, other in enumerate(values) if spelling(other) == spelling(value)]
             if len(matches) == 1:
                 return matches[0]
         raise ModelError(
-            f"{value!r} is not a value of {self.names[variable]}; {suggestion(value, values)}"
+            f"{abridged(value, repr)} is not a value of {self.names[variable]}; "
+            f"{suggestion(abridged(value), map(abridged, values))}"
         )
 
     def ranks(self, state: object) -> tuple[int, ...]:
@@ -124,8 +126,8 @@ class Space:
             values = [state]
         if len(values) != len(self.names):
             raise ModelError(
-                f"the state {state!r:.80} has {len(values)} values; give one for each of the "
-                f"{len(self.names)} variables ({', '.join(self.names[:8])})"
+                f"the state {abridged(state, repr):.80} has {len(values)} values; give one for "
+                f"each of the {len(self.names)} variables ({', '.join(self.names[:8])})"
             )
         return tuple(map(self.rank, range(len(values)), values))
 
@@ -150,8 +152,8 @@ class Space:
     def show(self, state: State) -> str:
         """A state as text, such as `x=1, y=-1`."""
         if self.bare:
-            return str(state)
-        return ", ".join(f"{name}={value}" for name, value in zip(self.names, state))
+            return in_full(state)
+        return ", ".join(f"{name}={in_full(value)}" for name, value in zip(self.names, state))
 
     def listed(self, codes: Any) -> "States":
         """The list of the states with these codes."""
@@ -180,7 +182,9 @@ def check_states(count: int) -> None:
 def _read_values(name: str, given: Iterable[Any]) -> tuple[Any, ...]:
     """The values of a variable, which must be ordered, hashable and different."""
     if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
-        raise ModelError(f"the values of {name} must be a list such as [0, 1], not {given!r:.60}")
+        raise ModelError(
+            f"the values of {name} must be a list such as [0, 1], not {abridged(given, repr):.60}"
+        )
     if isinstance(given, range):  # `len` overflows on a very long one
         check_states((given.stop - given.start) // given.step)
     values = tuple(value.item() if isinstance(value, np.generic) else value for value in given)
@@ -190,7 +194,8 @@ def _read_values(name: str, given: Iterable[Any]) -> tuple[Any, ...]:
         raise ModelError(f"the values of {name} must be numbers or labels") from None
     if not values or has_repeats:
         raise ModelError(
-            f"{name} needs at least one value, and each only once; it has {values!r:.80}"
+            f"{name} needs at least one value, and each only once; "
+            f"it has {abridged(values, repr):.80}"
         )
     return values
 

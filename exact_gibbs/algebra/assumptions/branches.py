@@ -15,6 +15,7 @@ from exact_gibbs.algebra.scalars.fields import Field
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, used_variables
+from exact_gibbs.text.digits import in_full
 
 _BRANCHING = (sp.Min, sp.Max, sp.Abs, sp.sign)
 
@@ -57,7 +58,7 @@ def branching_terms(value: Scalar) -> set[sp.Expr]:
 
 def innermost_first(terms: set[sp.Expr]) -> list[sp.Expr]:
     """The terms in a fixed order, each after those that it contains."""
-    return sorted(terms, key=lambda term: (len(term.atoms(*_BRANCHING)), str(term)))
+    return sorted(terms, key=lambda term: (len(term.atoms(*_BRANCHING)), in_full(term)))
 
 
 def branches(term: sp.Expr) -> list[Branch]:

@@ -30,6 +30,7 @@ from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS, Holds, parse
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key, used_variables
 from exact_gibbs.errors import AssumptionError, FormulaError, UndecidedError, suggestion
+from exact_gibbs.text.digits import abridged, any_length, in_full
 
 _NUMERATOR = attrgetter("p")  # comparing these is far quicker than comparing rationals
 _RELATION = {signs: relation for relation, signs in SIGNS.items()}
@@ -138,7 +139,8 @@ class Domain:
                 symbolic.append((i, value))
             elif sign(value) < 0:
                 raise AssumptionError(
-                    f"{describe(i)} is {to_sympy(value)}, which is negative; it must be 0 or more"
+                    f"{describe(i)} is {abridged(to_sympy(value))}, which is negative; "
+                    "it must be 0 or more"
                 )
         if not symbolic:
             return self
@@ -180,9 +182,9 @@ class Domain:
             return self
         if (point := self.example(Constraint(value, SIGNS["<"]))) is not None:
             raise AssumptionError(
-                f"{what} needs {to_sympy(value)} >= 0, but the assumptions allow "
-                f"{show_point(point)}, where it is {to_sympy(substitute(value, point))}; "
-                f'narrow them, or add "{to_sympy(value)} > 0"'
+                f"{what} needs {abridged(to_sympy(value))} >= 0, but the assumptions allow "
+                f"{show_point(point)}, where it is {abridged(to_sympy(substitute(value, point)))}; "
+                f'narrow them, or add "{abridged(to_sympy(value))} > 0"'
             )
         relation = ">" if self.example(Constraint(value, SIGNS["=="])) is None else ">="
         hypotheses = (*self.hypotheses, Constraint(value, SIGNS[relation]))
@@ -240,7 +242,9 @@ class Domain:
         """Refuses values that break what their symbols declare, such as being an integer."""
         for name, value in point.items():
             if name in self.symbols and not admits(self.symbols[name], value):
-                raise AssumptionError(f"{name} = {value} is outside the assumptions of its symbol")
+                raise AssumptionError(
+                    f"{name} = {abridged(value)} is outside the assumptions of its symbol"
+                )
 
     def at(self, point: Point) -> "Domain":
         """The domain that is left when some parameters are fixed. Refuses a point outside it.
@@ -306,7 +310,8 @@ def assignments(values: Any, named: Mapping[str, object]) -> dict[Any, object]:
         return dict(() if values is None else values) | dict(named)
     except (TypeError, ValueError):
         raise AssumptionError(
-            f'give values by name, as in subs(r="1/2") or subs({{r: 1}}), not {values!r:.60}'
+            'give values by name, as in subs(r="1/2") or subs({r: 1}), '
+            f"not {abridged(values, repr):.60}"
         ) from None
 
 
@@ -352,14 +357,15 @@ def _read_assumptions(assume: object) -> Iterator[Constraint]:
 def _unusable(assume: object, is_false: bool) -> AssumptionError:
     """The error for an assumption that gives no constraint."""
     cause = "is false" if is_false else 'is no inequality such as "0 < r < 1"'
-    return AssumptionError(f"the assumption {assume!r} {cause}")
+    return AssumptionError(f"the assumption {abridged(assume, repr)} {cause}")
 
 
 def _show(constraint: Constraint) -> str:
     """A constraint as text, such as `1 - r > 0`."""
-    return f"{to_sympy(constraint.value)} {_RELATION[constraint.signs]} 0"
+    return f"{in_full(to_sympy(constraint.value))} {_RELATION[constraint.signs]} 0"
 
 
+@any_length()
 def _show_range(name: str, constraints: list[Constraint]) -> list[str]:
     """One interval where the constraints amount to that; otherwise the constraints themselves.
 

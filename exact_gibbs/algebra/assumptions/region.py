@@ -53,6 +53,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     used_variables,
 )
 from exact_gibbs.errors import FormulaError, UndecidedError
+from exact_gibbs.text.digits import abridged
 
 _SEARCH_STEPS = 600  # dead ends; enough to try the simplest values of two or three parameters
 _MOST_BRANCHINGS = 8  # each doubles the cases
@@ -228,7 +229,7 @@ class Region:
         """
         if terms := branching_terms(value):
             if len(terms) > _MOST_BRANCHINGS:
-                raise UndecidedError(f"{to_sympy(value)!s:.200} has too many branches")
+                raise UndecidedError(f"{abridged(to_sympy(value)):.200} has too many branches")
             for branch in branches(innermost_first(terms)[0]):
                 taken = [(branch.taken(v), signs) for v, signs in self.constraints]
                 if (region := _plain_region([*taken, *branch.conditions])) is not None:
@@ -347,7 +348,9 @@ class Region:
                 cases = list(self._cases(factor))
                 if all(value for _, value in cases):  # else it is 0 on a whole branch
                     return [point for region, value in cases for point in region.zeros(value)]
-            raise UndecidedError(f"cannot list the values at which {to_sympy(factor)} is zero")
+            raise UndecidedError(
+                f"cannot list the values at which {abridged(to_sympy(factor))} is zero"
+            )
         field, used, names = factor.field, used_variables(factor), parameters(factor)
         # With several generators or parameters, a difference of two exponentials is 0 where their
         # exponents agree.
@@ -363,7 +366,7 @@ class Region:
                 constant, slope = coefficients_in(factor, i)
                 if 0 not in self.signs(slope) or 0 not in self.signs(constant):
                     return [{field.plain_exprs[i].name: to_sympy(-constant / slope)}]
-        raise UndecidedError(f"cannot find where {to_sympy(factor)} is zero")
+        raise UndecidedError(f"cannot find where {abridged(to_sympy(factor))} is zero")
 
 
 def _products(first: Set[int], second: Set[int]) -> frozenset[int]:

@@ -34,6 +34,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
 )
 from exact_gibbs.algebra.scalars.real_roots import real_roots
 from exact_gibbs.errors import UndecidedError
+from exact_gibbs.text.digits import abridged
 
 # Samples become the witnesses in reports, so those that a person would choose are tried first.
 _SIMPLE = [sp.Rational(q) for q in ("1/2", "1", "2", "1/3", "3", "-1/2", "-1", "0", "-2")]
@@ -126,7 +127,7 @@ def _between(low: sp.Expr, high: sp.Expr) -> sp.Rational:
         return _simplest(a + (b - a) / 8, b - (b - a) / 8) if a < b else None
 
     if (middle := refine(attempt)) is None:
-        raise UndecidedError(f"cannot tell {low} from {high}")
+        raise UndecidedError(f"cannot tell {abridged(low)} from {abridged(high)}")
     return sympy_rational(middle)
 
 
@@ -165,7 +166,7 @@ def signs_along(cells: Iterable[Cell], value: Scalar, name: str) -> list[tuple[C
             if cell.is_point and cell.holds(place):
                 return cuts[place]
         if (result := sign_at(value, {name: next(cell.samples())})) is None:
-            raise UndecidedError(f"cannot decide the sign of {to_sympy(value)}")
+            raise UndecidedError(f"cannot decide the sign of {abridged(to_sympy(value))}")
         return result
 
     return [(part, sign_on(part)) for cell in cells for part in cell.cut_at(cuts)]
@@ -190,7 +191,7 @@ def _zeros(factor: Ratio, name: str) -> list[sp.Expr]:
         roots = [y for y in _roots_in(factor, varying[0]) if order(y, sp.S.Zero) > 0]
         logs = (sp.log(y, evaluate=not y.has(sp.CRootOf)) for y in roots)  # slow, and to no end
         return [log / (slope * sp.log(base)) for log in logs]
-    raise UndecidedError(f"cannot find the zeros of {to_sympy(factor)}")
+    raise UndecidedError(f"cannot find the zeros of {abridged(to_sympy(factor))}")
 
 
 def _roots_in(factor: Ratio, variable: int) -> list[sp.Expr]:
@@ -205,7 +206,7 @@ def _roots_in(factor: Ratio, variable: int) -> list[sp.Expr]:
     if all(isinstance(c, fmpq) for c in coefficients):
         return real_roots(fmpq_poly(coefficients))
     if used_variables(factor) != [0, variable]:  # variable 0 stands for the radicals
-        raise UndecidedError(f"cannot find the zeros of {to_sympy(factor)}")
+        raise UndecidedError(f"cannot find the zeros of {abridged(to_sympy(factor))}")
     cofactor = ratio(factor.field, factor.field.conjugates(factor.numerator))
     norm = fmpq_poly(coefficients_in(factor * cofactor, variable))
     x = sp.Symbol("x")

@@ -18,6 +18,7 @@ from exact_gibbs.algebra.scalars.numbers import rational
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, used_variables
 from exact_gibbs.algebra.scalars.real_roots import root_ball
 from exact_gibbs.errors import FormulaError, UndecidedError
+from exact_gibbs.text.digits import abridged
 
 T = TypeVar("T")
 
@@ -127,7 +128,9 @@ def signs_at(value: Scalar, point: Point | None = None) -> frozenset[int]:
 def sign(value: Scalar) -> int:
     """The sign of a value without parameters. Raises `UndecidedError` for a 0 in disguise."""
     if (result := sign_at(value)) is None:
-        raise UndecidedError(f"cannot decide the sign of {to_sympy(value)}; simplify it by hand")
+        raise UndecidedError(
+            f"cannot decide the sign of {abridged(to_sympy(value))}; simplify it by hand"
+        )
     return result
 
 
@@ -152,5 +155,5 @@ def bounds(
 
     if (ends := refine(attempt, precisions)) is None:
         expr = value if isinstance(value, sp.Basic) else to_sympy(value)
-        raise UndecidedError(f"cannot evaluate {expr}")
+        raise UndecidedError(f"cannot evaluate {abridged(expr)}")
     return ends

@@ -32,6 +32,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     used_variables,
 )
 from exact_gibbs.errors import FormulaError
+from exact_gibbs.text.digits import abridged
 
 Point: TypeAlias = Mapping[str, sp.Expr]
 """Values of parameters, by name."""
@@ -86,7 +87,7 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
     if expr.is_Pow and expr.exp.is_Integer:
         base = _from_sympy(expr.base)
         if not base and expr.exp < 0:
-            raise FormulaError(f"{expr} divides by zero")
+            raise FormulaError(f"{abridged(expr)} divides by zero")
         return base ** int(expr.exp)
     if isinstance(expr, HyperbolicFunction):
         return _from_sympy(expr.rewrite(sp.exp))
@@ -122,7 +123,7 @@ def _check_real(expr: sp.Expr) -> None:
     """Refuse what is no real number: an open condition, a label, an infinity or a complex value."""
     if expr.has(Holds, sp.Piecewise):
         raise FormulaError(
-            f"{expr} branches on a parameter; put a label in quotes, and for a parameter "
+            f"{abridged(expr)} branches on a parameter; put a label in quotes, and for a parameter "
             "build one model for each case"
         )
     if labels := expr.atoms(Label):
@@ -132,7 +133,7 @@ def _check_real(expr: sp.Expr) -> None:
     if expr.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
         raise FormulaError("the value is not finite, as after a division by zero or log(0)")
     if expr.is_number and expr.is_real is False:
-        raise FormulaError(f"{expr} is not a real number")
+        raise FormulaError(f"{abridged(expr)} is not a real number")
 
 
 def plain_symbols(expr: sp.Basic) -> dict[sp.Symbol, sp.Symbol]:
@@ -237,7 +238,9 @@ def substitute(value: Scalar, point: Point) -> Scalar:
         # Freeing a denominator of radicals adds false poles; l'Hôpital's rule removes them.
         # It applies only to 0/0 in one variable; anything else counts as a true pole.
         if len(varying) > 1 or bottom.is_zero() or evaluate(top, images):
-            raise FormulaError(f"{to_sympy(value)} divides by zero at {show_point(point)}")
+            raise FormulaError(
+                f"{abridged(to_sympy(value))} divides by zero at {show_point(point)}"
+            )
         top, bottom = top.derivative(varying[0]), bottom.derivative(varying[0])
     return evaluate(top, images) / divisor
 
@@ -270,7 +273,7 @@ def evaluate(poly: fmpq_mpoly, images: list[Any]) -> Any:
 
 def show_point(point: Point) -> str:
     """Parameter values as text, such as `r = 1/2`."""
-    return ", ".join(f"{name} = {value}" for name, value in point.items())
+    return ", ".join(f"{name} = {abridged(value)}" for name, value in point.items())
 
 
 def names_of(values: Iterable[Scalar]) -> list[str]:

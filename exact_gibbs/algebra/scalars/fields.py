@@ -16,6 +16,7 @@ from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.costs import spend_on_product
 from exact_gibbs.algebra.scalars.parser_limits import check_radicals
+from exact_gibbs.text.digits import in_full
 
 _FINEST_UNIT = 1000  # exponents with three decimal places still share a generator
 _LOW_DEGREE = 64  # with a finer unit, as from floats, only exponents that are small multiples do
@@ -65,7 +66,7 @@ class Field:
     def _in_alpha(self, coefficients: list[Any]) -> fmpq_mpoly:
         """The polynomial in α with these coefficients of SymPy's, highest power first."""
         alpha = self.ring.gen(0)
-        return sum(fmpq(str(c)) * alpha**k for k, c in enumerate(reversed(coefficients)))
+        return sum(fmpq(in_full(c)) * alpha**k for k, c in enumerate(reversed(coefficients)))
 
     @cached_property
     def plain_exprs(self) -> tuple[sp.Expr, ...]:

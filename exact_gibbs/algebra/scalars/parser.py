@@ -17,6 +17,7 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.scalars import parser_limits
 from exact_gibbs.algebra.scalars.numbers import ZERO, decimal_value, read_number, sympy_rational
 from exact_gibbs.errors import FormulaError, TooLargeError, suggestion
+from exact_gibbs.text.digits import abridged, in_full
 
 SIGNS = {
     "<": frozenset({-1}),
@@ -44,7 +45,9 @@ class Holds(sp.Function):  # type: ignore[misc]
             if not all(isinstance(side, Label) or side.is_number for side in (left, right)):
                 return None  # a name may yet be given a label as its value
             if relation.name not in ("==", "!="):
-                raise FormulaError(f"labels have no order: {left} {relation} {right}")
+                raise FormulaError(
+                    f"labels have no order: {abridged(left)} {relation} {abridged(right)}"
+                )
             return sp.Integer(same_label(left, right) == (0 in allowed))
         sign = sp.sign(left - right) if (left - right).is_number else None
         return sp.Integer(sign in allowed) if isinstance(sign, sp.Integer) else None
@@ -76,7 +79,7 @@ def label(text: str) -> sp.Expr:
 
 def same_label(left: sp.Expr, right: sp.Expr) -> bool:
     """Whether two values match, where the labels True and False also match 1 and 0."""
-    sides = {str(left), str(right)}
+    sides = {in_full(left), in_full(right)}
     has_number = left.is_number or right.is_number
     return len(sides) == 1 or (has_number and sides in ({"True", "1"}, {"False", "0"}))
 
@@ -138,7 +141,7 @@ def put(expr: sp.Expr, values: Mapping[str, sp.Expr]) -> sp.Expr:
     try:
         return expr if arguments == expr.args else apply(expr.func, *arguments)
     except (TypeError, ValueError, ArithmeticError) as error:
-        raise FormulaError(f"{expr!s:.80}: {error}") from None
+        raise FormulaError(f"{abridged(expr):.80}: {error}") from None
 
 
 _UNARY = ("exp", "log", "sqrt", "sinh", "cosh", "tanh", "sin", "cos", "atan", "floor", "sign")
@@ -357,7 +360,7 @@ def read_expression(value: object) -> tuple[sp.Expr, Any]:
     if isinstance(value, Relational | BooleanFunction | BooleanAtom):
         return read_expression(sp.Piecewise((1, value), (0, True)))
     if not isinstance(value, sp.Expr):
-        raise FormulaError(f"expected a number or a formula, not {value!r:.60}")
+        raise FormulaError(f"expected a number or a formula, not {abridged(value, repr):.60}")
     rationals, rounding = {}, ZERO
     for number in value.atoms(sp.Float):
         rationals[number], error = read_expression(number)

@@ -29,6 +29,7 @@ from exact_gibbs.algebra.scalars.polynomials import Poly, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.budget import spend
+from exact_gibbs.text.digits import in_full
 
 _PRIME_BITS = 255  # long primes need fewer calls from Python, and are almost never unlucky
 _SMALL_PRIME = 1_048_573  # below 2²⁰, so that 2²³ products of residues add up within a word
@@ -191,7 +192,7 @@ def _arbitrary_point(field: Field | None) -> list[fmpz]:
     """Values for a field's variables: unrelated to each other, and the same in every run."""
     generators = field.generators if field else ()
     # Variable 0 is for radicals. The others avoid small values, which are often special.
-    return [fmpz(1), *(fmpz(1009 + crc32(str(g).encode()) % 9973) for g in generators)]
+    return [fmpz(1), *(fmpz(1009 + crc32(in_full(g).encode()) % 9973) for g in generators)]
 
 
 def _residue(value: Any, prime: int, point: list[fmpz]) -> int:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from exact_gibbs.errors import FileError, suggestion
+from exact_gibbs.text.digits import abridged
 
 Formula: TypeAlias = int | Decimal | str
 Names: TypeAlias = str | list[str]
@@ -196,5 +197,5 @@ def checked(keys: type[K], table: dict[str, Any], place: str = "") -> K:
 
 def show(value: object) -> str:
     """A value of the file, in short."""
-    text = str(value) if isinstance(value, Decimal) else repr(value)
+    text = str(value) if isinstance(value, Decimal) else abridged(value, repr)
     return text if len(text) < 60 else text[:57] + "..."

@@ -42,6 +42,7 @@ from exact_gibbs.kernels.supplied import update
 from exact_gibbs.targets.functions import scope
 from exact_gibbs.targets.space import Space, State, as_expr
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import in_full
 
 _SCANS = ("systematic", "random", "synchronous")
 _DEEPEST = limits.NESTING // 2
@@ -419,8 +420,8 @@ def _inline(keys: schema.Matrix) -> tuple[Sheet, list[str] | None]:
     if not size or any(len(row) != size for row in (*keys.matrix, keys.states or keys.matrix)):
         raise FileError("give as many rows, and `states`, as there are entries in each row")
     labels = [
-        ", ".join(map(str, state)) if isinstance(state, list) else str(state)
+        ", ".join(map(in_full, state)) if isinstance(state, list) else in_full(state)
         for state in keys.states or ()
     ]
-    texts, cells = index_texts((list(map(str, row)) for row in keys.matrix), size)
+    texts, cells = index_texts((list(map(in_full, row)) for row in keys.matrix), size)
     return Sheet(texts, cells, np.arange(size) + 1, "row"), labels or None

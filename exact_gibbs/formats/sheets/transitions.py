@@ -26,6 +26,7 @@ from exact_gibbs.kernels.explicit import bare_target, explicit
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.row_sums import printing_error
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import abridged
 
 NO_EVIDENCE = "a matrix moves every variable, so it cannot take evidence; leave the evidence out"
 
@@ -131,8 +132,8 @@ def _totals_to_rescale(
         texts = [entries.texts[i] for i in row_cells[row].tolist()]
         if not isinstance(total, fmpq) or not all(map(is_number, filter(None, texts))):
             raise FileError(
-                f"{entries.row_place(row)}: the row sums to {to_sympy(total)!s:.200}, not 1; "
-                "check its formulas, in which each word is a parameter"
+                f"{entries.row_place(row)}: the row sums to {abridged(to_sympy(total)):.200}, "
+                "not 1; check its formulas, in which each word is a parameter"
             )
         if fault := row_fault(total, texts, normalize):
             cause, mend = fault

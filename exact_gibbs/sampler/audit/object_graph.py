@@ -44,6 +44,7 @@ from exact_gibbs.sampler.proxies.arrays import StandInArray
 from exact_gibbs.sampler.proxies.grid import GridUniform
 from exact_gibbs.sampler.proxies.symbolic import Symbolic
 from exact_gibbs.sampler.proxies.uniforms import Uniform
+from exact_gibbs.text.digits import in_full
 
 _MOST_OBJECTS = 100_000
 """A graph of this size takes a fraction of a second. One that is cut off is not complete."""
@@ -161,7 +162,7 @@ class ObjectGraph:
             if kind in _ATOMS or issubclass(kind, _VALUES):
                 # As text, NaN equals itself and −0.0 differs from 0.0. An integer may be too long
                 # to print.
-                description: Any = kind, value if kind is int else repr(value)
+                description: Any = kind, value if kind is int else in_full(value, repr)
             elif id(value) in self.objects:  # it was described where it was first met
                 description = None
             else:
@@ -323,7 +324,7 @@ def summary(value: Any) -> Hashable:
     if kind is GeneratorType:
         return value.gi_frame and value.gi_frame.f_lasti  # type: ignore[no-any-return]
     if kind is count:
-        return repr(value)
+        return in_full(value, repr)
     if kind in (StringIO, BytesIO):
         return value.closed or int(value.tell())
     if kind is SimpleQueue:

@@ -21,6 +21,7 @@ from exact_gibbs.sampler.proxies.standins import has_stand_in
 from exact_gibbs.sampler.run import Habit, NeedsRealFloat, current, give_up
 from exact_gibbs.targets.space import Space, State
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import abridged, in_full
 
 GENERATOR_NAMES = {"rng", "prng", "random_state", "generator", "gen", "rs", "random", "rnd"}
 _BOOLEANS = (bool, np.bool_)  # as from a step that says whether it accepted its move
@@ -248,7 +249,7 @@ class Caller:
         """The error for a result that cannot be read as a state."""
         size = len(self.space.names)
         return ModelError(
-            f"the step gave {result!r:.80}, which is no state of {size} "
+            f"the step gave {abridged(result, repr):.80}, which is no state of {size} "
             f"value{'' if size == 1 else 's'}; return the new state, or None after changing it in "
             "place, or pass `decode`"
         )
@@ -283,7 +284,7 @@ class Caller:
         for i, (value, ranks) in enumerate(with_ranks):
             if value not in ranks:
                 self._refuse_near_miss(value, i)
-                return Outside(tuple(map(str, values)), i)
+                return Outside(tuple(map(abridged, values)), i)
         return self.space.pack(ranks[value] for value, ranks in with_ranks)
 
     def _refuse_near_miss(self, value: Any, variable: int) -> None:
@@ -294,12 +295,13 @@ class Caller:
         """
         for allowed in self.space.values[variable]:
             are_numbers = isinstance(value, float) and hasattr(allowed, "__float__")
-            if str(allowed) == str(value) or (
+            if in_full(allowed) == in_full(value) or (
                 are_numbers and isclose(value, allowed, rel_tol=1e-6, abs_tol=1e-12)
             ):
                 give_up(
-                    f"the step gave {self.space.names[variable]} the value {value!r}, which is not "
-                    f"quite {allowed!r}; round or convert it in `decode`"
+                    f"the step gave {self.space.names[variable]} the value "
+                    f"{abridged(value, repr)}, which is not quite {allowed!r}; "
+                    "round or convert it in `decode`"
                 )
         if not isinstance(value, str | tuple | None) and not hasattr(value, "__float__"):
             raise self._no_state(value)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from math import isfinite
 from numbers import Real
 from typing import Any, Literal
@@ -64,7 +63,7 @@ class RunPlan:
     def in_floats(self) -> "RunPlan":
         """With floats for the parameters, as in a real run. None of them may be free."""
         floats = {
-            name: self.number(name, float(Fraction(str(bounds(value)[0]))))  # the nearest float
+            name: self.number(name, _nearest_float(bounds(value)[0]))
             for name, value in self.values.items()
         }
         return replace(self, values={}, floats={**self.floats, **floats}, is_audited=True)
@@ -168,3 +167,8 @@ def generic_point(
     constraints = [Constraint(value, SIGNS[">"]) for value in positive]
     constraints += [Constraint(value, SIGNS["!="]) for value in critical.values()]
     return domain.example(*constraints)
+
+
+def _nearest_float(number: fmpq) -> float:
+    """Python divides integers of any size with correct rounding."""
+    return int(number.p) / int(number.q)

@@ -10,6 +10,7 @@ from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.sampler.proxies.grid import GridUniform
 from exact_gibbs.sampler.proxies.uniforms import Uniform
+from exact_gibbs.text.digits import abridged
 from exact_gibbs.text.shown import Shown
 
 _MOST_DRAWS = 12  # about two lines of text
@@ -29,7 +30,7 @@ def _result_text(result: Any) -> str:
     if isinstance(result, list):
         return f"[{', '.join(map(_result_text, result))}]"
     if not isinstance(result, Uniform | GridUniform):
-        return repr(result)
+        return abridged(result, repr)
     low, high = map(probability_text, result.interval)
     return "any u" if result.interval == [0, 1] else f"{low} < u < {high}"
 

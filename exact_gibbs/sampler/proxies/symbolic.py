@@ -13,6 +13,7 @@ from exact_gibbs.algebra.scalars.parser import exponential, power
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.sampler.proxies.standins import StandIn, plain
 from exact_gibbs.sampler.run import current, give_up
+from exact_gibbs.text.digits import abridged
 
 
 def is_finite(number: Any) -> bool:
@@ -101,7 +102,7 @@ class Symbolic(StandIn):
     def power(self, other: Any) -> Any:
         """A whole exponent takes any base. Any other needs one that is positive, or 0."""
         if not is_finite(other := plain(other)):
-            give_up(f"a symbolic number is raised to the power {other}")
+            give_up(f"a symbolic number is raised to the power {abridged(other)}")
         exponent = as_written(other)
         if isinstance(exponent, fmpq) and exponent.denominator == 1:
             base = self if exponent >= 0 else Symbolic(ONE).over(self)
@@ -144,6 +145,6 @@ def check_law(probabilities: list[Scalar]) -> tuple[Scalar, ...]:
     if total != 1:
         slack = fmpq(1, 10**8)  # as in NumPy
         if context.signs(total - 1 - slack) != {-1} or context.signs(total - 1 + slack) != {1}:
-            give_up(f"the probabilities of a draw sum to {to_sympy(total)}, not 1")
+            give_up(f"the probabilities of a draw sum to {abridged(to_sympy(total))}, not 1")
         return tuple(p / total for p in probabilities)
     return tuple(probabilities)
