@@ -10,21 +10,23 @@ parameters, an answer has a case of its own wherever the general formula is wron
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from exact_gibbs import budget
-from exact_gibbs.algebra.linalg.operators import Operator, scalars_of
-from exact_gibbs.algebra.quantity import Quantity, to_digits
-from exact_gibbs.algebra.scalars.conversion import names_of, to_sympy
+from exact_gibbs.algebra.library_internals import sparse_matrix
+from exact_gibbs.algebra.linalg.numerical import ball_copy, holds_balls
+from exact_gibbs.algebra.linalg.operators import Operator, check_entries
+from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
-from exact_gibbs.analysis.advice import suggesting_bounds
+from exact_gibbs.algebra.scalars.vectors import Array, objects
+from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.special_cases import (
     Exceptions,
     Formulas,
@@ -34,16 +36,22 @@ from exact_gibbs.analysis.special_cases import (
     with_exceptions,
 )
 from exact_gibbs.errors import KernelError, ModelError
-from exact_gibbs.kernels.chains import chain_of
-from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
+from exact_gibbs.kernels.chains import chain_of, require_listing
+from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.markov.chain import Chain
-from exact_gibbs.markov.classes import digraph
-from exact_gibbs.markov.first_exit import divided, enclosed_until_exit, exit_chances, until_exit
+from exact_gibbs.markov.classes import reaching
+from exact_gibbs.markov.first_exit import divided, exit_chances, until_exit
+from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.space import State, States
 
-_INVERSE_WORK = 445  # times states³; the default budget then reaches 512 states
-_SHORT_TIMES = 256  # states, up to which a rational linear system is solved in a moment
+_INVERSE_WORK = 445  # times states³, exactly; the default budget then reaches 512 states
+_CELL_WORK = 50_000  # for each entry of an inverse in balls; the default then reaches 1,024
+_SOLVING_WORK = 2500  # for each state and update: a few Krylov solves, and a step in balls
+
+Answers: TypeAlias = Callable[[Chain[States], Fixing], dict[Any, Any]]
+"""Gives numbers by key, in those of the chain: exact, or balls. None stands for infinity. The
+`Fixing` holds the values that were put into the chain."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,54 +71,46 @@ class Absorption:
         )
 
 
-class _Graph:
-    """The transitions that have positive probability. Sets of states are Boolean masks."""
+def _sure_to_hit(chain: Chain[States], goal: Array) -> Array:
+    """The places of the states outside the goal, a mask, from which it is hit with probability 1.
 
-    def __init__(self, operator: Operator) -> None:
-        self.sources, self.targets, _ = operator.entries()
-
-    def reaching(self, goal: Array, barred: Array) -> Array:
-        """The states with a path to the goal that takes no step out of a barred state."""
-        from scipy.sparse.csgraph import dijkstra
-
-        # They are at a finite distance from it in the reversed graph. Older SciPy needs int32.
-        edges = np.array([self.targets, self.sources], np.int32)[:, ~barred[self.sources]]
-        backwards = digraph(edges[0], edges[1], len(goal))
-        return np.asarray(dijkstra(backwards, indices=np.flatnonzero(goal), min_only=True) < np.inf)
-
-    def sure_to_hit(self, goal: Array) -> Array:
-        """The places of the states outside the goal from which it is hit with probability 1.
-
-        In a finite chain, those are the ones that cannot first get to a state with no path to it.
-        """
-        hopeless = ~self.reaching(goal, barred=goal)
-        return np.flatnonzero(~goal & ~self.reaching(hopeless, barred=goal))
+    In a finite chain, those are the ones that cannot first get to a state with no path to it.
+    """
+    if len(chain.classes.closed) == 1 and goal.any():  # every state leads to every other
+        return np.flatnonzero(~goal)
+    hopeless = ~reaching(chain.operator, goal, barred=goal)
+    return np.flatnonzero(~goal & ~reaching(chain.operator, hopeless, barred=goal))
 
 
 def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
     """Which of the kernel's states lie in the event, at any values of the parameters."""
-    indicator = read_event(event, require_kernel(kernel).space)
+    require_listing(kernel, _SOLVING_WORK, "a linear system")
+    indicator = read_event(event, kernel.space)
 
     def mask(fixing: Fixing) -> Array:
         chain = fixing.kernel(kernel).chain
         return holds_at(fixing.observable(indicator), chain.states, chain.domain)
 
-    return mask
+    general = mask(Fixing({}))  # read now, since the user may change the event later
+    return lambda fixing: mask(fixing) if fixing.point else general
 
 
-def _by_cases(
-    kernel: Kernel, solve: Callable[[Kernel, Fixing], dict[Any, sp.Expr]]
-) -> dict[Any, sp.Expr]:
-    """The solution of a linear system in the transition matrix, at all values of the parameters.
-
-    `solve` gets the kernel with some values put in, and the substitution that put them in.
-    """
+def _quantity(kernel: Kernel, name: str, answers: Answers, *arguments: Any) -> Quantity:
+    """The solution of a linear system in the transition matrix, at all values of the parameters."""
+    chain = chain_of(kernel)
 
     def derive(fixing: Fixing) -> Formulas:
-        fixed = fixing.kernel(require_kernel(kernel))
-        return Formulas(solve(fixed, fixing), fixed.domain, critical_for_classes(fixed))
+        fixed = fixing.kernel(kernel)
+        values = {key: _time(value) for key, value in answers(fixed.chain, fixing).items()}
+        return Formulas(values, fixed.domain, critical_for_classes(fixed))
 
-    return by_cases(derive)
+    def balls() -> dict[Any, Any]:
+        values = answers(chain.enclosed(), Fixing({}))
+        return {key: arb.pos_inf() if value is None else value for key, value in values.items()}
+
+    is_cheap, identity = may_be_short(chain.operator), question_about(kernel, name, *arguments)
+    names = list(kernel.domain.symbols)
+    return Quantity(name, partial(by_cases, derive), balls, is_cheap, names, identity)
 
 
 def _time(value: Any) -> sp.Expr:
@@ -118,20 +118,26 @@ def _time(value: Any) -> sp.Expr:
     return sp.oo if value is None else to_sympy(value)
 
 
-def _matrix_by_cases(
-    kernel: Kernel, entries: Callable[[Chain[States]], Array]
+def _matrix(
+    kernel: Kernel, name: str, entries: Callable[[Chain[States]], Array], exact: bool
 ) -> sp.ImmutableMatrix:
     """A matrix over the kernel's states, from a function that gives it for any chain.
 
     At special values the states may be others, so entries are matched by state and not by place.
     """
+    require_listing(kernel, _SOLVING_WORK, name)
 
-    def solve(fixed: Kernel, _: Fixing) -> dict[Any, sp.Expr]:
-        return dict(zip(product(fixed.states, repeat=2), map(_time, entries(fixed.chain).ravel())))
+    def answers(chain: Chain[States], _: Fixing) -> dict[Any, Any]:
+        cells = entries(chain).ravel()
+        return dict(zip(product(chain.states.codes.tolist(), repeat=2), cells))
 
-    by_pair, size = _by_cases(kernel, solve), len(kernel.states)
-    cells = [by_pair[pair] for pair in product(kernel.states, repeat=2)]
-    return sp.ImmutableMatrix(size, size, cells)
+    by_pair, codes = (
+        _quantity(kernel, name, answers).value(exact),
+        kernel.chain.states.codes.tolist(),
+    )
+    rows = ([by_pair[start, end] for end in codes] for start in codes)
+    cells = ({j: cell for j, cell in enumerate(row) if cell is not sp.S.Zero} for row in rows)
+    return sparse_matrix({i: row for i, row in enumerate(cells) if row}, len(codes))
 
 
 def _exit_times(operator: Operator, inside: Array) -> Array:
@@ -139,7 +145,9 @@ def _exit_times(operator: Operator, inside: Array) -> Array:
     return until_exit(operator, inside, np.ones((len(inside), 1), dtype=object))[:, 0]
 
 
-def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> dict[State, sp.Expr]:
+def hitting_probabilities(
+    kernel: Kernel, event: Any, avoiding: Any = None, *, exact: bool = False
+) -> dict[State, sp.Expr]:
     """From each state, the probability of ever being in an event, before `avoiding` if given.
 
     An event is a condition, a function of the state, a dict of some variables' values, one state,
@@ -152,86 +160,65 @@ def hitting_probabilities(kernel: Kernel, event: Any, avoiding: Any = None) -> d
     """
     goal_at, barred_at = _event(kernel, event), _event(kernel, [] if avoiding is None else avoiding)
 
-    def solve(fixed: Kernel, fixing: Fixing) -> dict[State, sp.Expr]:
+    def answers(chain: Chain[States], fixing: Fixing) -> dict[State, Any]:
         goal, barred = goal_at(fixing), barred_at(fixing)
         if (both := goal & barred).any():
-            state = kernel.space.show(fixed.states[int(np.argmax(both))])
+            state = kernel.space.show(chain.states[int(np.argmax(both))])
             raise ModelError(f"({state}) is both in the event and avoided; remove it from one")
         # The graph says where the chance is 0 or 1. From the other states, it is the chance to
         # get to one where it is 1 before one where it is 0.
-        graph = _Graph(fixed.chain.operator)
-        may_hit = graph.reaching(goal, barred)
-        may_miss = graph.reaching(~may_hit, barred=goal)
+        may_hit = reaching(chain.operator, goal, barred)
+        may_miss = reaching(chain.operator, ~may_hit, barred=goal)
         uncertain, certain = np.flatnonzero(may_hit & may_miss), np.flatnonzero(~may_miss)
-        chances = exit_chances(fixed.chain.operator, uncertain, [certain])[:, 0]
-        return dict(zip(fixed.states, map(to_sympy, chances)))
+        chances = exit_chances(chain.operator, uncertain, [certain])[:, 0]
+        return dict(zip(chain.states.tuples(), chances))
 
-    return _by_cases(kernel, solve)
+    quantity = _quantity(kernel, "a hitting probability", answers, event, avoiding)
+    return cast(dict[State, sp.Expr], quantity.value(exact))
 
 
-def hitting_times(kernel: Kernel, event: Any) -> dict[State, sp.Expr]:
+def hitting_times_of(kernel: Kernel, event: Any) -> Quantity:
+    """The mean steps to an event from each state. All of them share one linear system."""
+    goal_at = _event(kernel, event)
+
+    def answers(chain: Chain[States], fixing: Fixing) -> dict[State, Any]:
+        """A step from a state that is sure to hit the goal leads to the goal or to another such.
+
+        So from those states, the time to the goal is the time to leave them.
+        """
+        goal = goal_at(fixing)
+        inside = _sure_to_hit(chain, goal)
+        times = objects(0 if is_there else None for is_there in goal)
+        times[inside] = _exit_times(chain.operator, inside)
+        return dict(zip(chain.states.tuples(), times))
+
+    return _quantity(kernel, "a hitting time", answers, event)
+
+
+def hitting_times(kernel: Kernel, event: Any, *, exact: bool = False) -> dict[State, sp.Expr]:
     """From each state, the mean steps to an event: 0 within it, and `oo` if it may never happen.
 
     >>> import exact_gibbs as eg
     >>> hitting_times(eg.random_scan(eg.models.two_spins("1/2")), (-1, -1))
     {(1, 1): 32/3, (1, -1): 20/3, (-1, 1): 20/3, (-1, -1): 0}
     """
-    goal_at = _event(kernel, event)
-
-    def solve(fixed: Kernel, fixing: Fixing) -> dict[State, sp.Expr]:
-        """A step from a state that is sure to hit the goal leads to the goal or to another such.
-
-        So from those states, the time to the goal is the time to leave them.
-        """
-        goal = goal_at(fixing)
-        inside = _Graph(fixed.chain.operator).sure_to_hit(goal)
-        times = objects(0 if is_there else None for is_there in goal)
-        with suggesting_bounds("hitting_time_bounds", fixed):
-            times[inside] = _exit_times(fixed.chain.operator, inside)
-        return dict(zip(fixed.states, map(_time, times)))
-
-    return _by_cases(kernel, solve)
-
-
-def hitting_times_of(kernel: Kernel, event: Any) -> dict[State, Quantity]:
-    """The mean steps to an event from each state. All of them share one linear system.
-
-    The bounds solve the system of `hitting_times` in balls.
-    """
-    chain, goal = chain_of(kernel), _event(kernel, event)(Fixing({}))
-    inside = _Graph(chain.operator).sure_to_hit(goal)
-    exact = cache(lambda: hitting_times(kernel, event))
-    length, names = chain.formula_length(_SHORT_TIMES), names_of(scalars_of(chain.operator))
-
-    @cache
-    def balls(_bits: int) -> Array:
-        """At the working precision, which is passed only as the key of the cache."""
-        times = objects(arb(0) if is_there else arb.pos_inf() for is_there in goal)
-        rewards = Vector(np.ones(len(inside), dtype=object))
-        times[inside] = objects(enclosed_until_exit(chain.operator, inside, rewards))
-        return times
-
-    def time_from(place: int, state: State) -> Quantity:
-        enclose = partial(to_digits, lambda: balls(ctx.prec)[place])
-        return Quantity("a hitting time", lambda: exact()[state], enclose, length, names)
-
-    return {state: time_from(place, state) for place, state in enumerate(kernel.states)}
+    return cast(dict[State, sp.Expr], hitting_times_of(kernel, event).value(exact))
 
 
 def hitting_time_bounds(
     kernel: Kernel, event: Any, digits: int = 10
 ) -> dict[State, tuple[sp.Expr, sp.Expr]]:
-    """Rigorous rational bounds on `hitting_times`, where their exact values are too long.
+    """Rigorous rational bounds on `hitting_times`.
 
     >>> import exact_gibbs as eg
     >>> leak = eg.from_matrix([["1 - exp(-1)", "exp(-1)"], [0, 1]])
     >>> [round(float(bound), 6) for bound in hitting_time_bounds(leak, 1)[0]]
     [2.718282, 2.718282]
     """
-    return {state: time.bounds(digits) for state, time in hitting_times_of(kernel, event).items()}
+    return cast(dict[State, Any], hitting_times_of(kernel, event).bounds(digits))
 
 
-def absorption(kernel: Kernel) -> Absorption:
+def absorption(kernel: Kernel, *, exact: bool = False) -> Absorption:
     """Which closed class the chain ends in, and how soon.
 
     >>> import exact_gibbs as eg
@@ -256,34 +243,54 @@ def absorption(kernel: Kernel) -> Absorption:
         }
         return {**chances, **ends.times}
 
-    general, exceptions = with_exceptions(kernel, _absorption, numbers_to_compare)
+    general, exceptions = with_exceptions(
+        kernel, partial(_absorption, exact=exact), numbers_to_compare
+    )
     return replace(general, exceptions=exceptions)
 
 
-def _absorption(kernel: Kernel) -> Absorption:
+def _absorption(kernel: Kernel, exact: bool) -> Absorption:
     """For general values of the parameters. A finite chain always leaves its transient states."""
+    require_listing(kernel, _SOLVING_WORK, "absorption")
     chain, states = kernel.chain, kernel.states
     closed, transient = chain.classes.closed_members, chain.classes.transient
-    times = np.zeros(len(states), dtype=object)
-    times[transient] = _exit_times(chain.operator, transient)
-    chances = exit_chances(chain.operator, transient, closed)
+    check_entries(len(states) * len(closed))
+
+    def numbers(operator: Operator) -> dict[int, Any]:
+        """Row by row: the time from a state, and then its chances."""
+        times = np.zeros(len(states), dtype=object)
+        times[transient] = _exit_times(operator, transient)
+        chances = exit_chances(operator, transient, closed)
+        possible = ~(chances == 0)  # `!=` is false for a ball that may be 0
+        chances[possible & (possible.sum(axis=1, keepdims=True) == 1)] = 1
+        return dict(enumerate(np.column_stack((times, chances)).ravel()))
+
+    quantity = Quantity(
+        "absorption",
+        lambda: {key: to_sympy(value) for key, value in numbers(chain.operator).items()},
+        lambda: numbers(ball_copy(chain.operator)),
+        may_be_short(chain.operator),
+        list(kernel.domain.symbols),
+        question_about(kernel, "absorption"),
+    )
+    rows = objects(quantity.value(exact).values()).reshape(len(states), -1)
     return Absorption(
         tuple(tuple(states[i] for i in places.tolist()) for places in closed),
-        {state: tuple(map(to_sympy, row)) for state, row in zip(states, chances)},
-        dict(zip(states, map(to_sympy, times))),
+        dict(zip(states, map(tuple, rows[:, 1:]))),
+        dict(zip(states, rows[:, 0])),
     )
 
 
 def _visits(chain: Chain[States]) -> Array:
     """N[x, y], the mean visits to y from x before the chain is at an anchor.
 
-    The anchor of a closed class is its first state. One of them is sure to be hit, so N is
+    Each closed class has one anchor. One of them is sure to be hit, so N is
     (I − Q)⁻¹ on the other states and 0 elsewhere. It is a generalised inverse of I − K.
     """
     size = len(chain)
-    what = f"an exact inverse on {size:,} states"
-    budget.spend(_INVERSE_WORK * size**3, what, "use hitting_times for one event")
-    others = np.delete(np.arange(size), [places[0] for places in chain.classes.closed_members])
+    work = _CELL_WORK * size**2 if holds_balls(chain.operator) else _INVERSE_WORK * size**3
+    budget.require(work, f"an inverse on {size:,} states", "use hitting_times for one event")
+    others = np.delete(np.arange(size), chain.anchors)
     visits = np.full((size, size), ZERO, dtype=object)
     identity = np.identity(len(others), dtype=object)
     visits[np.ix_(others, others)] = until_exit(chain.operator, others, identity)
@@ -295,7 +302,7 @@ def _closed_laws(chain: Chain[States]) -> list[tuple[Array, Array]]:
     return [(places, objects(law.scalars())) for places, law in chain.closed_laws]
 
 
-def fundamental_matrix(kernel: Kernel) -> sp.ImmutableMatrix:
+def fundamental_matrix(kernel: Kernel, *, exact: bool = False) -> sp.ImmutableMatrix:
     """Z = (I − K + Π)⁻¹ over the kernel's states, where row x of Π is the long-run law from x.
 
     Between transient states this is (I − Q)⁻¹, the mean visits of an absorbing chain.
@@ -304,7 +311,7 @@ def fundamental_matrix(kernel: Kernel) -> sp.ImmutableMatrix:
     >>> fundamental_matrix(eg.from_matrix([[0, 1], [1, 0]])).tolist()
     [[3/4, 1/4], [1/4, 3/4]]
     """
-    return _matrix_by_cases(kernel, _fundamental_matrix)
+    return _matrix(kernel, "the fundamental matrix", _fundamental_matrix, exact)
 
 
 def _fundamental_matrix(chain: Chain[States]) -> Array:
@@ -326,7 +333,7 @@ def _fundamental_matrix(chain: Chain[States]) -> Array:
     return matrix
 
 
-def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
+def passage_times(kernel: Kernel, *, exact: bool = False) -> sp.ImmutableMatrix:
     """Mean steps from each state to each other, with return times on the diagonal.
 
     An entry is `oo` where the chain may never get there.
@@ -335,7 +342,7 @@ def passage_times(kernel: Kernel) -> sp.ImmutableMatrix:
     >>> passage_times(eg.from_matrix([["1 - p", "p"], ["q", "1 - q"]])).tolist()
     [[(p + q)/q, 1/p], [1/q, (p + q)/p]]
     """
-    return _matrix_by_cases(kernel, _passage_times)
+    return _matrix(kernel, "the passage times", _passage_times, exact)
 
 
 def _passage_times(chain: Chain[States]) -> Array:
@@ -356,17 +363,16 @@ def _passage_times(chain: Chain[States]) -> Array:
     transient = chain.classes.transient
     if not len(transient):
         return times
-    graph = _Graph(operator)
     for goal in range(size):
         # A transient state pays 1 a step, and on entering a closed class the time left from there.
-        inside = np.intersect1d(graph.sure_to_hit(np.arange(size) == goal), transient)
+        inside = np.intersect1d(_sure_to_hit(chain, np.arange(size) == goal), transient)
         left = objects(0 if i == goal or t is None else t for i, t in enumerate(times[:, goal]))
         rewards = 1 + divided(operator.act(left, False)[inside], operator.denominator)
         times[inside, goal] = until_exit(operator, inside, rewards[:, None])[:, 0]
     return times
 
 
-def kemeny_constant(kernel: Kernel) -> sp.Expr:
+def kemeny_constant(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
     """The mean steps to a state drawn from the stationary law, which is the same from every start.
 
     Being there already counts as 0, so this is Σ 1/(1 − λ) over the eigenvalues but one 1. It is
@@ -376,13 +382,15 @@ def kemeny_constant(kernel: Kernel) -> sp.Expr:
     >>> kemeny_constant(eg.from_matrix([["1 - p", "p"], ["q", "1 - q"]]))
     1/(p + q)
     """
-    return _by_cases(kernel, lambda fixed, _: {None: _kemeny_constant(fixed.chain)})[None]
+    require_listing(kernel, _SOLVING_WORK, "Kemeny's constant")
+    quantity = _quantity(kernel, "Kemeny's constant", lambda chain, _: {None: _kemeny(chain)})
+    return quantity.value(exact)[None]
 
 
-def _kemeny_constant(chain: Chain[States]) -> sp.Expr:
+def _kemeny(chain: Chain[States]) -> Any:
     """trace Z − 1, which for an irreducible chain is trace N − πN1, with the N of `_visits`."""
     if len(chain.classes.closed_members) > 1:  # no closed class is reached from another
-        return sp.oo
+        return None
     if len(chain.classes.transient):
         state = chain.states.space.show(chain.states[chain.classes.transient[0]])
         raise KernelError(
@@ -391,4 +399,4 @@ def _kemeny_constant(chain: Chain[States]) -> sp.Expr:
         )
     visits = _visits(chain)
     ((_, law),) = _closed_laws(chain)
-    return to_sympy(visits.trace() - law.dot(visits.sum(axis=1)))
+    return visits.trace() - law.dot(visits.sum(axis=1))

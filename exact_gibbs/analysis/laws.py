@@ -4,17 +4,23 @@ From a law μ, the law after n steps is μKⁿ, and the mean of an observable f 
 the chain lies in one of its closed classes, each of which has exactly one stationary law.
 """
 
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+from uuid import UUID
 
 import sympy as sp
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.linalg.numerical import enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.scalars.conversion import names_of, to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
+from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.questions import (
     domain_from,
     fixed_question,
@@ -30,14 +36,20 @@ from exact_gibbs.analysis.special_cases import (
     value_by_cases,
     with_exceptions,
 )
+from exact_gibbs.budget import require
 from exact_gibbs.errors import TooLargeError
-from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.chains import chain_of, require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
 from exact_gibbs.kernels.special_values import critical_values
+from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.enclosed_laws import enclosed_laws
+from exact_gibbs.markov.powers import ExactWalk, may_be_short
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
 
 _BITS_A_DEGREE = 64  # the size that is assumed for one coefficient of a polynomial
+_STEP_WORK = 1000  # for each state and update: to list the moves, and to take a step in balls
+_SOLVING_WORK = 2500  # the same for a linear system
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,10 @@ def advance(operator: Operator, vector: Vector, steps: int, *, forward: bool) ->
             f"after {steps:,} steps the exact values would pass {limits.NUMBER_BITS:,} bits; "
             "use comparison.closed_form, whose `evalf` takes any number of steps"
         )
-    numerators = next(islice(operator.powers(vector.numerators, forward), steps, None))
+    require(
+        steps * ExactWalk(operator, vector).step_cost(steps), f"following {steps:,} steps exactly"
+    )
+    numerators = next(itertools.islice(operator.powers(vector.numerators, forward), steps, None))
     return Vector(numerators, vector.denominator * scale**steps)
 
 
@@ -85,26 +100,44 @@ def by_state(states: States, values: Vector) -> dict[State, sp.Expr]:
     return dict(zip(states.tuples(), values.exprs()))
 
 
-def law(kernel: Kernel, start: Any, steps: int) -> dict[State, sp.Expr]:
+def law(kernel: Kernel, start: Any, steps: int, *, exact: bool = False) -> dict[State, sp.Expr]:
     """The probability of each of the kernel's states after some steps from a state or `Target`.
 
     >>> import exact_gibbs as eg
     >>> law(eg.random_scan(eg.models.two_spins("1/2")), (1, 1), 1)
     {(1, 1): 3/4, (1, -1): 1/8, (-1, 1): 1/8, (-1, -1): 0}
     """
+    steps = read_steps(steps)
+    require_listing(kernel, _STEP_WORK, "a law")
+    general, first = read_start(kernel, start)
 
     def derive(fixing: Fixing) -> Formulas:
         """μKⁿ is a polynomial in the entries, so it stays right where a transition vanishes."""
         fixed = fixing.kernel(require_kernel(kernel))
         chain, initial = read_start(fixed, fixing.start(start))
-        final = advance(chain.operator, initial, read_steps(steps), forward=True)
+        final = advance(chain.operator, initial, steps, forward=True)
         critical = critical_values(fixed, graph=False)
         return Formulas(by_state(chain.states, final), chain.domain, critical)
 
-    return by_cases(derive, absent=sp.S.Zero)
+    def balls() -> dict[State, Any]:
+        return dict(
+            zip(general.states.tuples(), enclosed_laws(general.operator, first, steps)[:, 0])
+        )
+
+    quantity = Quantity(
+        "a law",
+        partial(by_cases, derive, absent=sp.S.Zero),
+        balls,
+        may_be_short(general.operator, steps),
+        list(general.domain.symbols),
+        question_about(kernel, "law", start, steps),
+    )
+    return cast(dict[State, sp.Expr], quantity.value(exact))
 
 
-def mean(kernel: Kernel, observable: Any, start: Any, steps: int) -> sp.Expr:
+def mean(
+    kernel: Kernel, observable: Any, start: Any, steps: int, *, exact: bool = False
+) -> sp.Expr:
     """The expectation of an observable after some steps from a state or `Target`.
 
     >>> import exact_gibbs as eg
@@ -113,20 +146,34 @@ def mean(kernel: Kernel, observable: Any, start: Any, steps: int) -> sp.Expr:
     """
     steps = read_steps(steps)
     half = steps // 2  # meeting in the middle halves the length of the numbers
+    general = first, matrix, values = read_system(require_kernel(kernel), observable, start)
 
     def derive(fixing: Fixing) -> Formulas:
         """μKⁿf is a polynomial in the entries, so it stays right where a transition vanishes."""
         fixed, observed, origin = fixed_question(fixing, kernel, observable, start)
-        initial, operator, function = read_system(fixed, observed, origin)
+        initial, operator, function = (
+            read_system(fixed, observed, origin) if fixing.point else general
+        )
         pushed = advance(operator, initial, half, forward=True)
         value = to_sympy(pushed.dot(advance(operator, function, steps - half, forward=False)))
         critical = critical_values(fixed, graph=False)
         return Formulas({None: value}, domain_from(fixed, origin), critical)
 
-    return value_by_cases(derive)
+    def ball() -> Any:
+        return enclosed_laws(matrix, first, steps)[:, 0].dot(enclosed_vector(values))
+
+    in_observable = names_of([*values.numerators, values.denominator])
+    return Quantity(
+        "a mean",
+        partial(value_by_cases, derive),
+        ball,
+        may_be_short(matrix, steps),
+        sorted({*domain_from(kernel, start).symbols, *in_observable}),
+        question_about(kernel, "mean", observable, start, steps),
+    ).value(exact)
 
 
-def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
+def classes(kernel: Kernel, *, exact: bool = False) -> ListWithExceptions[CommunicatingClass]:
     """The communicating classes, in order of their first state.
 
     The list's `exceptions` are the values of the parameters at which the classes are others.
@@ -141,26 +188,71 @@ def classes(kernel: Kernel) -> ListWithExceptions[CommunicatingClass]:
         return {(c.states, c.closed, c.period): c.mass or sp.S.Zero for c in parts}
 
     result = with_exceptions(
-        kernel, lambda k: classes_under(k, k.target), numbers_to_compare, critical_for_graph
+        kernel, lambda k: classes_under(k, k.target, exact), numbers_to_compare, critical_for_graph
     )
     return ListWithExceptions(*result)
 
 
-def classes_under(kernel: Kernel, target: Target | None) -> list[CommunicatingClass]:
+def _law_quantity(
+    chain: Chain[States], name: str, laws: Callable[[Chain[States]], list[Vector]]
+) -> Quantity:
+    """The entries of some laws that follow from a chain's stationary ones, in one run.
+
+    A target is one sum over another whatever the size of the chain, so it is short more often.
+    """
+
+    def listed(entries: Iterable[Iterable[Any]]) -> dict[int, Any]:
+        return dict(enumerate(itertools.chain.from_iterable(entries)))
+
+    return Quantity(
+        name,
+        lambda: listed(law.exprs() for law in laws(chain)),
+        lambda: listed(map(enclosed_vector, laws(chain.enclosed()))),
+        is_cheap=may_be_short(chain.operator, 0 if chain.keeps_target else None),
+        parameters=list(chain.domain.symbols),
+    )
+
+
+def _masses(chain: Chain[States], exact: bool) -> list[sp.Expr]:
+    """The probability of each class under the target."""
+    labels, count = chain.classes.labels, len(chain.classes.closed)
+    if count == 1:
+        return [sp.S.One]
+
+    def by_class(chain: Chain[States]) -> list[Vector]:
+        return [Vector(sum_by(labels, chain.law.numerators, count), chain.law.denominator)]
+
+    return list(_law_quantity(chain, "a mass", by_class).value(exact).values())
+
+
+def classes_under(
+    kernel: Kernel, target: Target | None, exact: bool = False
+) -> list[CommunicatingClass]:
     """The classes of the chain on any target, with their masses under it."""
     chain = chain_of(kernel, target)
     parts, states = chain.classes, chain.states.tuples()
     masses: list[Any] = [None] * len(parts.closed)
     if target is not None:
-        pi = target.law_on(chain.states)
-        masses = Vector(sum_by(parts.labels, pi.numerators, len(masses)), pi.denominator).exprs()
+        masses = _masses(chain, exact)
     members = (tuple(states[i] for i in places.tolist()) for places in parts.members)
     return list(
         map(CommunicatingClass, members, parts.closed.tolist(), parts.periods.tolist(), masses)
     )
 
 
-def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
+def laws_of_classes(
+    chain: Chain[States], exact: bool = False, identity: UUID | None = None
+) -> list[dict[State, sp.Expr]]:
+    """The stationary law of each closed class, for general values of the parameters."""
+    quantity = _law_quantity(chain, "a stationary law", lambda c: [p for _, p in c.closed_laws])
+    masses = iter(replace(quantity, identity=identity).value(exact).values())
+    members = map(chain.states.take, chain.classes.closed_members)
+    return [dict(zip(states.tuples(), masses)) for states in members]
+
+
+def stationary_laws(
+    kernel: Kernel, *, exact: bool = False
+) -> ListWithExceptions[dict[State, sp.Expr]]:
     """One law for each closed class, on its states. Every stationary law is a mixture of these.
 
     The list's `exceptions` are the values of the parameters at which the laws are others.
@@ -171,8 +263,8 @@ def stationary_laws(kernel: Kernel) -> ListWithExceptions[dict[State, sp.Expr]]:
     """
 
     def laws_of(fixed: Kernel) -> list[dict[State, sp.Expr]]:
-        chain = fixed.chain
-        return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
+        require_listing(fixed, _SOLVING_WORK, "a stationary law")
+        return laws_of_classes(fixed.chain, exact, question_about(fixed, "stationary"))
 
     def numbers_to_compare(laws: list[dict[State, sp.Expr]]) -> dict[Any, sp.Expr]:
         """Each mass. A law stays right if it loses a state to which its formula then gives 0."""

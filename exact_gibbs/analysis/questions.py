@@ -17,6 +17,7 @@ from exact_gibbs.targets.functions import pinned
 from exact_gibbs.targets.observables import Fixed, observe
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import abridged
 
 
 def read_start(kernel: Kernel, start: Any) -> tuple[Chain[States], Vector]:
@@ -66,7 +67,7 @@ def domain_from(kernel: Kernel, start: Any) -> Domain:
 
 def read_steps(steps: Any) -> int:
     if isinstance(steps, bool) or not hasattr(steps, "__index__") or steps < 0:
-        raise KernelError(f"the number of steps must be 0, 1, 2, …, not {steps!r}")
+        raise KernelError(f"the number of steps must be 0, 1, 2, …, not {abridged(steps, repr)}")
     return int(steps)
 
 
@@ -74,5 +75,6 @@ def read_epsilon(epsilon: Any) -> Scalar:
     """A level of total variation. One above 1 is accepted, and is met from the start."""
     value = exact(epsilon)
     if parameters(value) or sign(value) < 0:
-        raise KernelError(f'epsilon must be a number from 0 to 1, such as "1/4", not {epsilon!r}')
+        shown = abridged(epsilon, repr)
+        raise KernelError(f'epsilon must be a number from 0 to 1, such as "1/4", not {shown}')
     return value

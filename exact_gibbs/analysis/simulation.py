@@ -16,7 +16,7 @@ import numpy as np
 
 from exact_gibbs import limits, progress
 from exact_gibbs.algebra.linalg.numerical import to_floats
-from exact_gibbs.algebra.quantity import needs_values
+from exact_gibbs.algebra.real import needs_values
 from exact_gibbs.algebra.scalars.conversion import names_of
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar

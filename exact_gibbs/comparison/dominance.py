@@ -31,7 +31,7 @@ from exact_gibbs.kernels.kernel import Kernel, check_same_space, require_kernel
 from exact_gibbs.kernels.special_values import all_located, followed
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.first_exit import divided
-from exact_gibbs.markov.gap_reversible import balanced_entries
+from exact_gibbs.markov.reversibility import balanced_entries
 from exact_gibbs.prover import invariance
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.targets.space import State, States

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.quantity import DIGITS, Bounds, Length
+from exact_gibbs.algebra.real import DIGITS, Bounds
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.comparison.grids import spread
@@ -62,7 +62,7 @@ class Figures:
         rank_bounds = cache(rank_bounds)
         kernels = list(self.kernels.values())
         quantities = map(self.measure.quantity, kernels[:1] if self.are_orders else kernels)
-        if any(quantity.length > Length.AFFORDABLE for quantity in quantities):
+        if not all(quantity.is_cheap for quantity in quantities):
             with suppress(TooLargeError, UndecidedError):
                 if rank_bounds().regions:
                     return rank_bounds()
@@ -109,7 +109,7 @@ class Figures:
     def bounds(self) -> dict[Any, Bounds]:
         """Around each figure, with one digit more than is shown."""
         measure = self.measure
-        return self._each(lambda _, kernel: Bounds(*measure.quantity(kernel).bounds(DIGITS + 1)))
+        return self._each(lambda _, kernel: measure.quantity(kernel).bounds(DIGITS + 1))
 
     def at_bounds(self, upper_for: Sequence[Any] = ()) -> dict[Any, Entrant]:
         """As if each figure were its lower bound; for the kernels that are named, its upper one."""

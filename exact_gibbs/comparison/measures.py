@@ -23,7 +23,7 @@ from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.phases import recorded
 from exact_gibbs.analysis.questions import pin, read_epsilon
 from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, spectral_rate
-from exact_gibbs.analysis.spectral.spectra import gap_of
+from exact_gibbs.analysis.spectral.spectra import rate_of
 from exact_gibbs.errors import KernelError, ModelError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
 from exact_gibbs.kernels.special_values import all_located, critical_values, special_values
@@ -143,11 +143,13 @@ class Measure:
 
     def quantity(self, kernel: Kernel) -> Quantity:
         """The spectral rate or the variance per step. The digits of a rate are those of its gap."""
-        if self.is_spectral:  # a bound on a gap of 1 may lie just above 1
-            return gap_of(kernel).through(lambda gap: sp.Max(1 - gap, 0), "the rate")
+        if self.is_spectral:
+            return rate_of(kernel)
         records = len(recorded(kernel, self.record))
         per_record = variance_of(kernel, self.observable, self.record)
-        return per_record.through(lambda variance: variance / records, per_record.name)
+        return per_record.through(
+            per_record.name, lambda: per_record.formula() / records, lambda v: v / records, None
+        )
 
     def at_cost(self, profile: Profile, cost: Scalar) -> tuple[Profile, Scalar]:
         """A profile and a c, such that the measure per unit of cost is the profile's c-th root.

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from exact_gibbs import limits
 from exact_gibbs.algebra.scalars.vectors import Table
+from exact_gibbs.budget import require
 from exact_gibbs.errors import ModelError
 from exact_gibbs.kernels.kernel import Kernel, check_same_space, require_kernel
 from exact_gibbs.markov.chain import Chain
@@ -21,6 +23,15 @@ def chain_of(kernel: Kernel, target: Target | None = None) -> Chain[States]:
         kernel.memo["chain", target] = kernel.closed_over(target.support, target)
     chain: Chain[States] = kernel.memo["chain", target]
     return chain
+
+
+def require_listing(kernel: Kernel, work_a_move: int, what: str) -> None:
+    """Refuse a question that takes so much work for each state and update, before any is listed."""
+    base = require_kernel(kernel).base
+    size = len(base.support) if base.has_zeros else base.space.size
+    if size <= limits.STATES:  # past that, the limit on states says more
+        work = work_a_move * size * len(kernel.leaves)
+        require(work, f"{what} on {size:,} states", "use a smaller model")
 
 
 def chain_from(kernel: Kernel, start: Any) -> Chain[States]:

@@ -10,7 +10,6 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import as_table
 from exact_gibbs.algebra.scalars.conversion import exact, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
@@ -81,7 +80,7 @@ class Explicit(Update):
         if not lengths.all():  # there is no operator then, and the kernel is refused anyway
             return Table.of(lengths.clip(max=1).tolist())
         operator, ends = self._from_sources
-        return as_table(operator.pull(Vector(np.ones(len(ends), dtype=object))))
+        return operator.pull(Vector(np.ones(len(ends), dtype=object))).table()
 
     def within(self, variables: Sequence[int]) -> Update:
         """Its scope is every variable, so there is none to leave out."""

@@ -26,7 +26,8 @@ from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.errors import ExactGibbsError, KernelError, TooLargeError
-from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.chain import Chain, TargetLaw
+from exact_gibbs.memo import Memo
 from exact_gibbs.public import Public
 from exact_gibbs.targets.observables import Fixed
 from exact_gibbs.targets.space import Space, State, States
@@ -100,6 +101,13 @@ class Kernel(latex.Typeset, Public):
     def switches(self) -> Sequence[Scalar]:
         """Scalars at whose zeros this node follows another formula, as Metropolis does at a tie."""
         return ()
+
+    def keeps_by_parts(self, target: Target) -> bool:
+        """Whether πK = π follows from checks of single updates, each on the variables near it.
+
+        False claims nothing. It spares an analysis the exact arithmetic on every state.
+        """
+        return False
 
     def choices(self, start: State, end: State) -> Sequence[str]:
         """For code, the random choices that lead from one state to another, a line for each way."""
@@ -210,9 +218,9 @@ class Kernel(latex.Typeset, Public):
         return tuple(sorted({i for child in self.children for i in child.writes}))
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
+    def memo(self) -> Memo:
         """For callers: results about this kernel that are worth keeping as long as it is."""
-        return {}
+        return Memo()
 
     # The kernel on lists of states.
 
@@ -236,10 +244,17 @@ class Kernel(latex.Typeset, Public):
             step = self.step(states)
             wider = states if step.states is states else states.plus(step.states.codes)
             if wider is states:
-                law = None if target is None else partial(target.law_on, states)
+                law = None if target is None else self._target_law(target, states)
                 return Chain(step.into(states), states, self.domain, law)
             codes = np.concatenate((wider.codes[:given], np.sort(wider.codes[given:])))
             states = States(self.space, codes)
+
+    def _target_law(self, target: Target, states: States) -> TargetLaw:
+        return TargetLaw(
+            partial(target.law_on, states),
+            partial(target.enclosed_law_on, states),
+            partial(self.keeps_by_parts, target),
+        )
 
     def moves(self, start: object) -> dict[int, Scalar]:
         """The probabilities of a step from a state, by the code of the next."""
@@ -304,6 +319,9 @@ class Composition(Kernel):
     @property
     def phases(self) -> tuple[Kernel, ...]:
         return self.parts
+
+    def keeps_by_parts(self, target: Target) -> bool:
+        return all(part.keeps_by_parts(target) for part in dict.fromkeys(self.parts))
 
     def steps(self, states: States) -> Iterator[Step]:
         """Each phase, from the states that the one before it reaches. A repeat is built once."""

@@ -7,7 +7,7 @@ update supplies q, and `Update.step` builds K from it on any list of states.
 """
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,11 +16,12 @@ import numpy as np
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.dense import matrix
-from exact_gibbs.algebra.linalg.operators import Product, Sparse, check_entries
+from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, check_entries
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.vectors import Array, Table, distinct, expand
-from exact_gibbs.errors import KernelError
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, distinct, expand
+from exact_gibbs.errors import ExactGibbsError, KernelError
 from exact_gibbs.kernels.kernel import Kernel, Step
+from exact_gibbs.markov.stationary import keeps
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target, block_names
 
@@ -93,6 +94,27 @@ class Update(Kernel):
                 for factor in self.base.touching(self.block)
             ),
         )
+
+    def holds_locally(self, claim: Callable[[Operator, Vector], object]) -> bool:
+        """Whether invariance or detailed balance holds for the update's own target, by its scope.
+
+        Write π = w·g, where w is the product of the factors that touch the block. The update leaves
+        g unchanged, so it is enough to check the claim for w. False claims nothing.
+        """
+        if self.rule is None and len(self.scope) == len(self.space.names):  # nothing is gained
+            return False
+        memo, key = self.base.memo, (claim, self.signature)
+        if key not in memo:
+            local = self.within(self.scope)
+            try:
+                chain = local.closed_over(local.base.support, local.base)
+                memo[key] = bool(claim(chain.operator, chain.law))
+            except ExactGibbsError:  # its law need not be defined where other factors are zero
+                return False
+        return bool(memo[key])
+
+    def keeps_by_parts(self, target: Target) -> bool:
+        return target is self.base and self.holds_locally(keeps)
 
     def surroundings(self, states: States) -> Array:
         """The fibre of each state, as its code with the block set to rank 0."""

@@ -1,8 +1,11 @@
 """The time reversal K*(x, y) = π(y) K(y, x) / π(x).
 
 Row x of K* sums to (πK)(x) / π(x). So K* is a kernel exactly when K keeps π, and the check of its
-row sums is the check of that.
+row sums is the check of that. A scan of reversible updates needs no matrix: its reversal is the
+same scan backwards.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +14,25 @@ from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.explicit import explicit
-from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.kernels.kernel import Composition, Kernel, require_kernel
+from exact_gibbs.kernels.local import Update
+from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.kernels.special_values import critical_values
+from exact_gibbs.markov.reversibility import balanced_entries
+from exact_gibbs.targets.target import Target
+
+
+def _reversed_by_parts(kernel: Kernel, target: Target) -> Kernel | None:
+    """(AB)* = B*A* and (ΣwA)* = ΣwA*. None unless each update is shown to be its own reversal."""
+    if isinstance(kernel, Update):
+        return kernel if kernel.base is target and kernel.holds_locally(balanced_entries) else None
+    if not isinstance(kernel, Composition | Mixture):
+        return None
+    parts = {part: _reversed_by_parts(part, target) for part in dict.fromkeys(kernel.parts)}
+    if None in parts.values():
+        return None
+    order = reversed(kernel.parts) if isinstance(kernel, Composition) else kernel.parts
+    return replace(kernel, parts=tuple(parts[part] for part in order))  # type: ignore[misc]
 
 
 def time_reversal(kernel: Kernel) -> Kernel:
@@ -24,6 +44,9 @@ def time_reversal(kernel: Kernel) -> Kernel:
     >>> backwards.matrix == eg.systematic_scan(target, ["y", "x"]).matrix
     True
     """
+    name = f"time_reversal({require_kernel(kernel).name})"
+    if kernel.target is not None and (by_parts := _reversed_by_parts(kernel, kernel.target)):
+        return replace(by_parts, name=name)
     chain = chain_of(kernel)
     states, weights = chain.states, chain.law.numerators
     if not weights.all():
@@ -49,7 +72,7 @@ def time_reversal(kernel: Kernel) -> Kernel:
             rounding=kernel.rounding + kernel.base.rounding,
             notes=kernel.notes,
             cost=kernel.work or None,
-            name=f"time_reversal({kernel.name})",
+            name=name,
             rebuild=lambda fixing: time_reversal(fixing.kernel(kernel)),
             critical=critical_values(kernel, graph=False),
             signed=True,

@@ -16,7 +16,7 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.operators import Product, Sparse, Sum, check_entries
 from exact_gibbs.algebra.scalars.conversion import parameters, read
-from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
@@ -53,6 +53,10 @@ class Mixture(Kernel):
 
     def probabilities(self) -> Sequence[Scalar]:
         return self.weights
+
+    def keeps_by_parts(self, target: Target) -> bool:
+        is_average = sum(self.weights, ZERO) == 1
+        return is_average and all(part.keeps_by_parts(target) for part in self.children)
 
     def step(self, states: States) -> Step:
         """Parts of weight 0 are left out, so that what only they reach is not listed."""

@@ -8,22 +8,23 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+from flint import arb
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.linalg.operators import Operator, as_table, is_rational, scalars_of
-from exact_gibbs.algebra.quantity import Length
+from exact_gibbs.algebra.linalg.numerical import ball_copy, enclosed, enclosed_vector
+from exact_gibbs.algebra.linalg.operators import Operator, is_rational, scalars_of
 from exact_gibbs.algebra.scalars.conversion import names_of
-from exact_gibbs.algebra.scalars.vectors import Array, Vector
-from exact_gibbs.errors import KernelError
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
+from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.markov.classes import Components, components
 from exact_gibbs.markov.powers import ExactWalk, Starts, split
 from exact_gibbs.markov.stationary import keeps, restricted, stationary
+from exact_gibbs.markov.stationary_balls import enclosed_stationary
 
-# States up to which a formula in exponentials or radicals is short, and up to which it is cheap.
-_SHORT_IRRATIONAL, _AFFORDABLE_IRRATIONAL = 8, 32
+_FEW_STATES = 256  # up to which πK = π in rationals is as quickly checked whole as by parts
 
 
 class Labels(Protocol):
@@ -40,6 +41,16 @@ class Labels(Protocol):
 L = TypeVar("L", bound=Labels)
 
 
+class TargetLaw(NamedTuple):
+    """The law that a chain is meant to keep. Its exact form may be slow, so all is on demand."""
+
+    exact: Callable[[], Vector]
+    enclosed: Callable[[], Vector]
+    """Gives it in balls, at the working precision."""
+    is_kept_by_parts: Callable[[], bool] = lambda: False
+    """A proof that the chain keeps it which needs no list of the states. False claims nothing."""
+
+
 @dataclass(eq=False)
 class Chain(Generic[L]):
     """State i is `states[i]`. The entries are formulas in the parameters of `domain`."""
@@ -47,8 +58,7 @@ class Chain(Generic[L]):
     operator: Operator
     states: L
     domain: Domain
-    target_law: Callable[[], Vector] | None = None
-    """Gives the law that the chain is meant to keep, if there is one."""
+    target_law: TargetLaw | None = None
     start: Starts | None = None
     """A law to start from, or the places of some states; by default each state in turn."""
 
@@ -79,7 +89,7 @@ class Chain(Generic[L]):
     def law(self) -> Vector:
         """π: the target, or without one the stationary law, which must then be unique."""
         if self.target_law is not None:
-            return self.target_law()
+            return self.target_law.exact()
         if len(self.classes.closed_members) > 1:
             raise KernelError(
                 f"the matrix has {len(self.classes.closed_members)} closed classes, so its "
@@ -92,13 +102,26 @@ class Chain(Generic[L]):
 
     @cached_property
     def keeps_target(self) -> bool:
-        """Whether there is a target π, and πK = π."""
-        return self.target_law is not None and keeps(self.operator, self.law)
+        """Whether there is a target π, and πK = π.
+
+        Exact arithmetic on every state is slow in exponentials. So a proof by parts comes first,
+        and then balls, which can refute.
+        """
+        if self.target_law is None:
+            return False
+        if len(self) > _FEW_STATES or not self.is_rational:
+            if self.target_law.is_kept_by_parts():
+                return True
+            if not self.domain.symbols and not self.is_rational:
+                balls = self.enclosed()
+                if (balls.operator.push(balls.law).numerators != balls.law.numerators).any():
+                    return False  # `!=` holds only for balls that do not overlap
+        return keeps(self.operator, self.law)
 
     @cached_property
     def classes(self) -> Components:
-        """The communicating classes."""
-        return components(self.operator)
+        """The communicating classes. They are kept with the operator, so all starts share them."""
+        return self.operator.memo.once("classes", lambda: components(self.operator))
 
     @property
     def never_forgets(self) -> bool:
@@ -117,8 +140,16 @@ class Chain(Generic[L]):
         class's own law is found.
         """
         if self.keeps_target and self.law.numerators[places].any():
-            return Vector(self.law.numerators[places]).normalised()
+            return self.law if len(places) == len(self) else self.law.take(places).normalised()
+        return self._solved_law(places)
+
+    def _solved_law(self, places: Array) -> Vector:
         return stationary(restricted(self.operator, places))
+
+    @property
+    def anchors(self) -> Array:
+        """One state of each closed class, where a solution of (I − K)g = f can be set to 0."""
+        return np.array([places[0] for places in self.classes.closed_members])
 
     @cached_property
     def in_equilibrium(self) -> "Chain[L]":
@@ -128,15 +159,18 @@ class Chain(Generic[L]):
         """
         if self.keeps_target:
             return self
-        if len(self.closed_laws) > 1:
+        if (count := len(self.classes.closed_members)) > 1:
             cause = "has no target" if self.target_law is None else "does not keep its target"
             raise KernelError(
-                f"the kernel {cause} and has {len(self.closed_laws):,} closed classes, so it has "
-                "no one stationary law; see stationary_laws"
+                f"the kernel {cause} and has {count:,} closed classes, so it has no one stationary "
+                "law; see stationary_laws"
             )
-        ((places, law),) = self.closed_laws
+        (places,) = self.classes.closed_members
         states = self.states if len(places) == len(self) else self.states.take(places)
-        return Chain(restricted(self.operator, places), states, self.domain, lambda: law)
+        law = TargetLaw(lambda: self.closed_laws[0][1], lambda: self.enclosed().closed_laws[0][1])
+        chain = Chain(restricted(self.operator, places), states, self.domain, law)
+        vars(chain)["keeps_target"] = True  # its law was found as the one that it keeps
+        return chain
 
     @cached_property
     def is_rational(self) -> bool:
@@ -151,16 +185,55 @@ class Chain(Generic[L]):
         values = scalars_of(self.operator)
         for law in (self.law, self.start):
             if isinstance(law, Vector):
-                values += as_table(law).values
+                values += law.table().values
         return names_of(values)
 
-    def formula_length(self, short_if_rational: int) -> Length:
-        """How long the exact answer to a question about this chain is expected to be.
+    # An algorithm that goes through these runs both on this chain and on `enclosed()`.
 
-        If the entries are rational, the answer is short on up to `short_if_rational` states.
-        """
-        if self.is_rational:
-            return Length.SHORT if len(self) <= short_if_rational else Length.AFFORDABLE
-        if len(self) <= _SHORT_IRRATIONAL:
-            return Length.SHORT
-        return Length.AFFORDABLE if len(self) <= _AFFORDABLE_IRRATIONAL else Length.LONG
+    def enclosed(self) -> "Chain[L]":
+        """The same chain in balls, at the working precision. It must have no parameters."""
+        return BallChain(self)
+
+    def own_operator(self, operator: Operator) -> Operator:
+        """Another exact operator, in the numbers of this chain."""
+        return operator
+
+    def own_table(self, table: Table) -> Table:
+        """Exact values, in the numbers of this chain."""
+        return table
+
+
+class BallChain(Chain[L]):
+    """A chain whose operator and laws are in balls.
+
+    No ball can show an equality, so `keeps_target` is that of the exact chain.
+    """
+
+    def __init__(self, exact: Chain[L]) -> None:
+        self.exact, target = exact, exact.target_law
+        in_balls = None if target is None else TargetLaw(target.enclosed, target.enclosed)
+        super().__init__(ball_copy(exact.operator), exact.states, exact.domain, in_balls)
+
+    @cached_property
+    def keeps_target(self) -> bool:
+        return self.exact.keeps_target
+
+    def _solved_law(self, places: Array) -> Vector:
+        """A large chain that is too slow for floats may still have an exact law that is quick."""
+        try:
+            return enclosed_stationary(self.operator, places)
+        except TooLargeError:
+            if not self.exact.is_rational:
+                raise
+            return Vector(enclosed_vector(self.exact._solved_law(places)))
+
+    @property
+    def anchors(self) -> Array:
+        """The likeliest states. They are reached soonest, so the systems are well conditioned."""
+        return np.array([places[np.argmax(law.numerators)] for places, law in self.closed_laws])
+
+    def own_operator(self, operator: Operator) -> Operator:
+        return self.operator if operator is self.exact.operator else ball_copy(operator)
+
+    def own_table(self, table: Table) -> Table:
+        return Table(list(map(arb, enclosed(table.values))), table.which)

@@ -124,3 +124,25 @@ def _depths(tails: Array, heads: Array, roots: Array, ends_step: Array) -> Array
     while (ancestor != spare).any():  # each pass doubles the distance to the ancestor
         depth, ancestor = depth + depth[ancestor], ancestor[ancestor]
     return depth
+
+
+def reaching(operator: Operator, goal: Array, barred: Array, reverse: bool = False) -> Array:
+    """The states with a path to the goal that takes no step out of a barred state, as masks.
+
+    With `reverse`, every step is turned round. So those are the states that the goal leads to.
+    """
+    from scipy.sparse.csgraph import breadth_first_order
+
+    size = operator.shape[0]
+    tails, heads, nodes = _layered_graph(operator)
+    if reverse:
+        tails, heads = heads, tails
+    is_open = np.ones(nodes, dtype=bool)
+    is_open[:size] = ~barred
+    kept, ends = is_open[tails], np.flatnonzero(goal).astype(np.int32)
+    # The search runs against the edges, from a spare node that is joined to the whole goal.
+    sources = np.append(heads[kept], np.full(len(ends), nodes, dtype=np.int32))
+    graph = digraph(sources, np.append(tails[kept], ends), nodes + 1)
+    reached = np.zeros(nodes + 1, dtype=bool)
+    reached[breadth_first_order(graph, nodes, return_predecessors=False)] = True
+    return reached[:size]

@@ -9,23 +9,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from flint import arb, arb_mat
 
-from exact_gibbs.algebra.linalg.numerical import ball_copy
+from exact_gibbs.algebra.linalg.numerical import holds_balls
 from exact_gibbs.algebra.linalg.operators import Operator, is_rational
 from exact_gibbs.algebra.linalg.solve import solve, symbolic_system
-from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed
-from exact_gibbs.budget import require, spend
+from exact_gibbs.algebra.scalars.vectors import Array, boxed
+from exact_gibbs.budget import require
+from exact_gibbs.markov.exit_balls import enclosed_until_exit
 from exact_gibbs.markov.powers import step_bits
 from exact_gibbs.markov.stationary import restricted
 
 # The least work for each unknown and each bit of a symbolic entry. Building the matrix of a
 # hopeless system takes long, so this is required before `solve` can give its own estimate.
 _SYMBOLIC_WORK = 15_000
-_BALL_WORK = 55  # times unknowns³, at a few hundred bits; the default budget reaches 1,024
 
 
 def divided(numerators: Array, denominator: Any) -> Array:
@@ -37,25 +35,17 @@ def until_exit(operator: Operator, inside: Array, rewards: Array) -> Array:
     """From each state inside, the mean sum of each column of rewards until the chain leaves.
 
     With Q = N/d, the system (I − Q)x = r is solved as (d·I − N)x = d·r, which needs no division.
+    For a ball copy of an operator, the result is in balls.
     """
     if not len(inside):
         return rewards
+    if holds_balls(operator):
+        return enclosed_until_exit(operator, inside, rewards)
     if not is_rational(operator):
         require(_SYMBOLIC_WORK * len(inside) * step_bits(operator), *symbolic_system(len(inside)))
     matrix, denominator = restricted(operator, inside).dense()
     matrix[np.diag_indices_from(matrix)] -= boxed(denominator)
     return solve(-matrix, rewards * boxed(denominator))
-
-
-def enclosed_until_exit(operator: Operator, inside: Array, rewards: Vector) -> list[arb]:
-    """Balls around `until_exit` of one reward at the working precision; NaN if that is too low."""
-    if not len(inside):
-        return []
-    spend(_BALL_WORK * len(inside) ** 3, f"a system in {len(inside):,} unknowns")
-    matrix = -ball_copy(restricted(operator, inside)).dense()[0]
-    matrix[np.diag_indices_from(matrix)] += 1
-    right = arb_mat([[enclose(value)] for value in rewards.scalars()])
-    return list(arb_mat(matrix.tolist()).solve(right, nonstop=True).entries())
 
 
 def exit_chances(operator: Operator, inside: Array, goals: Sequence[Array]) -> Array:

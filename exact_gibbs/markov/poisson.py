@@ -6,23 +6,21 @@ taken in Abel's sense: as the limit of Σ sⁿ·w·Kⁿ·f as s rises to 1.
 
 Theorem. The sum is w·g for any solution g of Poisson's equation g − Kg = f. Two solutions differ by
 a constant on each class, which w does not see. One solution is the mean sum of f until the chain
-reaches the first state of its class.
+reaches the *anchor* of its class, which may be any one of its states.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-from flint import arb
 
+from exact_gibbs.algebra.linalg.numerical import holds_balls
 from exact_gibbs.algebra.linalg.operators import Operator, is_rational
-from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.errors import TooLargeError
-from exact_gibbs.markov.first_exit import enclosed_until_exit, until_exit
+from exact_gibbs.markov.first_exit import until_exit
 from exact_gibbs.markov.powers import step_bits
 
 # States up to which solving the equation is as quick as looking for a short recurrence, and the
@@ -32,16 +30,16 @@ _FEW_SYMBOLIC_STATES, _SYMBOLIC_TERMS = 8, 12
 _LONG_STEP_BITS = 20_000  # of a symbolic step, past which even those few terms are slow
 
 
-def summed_orbit(
-    weights: Vector, operator: Operator, function: Vector, classes: Sequence[Array]
-) -> Scalar:
-    """Σ weights·Kⁿ·function over n ≥ 0, exactly.
+def summed_orbit(weights: Vector, operator: Operator, function: Vector, anchors: Array) -> Scalar:
+    """Σ weights·Kⁿ·function over n ≥ 0: exactly, or for a ball copy in a ball.
 
     If the terms have a short recurrence, no system need be solved: Abel's sum is the value at
     z = 1 of their generating function, which has no pole there because the function has mean 0.
     """
     size = operator.shape[0]
-    if is_rational(operator) and Ratio not in map(type, function.numerators):
+    if holds_balls(operator):
+        worth_looking, most_terms = False, 0
+    elif is_rational(operator) and Ratio not in map(type, function.numerators):
         worth_looking, most_terms = size > _FEW_RATIONAL_STATES, _RATIONAL_TERMS
     else:
         worth_looking = size > _FEW_SYMBOLIC_STATES and step_bits(operator) < _LONG_STEP_BITS
@@ -50,27 +48,6 @@ def summed_orbit(
         with suppress(TooLargeError):
             sequence = orbit(weights, operator, function, most_terms)
             return sum(sequence.top.coeffs(), ZERO) / sequence.polynomial(ONE)
-    inside, weights, function = _off_first_states(weights, function, classes)
-    solution = until_exit(operator, inside, function.numerators[:, None])[:, 0]
-    return weights.dot(Vector(solution, function.denominator))
-
-
-def enclosed_sum(
-    weights: Vector, operator: Operator, function: Vector, classes: Sequence[Array]
-) -> arb:
-    """A ball around the same sum, at the working precision."""
-    inside, weights, function = _off_first_states(weights, function, classes)
-    solution = enclosed_until_exit(operator, inside, function)
-    return sum((enclose(w) * g for w, g in zip(weights.scalars(), solution)), arb(0))
-
-
-def _off_first_states(
-    weights: Vector, function: Vector, classes: Sequence[Array]
-) -> tuple[Array, Vector, Vector]:
-    """All states but the first of each class, where g is 0, and the two vectors on them."""
-    inside = np.delete(np.arange(len(weights)), [states[0] for states in classes])
-    return (
-        inside,
-        Vector(weights.numerators[inside], weights.denominator),
-        Vector(function.numerators[inside], function.denominator),
-    )
+    inside = np.delete(np.arange(size), anchors)  # g is 0 at the anchors
+    solution = until_exit(operator, inside, function.numerators[inside, None])[:, 0]
+    return weights.take(inside).dot(Vector(solution, function.denominator))

@@ -9,7 +9,7 @@ same input always takes the same route.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
@@ -18,26 +18,28 @@ from flint import arb, ctx, fmpq, fmpq_mat, fmpz
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import (
+    UNDERFLOW,
+    UNIT,
+    as_balls,
     ball_copy,
     ball_product,
+    enclosed_vector,
     float_matrix,
     float_operator,
-    to_floats,
 )
 from exact_gibbs.algebra.linalg.operators import (
-    STEP,
     Operator,
     Sparse,
-    as_table,
     is_rational,
     leaves,
+    scalars_of,
 )
 from exact_gibbs.algebra.linalg.work import CALL_WORK, length
-from exact_gibbs.algebra.scalars.balls import enclose
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
+from exact_gibbs.algebra.scalars.balls import refine
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, expected_terms
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
 from exact_gibbs.budget import DEFAULT_WORK, Meter, require, spend
-from exact_gibbs.errors import TooLargeError
+from exact_gibbs.errors import TooLargeError, UndecidedError
 
 Starts: TypeAlias = Vector | Array
 """One law, or the places of several states."""
@@ -45,6 +47,9 @@ Starts: TypeAlias = Vector | Array
 # An exact square with so many bits in one entry, or in all, is taken to go on growing.
 _GROWING_ENTRY_BITS, _GROWING_MATRIX_BITS = 2**14, 2**24
 _MOST_MATRIX_BITS = 2**28  # 32 MB for one exact power, of which a walk holds several
+_FEW_TERMS = 100  # past this, a formula in exponentials is neither short nor quick to find
+_SUM_ROUNDINGS = 64  # more than the conversion of two laws, their difference and `column_sums` take
+_CONVERSION_PRECISIONS = (144, 320, 1088, 4160, 16448)  # the first nearly always gives 54 bits
 
 
 def step_bits(operator: Operator) -> int:
@@ -58,6 +63,16 @@ def step_bits(operator: Operator) -> int:
         return bits
     # There is no common denominator to go by, so the entries carry their own.
     return operator.fold(on_leaf, lambda _, parts: max(parts), _total)
+
+
+def may_be_short(operator: Operator, steps: int | None = None) -> bool:
+    """Whether an exact answer is worth a try: after so many steps, or else in the long run.
+
+    A long-run answer is a quotient of determinants, whose terms are products of as many entries as
+    there are states. Rational answers always are, since symmetry often makes them short.
+    """
+    factors = operator.shape[0] if steps is None else (1 + steps) * len(leaves(operator)) // 2
+    return expected_terms(scalars_of(operator), factors) <= _FEW_TERMS
 
 
 def _total(parts: list[int]) -> int:
@@ -145,17 +160,21 @@ class Walk(ABC):
             self._laws_by_step[steps] = laws
         return laws
 
+    def costs(self, ahead: int, steps: int) -> tuple[float, float]:
+        """Of going `ahead` steps to step `steps`: by single steps, and by squares."""
+        new_squares = max(0, ahead.bit_length() - len(self._squares))
+        squaring = new_squares * self._product_cost(self.size, steps)
+        squaring += ahead.bit_count() * self._product_cost(self.width, steps)
+        return ahead * self.step_cost(steps), squaring if self._can_square() else np.inf
+
     def _advance(self, laws: Any, ahead: int, steps: int) -> Any:
         """The laws `ahead` steps later, which is at step `steps`."""
         what = f"following {self.size:,} states for {_written(steps)} steps"
         advice = "use a smaller model, give a start" if self.width > 1 else "use a smaller model"
-        new_squares = max(0, ahead.bit_length() - len(self._squares))
-        stepping = ahead * self.step_cost(steps)
-        squaring = new_squares * self._product_cost(self.size, steps)
-        squaring += ahead.bit_count() * self._product_cost(self.width, steps)
-        if squaring < stepping and self._can_square():
+        stepping, squaring = self.costs(ahead, steps)
+        if squaring < stepping:
             spend(squaring, what, advice)
-            for _ in range(new_squares):
+            while len(self._squares) < ahead.bit_length():
                 self._squares.append(self._next_square(steps))
             for k, square in enumerate(self._squares):
                 if (ahead >> k) & 1:
@@ -179,69 +198,49 @@ class EnclosedWalk(Walk):
     """The precision of its numbers."""
 
     @abstractmethod
-    def _numbers(self, values: Iterable[Scalar]) -> Array:
-        """Exact values as this walk's numbers."""
+    def convert(self, laws: Callable[[], Vector]) -> Array:
+        """Laws in this walk's numbers. They are given exactly, or in balls at any precision."""
 
     @abstractmethod
     def apart(self, laws: Array, others: Array, steps: int) -> list[arb]:
         """The total variation between matching columns, which each took at most so many steps."""
 
-    def convert(self, laws: Vector) -> Array:
-        """Exact laws in this walk's numbers. Each distinct value is converted once."""
-        table = as_table(laws)
-        return np.reshape(self._numbers(table.values)[table.which], laws.numerators.shape)
-
     def _first(self) -> Array:
-        return self.convert(columns(self.starts, self.size))
+        return self.convert(lambda: columns(self.starts, self.size))
 
 
 class FloatWalk(EnclosedWalk):
     """A walk in floats.
 
     Only non-negative numbers are added and multiplied, so nothing cancels. A value that has been
-    through r roundings therefore has a relative error of at most (1 + 2⁻⁵²)^r − 1.
+    through r roundings therefore has a relative error of at most (1 + 2⁻⁵³)^r − 1.
     """
-
-    @cached_property
-    def _roundings(self) -> int:
-        """A bound on the roundings that a value goes through in one step.
-
-        A sum of m products takes m, and 4 more cover the conversion of an entry or weight. A dense
-        product or a sum over a law takes `size`, and there is at most one for each step.
-        """
-
-        def on_leaf(leaf: Sparse) -> int:
-            longest = (np.bincount(side, minlength=1).max() for side in (leaf.rows, leaf.columns))
-            return 4 + int(max(longest))
-
-        # A value goes through every part of a product, but through only one part of a sum.
-        in_tree = self.operator.fold(on_leaf, lambda _, parts: 4 + len(parts) + max(parts), _total)
-        return in_tree + self.size + 8
 
     def error(self, steps: int) -> float:
         """A bound on the L¹ error of a law, with room for underflow and for one sum over it.
 
-        While r is below 2⁴⁴, (1 + 2⁻⁵²)^r − 1 is little more than half of r·2⁻⁵¹.
+        A dense product adds `size` roundings, and there is at most one for each step.
         """
-        roundings = (steps + 3) * self._roundings
-        return roundings * 2.0**-51 if roundings < 2**44 else np.inf
+        a_step = float_operator(self.operator).roundings + (self.size if self._can_square() else 0)
+        roundings = steps * a_step + _SUM_ROUNDINGS
+        return roundings * UNIT if roundings < 2**44 else np.inf
 
-    def _numbers(self, values: Iterable[Scalar]) -> Array:
-        return to_floats(values)
+    def convert(self, laws: Callable[[], Vector]) -> Array:
+        """Each float is right to its last place, unless it is negligible."""
+
+        def attempt() -> Array | None:
+            balls = as_balls(enclosed_vector(laws()))
+            rough = (ball for ball in balls.flat if ball.rel_accuracy_bits() < 54)
+            return balls.astype(float) if all(abs(ball) < UNDERFLOW for ball in rough) else None
+
+        if (floats := refine(attempt, _CONVERSION_PRECISIONS)) is None:
+            raise UndecidedError("cannot find the digits of a law; simplify its weights by hand")
+        return floats
 
     def apart(self, laws: Array, others: Array, steps: int) -> list[arb]:
         """Each law is within `error` in L¹, so half the L¹ distance of two is within it too."""
         error = self.error(steps)
-        return [arb(value, error) for value in (np.abs(laws - others).sum(axis=0) / 2).tolist()]
-
-    @cached_property
-    def _forward(self) -> Any:
-        return float_operator(self.operator).T
-
-    @cached_property
-    def _cost(self) -> int:
-        """Of one step. SciPy's lazy sums and products double the cost of calling a leaf."""
-        return step_cost(self.operator, self.width, 3) + step_cost(self.operator, 0, 0)
+        return [arb(value / 2, error) for value in column_sums(np.abs(laws - others)).tolist()]
 
     def _first(self) -> Array:
         if isinstance(self.starts, Vector):
@@ -249,8 +248,7 @@ class FloatWalk(EnclosedWalk):
         return columns(self.starts, self.size).numerators.astype(float)  # quicker, for 0 and 1
 
     def _step(self, laws: Array) -> Array:
-        spend(self._cost, STEP)
-        return np.asarray(self._forward.matmat(laws))
+        return float_operator(self.operator).act(laws, True)
 
     def _transposed(self) -> Array:
         return float_matrix(self.operator).T
@@ -261,10 +259,18 @@ class FloatWalk(EnclosedWalk):
         return product
 
     def step_cost(self, steps: int) -> int:
-        return self._cost
+        return float_operator(self.operator).cost(self.width)
 
     def _product_cost(self, width: int, steps: int) -> int:
         return 10_000 + self.size**2 * (10 + width) // 12  # BLAS does 12 products an operation
+
+
+def column_sums(floats: Array) -> Array:
+    """By halves, so that a term goes through only about log₂(rows) roundings."""
+    while len(floats) > 1:
+        half = len(floats) // 2
+        floats = np.concatenate((floats[:half] + floats[half : 2 * half], floats[2 * half :]))
+    return np.asarray(floats[0])
 
 
 class BallWalk(EnclosedWalk):
@@ -280,9 +286,9 @@ class BallWalk(EnclosedWalk):
             laws: Array = super().at(steps)
         return laws
 
-    def _numbers(self, values: Iterable[Scalar]) -> Array:
+    def convert(self, laws: Callable[[], Vector]) -> Array:
         with ctx.workprec(self.bits):
-            return objects(map(enclose, values))
+            return enclosed_vector(laws())
 
     def apart(self, laws: Array, others: Array, steps: int) -> list[arb]:
         with ctx.workprec(self.bits):

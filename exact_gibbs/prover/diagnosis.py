@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.algebra.quantity import Length
 from exact_gibbs.algebra.scalars.conversion import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of
@@ -145,15 +144,13 @@ def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
 
 def _damage(result: "Verification") -> Iterator[str]:
     """The law that a wrong kernel really samples and its bias; on a large chain, bounds on that."""
-    if (bias := result.reported_bias) is None:
-        return
-    if bias.length is not Length.SHORT:
-        if result.bias_bounds:
-            yield f"Bias (total variation): {Shown(*bias.bounds()).decimal()}"
+    if not result.has_short_bias:
+        if result.can_bound_bias and result.bias_bounds:
+            yield f"Bias (total variation): {Shown(*result.bias_bounds).decimal()}"
         return
     laws, target = result.actual, result.diagnosed_target
     # With a bias of 0 the law is the target, and the fault is only in reaching it.
-    if not laws or target is None or bias.exact() == 0:
+    if not laws or target is None or result.bias == 0:
         return
     is_rounded = bool(result.kernel.rounding) or result.real_run is not None
     if len(laws) == 1:
@@ -167,5 +164,5 @@ def _damage(result: "Verification") -> Iterator[str]:
         if len(laws[0]) > _SHOWN:
             yield "  …"
     start = " from the worst start" if len(laws) > 1 else ""
-    shown = Shown(bias.exact())
+    shown = Shown(result.bias)
     yield f"Bias (total variation){start}: {shown.decimal() if is_rounded else shown.text()}"

@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from exact_gibbs.algebra.linalg.numerical import anchored_solver, float_operator
+from exact_gibbs.algebra.linalg.float_solvers import anchored_solver
+from exact_gibbs.algebra.linalg.numerical import float_operator
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.vectors import Array, Table
@@ -49,7 +50,7 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
     levels = np.array([float(enclose(bounds(quotient(w, 1))[0]).log()) for w in weights.values])
     if len(levels) < 2:  # all powers of a uniform law are the same
         return None
-    logs, step = (levels - levels.max())[weights.which], float_operator(chain.operator)
+    logs, step = (levels - levels.max())[weights.which], float_operator(chain.operator).matrix
     drift = step @ logs - logs  # the mean change of log π in a step, from each state
 
     def law(power: float) -> Array:

@@ -15,21 +15,22 @@ import sympy as sp
 from flint import fmpq
 
 from exact_gibbs import progress
-from exact_gibbs.algebra.quantity import Length, Quantity
+from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.analysis.laws import CommunicatingClass, by_state, classes_under
+from exact_gibbs.analysis.laws import CommunicatingClass, classes_under, laws_of_classes
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.explicit import Unknown
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_kernel
+from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.prover.claims.balance import detailed_balance
 from exact_gibbs.prover.claims.ergodicity import ergodicity
 from exact_gibbs.prover.claims.invariance import invariance
 from exact_gibbs.prover.diagnosis import diagnose
 from exact_gibbs.prover.locality.connectivity import connecting_block
 from exact_gibbs.prover.rounding.allowance import has_code
-from exact_gibbs.prover.rounding.bias import bias_bounds, exact_bias
+from exact_gibbs.prover.rounding.bias import bias_bounds, enclosed_bias, exact_bias
 from exact_gibbs.prover.rounding.real_generator import RealRun, real_run
 from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.targets.space import State
@@ -38,7 +39,7 @@ from exact_gibbs.text import latex, typeset
 from exact_gibbs.text.digits import abridged
 
 # States, up to which it takes about a second to find a wrong kernel's stationary law ...
-_RATIONAL_LAW = 128  # ... exactly,
+_LISTED_LAW = 128  # ... state by state,
 _SYMBOLIC_LAW = 16  # ... as a formula in parameters,
 _BOUNDED_LAW = 4096  # ... or closely enough to bound its bias.
 _FLOAT_SAFETY = 1.001  # covers the rounding of a margin that was computed in floats
@@ -168,8 +169,7 @@ class Verification(latex.Typeset):
         """Where the kernel is wrong, the stationary laws that it has: one for each closed class."""
         if self._diagnosed is None:
             return None
-        chain = chain_of(*self._diagnosed)
-        return [by_state(chain.states.take(places), law) for places, law in chain.closed_laws]
+        return laws_of_classes(chain_of(*self._diagnosed))
 
     @cached_property
     def bias(self) -> sp.Expr | None:
@@ -177,7 +177,14 @@ class Verification(latex.Typeset):
         if self._diagnosed is None or (target := self.diagnosed_target) is None:
             return None
         kernel, _ = self._diagnosed
-        return exact_bias(chain_of(kernel, target), kernel.domain.join(target.domain))
+        chain, domain = chain_of(kernel, target), kernel.domain.join(target.domain)
+        return Quantity(
+            "the bias",
+            lambda: exact_bias(chain, domain),
+            lambda: enclosed_bias(chain),
+            may_be_short(chain.operator, 0 if chain.keeps_target else None),
+            list(domain.symbols),
+        ).value()
 
     @cached_property
     def bias_bounds(self) -> tuple[sp.Rational, sp.Rational] | None:
@@ -233,26 +240,8 @@ class Verification(latex.Typeset):
         return {True: "correct", False: "wrong", None: "undecided"}[self.correct]
 
     @cached_property
-    def reported_bias(self) -> Quantity | None:
-        """The bias for a report; None if there is nothing to say, or no cheap way to say it.
-
-        If its length is `SHORT`, then `actual` and `bias` are cheap. Otherwise `bias_bounds` is,
-        and gives the digits that it has, however many are asked for.
-        """
-        if self._has_short_law():
-            length = Length.SHORT
-        elif self._can_bound_bias():
-            length = Length.LONG
-        else:
-            return None
-        # Every total variation lies between these.
-        trivial = sp.S.Zero, sp.S.One
-        return Quantity(
-            "the bias", lambda: self.bias, lambda _: self.bias_bounds or trivial, length
-        )
-
-    def _has_short_law(self) -> bool:
-        """Whether the kernel is wrong, and its stationary laws are quick to find."""
+    def has_short_bias(self) -> bool:
+        """Whether the kernel is wrong, and `actual` and `bias` are cheap enough for a report."""
         if self._diagnosed is None or not self._diagnosed[0].base.is_listable:
             return False
         try:
@@ -264,11 +253,10 @@ class Verification(latex.Typeset):
             return True
         if chain.domain.symbols:
             return len(chain) <= _SYMBOLIC_LAW
-        # A law in exponentials that is too long to read is still shown, by its decimals.
-        longest = Length.SHORT if chain.is_rational else Length.AFFORDABLE
-        return chain.formula_length(_RATIONAL_LAW) <= longest
+        return len(chain) <= _LISTED_LAW
 
-    def _can_bound_bias(self) -> bool:
+    @property
+    def can_bound_bias(self) -> bool:
         """Whether `bias_bounds` is known already, or is cheap and of interest.
 
         Where rounding is involved it is always worth finding, as `correct` may rest on it.
@@ -278,11 +266,6 @@ class Verification(latex.Typeset):
         base = self.kernel.base
         is_refuted = self.invariance.status == "refuted"
         return is_refuted and base.is_listable and len(base.support) <= _BOUNDED_LAW
-
-    @property
-    def has_short_bias(self) -> bool:
-        """Whether `actual` and `bias` are cheap enough for a report to show."""
-        return self.reported_bias is not None and self.reported_bias.length is Length.SHORT
 
     def diagnosis(self) -> Iterator[str]:
         """What the verdicts mean, a line at a time."""

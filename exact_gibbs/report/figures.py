@@ -5,20 +5,18 @@ Whether a number is given exactly or between bounds is for its `Quantity` to cho
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import sympy as sp
 
 from exact_gibbs import limits
-from exact_gibbs.algebra.quantity import Length, Quantity
 from exact_gibbs.algebra.scalars.conversion import show_point
 from exact_gibbs.analysis.averages import variances
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.analysis.mixing.conductance import conductance
 from exact_gibbs.analysis.mixing.coupling import coupon_collector, dobrushin
-from exact_gibbs.analysis.mixing.distances import distance_of
+from exact_gibbs.analysis.mixing.distances import distance
 from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.special_cases import Exceptions
 from exact_gibbs.analysis.spectral import spectra
@@ -35,9 +33,7 @@ STEPS = (1, 2, 4, 8)
 """After so many steps the distance is given; with parameters, after the first two only."""
 
 _WORK_A_STATE = 30_000  # to list a state with its moves, and to take a few steps from it
-_GAP_DIGITS = 8  # two more than a table shows; a large chain gets few from floating point
 _EIGENVALUES = 8  # as many as fit on a line
-_SHORT_RECURRENCE = 24  # autocovariances of at most this order are summed without a linear system
 # States up to which a distance is given as a formula in the parameters. It has a term |μ − π| for
 # each state, and from the worst start it is the largest of one such sum for each state.
 _FORMULA_FROM_ONE_START, _FORMULA_FROM_WORST_START = 8, 4
@@ -88,7 +84,6 @@ class KernelFigures:
         """Where distances and mixing times are measured from; None for the worst state."""
         self.left_out: dict[str, str] = {}
         """By key, why a task failed."""
-        self._has_short_recurrence = False
 
     @cached_property
     def standing(self) -> Standing:
@@ -184,18 +179,8 @@ class KernelFigures:
         return ""
 
     def _gap(self) -> Figures:
-        """The gap, and the relaxation time 1/gap.
-
-        Bounds on the time are the reciprocals of those on the gap, which `through` gives. Its
-        formula would be wrong where special values of the parameters close the gap: the time is
-        infinite there. So the formula is replaced by `relaxation_time`, which has those cases.
-        """
-        gap = spectra.gap_of(self.kernel)
-        gap = replace(gap, enclose=cache(gap.enclose))  # both figures come from the same bounds
-        time = gap.through(lambda value: 1 / value if value else sp.oo, "the relaxation time")
-        time = replace(time, exact=partial(spectra.relaxation_time, self.kernel))
-        yield Figure("spectral_gap", Shown.of(gap.value(digits=_GAP_DIGITS)))
-        yield Figure("relaxation_time", Shown.of(time.value(digits=_GAP_DIGITS)))
+        yield Figure("spectral_gap", Shown(spectra.spectral_gap(self.kernel)))
+        yield Figure("relaxation_time", Shown(spectra.relaxation_time(self.kernel)))
 
     def _eigenvalues(self) -> Figures:
         """All of them with their multiplicities; no figure if they would not fit on a line."""
@@ -221,8 +206,7 @@ class KernelFigures:
         most = _FORMULA_FROM_WORST_START if self.origin is None else _FORMULA_FROM_ONE_START
         if self.kernel.parameters and len(self.kernel.chain) > most:
             raise KernelError("with parameters the formula is long; give them values with --set")
-        distance = distance_of(self.kernel, steps, self.origin)
-        yield Figure(f"distance_{steps}", Shown.of(distance.value()))
+        yield Figure(f"distance_{steps}", Shown(distance(self.kernel, steps, self.origin)))
 
     @cached_property
     def _mean_form(self) -> ClosedForm:
@@ -240,35 +224,26 @@ class KernelFigures:
         yield Figure("mean", Shown(reference(self.kernel).mean(self.overview.observable)))
 
     def _autocovariance(self) -> Figures:
-        """Its closed form. The order is noted for `_error`, whose tasks run after this one."""
         form = variances.autocovariance(self.kernel, self.overview.observable)
-        self._has_short_recurrence = form.order <= _SHORT_RECURRENCE
         yield Figure("autocovariance", _written(form))
 
     def _error_tasks(self) -> Iterator[_Task]:
         """The figures of Monte Carlo error, which all need the asymptotic variance."""
-        quantities: dict[str, Callable[..., Quantity]] = {
-            "asymptotic_variance": variances.variance_of,
-            "asymptotic_variance_updates": partial(variances.variance_of, record="update"),
-            "autocorrelation_time": variances.autocorrelation_of,
-            "effective_sample_size": variances.sample_size_of,
+        functions: dict[str, Callable[..., sp.Expr]] = {
+            "asymptotic_variance": variances.asymptotic_variance,
+            "asymptotic_variance_updates": partial(variances.asymptotic_variance, record="update"),
+            "autocorrelation_time": variances.autocorrelation_time,
+            "effective_sample_size": variances.effective_sample_size,
         }
         if len(self.kernel.phases) <= 1:  # a record after each update is then one after each step
-            del quantities["asymptotic_variance_updates"]
-        for key, quantity_of in quantities.items():
-            yield _Task(key, partial(self._error, key, quantity_of), after="asymptotic_variance")
+            del functions["asymptotic_variance_updates"]
+        for key, function in functions.items():
+            yield _Task(key, partial(self._error, key, function), after="asymptotic_variance")
 
-    def _error(self, key: str, quantity_of: Callable[..., Quantity]) -> Figures:
-        """One figure of Monte Carlo error.
-
-        A short recurrence makes the exact sum of the autocovariances cheap, so the exact value is
-        then asked for even if it is too long to read.
-        """
+    def _error(self, key: str, function: Callable[..., sp.Expr]) -> Figures:
         if key == "effective_sample_size" and not self.kernel.cost:
             raise KernelError("the cost of a step in updates is not stated")
-        longest = Length.AFFORDABLE if self._has_short_recurrence else Length.SHORT
-        quantity = quantity_of(self.kernel, self.overview.observable)
-        yield Figure(key, Shown.of(quantity.value(longest)))
+        yield Figure(key, Shown(function(self.kernel, self.overview.observable)))
 
     def _conductance(self) -> Figures:
         """The conductance, or bounds if it was not found exactly, and what follows from it."""

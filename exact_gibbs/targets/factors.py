@@ -13,10 +13,13 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
+from exact_gibbs.algebra.linalg.numerical import enclosed
+from exact_gibbs.algebra.linalg.work import product_work
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import power
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Table, Vector
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
+from exact_gibbs.budget import spend
 from exact_gibbs.errors import ModelError
 from exact_gibbs.targets.functions import (
     is_formula,
@@ -68,6 +71,11 @@ class Factor:
         """The weight where variable i has the value of rank `ranks[i]`."""
         return self.potential.by_ranks.get(tuple(ranks[i] for i in self.variables), ZERO)
 
+    def places(self, states: States) -> Array:
+        """For each state at which the factor is not zero, the place of its weight in the table."""
+        cells = self.potential.cells.find(states.project(self.variables))
+        return np.asarray(self.potential.table.which[cells])
+
     def given(self, fixed: Mapping[int, int]) -> "Factor":
         """The factor on its other variables, when variable i has the value of rank `fixed[i]`."""
         free_axes = [axis for axis, i in enumerate(self.variables) if i not in fixed]
@@ -94,24 +102,48 @@ def product(factors: Iterable[Factor], states: States) -> Vector:
     Arithmetic on Python objects is far slower than on machine integers. So small numerators are
     multiplied in `batch`, which joins the exact product whenever one more might overflow it.
     """
+    long_factors: list[tuple[Array, Array]] = []
     numerators, denominator = np.ones(len(states), dtype=object), 1
     batch, batch_bits = np.ones(len(states), dtype=np.int64), 0
     for factor in factors:
-        table = factor.potential.table
-        which = table.which[factor.potential.cells.find(states.project(factor.variables))]
-        values = table.cleared.numerators
-        denominator *= table.cleared.denominator
+        cleared, which = factor.potential.table.cleared, factor.places(states)
+        values, denominator = cleared.numerators, denominator * cleared.denominator
         # A polynomial or a fraction counts as too long for a machine integer.
         bits = max(v.bit_length() if isinstance(v, int) else _MACHINE_BITS + 1 for v in values)
         if bits > _MACHINE_BITS:
-            numerators *= values[which]
+            long_factors.append((values, which))
             continue
         if batch_bits + bits > _MACHINE_BITS:
             numerators *= batch.astype(object)
             batch, batch_bits = np.ones_like(batch), 0
         batch *= values.astype(np.int64)[which]
         batch_bits += bits
-    return Vector(numerators * batch.astype(object), denominator)
+    return Vector(_times(numerators * batch.astype(object), long_factors), denominator)
+
+
+def enclosed_product(factors: Iterable[Factor], states: States) -> Array:
+    """The same product in balls, at the working precision."""
+    tables = ((enclosed(f.potential.table.values), f.places(states)) for f in factors)
+    return _times(np.ones(len(states), dtype=object), tables)
+
+
+def _times(products: Array, tables: Iterable[tuple[Array, Array]]) -> Array:
+    """The products times `values[which]`, for each such pair.
+
+    Several small tables are first multiplied into one of all their combinations, so that a state
+    needs one slow multiplication for all of them.
+    """
+    joint, place = objects([1]), np.zeros(len(products), dtype=np.intp)
+
+    def with_joint() -> Array:
+        spend(len(products) * product_work(products[-1], joint[-1]), "weighing every state")
+        return np.asarray(products * joint[place])
+
+    for values, which in tables:
+        if len(joint) > 1 and len(joint) * len(values) > len(products) // 4:
+            products, joint, place = with_joint(), objects([1]), np.zeros_like(place)
+        joint, place = np.outer(joint, values).ravel(), place * len(values) + which
+    return products if len(joint) == 1 and joint[0] == 1 else with_joint()
 
 
 def mapped(factors: Sequence[Factor], function: Callable[[Scalar], Scalar]) -> list[Factor]:

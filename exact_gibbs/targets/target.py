@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from flint import fmpq
+from flint import arb, fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
-from exact_gibbs.algebra.linalg.operators import as_table
+from exact_gibbs.algebra.linalg.numerical import enclosed
+from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.conversion import (
     Point,
+    names_of,
     parameters,
     rounding_of,
     show_point,
@@ -27,7 +29,7 @@ from exact_gibbs.algebra.scalars.conversion import (
 )
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Vector, distinct, sum_by
+from exact_gibbs.algebra.scalars.vectors import Table, Vector, boxed, distinct, sum_by
 from exact_gibbs.errors import (
     AssumptionError,
     FormulaError,
@@ -35,10 +37,12 @@ from exact_gibbs.errors import (
     TooLargeError,
     UndecidedError,
 )
+from exact_gibbs.memo import Memo
 from exact_gibbs.public import Public
 from exact_gibbs.targets.factors import (
     Factor,
     Potential,
+    enclosed_product,
     mapped,
     potentials_of,
     product,
@@ -46,7 +50,7 @@ from exact_gibbs.targets.factors import (
     split,
 )
 from exact_gibbs.targets.functions import is_formula, read_formula
-from exact_gibbs.targets.observables import observe
+from exact_gibbs.targets.observables import observed
 from exact_gibbs.targets.space import Space, State, States
 from exact_gibbs.targets.support import first_state, positive_states
 from exact_gibbs.text import latex, typeset
@@ -145,13 +149,27 @@ class Target(latex.Typeset, Public):
         """The probabilities of `states`, as a row."""
         return sp.ImmutableMatrix([self.law_vector.exprs()])
 
-    def probability(self, state: object) -> sp.Expr:
+    def probability(self, state: object, *, exact: bool = False) -> sp.Expr:
         """The probability of a state, given as a tuple or a dict by name."""
-        return to_sympy(self.weight_at(self.space.ranks(state)) / self.weights.total())
+        is_there = self.support.codes == self.space.code(state)
+        return self._mean_of(Table([ZERO, ONE], is_there.astype(np.intp))).value(exact)
 
-    def mean(self, observable: Any) -> sp.Expr:
+    def mean(self, observable: Any, *, exact: bool = False) -> sp.Expr:
         """The expectation of an observable, which takes the forms of a weight."""
-        return to_sympy(self.law_vector.dot(observe(observable, self.support, self.domain)))
+        return self._mean_of(observed(observable, self.support, self.domain)).value(exact)
+
+    def _mean_of(self, function: Table) -> Quantity:
+        """The formula is one sum over another, so it is tried on any target: it can show a 0."""
+
+        def ball() -> arb:
+            values = Vector(enclosed(function.values)[function.which])
+            return self.enclosed_law_on(self.support).dot(values)
+
+        def formula() -> sp.Expr:
+            return to_sympy(self.law_vector.dot(function.vector()))
+
+        names = sorted({*self.domain.symbols, *names_of(function.values)})
+        return Quantity("a mean", formula, ball, is_cheap=True, parameters=names)
 
     def subs(self, values: Mapping[Any, object] | None = None, /, **named: object) -> "Target":
         """The target at values of its parameters, which must lie in its domain."""
@@ -238,9 +256,9 @@ class Target(latex.Typeset, Public):
         return target
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
+    def memo(self) -> Memo:
         """For callers: results about this target that are worth keeping as long as it is."""
-        return {}
+        return Memo()
 
     # The list of states.
 
@@ -280,17 +298,26 @@ class Target(latex.Typeset, Public):
 
     def law_on(self, states: States) -> Vector:
         """The probabilities of any states."""
+        return self._spread(self.law_vector, states)
+
+    def enclosed_law_on(self, states: States) -> Vector:
+        """The same in balls at the working precision, with no exact arithmetic on any state."""
+        weights = enclosed_product(self.factors, self.support)
+        return self._spread(Vector(weights * boxed(1 / arb(weights.sum()))), states)
+
+    def _spread(self, law: Vector, states: States) -> Vector:
+        """A law on the support, as one on any states."""
         if states is self.support:
-            return self.law_vector
+            return law
         # A state outside the support is found at −1, so it gets the 0 that is appended here.
-        numerators = np.append(self.law_vector.numerators, np.zeros(1, dtype=object))
-        return Vector(numerators[self.support.find(states.codes)], self.law_vector.denominator)
+        numerators = np.append(law.numerators, np.zeros(1, dtype=object))
+        return Vector(numerators[self.support.find(states.codes)], law.denominator)
 
     def summed_onto(self, variables: Sequence[int]) -> Potential:
         """The unnormalised marginal of some variables."""
         cells, cell_of_state = distinct(self.support.project(variables))
         sums = sum_by(cell_of_state, self.weights.numerators, len(cells))
-        table = as_table(Vector(sums, self.weights.denominator))
+        table = Vector(sums, self.weights.denominator).table()
         return Potential(self.space.sub(variables).listed(cells), table)
 
     # Display.

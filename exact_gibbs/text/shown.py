@@ -9,9 +9,11 @@ import sympy as sp
 from mpmath.libmp import to_str
 
 from exact_gibbs.text import latex, typeset
+from exact_gibbs.text.approximation import Approximation
 
 _GUARD = 15  # digits; rounding to few bits first could change the last one that is shown
 _NEAR_ONE = 1e-3  # closer than this, 0.999999… would hide what matters
+_PROVED = 9  # digits of bounds, which the first computation of a `Real` always gives
 _CELL = 32  # characters of a formula that leave room for its decimal in a cell of a table
 _BITS_A_CHARACTER = 8  # generous, so that a number which might fit is written out and measured
 _POINT_ZERO = re.compile(r"\.0(?=e|$)")  # mpmath writes 2 as 2.0, and 1e-7 as 1.0e-7
@@ -19,7 +21,7 @@ _POINT_ZERO = re.compile(r"\.0(?=e|$)")  # mpmath writes 2 as 2.0, and 1e-7 as 1
 
 @dataclass(frozen=True)
 class Shown:
-    """An exact value; or, with `upper`, a number that is known to lie between two.
+    """A value, exact or a `Real`; or, with `upper`, a number that is known to lie between two.
 
     >>> third = Shown(sp.Rational(1, 3))
     >>> third.text(), third.data()
@@ -33,12 +35,12 @@ class Shown:
 
     @staticmethod
     def of(value: sp.Expr | tuple[sp.Expr, sp.Expr]) -> "Shown":
-        """An exact value or a pair of bounds, as `Quantity.value` gives them."""
+        """A value, or a pair of bounds."""
         return Shown(*value) if isinstance(value, tuple) else Shown(value)
 
     def exact(self, longest: float = float("inf")) -> str | None:
         """The formula as a person would write it; None if there is none of at most that length."""
-        if self.upper is not None or self.value.is_Float:
+        if self.upper is not None or self.value.is_Float or self.value.has(Approximation):
             return None
         # Huge integers are slow to write out, so their bits are counted first.
         numbers = self.value.atoms(sp.Rational)
@@ -120,19 +122,33 @@ class Shown:
         if self.value.is_Float:  # more digits than it carries would be invented
             return {"exact": None, "decimal": str(self.value)}
         is_finite = self.value.is_number and not self.value.is_infinite
+        has_formula = self.upper is None and not self.value.has(Approximation)
         data: dict[str, Any] = {
-            "exact": write(self.value) if self.upper is None else None,
+            "exact": write(self.value) if has_formula else None,
             "decimal": self.decimal(digits, plain=True) if is_finite else None,
         }
         if self.upper is not None:
-            data["bounds"] = write(self.value), write(self.upper)
+            data["bounds"] = write(_end(self.value, 0)), write(_end(self.upper, 1))
+        elif isinstance(self.value, Approximation):
+            data["bounds"] = write(_end(self.value, 0)), write(_end(self.value, 1))
         return data
+
+
+def _end(value: sp.Expr, side: int) -> sp.Expr:
+    """An exact value as it is; of a `Real`, the lower (0) or upper (1) bound."""
+    return value.bounds(_PROVED)[side] if isinstance(value, Approximation) else value
 
 
 def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
     """One number, rounded once to so many significant digits; see `Shown.decimal`."""
     if not value.is_number:
         return ""
+    if isinstance(value, Approximation):  # its further digits may be costly, so none is asked for
+        written = value.decimal(digits)
+        if written.startswith("0e"):
+            return written
+        if not abs(1 - float(written)) < _NEAR_ONE or (1 - value).decimal(digits).startswith("0e"):
+            return str(to_str(sp.Float(written, digits + _GUARD)._mpf_, digits))
     number = sp.N(value, digits + _GUARD)
     if not number.is_Float:  # zero, infinite or complex
         return str(sp.sstr(sp.N(value, digits), full_prec=False))

@@ -1,24 +1,37 @@
 """Numerical copies of exact operators, which must have no parameters.
 
-A copy keeps the tree of sums and products. A copy in floats proves nothing, unless its user bounds
-the rounding. A copy in balls gives rigorous enclosures.
+A copy in balls gives rigorous enclosures. A copy in floats is far quicker, and proves nothing
+unless its user allows for its `roundings`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, reduce
-from operator import add, matmul
-from typing import Any
+from functools import cached_property, partial
+from operator import add, matmul, mul
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import arb, arb_mat
 
 from exact_gibbs.algebra.linalg.dense import Dense
-from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, Sum
+from exact_gibbs.algebra.linalg.operators import STEP, Operator, Product, Sparse, Sum, leaves
+from exact_gibbs.algebra.linalg.work import CALL_WORK
 from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
+from exact_gibbs.budget import spend
 
-_DENSE = 2500  # states, up to which an LU factorisation takes under a second and 50 MB
+UNIT = 2.0**-52
+"""More than the relative error of one rounding. Below 2⁴⁴ of them, r cause at most r·UNIT."""
+
+UNDERFLOW = 1e-290
+"""More than all that underflow can take from a sum of products of floats that are at most 1."""
+
+_CONVERSION = 4  # roundings, which cover taking an exact entry or weight to a float
+
+Convert: TypeAlias = Callable[[Iterable[Any]], Array]
+
+as_balls = np.frompyfunc(arb, 1, 1)
+midpoints = np.frompyfunc(arb.mid, 1, 1)
 
 
 def to_floats(values: Iterable[Any]) -> Array:
@@ -27,44 +40,119 @@ def to_floats(values: Iterable[Any]) -> Array:
     return np.fromiter(map(float, balls), float)
 
 
-def float_operator(operator: Operator) -> Any:
-    """The operator as a SciPy `LinearOperator`."""
-    from scipy.sparse.linalg import aslinearoperator
+class Scaled(NamedTuple):
+    """Columns of balls as floats of size at most 1. They may be far too small for floats."""
 
-    return operator.fold(
-        lambda leaf: aslinearoperator(_float_leaf(leaf)),
-        _float_sum,
-        lambda parts: _in_pairs(matmul, parts),
-    )
-
-
-def float_matrix(operator: Operator) -> Array:
-    """The operator as a dense matrix of floats."""
-
-    def on_product(parts: list[Any]) -> Any:
-        """From the right, so that each multiplication is of a sparse matrix and a dense one."""
-        return reduce(lambda product, part: part @ _as_array(product), reversed(parts))
-
-    return _as_array(operator.fold(_float_leaf, _float_sum, on_product))
+    floats: Array
+    scales: Array
+    """For each column, the exact number that its floats are to be multiplied by."""
+    errors: Array
+    """For each column, how far its floats may be from the scaled numbers."""
 
 
-def _as_array(matrix: Any) -> Array:
-    """A sparse or dense matrix as a dense one."""
-    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+def scaled_floats(balls: Array) -> Scaled:
+    """The columns of a matrix of balls or integers, in floats."""
+    balls = as_balls(balls)
+    largest = (max(map(arb.abs_upper, column)) for column in balls.T)
+    scales = objects(arb(1) if size.is_zero() else size for size in largest)
+    scaled = balls / scales
+    radii = np.array([float(max(map(arb.rad, column))) for column in scaled.T])
+    return Scaled(scaled.astype(float), scales, 2 * radii + UNIT)
 
 
-def _float_leaf(leaf: Sparse) -> Any:
-    """A leaf in floats: dense if it already holds such a copy, and otherwise sparse."""
+class Floats(NamedTuple):
+    """An operator in floats."""
+
+    matrix: Any
+    """A sparse or dense matrix where that is quicker than its parts; else a `LinearOperator`."""
+    roundings: int
+    """The most that a term of a product with a vector goes through. No entry is negative, so the
+    error of K·v is at most roundings·UNIT·K|v|."""
+    entries: int
+    """The multiplications in a product with a vector."""
+    calls: int = 1
+    """The matrices that one product goes through."""
+
+    def cost(self, width: int = 1) -> int:
+        """The work of a product with so many vectors."""
+        return self.calls * CALL_WORK + 2 * self.entries * width
+
+    def act(self, vectors: Array, forward: bool) -> Array:
+        """vK if forward, else Kv, for each column v."""
+        spend(self.cost(vectors.size // len(vectors)), STEP)
+        return np.asarray((self.matrix.T if forward else self.matrix) @ vectors)
+
+
+def float_operator(operator: Operator, convert: Convert = to_floats) -> Floats:
+    """The operator in the floats that `convert` gives. It is kept with the operator."""
+
+    def build() -> Floats:
+        spend(sum(CALL_WORK + 30 * len(leaf.rows) for leaf in leaves(operator)), STEP)
+        on_leaf, on_sum = partial(_leaf_floats, convert), partial(_sum_floats, convert)
+        return operator.fold(on_leaf, on_sum, _product_floats)
+
+    return operator.memo.once(convert, build)
+
+
+def _stored(matrix: Any, entry_roundings: int) -> Floats:
+    """A matrix whose entries have had so many roundings. A sum of m products adds m."""
+    if isinstance(matrix, np.ndarray):
+        return Floats(matrix, entry_roundings + max(matrix.shape), matrix.size // 4)  # BLAS
+    longest = max(np.diff(matrix.indptr).max(), np.bincount(matrix.indices, minlength=1).max())
+    return Floats(matrix, entry_roundings + int(longest), matrix.nnz)
+
+
+def _leaf_floats(convert: Convert, leaf: Sparse) -> Floats:
+    """Dense if the leaf already holds such a copy, and otherwise sparse."""
     from scipy.sparse import csr_array
 
-    if isinstance(leaf, Dense) and leaf.rowwise.floats is not None:
-        return leaf.rowwise.floats
-    values = to_floats(leaf.table.values)[leaf.table.which]
-    return csr_array((values, (leaf.rows, leaf.columns)), shape=leaf.shape)
+    if convert is to_floats and isinstance(leaf, Dense) and leaf.rowwise.floats is not None:
+        return _stored(leaf.rowwise.floats, _CONVERSION)
+    values = convert(leaf.table.values)[leaf.table.which]
+    places = leaf.columns.astype(np.int32), leaf.starts.astype(np.int32)
+    return _stored(csr_array((values, *places), shape=leaf.shape), _CONVERSION)
 
 
-def _float_sum(weights: Sequence[Scalar], parts: list[Any]) -> Any:
-    return _in_pairs(add, [part * weight for part, weight in zip(parts, to_floats(weights))])
+def _sum_floats(convert: Convert, weights: Sequence[Scalar], parts: list[Floats]) -> Floats:
+    """One matrix, if each part is one. A term goes through one part only, and then the sum."""
+    roundings = max(part.roundings for part in parts) + _CONVERSION + len(parts)
+
+    def total(matrices: list[Any]) -> Any:
+        return _in_pairs(add, list(map(mul, matrices, convert(weights))))
+
+    if all(map(_is_sparse, parts)):
+        return _stored(total([part.matrix for part in parts]), roundings)
+    return _lazy(parts, total, roundings)
+
+
+def _product_floats(parts: list[Floats]) -> Floats:
+    """Neighbours are multiplied out while that makes them no larger, as for a Gibbs update."""
+    merged = parts[:1]
+    for part in parts[1:]:
+        last = merged[-1]
+        if _is_sparse(last) and _is_sparse(part):
+            products = np.diff(part.matrix.indptr)[last.matrix.indices].sum()
+            if products <= 3 * (last.entries + part.entries) // 2:
+                merged[-1] = _stored(last.matrix @ part.matrix, last.roundings + part.roundings)
+                continue
+        merged.append(part)
+    if len(merged) == 1:
+        return merged[0]
+    roundings = sum(part.roundings for part in merged)
+    return _lazy(merged, lambda matrices: _in_pairs(matmul, matrices), roundings)
+
+
+def _is_sparse(floats: Floats) -> bool:
+    return hasattr(floats.matrix, "indptr")
+
+
+def _lazy(parts: list[Floats], combine: Callable[[list[Any]], Any], roundings: int) -> Floats:
+    """A sum or product that applies its parts one by one."""
+    from scipy.sparse.linalg import aslinearoperator
+
+    matrix = combine([aslinearoperator(part.matrix) for part in parts])
+    entries, calls = sum(part.entries for part in parts), sum(part.calls for part in parts)
+    return Floats(matrix, roundings, entries, calls + 1)
 
 
 def _in_pairs(combine: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
@@ -75,29 +163,14 @@ def _in_pairs(combine: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
     return combine(_in_pairs(combine, parts[:half]), _in_pairs(combine, parts[half:]))
 
 
-def anchored_solver(operator: Operator, anchor: int, forward: bool) -> Callable[[Array], Array]:
-    """A function from b to the x, in floats, with x − xK = b if forward, else x − Kx = b.
-
-    I − K is singular. So the equation at the state `anchor` is replaced by x = 0 there, which
-    leaves one solution if every state can reach the anchor.
-    """
-    from scipy.linalg.lapack import dgetrf, dgetrs
-    from scipy.sparse.linalg import LinearOperator, gmres
-
-    size = operator.shape[0]
-    free = np.arange(size) != anchor
-    if size <= _DENSE:
-        matrix = -float_matrix(operator)
-        np.fill_diagonal(matrix, 0)
-        np.fill_diagonal(matrix, -matrix.sum(axis=1))  # 1 − K(x, x), without cancellation
-        matrix[anchor] = matrix[:, anchor] = ~free  # the row and column of the identity
-        # The factors are those of the transpose, which is the forward system.
-        factors, pivots, _ = dgetrf(matrix.T, overwrite_a=True)
-        return lambda right: dgetrs(factors, pivots, right * free, trans=not forward)[0]
-    step = float_operator(operator).T if forward else float_operator(operator)
-    system = LinearOperator((size, size), lambda x: x - free * (step @ (x * free)), dtype=float)
-    # Callers correct or check the result, so GMRES is cut off after 900 steps.
-    return lambda right: gmres(system, right * free, rtol=1e-11, restart=150, maxiter=6)[0] * free
+def float_matrix(operator: Operator) -> Array:
+    """The operator as a new dense matrix, whose entries have had its `roundings`."""
+    floats = float_operator(operator)
+    if _is_sparse(floats):
+        return np.asarray(floats.matrix.toarray())
+    if isinstance(floats.matrix, np.ndarray):
+        return floats.matrix.copy()
+    return floats.act(np.eye(operator.shape[1]), False)
 
 
 def ball_copy(operator: Operator) -> Operator:
@@ -110,7 +183,14 @@ def ball_copy(operator: Operator) -> Operator:
         table = _BallTable(leaf.table.values, leaf.table.which)
         return Sparse(leaf.shape, leaf.rows, leaf.columns, table)
 
-    return operator.fold(on_leaf, _BallSum, Product)
+    copy = operator.fold(on_leaf, _BallSum, Product)
+    vars(copy)["memo"] = operator.memo  # so that the two share one copy in floats
+    return copy
+
+
+def holds_balls(operator: Operator) -> bool:
+    """Whether it was built from a `ball_copy`."""
+    return operator.fold(lambda leaf: isinstance(leaf.table, _BallTable), lambda _, p: any(p), any)
 
 
 def ball_product(left: Array, right: Array) -> Array:
@@ -119,9 +199,27 @@ def ball_product(left: Array, right: Array) -> Array:
     return objects(product.entries()).reshape(len(left), -1)
 
 
-def _enclosed(values: Iterable[Scalar]) -> Vector:
-    """Balls around the values. A 1 stays an integer, so that multiplying by it is skipped."""
-    return Vector(objects(1 if value == 1 else enclose(value) for value in values))
+def enclosed(values: Iterable[Any]) -> Array:
+    """Balls around scalars. A 0 or 1 stays an integer, which is exact and quick to multiply by."""
+
+    def ball(value: Any) -> Any:
+        if isinstance(value, arb):
+            return value
+        return int(value) if value == 1 or not value else enclose(value)
+
+    return objects(map(ball, values))
+
+
+def enclosed_vector(vector: Vector) -> Array:
+    """The entries in balls. Each distinct one is enclosed once, and none is divided exactly."""
+    numerators = vector.numerators
+    if arb not in map(type, numerators.flat):
+        table = Table.of(numerators.ravel())
+        numerators = enclosed(table.values)[table.which].reshape(numerators.shape)
+    if vector.denominator == 1:
+        return numerators
+    inverse = 1 / arb(enclosed([vector.denominator])[0])
+    return np.where(numerators.astype(bool), numerators * boxed(inverse), 0)
 
 
 class _BallTable(Table):
@@ -129,7 +227,7 @@ class _BallTable(Table):
 
     @cached_property
     def cleared(self) -> Vector:
-        return _enclosed(self.values)
+        return Vector(enclosed(self.values))
 
 
 class _BallSum(Sum):
@@ -137,4 +235,4 @@ class _BallSum(Sum):
 
     @cached_property
     def _scales(self) -> Vector:
-        return _enclosed(self.weights)
+        return Vector(enclosed(self.weights))

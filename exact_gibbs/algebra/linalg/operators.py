@@ -38,6 +38,7 @@ from exact_gibbs.algebra.scalars.vectors import (
 )
 from exact_gibbs.budget import spend
 from exact_gibbs.errors import TooLargeError
+from exact_gibbs.memo import Memo
 
 T = TypeVar("T")
 
@@ -89,6 +90,11 @@ class Operator(ABC):
     @abstractmethod
     def _after(self, left: Entries) -> Entries:
         """The matrix product left · K."""
+
+    @cached_property
+    def memo(self) -> Memo:
+        """For callers: results about this operator that are worth keeping as long as it is."""
+        return Memo()
 
     def fold(
         self,
@@ -164,11 +170,6 @@ def _dense_powers(matrix: fmpz_mat, numerators: Array) -> Iterator[Array]:
         spend(size**2 * product_work(column[0, 0] or column[size - 1, 0]) // 20, STEP)
         column = matrix * column
         yield objects(column.entries())
-
-
-def as_table(vector: Vector) -> Table:
-    """The entries of a vector, flattened. Each distinct numerator is divided once."""
-    return Table.of(vector.numerators.ravel()).map(lambda top: quotient(top, vector.denominator))
 
 
 def check_entries(count: int, limit: int = limits.MATRIX_ENTRIES) -> None:

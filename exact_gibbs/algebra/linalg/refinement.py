@@ -15,7 +15,8 @@ import numpy as np
 from flint import fmpq, fmpz, fmpz_poly
 
 from exact_gibbs.algebra.linalg.dense import Dense
-from exact_gibbs.algebra.linalg.numerical import anchored_solver, to_floats
+from exact_gibbs.algebra.linalg.float_solvers import anchored_solver
+from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.linalg.operators import Operator, leaves
 from exact_gibbs.algebra.linalg.reconstruction import small_multiples
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects

@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 from flint import fmpq, fmpz_mod_poly_ctx, nmod, nmod_poly
 
-from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product, as_table
+from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, row_starts
 
 _MOST_MISSING = 6  # degrees; higher powers of K are dense, so their traces cost too much
@@ -27,7 +27,7 @@ def prime_bits(entries: Entries) -> int:
 
 def residues(operator: Operator, entries: Entries, primes: Iterator[int]) -> Iterator[nmod_poly]:
     """det(z − K) modulo each prime in turn. Stops if too many eigenvalues are repeated."""
-    size, table = operator.shape[0], as_table(entries.values)
+    size, table = operator.shape[0], entries.values.table()
 
     @cache
     def trace(power: int) -> fmpq:

@@ -91,6 +91,11 @@ def refine(attempt: Callable[[], T | None], precisions: Iterable[int] = PRECISIO
     return None
 
 
+def reciprocal(ball: arb) -> arb:
+    """1/x for x from 0 to ∞, both included."""
+    return arb.pos_inf() if ball.is_zero() else 1 / ball
+
+
 def sign_of_ball(ball: arb) -> int | None:
     """The sign of every number in a ball; None if it holds 0."""
     if ball > 0:

@@ -11,9 +11,10 @@ from operator import add, mul
 from typing import Any, TypeAlias
 
 import sympy as sp
-from flint import fmpq, fmpq_mpoly
+from flint import arb, fmpq, fmpq_mpoly
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
+from exact_gibbs.algebra.scalars.costs import spend_on_writing
 from exact_gibbs.algebra.scalars.fields import Field, Generator, field_of
 from exact_gibbs.algebra.scalars.numbers import (
     ONE,
@@ -32,6 +33,7 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     used_variables,
 )
 from exact_gibbs.errors import FormulaError
+from exact_gibbs.text.approximation import Approximation
 from exact_gibbs.text.digits import abridged
 
 Point: TypeAlias = Mapping[str, sp.Expr]
@@ -69,8 +71,8 @@ def exact(value: object) -> Scalar:
 
 
 def quotient(top: Any, bottom: Any) -> Scalar:
-    """top / bottom, exact for Python's integers too."""
-    return top / (bottom if isinstance(bottom, Ratio) else fmpq(bottom))
+    """top / bottom, exact for Python's integers too. Either may be a ball."""
+    return top / (bottom if isinstance(bottom, Ratio | arb) else fmpq(bottom))
 
 
 @lru_cache(maxsize=2**16)
@@ -82,6 +84,8 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
     """
     if expr.is_Rational:
         return rational(expr)
+    if isinstance(expr, Approximation) and expr.formula is not None:
+        return _from_sympy(expr.formula)
     if expr.is_Add or expr.is_Mul:
         return reduce(add if expr.is_Add else mul, unify(map(_from_sympy, expr.args)))
     if expr.is_Pow and expr.exp.is_Integer:
@@ -160,6 +164,7 @@ def to_sympy(value: Scalar | int) -> sp.Expr:
     """A scalar as a SymPy expression, factored where that reads better."""
     if not isinstance(value, Ratio):
         return sympy_rational(value)
+    spend_on_writing(value.numerator, value.denominator, value.field.names)
     top, above = _readable_factors(value.numerator, value.field)
     bottom, below = _readable_factors(value.denominator, value.field)
     constant, exprs = top / bottom, []

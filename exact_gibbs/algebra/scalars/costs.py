@@ -55,6 +55,11 @@ def spend_on_gcd(first: fmpq_mpoly, second: fmpq_mpoly, names: Names) -> None:
     _spend(rate * words, "cancelling a long fraction", names, first, second)
 
 
+def spend_on_writing(top: fmpq_mpoly, bottom: fmpq_mpoly, names: Names) -> None:
+    """SymPy takes about 0.1 ms to build a term and sort it into its sum."""
+    _spend(100_000 * (len(top) + len(bottom)), "writing out a long formula", names, top, bottom)
+
+
 def irreducible_factors(
     poly: fmpq_mpoly, names: Names
 ) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:

@@ -255,6 +255,22 @@ def coefficients_in(value: Ratio, variable: int) -> list[Scalar]:
     return [ratio(value.field, value.field.ring.from_dict(row)) for row in rows]
 
 
+def expected_terms(values: Iterable[Scalar], factors: int) -> int:
+    """The terms that a sum of products of so many of the values may have; 1 for rationals.
+
+    Each generator may occur with every power up to its degree in such a product.
+    """
+    ratios = unify(value for value in values if isinstance(value, Ratio))
+    if not ratios:
+        return 1
+    polys = [poly for value in ratios for poly in (value.numerator, value.denominator)]
+    _, *exponents = zip(*(powers for poly in polys for powers in poly.monoms()))
+    degrees = (max(powers) // (math.gcd(*map(int, powers)) or 1) for powers in exponents)
+    modulus = ratios[0].field.modulus
+    radicals = 1 if modulus is None else int(modulus.degrees()[0])
+    return radicals * math.prod(factors * int(degree) + 1 for degree in degrees)
+
+
 def used_variables(value: Ratio) -> list[int]:
     """The variables of the ring that occur in the value."""
     degrees = zip(value.numerator.degrees(), value.denominator.degrees())

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
-from flint import fmpq, fmpq_mat, fmpz
+from flint import arb, fmpq, fmpq_mat, fmpz
 from numpy.typing import NDArray
 
 from exact_gibbs.algebra.scalars.conversion import quotient, read, to_sympy
@@ -43,7 +43,8 @@ class Vector:
     """numerators / denominator.
 
     The numerators are integers or polynomials where a common denominator is small, and any scalars
-    where it is not. Divide them with `quotient`, never with `/`.
+    where it is not. Divide them with `quotient`, never with `/`. A vector of a `BallChain` holds
+    balls, but for the integers 0 and 1 where those are known exactly.
     """
 
     numerators: Array
@@ -53,6 +54,8 @@ class Vector:
     def of(values: Iterable[Scalar]) -> "Vector":
         """The values over their least common denominator, unless that is very long."""
         values = list(values)
+        if arb in map(type, values):  # balls have no denominators
+            return Vector(objects(values))
         if Ratio not in map(type, values):
             return _over_integers(values)
         values = unify(values)
@@ -73,9 +76,16 @@ class Vector:
 
     def exprs(self) -> list[sp.Expr]:
         """The entries in SymPy. Each distinct one is converted once."""
-        table = Table.of(self.numerators)
-        exprs = objects(to_sympy(quotient(value, self.denominator)) for value in table.values)
-        return list(exprs[table.which])
+        table = self.table()
+        return list(objects(map(to_sympy, table.values))[table.which])
+
+    def table(self) -> "Table":
+        """The entries, flattened. Each distinct numerator is divided once."""
+        return Table.of(self.numerators.ravel()).map(lambda top: quotient(top, self.denominator))
+
+    def take(self, chosen: Array) -> "Vector":
+        """The entries that a mask, or an array of indices, picks."""
+        return Vector(self.numerators[chosen], self.denominator)
 
     def total(self) -> Scalar:
         return quotient(self.numerators.sum(), self.denominator)

@@ -7,39 +7,38 @@ equation. With a record after each of m phases, it is the average of that over w
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import sympy as sp
+from flint import arb
 
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.linalg.operators import Product
-from exact_gibbs.algebra.quantity import Quantity, to_digits
-from exact_gibbs.algebra.scalars.balls import bounds, enclose
-from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
+from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.scalars.balls import enclose, reciprocal
+from exact_gibbs.algebra.scalars.conversion import names_of, quotient, to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
-from exact_gibbs.algebra.scalars.vectors import Vector
+from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
-from exact_gibbs.analysis.advice import suggesting_bounds
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, form_of
-from exact_gibbs.analysis.memo import remembered
-from exact_gibbs.analysis.phases import observed_on, stages
+from exact_gibbs.analysis.memo import is_plain, question_about, remembered
+from exact_gibbs.analysis.phases import observed_on, recorded, stages
 from exact_gibbs.analysis.questions import fixed_question, pin
-from exact_gibbs.analysis.special_cases import (
-    Formulas,
-    critical_for_classes,
-    value_by_cases,
-)
+from exact_gibbs.analysis.special_cases import Formulas, critical_for_classes, value_by_cases
 from exact_gibbs.errors import KernelError, UndecidedError
-from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.kernels.chains import chain_of, require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
-from exact_gibbs.markov.poisson import enclosed_sum, summed_orbit
+from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.poisson import summed_orbit
+from exact_gibbs.markov.powers import may_be_short
 
-_SHORT_VARIANCE = 256  # states, up to which Poisson's equation is solved exactly in a moment
+T = TypeVar("T")
+
+_VARIANCE_WORK = 2500  # for each state and update: two Krylov solves, and two steps in balls
 
 
 def _times(left: Vector, right: Vector) -> Vector:
@@ -58,20 +57,29 @@ class _Records:
     observable there, less its mean over all the records.
     """
 
-    def __init__(self, kernel: Kernel, observable: Any, record: Any) -> None:
-        self.kernel, self.chain = kernel, chain_of(kernel).in_equilibrium
-        parts = stages(kernel, self.chain.states, record)
-        self.operators = [part.operator for part in parts]
-        self.laws: list[Vector] = []
-        law = self.chain.law
+    def __init__(
+        self, chain: Chain[Any], operators: list[Operator], tables: list[Table], cost: Any = None
+    ) -> None:
+        """From exact operators, the observable on the states that each leads to, and their cost."""
+        self.chain, self.cost, self._given = chain, cost, (operators, tables)
+        self.observed = tables[0].values  # the tables share their values
+        self.operators = list(map(chain.own_operator, operators))
+
+    @cached_property
+    def laws(self) -> list[Vector]:
+        laws = [self.chain.law]
         for operator in self.operators[:-1]:
-            law = Vector.of(operator.push(law).scalars())  # in lowest terms
-            self.laws.append(law)
-        self.laws.append(self.chain.law)
-        tables = observed_on(observable, kernel, [part.states for part in parts])
+            laws.append(Vector.of(operator.push(laws[-1]).scalars()))  # in lowest terms
+        return [*laws[1:], self.chain.law]
+
+    @cached_property
+    def values(self) -> list[Vector]:
+        """One of its values is first taken away exactly, so that a constant is 0 even in balls."""
+        _, given = self._given
+        tables = [self.chain.own_table(t.map(lambda value: value - given[0][0])) for t in given]
         means = [law.dot(table.vector()) for law, table in zip(self.laws, tables)]
         mean = sum(means, ZERO) / len(means)
-        self.values = [table.map(lambda value: value - mean).vector() for table in tables]
+        return [table.map(lambda value: value - mean).vector() for table in tables]
 
     @cached_property
     def variance(self) -> Scalar:
@@ -95,86 +103,83 @@ class _Records:
     @cached_property
     def class_biases(self) -> list[Scalar]:
         """For each class whose mean is not the overall mean, a multiple of the difference."""
+        if len(classes := self.chain.classes.closed_members) == 1:
+            return []
         weighted, _ = self._within_step
-        sums = (weighted.numerators[places].sum() for places in self.chain.classes.closed_members)
+        sums = (weighted.numerators[places].sum() for places in classes)
         return [quotient(total, weighted.denominator) for total in sums if total]
 
-    @cached_property
-    def series(self) -> tuple[Scalar, tuple[Any, ...]] | None:
-        """The asymptotic variance in two parts; None if it is infinite.
+    def classes_differ(self) -> bool:
+        """Whether in their means. Then the average has a random limit, and the variance is ∞."""
+        if not self.class_biases:
+            return False
+        # A formula that is not formally 0 may be 0 in disguise, so find where it is not.
+        differs = Constraint(self.class_biases[0], SIGNS["!="])
+        if self.chain.domain.knowing([differs.value]).example(differs) is None:
+            raise UndecidedError("cannot tell whether the classes differ in their means")
+        return True
 
-        The first part comes from pairs of records in one step. The second, from pairs in different
-        steps, is a series, and is given as the arguments of `summed_orbit`. If the classes differ
-        in their means, the average tends to a random limit, and n times its variance to infinity.
-        """
-        if self.class_biases:
-            # A formula that is not formally 0 may be 0 in disguise, so find where it is not.
-            differs = Constraint(self.class_biases[0], SIGNS["!="])
-            if self.chain.domain.knowing([differs.value]).example(differs) is None:
-                raise UndecidedError("cannot tell whether the classes differ in their means")
-            return None
+    @cached_property
+    def asymptotic_variance(self) -> Scalar | None:
+        """None if it is infinite."""
+        return None if self.classes_differ() else self._finite_variance()
+
+    def _finite_variance(self) -> Scalar:
+        """Pairs of records in one step give one part, and pairs in different steps a series."""
         weighted, covariances = self._within_step
         # The mean sum of the next step's records, given the state at the end of this one.
         next_sum = self.operators[-1].pull(self.values[-1])
         for operator, f in zip(self.operators[-2::-1], self.values[-2::-1]):
             next_sum = operator.pull(_plus(next_sum, f))
+        across_steps = summed_orbit(weighted, self.chain.operator, next_sum, self.chain.anchors)
         # Each pair counts twice in the variance of a sum, and the result is per record.
-        weights = Vector(2 * weighted.numerators, weighted.denominator * len(self.laws))
-        same_step = self.variance + 2 * covariances / len(self.laws)
-        classes = self.chain.classes.closed_members
-        return same_step, (weights, Product(self.operators), next_sum, classes)
+        return self.variance + 2 * (covariances + across_steps) / len(self.laws)
 
-    @cached_property
-    def asymptotic_variance(self) -> Scalar | None:
-        """None if it is infinite."""
-        if self.series is None:
-            return None
-        same_step, across_steps = self.series
-        with suggesting_bounds("asymptotic_variance_bounds", self.kernel):
-            return same_step + summed_orbit(*across_steps)
+    def _in_balls(self) -> "_Records":
+        return _Records(self.chain.enclosed(), *self._given)
 
-    def variance_bounds(self, digits: int) -> tuple[sp.Expr, sp.Expr]:
-        """Bounds on the asymptotic variance, by solving the same equation in balls."""
-        if self.series is None:
-            return sp.oo, sp.oo
-        same_step, across_steps = self.series
-        return to_digits(lambda: enclose(same_step) + enclosed_sum(*across_steps), digits)
+    def enclosed_limit(self) -> arb:
+        """The asymptotic variance. Balls can show that classes differ, but not that they do not."""
+        balls = self._in_balls()
+        if any(bias != 0 for bias in balls.class_biases) or self.classes_differ():
+            return arb.pos_inf()
+        return arb(balls._finite_variance()).nonnegative_part()
 
-    def nonzero_variance(self) -> Scalar:
-        """The variance of one record, to divide by."""
-        if not self.variance:
-            raise KernelError(
-                "the observable is constant, so its autocorrelation is 0/0; choose one that varies"
-            )
-        return self.variance
+    def enclosed_time(self, limit: arb) -> arb:
+        """The autocorrelation time, from a ball around the asymptotic variance."""
+        _require_variation(variance := self._in_balls().variance)
+        return limit / variance
 
     def autocorrelation_time(self) -> Scalar | None:
         """None if it is infinite."""
-        variance = self.nonzero_variance()
-        return None if self.asymptotic_variance is None else self.asymptotic_variance / variance
+        _require_variation(self.variance)
+        return (
+            None if self.asymptotic_variance is None else self.asymptotic_variance / self.variance
+        )
 
-    def draws_per_update(self) -> Scalar | None:
-        """The records in a step, over their autocorrelation time and the step's cost.
 
-        It is 0 if that time is infinite, and None, for infinity, if that time is 0.
-        """
-        if not self.kernel.work:
-            raise KernelError(
-                f"{self.kernel.name} states no cost in updates; give one with cost=, or use "
-                "1/autocorrelation_time for the effective sample size per step"
-            )
-        time = self.autocorrelation_time()
-        if time is None:
-            return ZERO
-        return quotient(len(self.laws), time * self.kernel.work) if time else None
+def _require_variation(variance: Any) -> None:
+    if variance == 0:
+        raise KernelError(
+            "the observable is constant, so its autocorrelation is 0/0; choose one that varies"
+        )
+
+
+def _remembered(kernel: Kernel, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
+    """Kept if the observable is text, which cannot change, since several figures share it."""
+    return remembered(kernel, key, compute) if is_plain(key) else compute()
 
 
 def _records(kernel: Kernel, observable: Any, record: Any) -> _Records:
-    """Remembered if the observable is text, which cannot change, since several figures share it."""
-    compute = partial(_Records, kernel, observable, record)
-    if isinstance(observable, str) and isinstance(record, str):
-        return remembered(kernel, ("records", observable, record), compute)
-    return compute()
+    def read() -> _Records:
+        require_listing(kernel, _VARIANCE_WORK, "the variance")
+        chain = chain_of(kernel).in_equilibrium
+        parts = stages(kernel, chain.states, record)
+        operators = [part.operator for part in parts] if len(parts) > 1 else [chain.operator]
+        tables = observed_on(observable, kernel, [part.states for part in parts])
+        return _Records(chain, operators, tables, kernel.work)
+
+    return _remembered(kernel, ("records", observable, record), read)
 
 
 def _by_cases(
@@ -214,7 +219,41 @@ def general_variance(kernel: Kernel, observable: Any, record: str = "step") -> S
     return _records(kernel, observable, record).asymptotic_variance
 
 
-def asymptotic_variance(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
+def variance_of(kernel: Kernel, observable: Any, record: str = "step") -> Quantity:
+    """The asymptotic variance."""
+
+    def build() -> Quantity:
+        records, figure = _records(kernel, observable, record), attrgetter("asymptotic_variance")
+        return Quantity(
+            "the variance",
+            partial(_by_cases, figure, kernel, observable, record, divides_by_variance=False),
+            records.enclosed_limit,
+            may_be_short(records.chain.operator),
+            sorted({*kernel.domain.symbols, *names_of(records.observed)}),
+        )
+
+    return _remembered(kernel, ("variance", observable, record), build)
+
+
+def _from_time(
+    name: str,
+    formula: Callable[[_Records], Scalar | None],
+    ball: Callable[[arb], arb],
+    question: tuple[Kernel, Any, str],
+) -> Quantity:
+    """A figure whose ball is a function of one around the autocorrelation time."""
+    records = _records(*question)
+    return variance_of(*question).through(
+        name,
+        partial(_by_cases, formula, *question, divides_by_variance=True),
+        lambda limit: ball(records.enclosed_time(limit)),
+        question_about(*question, name),
+    )
+
+
+def asymptotic_variance(
+    kernel: Kernel, observable: Any, record: str = "step", *, exact: bool = False
+) -> sp.Expr:
     """lim n·Var(average of n records) in the stationary chain.
 
     `record="update"` records after every phase of a sweep. The result is `oo` where closed classes
@@ -227,14 +266,13 @@ def asymptotic_variance(kernel: Kernel, observable: Any, record: str = "step") -
     >>> [asymptotic_variance(eg.systematic_scan(target), "x", how) for how in ("update", "step")]
     [5/6, 5/12]
     """
-    figure = attrgetter("asymptotic_variance")
-    return _by_cases(figure, kernel, observable, record, divides_by_variance=False)
+    return variance_of(kernel, observable, record).value(exact)
 
 
 def asymptotic_variance_bounds(
     kernel: Kernel, observable: Any, record: str = "step", digits: int = 10
 ) -> tuple[sp.Expr, sp.Expr]:
-    """Rigorous rational bounds on `asymptotic_variance`, where its exact value is too long.
+    """Rigorous rational bounds on `asymptotic_variance`.
 
     They agree to so many significant digits; a variance below 1e-300 may get the lower bound 0.
 
@@ -246,60 +284,46 @@ def asymptotic_variance_bounds(
     return variance_of(kernel, observable, record).bounds(digits)
 
 
-def variance_of(kernel: Kernel, observable: Any, record: str = "step") -> Quantity:
-    """The asymptotic variance."""
-    return Quantity(
-        "the variance",
-        partial(asymptotic_variance, kernel, observable, record),
-        lambda digits: _records(kernel, observable, record).variance_bounds(digits),
-        chain_of(kernel).formula_length(_SHORT_VARIANCE),
-        list(kernel.domain.symbols),
-    )
-
-
-def autocorrelation_of(kernel: Kernel, observable: Any, record: str = "step") -> Quantity:
-    """The integrated autocorrelation time, in records."""
-
-    def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
-        records = _records(kernel, observable, record)
-        low, high = records.variance_bounds(digits)
-        # The divisor gets 4 bits a digit and 24 spare, so it adds next to nothing to the width.
-        least, most = map(sympy_rational, bounds(records.nonzero_variance(), 4 * digits + 24))
-        return low / most, high / least
-
-    exact = partial(autocorrelation_time, kernel, observable, record)
-    variance = variance_of(kernel, observable, record)
-    return replace(variance, name="the autocorrelation time", exact=exact, enclose=enclose)
-
-
-def sample_size_of(kernel: Kernel, observable: Any) -> Quantity:
-    """The effective sample size per update, of a kernel with a cost that is recorded each step."""
-    per_update = autocorrelation_of(kernel, observable).through(
-        lambda time: 1 / (time * kernel.cost) if time else sp.oo, "the effective sample size"
-    )
-    return replace(per_update, exact=partial(effective_sample_size, kernel, observable))
-
-
-def autocorrelation_time(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
+def autocorrelation_time(
+    kernel: Kernel, observable: Any, record: str = "step", *, exact: bool = False
+) -> sp.Expr:
     """The integrated autocorrelation time 1 + 2 Σ ρ(k), in records; 1 for independent draws.
 
     >>> import exact_gibbs as eg
     >>> autocorrelation_time(eg.systematic_scan(eg.models.two_spins("1/2")), "x")
     5/3
     """
-    figure = _Records.autocorrelation_time
-    return _by_cases(figure, kernel, observable, record, divides_by_variance=True)
+    formula, question = _Records.autocorrelation_time, (kernel, observable, record)
+    return _from_time("the autocorrelation time", formula, arb, question).value(exact)
 
 
-def effective_sample_size(kernel: Kernel, observable: Any, record: str = "step") -> sp.Expr:
+def effective_sample_size(
+    kernel: Kernel, observable: Any, record: str = "step", *, exact: bool = False
+) -> sp.Expr:
     """The number of independent draws that one update is worth, in a long run.
 
     >>> import exact_gibbs as eg
     >>> effective_sample_size(eg.systematic_scan(eg.models.two_spins("1/2")), "x")
     3/10
     """
-    figure = _Records.draws_per_update
-    return _by_cases(figure, kernel, observable, record, divides_by_variance=True)
+    if not require_kernel(kernel).work:
+        raise KernelError(
+            f"{kernel.name} states no cost in updates; give one with cost=, or use "
+            "1/autocorrelation_time for the effective sample size per step"
+        )
+    count = len(recorded(kernel, record))
+
+    def formula(records: _Records) -> Scalar | None:
+        """The records in a step, over their autocorrelation time and the step's cost."""
+        if (time := records.autocorrelation_time()) is None:
+            return ZERO
+        return quotient(len(records.laws), time * records.cost) if time else None
+
+    def ball(time: arb) -> arb:
+        return reciprocal(time) * count / enclose(kernel.work)
+
+    question = kernel, observable, record
+    return _from_time("the effective sample size", formula, ball, question).value(exact)
 
 
 def autocovariance(kernel: Kernel, observable: Any) -> ClosedForm:

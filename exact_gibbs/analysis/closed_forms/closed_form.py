@@ -19,7 +19,7 @@ from flint import acb, acb_poly, arb, ctx, fmpq
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.quantity import needs_values
+from exact_gibbs.algebra.real import needs_values
 from exact_gibbs.algebra.roots.compare_moduli import radius_ball
 from exact_gibbs.algebra.roots.crossings import resultant
 from exact_gibbs.algebra.roots.expressions import largest_modulus, roots_of, z

@@ -25,7 +25,7 @@ from exact_gibbs.analysis.questions import fixed_question, pin, read_start
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_from
 from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, require_kernel
-from exact_gibbs.markov.gap_reversible import balanced_entries
+from exact_gibbs.markov.reversibility import balanced_entries
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.functions import is_formula, scope
 from exact_gibbs.targets.observables import read_observable

@@ -33,6 +33,7 @@ Terms: TypeAlias = dict[Term, Scalar]
 
 _LISTED = 64  # up to this many states, listing them is as fast; 8 times more for rationals
 _WIDEST = 2**12  # cells of the table of one summand or update, which is written out in full
+_MOVE_WORK, _LEAST_WORK = 300, 3e7  # of a list: for each state and update, and in any case
 _PRODUCT_WORK = 5000  # operations to multiply two terms, which are Python sets
 
 
@@ -57,12 +58,14 @@ def local_system(
     puller = _Puller(kernel)
     try:
         function = _formula_as_terms(formula, space)
-        with budget.Meter():
+        with budget.Meter(_listing_work(kernel)):
             # The function 0 has no terms, so the constant term stands in.
             terms, cells = puller.closure(list(function) or [Term()])
-    except _TooManyTerms:
+    except (_TooManyTerms, TooLargeError) as error:
         if kernel.base.is_listable:
             return None
+        if isinstance(error, TooLargeError):
+            raise
         raise TooLargeError(
             f"the model is too large to list, and the observable spreads over more than "
             f"{puller.most_terms:,} local terms, or too wide ones; use a smaller model"
@@ -73,6 +76,14 @@ def local_system(
     matrix = Sparse((len(terms),) * 2, np.array(rows), np.array(columns), Table.of(values))
     at_start = objects(int(all(ranks[i] == rank for i, rank in term)) for term in terms)
     return Vector(at_start), matrix, Vector.of(function.get(term, ZERO) for term in terms)
+
+
+def _listing_work(kernel: Kernel) -> float:
+    """Roughly that of listing the states, which is all that the terms may take. Their coefficients
+    can swell as formulas, where the numbers of a list do not."""
+    if kernel.parameters or kernel.space.size > limits.STATES:
+        return float("inf")
+    return _LEAST_WORK + _MOVE_WORK * kernel.space.size * len(kernel.leaves)
 
 
 def _break_even(space: Space) -> tuple[int, int]:

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, half_norm, largest
-from exact_gibbs.algebra.quantity import Quantity, to_digits
+from exact_gibbs.algebra.linalg.numerical import as_balls, enclosed_vector
+from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.balls import refine
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.vectors import Table, Vector, sum_by
-from exact_gibbs.analysis.advice import suggesting_bounds
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, sum_by
+from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.questions import read_steps
 from exact_gibbs.analysis.special_cases import (
     Formulas,
@@ -27,11 +28,12 @@ from exact_gibbs.analysis.special_cases import (
     value_by_cases,
 )
 from exact_gibbs.errors import KernelError, TooLargeError, suggestion
-from exact_gibbs.kernels.chains import chain_from, chain_of
+from exact_gibbs.kernels.chains import chain_from, chain_of, require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.chain import Chain
-from exact_gibbs.markov.powers import BallWalk, FloatWalk, columns
+from exact_gibbs.markov.enclosed_laws import enclosed_laws
+from exact_gibbs.markov.powers import EnclosedWalk, FloatWalk, column_sums, columns, may_be_short
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
@@ -41,6 +43,7 @@ _SPELLINGS |= dict.fromkeys(("chisquare", "chisquared", "chi2"), "chi-square")
 
 USEFUL_ERROR = 1e-3
 """Floats whose proved error is larger than this decide too little to be worth computing."""
+_STEP_WORK = 1000  # for each state and update: to list the moves, and to follow them some way
 _LEAST_DIVISOR = 1e-100  # a mass whose square is still far from underflow
 # Balls pay for themselves only among several starts of a small chain, and at steps where exact laws
 # are long but not yet out of reach.
@@ -49,6 +52,7 @@ _BALL_STARTS, _BALL_STATES, _BALL_STEPS = 4, 128, range(33, 10**5)
 
 def chain_for_distance(kernel: Kernel, start: Any) -> Chain[States]:
     """From the start, or with none from each state in turn."""
+    require_listing(kernel, _STEP_WORK, "a distance")
     return chain_of(kernel) if start is None else chain_from(kernel, start)
 
 
@@ -59,6 +63,11 @@ def check_starts(chain: Chain[Any]) -> None:
             f"the worst of {len(chain.starts):,} starts needs a matrix past the limit of "
             f"{limits.MATRIX_ENTRIES:,} entries; give a start"
         )
+
+
+def law_in(walk: EnclosedWalk, chain: Chain[Any]) -> Array:
+    """π as a column of the walk's numbers."""
+    return walk.convert(lambda: columns(chain.enclosed().law, len(chain)))
 
 
 def read_metric(metric: Any) -> str:
@@ -88,10 +97,12 @@ def _exact_distance(law: Vector, pi: Vector, metric: str, domain: Domain) -> Val
 
 def _ball_distances(chain: Chain[Any], steps: int, metric: str) -> list[arb]:
     """A ball around the distance from each start; NaN where it may or may not be infinite."""
-    walk, support = BallWalk(chain.operator, chain.starts, ctx.prec), chain.law.numerators != 0
-    laws, pi = walk.at(steps), walk.convert(columns(chain.law, len(chain)))
+    laws = enclosed_laws(chain.operator, chain.starts, steps)
+    pi = enclosed_vector(chain.enclosed().law)[:, None]
+    support = ~(pi[:, 0] == 0)  # `!=` is false for a ball that may be 0
     if metric == "tv":
-        return walk.apart(laws, pi, steps)
+        return [arb(total) / 2 for total in np.abs(laws - pi).sum(axis=0)]
+    laws, pi = as_balls(laws), as_balls(pi)
     if metric == "separation":
         return [reduce(arb.max, column) for column in (1 - laws[support] / pi[support]).T]
     errors = (laws - pi)[support]
@@ -111,16 +122,16 @@ def _pruned_by_floats(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     Where floats cannot help, all starts are kept, which is always right.
     """
     walk = FloatWalk(chain.operator, chain.starts)
-    if chain.parameters or walk.width == 1 or not walk.error(steps) < USEFUL_ERROR:
+    if walk.width == 1 or chain.parameters or not walk.error(steps) < USEFUL_ERROR:
         return chain
-    pi = walk.convert(columns(chain.law, len(chain)))
+    pi = law_in(walk, chain)
     if metric != "tv" and not pi.min() > _LEAST_DIVISOR:
         return chain
     laws, slack = walk.at(steps), 2 * walk.error(steps)
     if metric == "tv":
-        scores = np.abs(laws - pi).sum(axis=0) / 2
+        scores = column_sums(np.abs(laws - pi)) / 2
     else:  # the distance up to a constant; dividing by π magnifies the error
-        scores = -(laws / pi).min(axis=0) if metric == "separation" else (laws**2 / pi).sum(axis=0)
+        scores = -(laws / pi).min(axis=0) if metric == "separation" else column_sums(laws**2 / pi)
         slack *= 4 / pi.min()
     return chain.among(scores >= scores.max() - slack)
 
@@ -153,19 +164,11 @@ def _exact_worst(chain: Chain[Any], steps: int, metric: str) -> sp.Expr:
     return as_sympy(largest(values, chain.domain))
 
 
-def _enclosed_worst(
-    chain: Chain[Any], steps: int, metric: str, digits: int
-) -> tuple[sp.Expr, sp.Expr]:
-    """Bounds on the largest distance among the starts. Each doubling of the steps costs a bit."""
+def _enclosed_worst(chain: Chain[Any], steps: int, metric: str) -> arb:
+    """A ball around the largest distance. One that is infinite settles it, even beside a NaN."""
     check_starts(chain)
-    chain = _pruned_by_floats(chain, steps, metric)
-
-    def worst() -> arb:
-        """One infinite distance settles it, even if another ball is NaN."""
-        balls = _ball_distances(chain, steps, metric)
-        return arb.pos_inf() if arb.pos_inf() in balls else reduce(arb.max, balls)
-
-    return to_digits(worst, digits, spare=steps.bit_length())
+    balls = _ball_distances(_pruned_by_floats(chain, steps, metric), steps, metric)
+    return arb.pos_inf() if arb.pos_inf() in balls else reduce(arb.max, balls).nonnegative_part()
 
 
 def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") -> Quantity:
@@ -177,8 +180,7 @@ def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv
         fixed, origin = fixing.kernel(kernel), fixing.start(start)
         chain = chain_for_distance(fixed, origin) if fixing.point else general
         check_starts(chain)
-        with suggesting_bounds("distance_bounds", fixed):
-            value = _exact_worst(chain, steps, metric)
+        value = _exact_worst(chain, steps, metric)
         # Which states are reached, and the law that a bare matrix keeps, depend on the graph.
         leaves_support = not chain.law.numerators.all()
         if fixed.target is None and not leaves_support:
@@ -193,14 +195,17 @@ def distance_of(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv
     return Quantity(
         "the distance",
         lambda: value_by_cases(derive),
-        lambda digits: _enclosed_worst(general, steps, metric, digits),
-        general.formula_length(limits.STATES),  # a rational distance is short on any chain
+        lambda: _enclosed_worst(general, steps, metric),
+        may_be_short(general.operator, steps),
         general.parameters,
+        question_about(kernel, "distance", steps, start, metric),
     )
 
 
-def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") -> sp.Expr:
-    """The exact distance to the target after some steps, from a start or else the worst state.
+def distance(
+    kernel: Kernel, steps: int, start: Any = None, metric: str = "tv", *, exact: bool = False
+) -> sp.Expr:
+    """The distance to the target after some steps, from a start or else the worst state.
 
     `metric` is "tv" (half the L¹ distance), "separation" or "chi-square". Chi-square is `oo` while
     the chain may be outside the support.
@@ -212,7 +217,7 @@ def distance(kernel: Kernel, steps: int, start: Any = None, metric: str = "tv") 
     >>> distance(eg.systematic_scan(eg.models.two_spins(assume="0 < r < 1")), 2, (1, 1))
     r**3/2
     """
-    return distance_of(kernel, steps, start, metric).exact()
+    return distance_of(kernel, steps, start, metric).value(exact)
 
 
 def distance_bounds(

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from exact_gibbs import progress
 from exact_gibbs.algebra.assumptions.extremes import half_norm
-from exact_gibbs.algebra.quantity import needs_values
+from exact_gibbs.algebra.real import needs_values
 from exact_gibbs.algebra.scalars.balls import sign
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, objects
@@ -43,6 +44,7 @@ def first_true(holds: Callable[[int], bool]) -> int:
     return high
 
 
+@progress.task("finding the mixing time")
 def mixing_time(kernel: Kernel, epsilon: Any = "1/4", start: Any = None) -> sp.Expr:
     """The least t at which `distance(kernel, t, start)` is at most ε; `oo` if there is none.
 
@@ -96,6 +98,8 @@ def _has_trap(chain: Chain[Any], epsilon: Scalar, is_invariant: bool) -> bool:
     step in one of its d cyclic parts, which share its mass equally.
     """
     classes = chain.classes
+    if classes.periods.tolist() == [1]:  # the one class has all the mass
+        return False
     for places, period in zip(classes.closed_members, classes.periods[classes.closed].tolist()):
         mass = mass_of(chain.law, places) / (period if is_invariant else 1)
         if chain.domain.signs(1 - epsilon - mass) == {1}:

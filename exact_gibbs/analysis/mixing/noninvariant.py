@@ -51,7 +51,7 @@ class _Residue:
         sides = list(map(sign, margins))
         self.margins = {k: margin for k, margin in enumerate(margins) if sides[k] > 0}
         """For each start whose limit is further than ε from π, by how much."""
-        self._enclosed_limits = cache(lambda walk: walk.convert(Vector(self.limits)))
+        self._enclosed_limits = cache(lambda walk: walk.convert(lambda: Vector(self.limits)))
         self.above_from = None
         """If no start has a margin: a step from which one stays above ε all the same, if found."""
         if not self.margins:

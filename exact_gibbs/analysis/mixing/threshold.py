@@ -20,10 +20,10 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import orbit
-from exact_gibbs.analysis.mixing.distances import USEFUL_ERROR
+from exact_gibbs.analysis.mixing.distances import USEFUL_ERROR, law_in
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.chain import Chain
-from exact_gibbs.markov.powers import BallWalk, EnclosedWalk, FloatWalk, columns
+from exact_gibbs.markov.powers import BallWalk, EnclosedWalk, FloatWalk
 
 _EARLY = 32  # steps, up to which exact arithmetic is cheaper than balls
 _LATE = 1000  # steps, past which recurrences are cheaper than exact laws
@@ -45,7 +45,7 @@ class Threshold:
         self.chain, self.epsilon = chain, epsilon
         self._floats = FloatWalk(chain.operator, chain.starts)
         self._balls = cache(lambda bits: BallWalk(chain.operator, chain.starts, bits))
-        self._pi = cache(lambda walk: walk.convert(columns(chain.law, len(chain))))
+        self._pi = cache(lambda walk: law_in(walk, chain))
         # About log₂(1/ε): the bits that a ball needs before it says anything about so small an ε.
         _, above = bounds(epsilon)
         self._leading_zero_bits = max(0, above.q.bit_length() - above.p.bit_length())

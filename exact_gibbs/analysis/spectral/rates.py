@@ -42,7 +42,7 @@ def _factored(poly: Poly) -> list[tuple[Poly, int]]:
     """`factorise`, charged by the terms that hold parameters or irrational numbers."""
     terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
     what = f"finding the roots of a characteristic polynomial of {terms:,} terms"
-    budget.spend(_FACTORING_WORK * terms**2, what, "use rational weights or spectral_gap_bounds")
+    budget.spend(_FACTORING_WORK * terms**2, what, "use rational weights")
     return factorise(poly)
 
 

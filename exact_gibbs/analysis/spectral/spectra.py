@@ -6,25 +6,22 @@ two closed classes or a periodic one. All are per step.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from math import isqrt
 from typing import Any
 
 import sympy as sp
 from flint import arb, fmpq
+from sympy.utilities.iterables import sift
 
-from exact_gibbs import limits
-from exact_gibbs.algebra.linalg.charpoly import narrowed
-from exact_gibbs.algebra.linalg.operators import is_rational
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.roots.expressions import Root, roots_by_modulus, roots_of, z
 from exact_gibbs.algebra.roots.piecewise_radius import Profile, holds
-from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
-from exact_gibbs.algebra.scalars.numbers import sympy_rational
+from exact_gibbs.algebra.scalars.balls import reciprocal
+from exact_gibbs.algebra.scalars.conversion import exact as scalar
+from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.polynomials import as_expr, is_symbolic
+from exact_gibbs.algebra.sequences.recurrences import rank_bound
+from exact_gibbs.analysis.memo import question_about, remembered
 from exact_gibbs.analysis.special_cases import (
     DictWithExceptions,
     Exceptions,
@@ -33,23 +30,19 @@ from exact_gibbs.analysis.special_cases import (
     exceptions_to,
 )
 from exact_gibbs.analysis.spectral.rates import factors_of, polynomial_of, spectral_rate
-from exact_gibbs.errors import KernelError, ModelError, TooLargeError, UndecidedError
-from exact_gibbs.kernels.chains import chain_of
+from exact_gibbs.errors import KernelError, ModelError
+from exact_gibbs.kernels.chains import chain_of, require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_kernel, require_target
+from exact_gibbs.kernels.monotone import kept_order
 from exact_gibbs.kernels.reversal import time_reversal
 from exact_gibbs.kernels.scans import systematic_scan
 from exact_gibbs.kernels.special_values import critical_values
-from exact_gibbs.markov.chain import Chain
-from exact_gibbs.markov.gap_general import general_gap
-from exact_gibbs.markov.gap_reversible import reversible_gap
+from exact_gibbs.markov.gap import Gap
+from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.targets.target import Target
 
-# Up to this many states of a rational chain, the exact gap is the quickest way to its bounds.
-_EXACT_STATES = 16
-_EXACT_RANK = 32  # the same for the rank of one that is not reversible
-_EXACT_IRRATIONAL = 2  # the same for both where the entries are not rational: the gap is an entry
-_MOST_DIGITS = 2000  # the iterations that bound a gap work with numbers of this length throughout
-_SHORT_SPECTRUM = 64  # states, up to which a root of the characteristic polynomial can be shown
+_GAP_WORK = 4000  # for each state and update: Arnoldi's method, and Newton's with its residuals
+_SHORT_RANK = 128  # past which a characteristic polynomial and its largest root take seconds
 
 
 def _variable(kernel: Kernel) -> sp.Symbol:
@@ -127,17 +120,24 @@ def _in_each_piece(function: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp
 
 
 def gap_of(kernel: Kernel) -> Quantity:
-    """The spectral gap."""
-    return Quantity(
-        "the gap",
-        lambda: _in_each_piece(_complement, spectral_rate(kernel).expr()),
-        partial(_enclosed_gap, kernel),
-        chain_of(kernel).formula_length(_SHORT_SPECTRUM),
-        list(kernel.domain.symbols),
-    )
+    """The spectral gap. It is kept with the kernel, since several figures follow from it."""
+
+    def build() -> Quantity:
+        require_listing(kernel, _GAP_WORK, "the gap")
+        operator = chain_of(kernel).operator
+        is_small = rank_bound(operator) <= _SHORT_RANK + 1 and may_be_short(operator)
+        return Quantity(
+            "the gap",
+            lambda: _in_each_piece(_complement, spectral_rate(kernel).expr()),
+            Gap(kernel.chain, partial(kept_order, kernel)),
+            is_cheap=is_small,
+            parameters=list(kernel.domain.symbols),
+        )
+
+    return remembered(kernel, "gap", build)
 
 
-def spectral_gap(kernel: Kernel) -> sp.Expr:
+def spectral_gap(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
     """1 − the largest modulus left after removing one eigenvalue 1.
 
     With one parameter it is piecewise where the leading eigenvalue changes.
@@ -145,15 +145,45 @@ def spectral_gap(kernel: Kernel) -> sp.Expr:
     >>> import exact_gibbs as eg
     >>> spectral_gap(eg.random_scan(eg.models.two_spins()))
     1/2 - Abs(r)/2
+    >>> spectral_gap(eg.random_scan(eg.models.ising(eg.models.ring(4), beta=0.4, field=0.1)))
+    ~0.08430690505
     """
-    return gap_of(kernel).exact()
+    return gap_of(kernel).value(exact)
 
 
 def _complement(rate: sp.Expr) -> sp.Expr:
-    """1 − rate, over one denominator if it is a rational function of the parameters."""
-    if rate.free_symbols and not rate.has(sp.Abs, Root) and rate.is_rational_function():
-        return to_sympy(1 - exact(rate))
-    return 1 - rate
+    """1 − rate, with its terms over one denominator as far as they are rational functions."""
+    if rate.free_symbols:
+        is_plain = not rate.has(sp.Abs, Root) and rate.is_rational_function()
+        return to_sympy(1 - scalar(rate)) if is_plain else 1 - rate
+    plain, roots = sift(sp.Add.make_args(rate), _is_free_of_roots, binary=True)
+    return to_sympy(1 - scalar(sp.Add(*plain))) - sp.Add(*roots)
+
+
+def _is_free_of_roots(number: sp.Expr) -> bool:
+    has_radicals = any(not power.exp.is_Integer for power in number.atoms(sp.Pow))
+    return not (has_radicals or number.has(sp.Abs, sp.Max, sp.CRootOf, Root))
+
+
+def _from_gap(
+    kernel: Kernel, name: str, formula: Callable[[], sp.Expr], function: Callable[[arb], arb]
+) -> Quantity:
+    """A function of a kernel's gap, whose digits come from those of the gap."""
+    gap = gap_of(kernel)
+    return gap.through(name, formula, function, question_about(kernel, name))
+
+
+def _rate(gap: arb) -> arb:
+    return (1 - gap).nonnegative_part()
+
+
+def _root_of_rate(gap: arb) -> arb:
+    return _rate(gap).sqrt()
+
+
+def rate_of(kernel: Kernel) -> Quantity:
+    """1 − gap."""
+    return _from_gap(kernel, "the rate", lambda: spectral_rate(kernel).expr(), _rate)
 
 
 def _where_rate_is_one(rate: Profile) -> Iterator[Any]:
@@ -164,13 +194,19 @@ def _where_rate_is_one(rate: Profile) -> Iterator[Any]:
             yield holds(point, rate.domain) & condition
 
 
-def relaxation_time(kernel: Kernel) -> sp.Expr:
+def relaxation_time(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
     """1/gap, in steps; `oo` if the gap is 0.
 
     >>> import exact_gibbs as eg
     >>> relaxation_time(eg.random_scan(eg.models.two_spins("1/2")))
     4
     """
+    formula = partial(_relaxation_formula, kernel)
+    return _from_gap(kernel, "the relaxation time", formula, reciprocal).value(exact)
+
+
+def _relaxation_formula(kernel: Kernel) -> sp.Expr:
+    """1/gap, with a case wherever special values of the parameters close the gap."""
     rate = spectral_rate(kernel)
     time = _in_each_piece(
         lambda piece: sp.oo if piece == 1 else 1 / _complement(piece), rate.expr()
@@ -190,32 +226,15 @@ def norm_of(kernel: Kernel) -> Quantity:
             "the matrix has transient states, which L²(π) does not see; give the matrix of its "
             "closed class, or use spectral_gap"
         )
-    there_and_back = compose([kernel, time_reversal(kernel)])
-    gap = gap_of(there_and_back)
-
-    def formula() -> sp.Expr:
-        try:
-            return spectral_rate(there_and_back).expr(fmpq(1, 2))
-        except TooLargeError as error:
-            raise TooLargeError(
-                f"the exact norm of {kernel.name} needs a characteristic polynomial that is past "
-                "the limits; use operator_norm_bounds"
-            ) from error
-
-    def enclose(digits: int) -> tuple[sp.Expr, sp.Expr]:
-        """√(1 − gap), rounded outwards at a place that keeps the significant digits of the gap."""
-        low, high = gap.enclose(digits)
-        leading_zeros = len(str(low.q // max(low.p, 1)))
-        unit = 10 ** (leading_zeros + digits + 1)
-        # ⌊√m⌋ is isqrt(m), and ⌈√m⌉ is isqrt(m − 1) + 1 for m ≥ 1.
-        below, above = sp.floor((1 - high) * unit**2), sp.ceiling((1 - low) * unit**2)
-        rounded_up = isqrt(above - 1) + 1 if above else 0
-        return sp.Rational(isqrt(max(below, 0)), unit), sp.Rational(rounded_up, unit)
-
-    return replace(gap, name="the operator norm", exact=formula, enclose=enclose)
+    there_and_back = remembered(kernel, "K·K*", lambda: compose([kernel, time_reversal(kernel)]))
+    return _root_of_rate_of(there_and_back, "the operator norm")
 
 
-def operator_norm(kernel: Kernel) -> sp.Expr:
+def _root_of_rate_of(kernel: Kernel, name: str) -> Quantity:
+    return _from_gap(kernel, name, lambda: spectral_rate(kernel).expr(fmpq(1, 2)), _root_of_rate)
+
+
+def operator_norm(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
     """The norm of K on the functions of mean 0 in L²(π). The kernel must keep its target.
 
     It is the most that one step can leave of a correlation. It equals 1 − gap for a reversible
@@ -225,7 +244,7 @@ def operator_norm(kernel: Kernel) -> sp.Expr:
     >>> operator_norm(eg.systematic_scan(eg.models.two_spins()))
     Abs(r)
     """
-    return norm_of(kernel).exact()
+    return norm_of(kernel).value(exact)
 
 
 def operator_norm_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, sp.Rational]:
@@ -238,10 +257,17 @@ def operator_norm_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational,
     >>> [round(float(bound), 6) for bound in operator_norm_bounds(sweep)]  # tanh(1)
     [0.761594, 0.761594]
     """
-    return norm_of(kernel).bounds(digits)
+    norm = norm_of(kernel)
+    low, high = norm.bounds(digits)
+    if low == high:
+        return low, high
+    leading_nines = int(-sp.log((1 - norm.digits**2).evalf(3), 10))
+    return norm.bounds(digits + leading_nines + 1)
 
 
-def maximal_correlation(target: Target, first: Any = None, second: Any = None) -> sp.Expr:
+def maximal_correlation(
+    target: Target, first: Any = None, second: Any = None, *, exact: bool = False
+) -> sp.Expr:
     """The largest correlation of a function of some variables with a function of others.
 
     `first` and `second` are names or tuples of names. By default `first` is the first variable,
@@ -259,13 +285,11 @@ def maximal_correlation(target: Target, first: Any = None, second: Any = None) -
         raise ModelError("a correlation needs two blocks of variables with none in common")
     blocks = [tuple(space.names[i] for i in block) for block in (one, other)]
     joint = target if len(other) == len(rest) else target.marginal(*blocks[0], *blocks[1])
-    return spectral_rate(systematic_scan(joint, blocks)).expr(fmpq(1, 2))
+    return _root_of_rate_of(systematic_scan(joint, blocks), "the correlation").value(exact)
 
 
 def spectral_gap_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, sp.Rational]:
     """Rationals below and above the gap that agree to so many significant digits.
-
-    They need no characteristic polynomial, so they reach larger chains than `spectral_gap`.
 
     >>> import exact_gibbs as eg
     >>> ring = eg.models.ising(eg.models.ring(4), 1000)
@@ -273,50 +297,3 @@ def spectral_gap_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, 
     [3.9999e-06, 4e-06]
     """
     return gap_of(kernel).bounds(digits)
-
-
-def _enclosed_gap(kernel: Kernel, digits: int) -> tuple[sp.Rational, sp.Rational]:
-    """Decimals below and above the gap, from proved numerical bounds or else the exact value."""
-    if digits > _MOST_DIGITS:
-        raise TooLargeError(f"{digits:,} digits are past the limit of {_MOST_DIGITS:,}")
-    if kernel.chain.never_forgets:
-        return sp.S.Zero, sp.S.Zero
-    bits = 10 * digits // 3 + 8  # a digit has less than 10/3 bits
-    interval = _numerical_gap(kernel.chain, bits)
-    if interval is None:
-        try:
-            gap = spectral_gap(kernel)
-        except TooLargeError as error:
-            raise TooLargeError(
-                f"the gap of {kernel.name} on {len(kernel.chain):,} states is past the limits: "
-                f"{limits.GAP_STATES:,} states if it is reversible, else a rank of about 700; "
-                "use a smaller model"
-            ) from error
-        if gap.is_Rational:
-            return gap, gap
-        interval = bounds(gap, bits)
-    low, high = interval
-    if not (high - low) * 2 ** (bits - 2) < low:  # the relative width, with 2 of the 8 spare bits
-        raise UndecidedError(f"cannot reach {digits} digits of so small a gap; use spectral_gap")
-    # Round outwards, two decimal places after the last digit that was asked for.
-    unit = fmpq(10) ** (int(arb(low).log_base(10).lower().floor().fmpz()) - digits - 1)
-    return sympy_rational((low / unit).floor() * unit), sympy_rational((high / unit).ceil() * unit)
-
-
-def _numerical_gap(chain: Chain[Any], bits: int) -> tuple[fmpq, fmpq] | None:
-    """Bounds that need no characteristic polynomial; None if that is quicker, or they fail.
-
-    The caller has seen that there is one closed class. The method for reversible chains is tried
-    first, and gives None for any other.
-    """
-    core = narrowed(chain.operator)  # a smaller matrix with the same non-zero eigenvalues
-    few_states, low_rank = _EXACT_STATES, _EXACT_RANK
-    if not is_rational(core):
-        few_states = low_rank = _EXACT_IRRATIONAL
-    interval = None
-    if few_states < len(chain) <= limits.GAP_STATES and chain.classes.closed.all():
-        with suppress(TooLargeError):  # the stationary law may be out of reach
-            interval = reversible_gap(chain.operator, chain.closed_laws[0][1], bits)
-    if interval is None and core.shape[0] > low_rank:
-        return general_gap(core, bits)
-    return interval

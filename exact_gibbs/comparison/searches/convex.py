@@ -23,7 +23,7 @@ from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.errors import UndecidedError
-from exact_gibbs.markov.gap_reversible import Symmetric
+from exact_gibbs.markov.reversibility import Symmetric
 
 LEAST_WEIGHT = 1e-10
 """In floats, a weight is at least this. One of 0 could make the chain reducible."""

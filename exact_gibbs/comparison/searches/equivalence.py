@@ -24,7 +24,7 @@ from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.scans import Adaptive
 from exact_gibbs.kernels.special_values import special_values
-from exact_gibbs.markov.gap_reversible import balanced_entries
+from exact_gibbs.markov.reversibility import balanced_entries
 from exact_gibbs.targets.target import Target
 
 Order = tuple[int, ...]

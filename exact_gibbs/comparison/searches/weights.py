@@ -14,7 +14,7 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs import budget
-from exact_gibbs.algebra.quantity import read_digits
+from exact_gibbs.algebra.real import read_digits
 from exact_gibbs.algebra.roots.minima import least
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
@@ -29,7 +29,7 @@ from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import random_scan, read_updates
-from exact_gibbs.markov.gap_reversible import symmetrised
+from exact_gibbs.markov.reversibility import symmetrised
 from exact_gibbs.prover import invariance
 from exact_gibbs.targets.observables import observed
 from exact_gibbs.targets.target import Target

@@ -5,6 +5,8 @@ A small residual does not bound it, since a slow chain magnifies residuals by it
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
+from itertools import starmap
 from math import inf
 from typing import Any
 
@@ -14,7 +16,8 @@ from flint import arb, arb_mat, ctx, fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import as_sympy, half_norm, largest, total
-from exact_gibbs.algebra.linalg.numerical import anchored_solver, ball_copy
+from exact_gibbs.algebra.linalg.float_solvers import anchored_solver
+from exact_gibbs.algebra.linalg.numerical import ball_copy, enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.scalars.balls import enclose, refine
 from exact_gibbs.algebra.scalars.conversion import quotient
@@ -178,3 +181,16 @@ def _by_solving(operator: Operator, pi: Array) -> arb | None:
     if size > _SOLVED:
         return None
     return refine(attempt, (256, 1024, 4096) if size <= _SOLVED_FINELY else (256,))
+
+
+def enclosed_bias(chain: Chain[Any]) -> arb:
+    """A ball around `exact_bias`, at the working precision."""
+    balls = chain.enclosed()
+    pi = enclosed_vector(balls.law)
+
+    def distance(places: Array, law: Vector) -> arb:
+        """The target's mass outside the class is 1 less its mass inside."""
+        inside = np.abs(enclosed_vector(law) - pi[places]).sum()
+        return arb(inside + 1 - pi[places].sum()) / 2
+
+    return reduce(arb.max, starmap(distance, balls.closed_laws)).nonnegative_part()

@@ -9,13 +9,13 @@ from typing import Any
 
 import sympy as sp
 
-from exact_gibbs.algebra.quantity import Length
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.analysis.closed_forms.local_terms import local_system
 from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.comparison.rankings import Comparison, compare
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
+from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.report.html.markup import is_short, readable_latex
 from exact_gibbs.report.html.model_sections import FORMULAS, SPECTRUM, TOO_LONG
 from exact_gibbs.report.html.slider import Stop
@@ -36,7 +36,7 @@ def _mean_form(study: Study, kernel: Kernel, observable: Any) -> ClosedForm:
     system that the means of some products of variables obey.
     """
     # The size is tested first, so that the chain of a large model is not built.
-    is_long = study.size <= _TERMS and kernel.chain.formula_length(_TERMS) > Length.SHORT
+    is_long = study.size <= _TERMS and not may_be_short(kernel.chain.operator)
     most = FORMULAS if is_long or kernel.parameters else _TERMS
     with study.limited():
         if study.size > most:
@@ -83,9 +83,7 @@ def closed_forms(study: Study) -> dict[str, Any]:
 def _has_short_spectra(study: Study) -> bool:
     """Whether the exact eigenvalues of every kernel, at every stop, are fit for a page."""
     return study.size <= SPECTRUM and all(
-        spectra.gap_of(kernel).length == Length.SHORT
-        for stop in study.stops
-        for kernel in stop.kernels.values()
+        spectra.gap_of(kernel).is_cheap for stop in study.stops for kernel in stop.kernels.values()
     )
 
 

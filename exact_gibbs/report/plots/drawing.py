@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from exact_gibbs.algebra.quantity import needs_values
+from exact_gibbs.algebra.real import needs_values
 from exact_gibbs.errors import KernelError, TooLargeError, printable
 from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.text import typeset

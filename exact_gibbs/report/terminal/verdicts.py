@@ -100,7 +100,7 @@ def as_data(result: Verification) -> dict[str, Any]:
                 for law in result.actual or ()
             ]
             data["bias"] = result.bias
-        elif result.reported_bias is not None:
+        elif result.can_bound_bias:
             data["bias_bounds"] = result.bias_bounds
         if result.connecting_block:
             data["connecting_block"] = result.connecting_block

@@ -9,42 +9,20 @@ radius ρ of B is 1 − gap. For A = Bᵐ, of order n, two facts bound ρᵐ:
    |tr A|. Where one eigenvalue dominates, this gives many digits far sooner.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from flint import arb, arb_mat, ctx, fmpq
+from flint import arb, arb_mat, ctx
 
 from exact_gibbs.algebra.linalg.numerical import ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.balls import refine
-from exact_gibbs.budget import affords, spend
-
-EXTRA_BITS = 2**15
-"""The most precision that is spent on a tiny gap, beyond what its digits need: 10⁻⁵⁰⁰⁰ or so."""
+from exact_gibbs.algebra.scalars.enclosures import wanted_bits
+from exact_gibbs.budget import spend
 
 
-def general_gap(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
-    """Bounds on a positive gap that agree to so many bits; None if they take too much work."""
-    size = operator.shape[0]
-
-    def precisions() -> Iterator[int]:
-        """Doubling precisions, as long as the budget allows an attempt at each."""
-        precision = 2 * bits + 100  # fact 2 takes a square root, which halves the good bits
-        while precision < EXTRA_BITS + 8 * bits:
-            # About ten squarings, at a tenth of an operation for each bit of each product.
-            work = size**3 * precision * 7 // 8
-            if not affords(work):
-                return
-            spend(work, f"bounding the gap on {size:,} states")
-            yield precision
-            precision *= 2
-
-    return refine(lambda: _gap_by_squaring(operator, bits), precisions())
-
-
-def _gap_by_squaring(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
-    """The same at the working precision; None if the balls grow too wide first."""
-    size = operator.shape[0]
+def gap_by_squaring(operator: Operator) -> arb:
+    """A ball around the gap, as narrow as the working precision allows."""
+    size, bits = operator.shape[0], wanted_bits()
+    # About ten squarings, at a tenth of an operation for each bit of each product.
+    spend(size**3 * ctx.prec, f"bounding the gap on {size:,} states", "use a smaller model")
     matrix = ball_copy(operator).act(np.eye(size, dtype=object), False)
     power = arb_mat((matrix[1:, 1:] - matrix[0, 1:]).tolist())  # B, on functions with f(0) = 0
     low, high = arb(0), arb(1)  # bounds on ρ. Below, `power` is Bᵐ for m = 2^squarings.
@@ -55,12 +33,12 @@ def _gap_by_squaring(operator: Operator, bits: int) -> tuple[fmpq, fmpq] | None:
         )
         low, high = max(low, below.lower()), min(high, above.upper())
         if (high - low) * 2**bits < 1 - high:
-            return 1 - high.fmpq(), 1 - low.fmpq()
+            break
         # Once the trace has fewer than 8 good bits against the norm, more squaring tells nothing.
         if not all(power[k, k].rad() * 256 * power.nrows() < norm for k in range(power.nrows())):
             break
         power = power * power
-    return None
+    return 1 - low.union(high)
 
 
 def _radius(matrix: arb_mat, norm: arb) -> tuple[arb, arb]:

@@ -1,0 +1,77 @@
+"""A proof, in floats, that all eigenvalues of a matrix C lie inside the circle of radius μ.
+
+Theorem (Stein). Let X be positive semidefinite, and μ²X − CᵀXC ⪰ c·I for some c > 0. Then every
+eigenvalue of C has modulus below μ, and ‖(z − C)⁻¹‖ ≤ 2μ‖X‖/c wherever |z| ≥ μ.
+
+For if (z − C)y = b and |z| = μ, then c‖y‖² ≤ ‖zy‖² − ‖zy − b‖² ≤ 2μ‖y‖‖b‖ in the norm of X; and the
+resolvent is largest on the circle. Any X will do, so it is found in floats. Only the two tests of
+definiteness count, and they are Cholesky factorisations whose rounding is allowed for.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from exact_gibbs.algebra.linalg.numerical import UNIT
+from exact_gibbs.algebra.scalars.vectors import Array
+from exact_gibbs.budget import spend
+
+_DOUBLINGS = 30  # so that the sum for X has up to 10⁹ terms
+_WHAT = "bounding the lesser eigenvalues"
+
+
+def resolvent_bound(
+    matrix: Array,
+    transposed: Callable[[Array], Array],
+    size_bound: float,
+    radius: float,
+    gap: float,
+) -> float | None:
+    """A bound on ‖(z − C)⁻¹‖ for |z| ≥ `radius`, which is at most 1. None if it is not proved.
+
+    `matrix` is C, and `transposed` multiplies by Cᵀ, both with the rounding of a product of
+    matrices whose Frobenius norms multiply to at most `size_bound`. The eigenvalues are thought to
+    lie `gap` inside the circle.
+    """
+    size = len(matrix)
+    # Two products, and Cholesky's backward error, which is at most (n + 1)·UNIT times the trace.
+    rounding = 8 * (size + 2) * UNIT * (size_bound**2 + size)
+    # X = I is enough for a symmetric matrix, and needs no dense product.
+    margin = radius * gap / 2
+    if margin > 2 * rounding:
+        form = transposed(matrix)
+        form *= -1
+        form[np.diag_indices(size)] += radius**2 - margin
+        if _is_definite(form):
+            return 4 / margin
+    for weights in _lyapunov_sums(matrix / (radius - gap / 2)):
+        norm, margin = np.abs(weights).sum(axis=1).max(), (radius - gap / 2) ** 2 / 2
+        if margin > 2 * rounding * norm:
+            form = radius**2 * weights - transposed(weights @ matrix) - margin * np.eye(size)
+            if _is_definite(form) and _is_definite(weights - np.eye(size) / 2):
+                return float(4 * norm / margin)
+    return None
+
+
+def _is_definite(matrix: Array) -> bool:
+    """Whether Cholesky's factorisation succeeds. The matrix is overwritten."""
+    from scipy.linalg.lapack import dpotrf
+
+    spend(len(matrix) ** 3 // 100, _WHAT)
+    return bool(np.isfinite(matrix.sum())) and not dpotrf(matrix.T, overwrite_a=True, clean=0)[1]
+
+
+def _lyapunov_sums(matrix: Array) -> Iterator[Array]:
+    """X = Σ (Aᵏ)ᵀAᵏ, which nearly solves X − AᵀXA = I, if the powers of A are seen to die away.
+
+    Each round doubles the number of terms (Smith's iteration).
+    """
+    weights, power = np.eye(len(matrix)), matrix
+    for _ in range(_DOUBLINGS):
+        if not (norm := np.linalg.norm(power)) < 1 / UNIT:
+            return
+        if norm < 1 / 2:
+            yield (weights + weights.T) / 2
+            return
+        spend(len(matrix) ** 3 // 6, _WHAT, "use a smaller model")
+        weights, power = weights + power.T @ (weights @ power), power @ power

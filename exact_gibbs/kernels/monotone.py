@@ -1,0 +1,123 @@
+"""Whether a scan is monotone: whether two copies of the chain can be run so as to stay in order.
+
+Order each variable's values by rank, upwards or downwards, and the states variable by variable.
+
+Theorem. An update of one variable is monotone if the law of the new value is stochastically
+increasing in each variable that it reads: draw it from one uniform in both copies. Compositions and
+mixtures with fixed weights keep that. So the sampler of a ferromagnet is monotone, and with every
+other spin turned round, so is that of an antiferromagnet on a bipartite graph.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from exact_gibbs.algebra.scalars.balls import sign_at
+from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.vectors import Array, Table
+from exact_gibbs.budget import affords, spend
+from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.local import Update
+from exact_gibbs.kernels.scans import Mixture
+from exact_gibbs.markov.gap_monotone import Order
+from exact_gibbs.targets.space import States
+
+_CELL_WORK = 20_000  # an exact sum, and perhaps a sign
+_MOST_CELLS = 2**17  # contexts times values of one update, which take a second or two
+_BOTH = frozenset((1, -1))
+
+
+def kept_order(kernel: Kernel) -> Order | None:
+    """An order on all states that the kernel is proved to keep; None if none is found."""
+    if kernel.base.has_zeros or kernel.parameters:
+        return None
+    slopes: list[tuple[int, int, frozenset[int]]] = []
+    for node in kernel.nodes:
+        if isinstance(node, Composition | Mixture):
+            continue
+        if not isinstance(node, Update) or len(node.block) > 1 or node.base.has_zeros:
+            return None
+        if (by_variable := _slopes(node)) is None:
+            return None
+        slopes += [(node.block[0], i, allowed) for i, allowed in zip(node.reads, by_variable)]
+    if (directions := _directions(slopes, len(kernel.space.names))) is None:
+        return None
+    states = kernel.chain.states
+    remembered = sorted(_remembered(kernel, frozenset(range(len(directions)))))
+    representatives = states.find(states.place(remembered, remembered, kernel.space))
+
+    def covers() -> Iterator[tuple[Array, Array]]:
+        for variable in remembered:
+            if kernel.space.sizes[variable] > 1:
+                yield _neighbours(states, variable)[:: directions[variable]]
+
+    return Order(representatives, covers) if remembered else None
+
+
+def _neighbours(states: States, variable: int) -> tuple[Array, Array]:
+    """In a whole space, the pairs of states in which one variable goes up by one rank."""
+    lower = np.flatnonzero(states.column(variable) < states.space.sizes[variable] - 1)
+    return lower, states.find(states.codes[lower] + states.space.strides[variable])
+
+
+def _slopes(update: Update) -> list[frozenset[int]] | None:
+    """For each variable that it reads: 1 if the new value rises with that, and −1 if it falls.
+
+    The law rises if no partial sum of its probabilities does. None if that is not examined.
+    """
+    space, values = update.space.sub(update.reads), update.space.sizes[update.block[0]]
+    if space.size * values > _MOST_CELLS or not affords(_CELL_WORK * space.size * values):
+        return None
+    spend(_CELL_WORK * space.size * values, "checking that an update is monotone")
+    contexts = space.everything()
+    (starts, choices, table), law_of_context = update.laws(contexts)
+    if (law_of_context < 0).any():
+        return None
+    sums = []
+    for start, end in pairwise(starts.tolist()):
+        law = {int(choices[k]): table[k] for k in range(start, end)}
+        sums += accumulate(law.get(rank, ZERO) for rank in range(values))
+    partial_sums = Table.of(sums)
+    which = partial_sums.which.reshape(-1, values)[law_of_context]
+
+    @cache
+    def allowed(lower: int, upper: int) -> frozenset[int]:
+        """The slopes that agree with one partial sum in two neighbouring contexts."""
+        change = sign_at(partial_sums.values[lower] - partial_sums.values[upper])
+        return _BOTH if change == 0 else _BOTH & {change}
+
+    def slopes(axis: int) -> frozenset[int]:
+        lower, upper = (which[side].ravel().tolist() for side in _neighbours(contexts, axis))
+        return _BOTH.intersection(*map(allowed, lower, upper))
+
+    return list(map(slopes, range(len(update.reads))))
+
+
+def _directions(slopes: list[tuple[int, int, frozenset[int]]], count: int) -> list[int] | None:
+    """A sign for each variable, such that the product of those of i and j is among their slopes."""
+    directions = [0] * count
+    for first in range(count):
+        pending = [] if directions[first] else [(first, 1)]
+        while pending:
+            variable, direction = pending.pop()
+            if not directions[variable]:
+                directions[variable] = direction
+                for i, j, allowed in slopes:
+                    if len(allowed) == 1 and variable in (i, j):
+                        pending.append((i + j - variable, direction * min(allowed)))
+    are_right = all(directions[i] * directions[j] in allowed for i, j, allowed in slopes)
+    return directions if are_right else None
+
+
+def _remembered(kernel: Kernel, variables: frozenset[int]) -> frozenset[int]:
+    """The variables on which Kf may depend, if f depends on these alone."""
+    if isinstance(kernel, Update):
+        is_seen = not variables.isdisjoint(kernel.block)
+        return variables.difference(kernel.block).union(kernel.reads) if is_seen else variables
+    if isinstance(kernel, Mixture):
+        return frozenset().union(*(_remembered(part, variables) for part in kernel.children))
+    for part in reversed(kernel.children):
+        variables = _remembered(part, variables)
+    return variables

@@ -1,0 +1,87 @@
+"""The gap of a monotone chain, from one approximate eigenfunction and no matrix.
+
+Let the states be partially ordered, and let K take increasing functions to increasing ones.
+
+Theorem (Collatz and Wielandt). If f is strictly increasing, then 1 − gap lies between the least and
+the greatest of (Kf(y) − Kf(x)) / (f(y) − f(x)), over the pairs in which y is just above x. For the
+increasing functions are a cone that K keeps, in the space of functions modulo constants.
+
+So if Kf = λf + c + E, then 1 − gap is within 2·max|E| / (the least increment of f) of λ.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb
+
+from exact_gibbs.algebra.linalg.dominant import Similar, Subspace
+from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.scalars.vectors import Array, boxed
+from exact_gibbs.budget import spend
+
+_PAIR_WORK = 300  # a difference of two balls, and a comparison
+
+
+class Order(NamedTuple):
+    """A partial order that a chain keeps.
+
+    A sweep forgets the variable that it redraws first, so no Kf is strictly increasing in that. The
+    theorem is then applied to the functions that ignore it, which hold the image of K.
+    """
+
+    representatives: Array
+    """For each state, the one state that stands for all that K cannot tell from it."""
+    covers: Callable[[], Iterator[tuple[Array, Array]]]
+    """Gives batches of pairs of states, the second just above the first, that K can tell apart."""
+
+
+class _ModuloConstants(Similar):
+    """K on the functions of sum 0, which has every eigenvalue of K but one 1."""
+
+    def times(self, vectors: Array) -> Array:
+        images = super().times(vectors)
+        return np.asarray(images - images.mean(axis=0))
+
+    def enclosed_times(self, vectors: Array) -> Array:
+        images = self.in_balls().act(vectors, False)
+        return np.asarray(images - boxed((images.sum() / len(images)).mid()))
+
+
+def slowest_mode(operator: Operator) -> Subspace | None:
+    """A guess at the eigenfunction of the second eigenvalue; None if floats find none."""
+    matrix = _ModuloConstants(operator, np.ones(operator.shape[0]))
+    values, vectors = matrix.arnoldi(1)
+    return Subspace(matrix, vectors) if len(values) == 1 else None
+
+
+def monotone_rates(mode: Subspace, order: Order) -> Iterator[arb]:
+    """Ever narrower balls around 1 − gap; none while the function is not strictly increasing."""
+    for vectors, reduced, residual in mode.refined():
+        function = vectors[order.representatives, 0]
+        # Taking each value from the representative moves f by this much, and Kf and λf by no more.
+        moved = _largest(function - vectors[:, 0])
+        increment = _least_increment(function, order)
+        if increment > 0:
+            rate = reduced[0, 0]
+            error = _largest(residual) + (1 + abs(rate)) * moved
+            yield rate + arb(0, 1) * (2 * error / increment)
+
+
+def _largest(balls: Array) -> arb:
+    return max(map(arb.abs_upper, balls.flat))
+
+
+def _least_increment(function: Array, order: Order) -> arb:
+    """A lower bound on the increments of f, or on those of −f if the first of f is negative."""
+    least, direction = arb.pos_inf(), None
+    for below, above in order.covers():
+        spend(_PAIR_WORK * len(below), "checking that a function increases")
+        if direction is None:
+            direction = 1 if function[above[0]] > function[below[0]] else -1
+        high, low = (above, below)[::direction]
+        # The values are exact, so each difference is accurate, and half of the least is a bound.
+        least = min(least, min(function[high] - function[low]).lower() / 2)
+        if not least > 0:
+            break
+    return least
