@@ -3,8 +3,8 @@
     python -m benchmarks.weights [--spins 3 4 6 9] [--only gap,law] [--weights floats,field]
 
 Each cell builds a model and a scan, asks one question and prints the answer, in a process of its
-own. The table gives the slowest cell of each question in processor seconds, and then every cell that
-missed its goal. With free parameters a refusal meets the goal too, if it comes within 2 s.
+own. The table gives the slowest cell of each question in processor seconds, and then every cell
+that missed its goal. With free parameters a refusal within 2 s meets the goal too.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from exact_gibbs import cli, comparison
 from exact_gibbs.cli import compare, rates, report, verify  # noqa: F401
 
 matplotlib.use("Agg")
-import matplotlib.pyplot  # noqa: E402
+import matplotlib.pyplot
 
 GOAL, SEARCH_GOAL, PARAMETER_GOAL, REFUSAL_GOAL, CAP = 2, 10, 10, 2, 20
 LONGEST_NUMBER = 400  # characters

@@ -15,7 +15,7 @@ import exact_gibbs as eg
 
 PACKAGE = Path(eg.__file__).parent
 LAYERS = [
-    {"errors", "limits", "budget", "progress", "public", "__version__"},
+    {"errors", "limits", "budget", "progress", "public", "memo", "__version__"},
     {"text"},
     {"algebra"},
     {"markov"},

@@ -197,8 +197,8 @@ def test_a_start_may_be_a_law():
 
 def test_exact_values_at_huge_steps_are_given_if_short_and_else_refused():
     assert eg.distance(eg.from_matrix([[0, 1, 0], [0, 0, 1], [1, 0, 0]]), 10**30) == Fraction(2, 3)
-    with pytest.raises(eg.TooLargeError, match="distance_bounds"):
-        eg.distance(eg.random_scan(brute.disordered_ring()), 10**7)
+    with pytest.raises(eg.TooLargeError, match="without exact=True"):
+        eg.distance(eg.random_scan(brute.disordered_ring()), 10**7, exact=True)
 
 
 def test_bad_requests_are_refused():

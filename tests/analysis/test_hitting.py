@@ -5,7 +5,6 @@ import sympy as sp
 from hypothesis import given, settings
 
 import exact_gibbs as eg
-from exact_gibbs.analysis.hitting import hitting_times_of
 from exact_gibbs.budget import Budget
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
@@ -77,7 +76,7 @@ def test_refusals():
     for call, message in [
         (lambda: eg.hitting_times(kernel, (1, 0)), "not a value of y"),
         (lambda: eg.hitting_probabilities(kernel, "x == 1", avoiding="y == 1"), "both"),
-        (lambda: eg.passage_times(large), "hitting_times"),
+        (lambda: eg.passage_times(large, exact=True), "hitting_times"),
     ]:
         with pytest.raises(eg.ExactGibbsError, match=message):
             call()
@@ -85,13 +84,12 @@ def test_refusals():
 
 def test_the_budget_decides_whether_an_inverse_is_found():
     kernel = eg.random_scan(eg.models.two_spins("1/2"))
-    with Budget(1000), pytest.raises(eg.TooLargeError, match="inverse on 4 states"):
+    with Budget(1000), pytest.raises(eg.TooLargeError, match="constant on 4 states"):
         eg.kemeny_constant(kernel)
     assert eg.kemeny_constant(kernel) == sp.Rational(19, 3)
 
 
 def test_a_hitting_time_lies_within_its_bounds():
     leak = eg.from_matrix([["1 - exp(-1)", "exp(-1)"], [0, 1]])
-    time = hitting_times_of(leak, 1)[0]
-    lower, upper = time.bounds(20)
-    assert time.exact() == sp.E and lower < sp.E < upper
+    lower, upper = eg.hitting_time_bounds(leak, 1, 20)[0]
+    assert eg.hitting_times(leak, 1)[0] == sp.E and lower < sp.E < upper

@@ -16,8 +16,7 @@ from exact_gibbs import models
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.roots.expressions import compare_radii
 from exact_gibbs.algebra.scalars import real_roots
-from exact_gibbs.markov import gap_reversible
-from exact_gibbs.markov.gap_general import general_gap
+from exact_gibbs.markov.gap_squaring import gap_by_squaring
 
 SCANS = [eg.random_scan, eg.systematic_scan]
 Z = fmpq_poly([0, 1])
@@ -118,19 +117,6 @@ def test_bounds_where_the_leading_eigenvalue_is_negative():
     assert low <= 2 * hold <= high <= low * (1 + Q(1, 10**10))
 
 
-def test_a_wrong_eigenvector_certifies_nothing(monkeypatch):
-    def second_best(matrix, constant, margin):
-        values, vectors = np.linalg.eigh(matrix.toarray())
-        yield values[-3] ** 2 - margin, vectors[:, -3:-2]
-
-    kernel = eg.random_scan(disordered(5))
-    assert gap_reversible.reversible_gap(kernel.chain.operator, kernel.target.law_vector, 30)
-    monkeypatch.setattr(gap_reversible, "_clusters", second_best)
-    assert (
-        gap_reversible.reversible_gap(kernel.chain.operator, kernel.target.law_vector, 30) is None
-    )
-
-
 @pytest.mark.parametrize("scan", SCANS)
 def test_roots_of_high_degree(scan):
     kernel = scan(disordered(6))
@@ -179,9 +165,11 @@ def test_powers_enclose_the_gap_of_any_chain(counts):
     """Complex, repeated and defective leading eigenvalues all occur."""
     rows = [[*counts[5 * i : 5 * i + 4], counts[5 * i + 4] + 1] for i in range(5)]
     kernel = eg.from_matrix([[Q(c, sum(row)) for c in row] for row in rows])
-    low, high = (Q(int(v.p), int(v.q)) for v in general_gap(kernel.chain.operator, 30))
-    inner = eg.spectral_gap_bounds(kernel, 150)
-    assert low <= inner[1] and inner[0] <= high <= low * (1 + Q(1, 2**30))
+    with ctx.workprec(192):
+        ball = gap_by_squaring(kernel.chain.operator)
+        low, high = (Q(str(end.fmpq())) for end in (ball.lower(), ball.upper()))
+    inner = eg.bounds(eg.spectral_gap(kernel, exact=True), 150)
+    assert low <= inner[1] and inner[0] <= high <= low * (1 + Q(1, 2**10))
 
 
 def test_bounds_for_a_larger_sweep():

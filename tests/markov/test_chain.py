@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.numerical import enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Product, Sparse, Sum
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.errors import KernelError
-from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.chain import Chain, TargetLaw
 
 QUICK = settings(max_examples=100, derandomize=True, deadline=None)
 WORDS = ["rain", "fog", "sun", "hail", "snow", "wind", "frost"]
@@ -46,7 +47,10 @@ def by_word(law, words):
 
 
 def chain_on(kernel, operator=None, target=None):
-    target_law = None if target is None else lambda: vector(target, kernel)
+    def law():
+        return vector(target, kernel)
+
+    target_law = None if target is None else TargetLaw(law, lambda: Vector(enclosed_vector(law())))
     return Chain(operator or sparse(kernel), Words(kernel), Domain(), target_law)
 
 
