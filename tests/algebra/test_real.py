@@ -41,7 +41,7 @@ def test_any_number_of_digits(pi):
     assert sp.N(sp.sqrt(sp.log(pi)), 40) == sp.N(sp.sqrt(sp.log(sp.pi)), 40)
     low, high = eg.bounds(pi, 60)
     assert low.is_Rational and low < sp.pi < high < low + sp.Rational(1, 10**60)
-    assert (int(pi), round(pi, 2), sp.floor(100 * pi)) == (3, sp.Float("3.14"), 314)
+    assert (int(pi), str(round(pi, 2)), sp.floor(100 * pi)) == (3, "3.14", 314)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_long_formula_is_remembered():
     long = sp.Rational(249, 250) ** 10_000
     limit = sys.get_int_max_str_digits()
     short = shortened(long)
-    assert str(short) == "~3.920848183e-18" and sys.get_int_max_str_digits() == limit
+    assert str(short) == f"~{0.996**10_000:.9e}" and sys.get_int_max_str_digits() == limit
     assert short == long and short - long == 0 and compare(short, long) == 0
     integers = eg.random_scan(eg.models.ising(eg.models.ring(3), 2))
     law = eg.law(integers, (1, 1, 1), 500)

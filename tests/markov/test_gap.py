@@ -138,7 +138,7 @@ def test_an_order_is_claimed_only_if_every_increasing_set_stays_so(weights, rule
         lambda: eg.random_scan(ising([1, 1, -1e-9])),
         lambda: eg.random_scan(models.hard_core(models.ring(4), 2)),
         lambda: eg.random_scan(t := ising([1, 1, 1]), [eg.metropolis(t, v) for v in t.variables]),
-        lambda: eg.random_scan(ising([1, 1]), weights=lambda s: [1, 0] if s[0] > 0 else [0, 1]),
+        lambda: eg.random_scan(ising([1, 1, 1]), weights=lambda s: [s[0] > 0, s[0] < 0, 0]),
     ],
     ids=["just frustrated", "zeros", "flips that cross", "weights by state"],
 )
