@@ -46,7 +46,10 @@ FORMULA_TERMS = 10_000
 """Terms of a formula in a file, once it is expanded in its parameters."""
 
 RADICAL_DEGREE = 128
-"""Degree of the number field that holds all roots."""
+"""Degree of the number field that holds all roots, if one is no root of a rational: √(1 + √2)."""
+
+ROOTS = 1000
+"""Different factors of the rationals under roots."""
 
 
 FILE_BYTES = 2**27

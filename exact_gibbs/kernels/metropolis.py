@@ -16,8 +16,10 @@ from flint import fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.scalars.balls import sign
 from exact_gibbs.algebra.scalars.conversion import parameters, read, to_sympy
+from exact_gibbs.algebra.scalars.costs import ROOTS_ADVICE
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, key, work_with_roots
+from exact_gibbs.budget import require
 from exact_gibbs.errors import AssumptionError, KernelError, suggestion
 from exact_gibbs.kernels.computed import (
     Computed,
@@ -36,6 +38,7 @@ from exact_gibbs.targets.target import Target
 
 RULES = ("hastings", "barker")
 PROPOSALS = ("uniform", "gibbs")
+_OPERATIONS = 15  # on each entry, from the proposal to the verdicts
 
 
 @dataclass(frozen=True)
@@ -160,8 +163,10 @@ class _Rows:
         """
         state = dict(zip(self.reads, context))
         here, weight_here = self._block_code(state), self._weight(state)
+        proposals = self._proposal(state)
+        self._require_work(proposals)
         row: Row = {}
-        for there, forth in self._proposal(state).items():  # forth is q(x, y), and back q(y, x)
+        for there, forth in proposals.items():  # forth is q(x, y), and back q(y, x)
             proposed = self._moved(state, there)
             if there == here or not (weight_there := self._weight(proposed)):
                 continue
@@ -181,6 +186,16 @@ class _Rows:
                 row[there] = forth * self._acceptance(ratio)
         row[here] = 1 - sum(row.values(), ZERO)
         return as_row(row, row.values())
+
+    def _require_work(self, proposals: Row) -> None:
+        """Refuse at the first row if many roots make the rows of the block too much work.
+
+        A proposal that is normalised over n roots has n terms in each of its n² entries.
+        """
+        if work := work_with_roots(next(iter(proposals.values()), ZERO)):
+            entries = len(proposals) * min(len(proposals) + 1, self.block_space.size)
+            what = f"a proposal to {len(proposals):,} values with many roots"
+            require(_OPERATIONS * entries * work, what, ROOTS_ADVICE)
 
     def _block_code(self, state: Mapping[int, int]) -> int:
         """The code of the block's values in a state."""

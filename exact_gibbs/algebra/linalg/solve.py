@@ -19,14 +19,17 @@ from operator import mul
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
+from exact_gibbs import limits
 from exact_gibbs.algebra.linalg import kronecker
 from exact_gibbs.algebra.linalg.work import length, product_work, term_count
-from exact_gibbs.algebra.scalars.fields import Field
+from exact_gibbs.algebra.scalars.fields import Field, RootField
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
     Scalar,
+    free_of_roots,
     ratio,
+    summands,
     unify,
     used_variables,
 )
@@ -57,16 +60,20 @@ def solve(matrix: Array, right: Array) -> Array:
     require(100 * size**4, *symbolic_system(size))
     entries = unify(ZERO + entry for entry in augmented.flat)
     rows = objects(entries).reshape(size, -1)
+    ratios = [entry for entry in entries if isinstance(entry, Ratio)]
+    if not ratios:  # they were rationals in disguise
+        return solve(rows[:, :size], rows[:, size:])
+    field = ratios[0].field.home
+    if isinstance(field, RootField) and field.has_only_roots:
+        return _solve_with_roots(rows, field)
     if size <= _SMALL:
         return _eliminate(rows)
-    ratios = [entry for entry in entries if isinstance(entry, Ratio)]
-    field = ratios[0].field
     variables = {i for entry in ratios for i in used_variables(entry)}  # 0 stands for the radicals
     if len(variables) > 1:
         # Each further variable multiplies the terms of the answer by about `size`.
         work = 60_000 * size ** (1 + len(variables)) * max(map(term_count, ratios))
         require(work, *symbolic_system(size))
-    elif variables != {0}:  # one parameter or exponential, and no radical
+    elif variables != {0} and not field.is_wide:  # one parameter or exponential, and no radical
         return kronecker.solve(rows, field, variables.pop(), *symbolic_system(size))
     elif field.modulus and size * field.modulus.degrees()[0] <= _COORDINATES:
         return _solve_by_coordinates(rows, field)
@@ -81,22 +88,37 @@ def symbolic_system(size: int) -> tuple[str, str]:
     )
 
 
-def _solve_by_coordinates(rows: Array, field: Field) -> Array:
-    """Solve an augmented system over Q(α), as a rational one in the basis 1, α, α², ….
+def _solve_with_roots(rows: Array, field: RootField) -> Array:
+    """Solve an augmented system whose entries are numbers with many roots.
 
-    Multiplying by an entry is a linear map of Q(α), so each entry becomes a square block. The
+    Elimination cancels few common factors there, so each unknown doubles the length of the numbers,
+    and their terms grow until they fill the field's basis.
+    """
+    size = len(rows)
+    if size * field.degree <= _COORDINATES:
+        return _solve_by_coordinates(rows, field)
+    longest = max(sum(map(term_count, summands(entry))) for entry in rows.flat)
+    terms = min(field.degree, longest ** min(size, 64), limits.TERMS)
+    require(100 * size**2 * 2 ** min(2 * size, 64) * terms**2, *symbolic_system(size))
+    return _eliminate(rows)
+
+
+def _solve_by_coordinates(rows: Array, field: Field) -> Array:
+    """Solve an augmented system over a number field, as a rational one in its basis of monomials.
+
+    Multiplying by an entry is a linear map of the field, so each entry becomes a square block. The
     first column of a block is the entry times 1: its coordinates, as the right side needs them.
     """
-    assert field.modulus is not None
-    size, degree = len(rows), int(field.modulus.degrees()[0])
-    basis = [field.ring.gen(0) ** k for k in range(degree)]
-    table = Table.of(rows.ravel())
+    basis = field.basis()
+    size, degree = len(rows), len(basis)
+    place = {monomial.monomial(0): k for k, monomial in enumerate(basis)}
+    table = Table.of(rows.ravel()).map(free_of_roots)
     blocks = np.full((len(table.values), degree, degree), ZERO, dtype=object)
     for block, value in zip(blocks, table.values):
         for k, power in enumerate(basis):
             product = power * (value.numerator if isinstance(value, Ratio) else value)
             for exponents, coefficient in field.reduce(product).terms():
-                block[int(exponents[0]), k] = coefficient
+                block[place[exponents], k] = coefficient
     cells = blocks[table.which.reshape(rows.shape)].swapaxes(1, 2)
     left, right = cells[:, :, :size], cells[:, :, size:, 0]
     solution = solve(left.reshape(size * degree, -1), right.reshape(size * degree, -1))

@@ -15,7 +15,8 @@ from flint import arb, fmpq, fmpq_mpoly
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
 from exact_gibbs.algebra.scalars.costs import spend_on_writing
-from exact_gibbs.algebra.scalars.fields import Field, Generator, field_of
+from exact_gibbs.algebra.scalars.fields import Field, Generator, field_of, images_in, without_alpha
+from exact_gibbs.algebra.scalars.fields import evaluate as evaluate
 from exact_gibbs.algebra.scalars.numbers import (
     ONE,
     ZERO,
@@ -98,7 +99,7 @@ def _from_sympy(expr: sp.Expr) -> Scalar:
     _check_real(expr)
     if expr.is_number and expr.is_algebraic:
         field = field_of(_NONE, frozenset({expr}), _NONE)
-        return ratio(field, field.radical_polys[expr])
+        return ratio(field, field.radical_poly(expr))
     if isinstance(expr, sp.log) and expr.args[0].is_Rational:
         primes = small_factors(expr.args[0])
         # A factor without small primes is kept whole; that may hide a relation, but invents none.
@@ -190,13 +191,11 @@ def _readable_factors(poly: fmpq_mpoly, field: Field) -> tuple[fmpq, list[tuple[
 
 def _poly_expr(poly: fmpq_mpoly, field: Field) -> sp.Expr:
     """A polynomial in SymPy. Powers of variable 0, a sum of radicals, are multiplied out."""
-    expr = sp.Add(
-        *(
-            sp.Mul(sympy_rational(c), *(g ** int(k) for g, k in zip(field.exprs, powers) if k))
-            for powers, c in poly.terms()
-        )
-    )
-    return sp.expand(expr) if poly.degrees()[0] > 0 and len(field.radicals) > 1 else expr
+    if poly.degrees()[0] < 1 or len(field.radicals) < 2:
+        return field.as_expr(poly)
+    by_roots = without_alpha(field)
+    poly = by_roots.reduce(poly.compose(*images_in(field, by_roots), ctx=by_roots.ring))
+    return sp.expand(by_roots.as_expr(poly))
 
 
 def parameters(value: Scalar) -> frozenset[str]:
@@ -261,19 +260,6 @@ def _image(field: Field, variable: int, point: tuple[tuple[str, sp.Expr], ...]) 
         return _from_sympy(field.alpha)
     base, monomial, unit = field.generators[variable - 1]
     return _from_sympy(power(base.xreplace(values), unit * monomial.xreplace(values)))
-
-
-def evaluate(poly: fmpq_mpoly, images: list[Any]) -> Any:
-    """The value of a polynomial when its variables are these scalars or balls."""
-    if all(isinstance(image, fmpq) for image in images):
-        return poly(*images)
-    return sum(
-        (
-            prod((image ** int(k) for image, k in zip(images, powers) if k), start=coefficient)
-            for powers, coefficient in poly.terms()
-        ),
-        start=ZERO,
-    )
 
 
 def show_point(point: Point) -> str:

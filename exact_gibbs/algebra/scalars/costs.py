@@ -11,7 +11,9 @@ from typing import TypeAlias
 
 from flint import fmpq, fmpq_mpoly
 
-from exact_gibbs.budget import affords, spend
+from exact_gibbs import limits
+from exact_gibbs.budget import affords, require, spend
+from exact_gibbs.errors import TooLargeError
 
 Names: TypeAlias = Sequence[frozenset[str]]
 
@@ -20,6 +22,8 @@ FEW_TERMS = 24
 
 VARIABLE_NAME = "#"
 """The variable of a polynomial, while it poses as a parameter. It is none of the user's."""
+
+ROOTS_ADVICE = "use fewer different roots, or write them as decimals"
 
 
 def advice(names: Names, *polys: fmpq_mpoly) -> str:
@@ -46,6 +50,30 @@ def spend_on_product(first: fmpq_mpoly, second: fmpq_mpoly, names: Names) -> Non
     monomials = prod(int(a + b) + 1 for a, b in zip(first.degrees(), second.degrees()))
     packed = 100 * abs(monomials) * (_words(first) + _words(second))  # 0 has the degree −1
     _spend(min(by_terms, packed), "a product of long formulas", names, first, second)
+
+
+def work_on_terms(count: int, names: Names) -> int:
+    """The work of reading or reducing so many terms with roots: a pass for each variable."""
+    return 100 * count * len(names)
+
+
+def check_terms_with_roots(count: int) -> None:
+    """Refuse a product with roots that would not fit in memory before it is reduced."""
+    if count > limits.TERMS:
+        raise TooLargeError(
+            f"a formula with many roots would have more than {limits.TERMS:,} terms; {ROOTS_ADVICE}"
+        )
+
+
+def require_norm(poly: fmpq_mpoly, degree: int, names: Names) -> None:
+    """Refuse at once to free a polynomial of radicals that generate a field of this degree.
+
+    The result has `degree` terms for each monomial in the other variables, and the coefficients and
+    the degrees in those variables are `degree` times as large as they were.
+    """
+    others = prod(1 + degree * int(k) for k, held in zip(poly.degrees(), names) if held)
+    work = 20 * degree**3 * _words(poly) ** 2 * others
+    require(work, "freeing a denominator of roots", ROOTS_ADVICE)
 
 
 def spend_on_gcd(first: fmpq_mpoly, second: fmpq_mpoly, names: Names) -> None:

@@ -125,8 +125,21 @@ def check_terms(expr: sp.Expr, parameters: Collection[str] | None = None) -> Non
     measure(expr)
 
 
-def check_radicals(radicals: Iterable[sp.Expr]) -> None:
-    """Refuse roots that may generate a number field of too high a degree.
+def check_radicals(radicals: Collection[sp.Expr]) -> None:
+    """Refuse roots for which SymPy would not find a primitive element within seconds.
+
+    It factors the polynomial of each over the field of the others, so two high degrees cost most.
+    """
+    *_, second, highest = sorted([1, *(_field_degree([radical]) for radical in radicals)])
+    if _field_degree(radicals) > limits.RADICAL_DEGREE or second * highest > limits.RADICAL_DEGREE:
+        raise TooLargeError(
+            f"its nested roots may need a number field of degree above {limits.RADICAL_DEGREE}; "
+            "write them as decimals, or use fewer different roots"
+        )
+
+
+def _field_degree(radicals: Iterable[sp.Expr]) -> int:
+    """About the degree of the number field that some roots generate.
 
     The degree is at most the product of the orders of the roots. For roots of rationals the product
     may be taken over their bases or over the primes in those, whichever gives less. Sines and
@@ -137,18 +150,14 @@ def check_radicals(radicals: Iterable[sp.Expr]) -> None:
     roots = {power for power in every.atoms(sp.Pow) if not power.exp.is_Integer}
     angles = [f.args[0].as_coeff_Mul(rational=True)[0].q for f in every.atoms(sp.sin, sp.cos)]
     plain = [root for root in roots if root.base.is_Rational and root.exp.is_Rational]
-    of_bases = _orders((root.base, root.exp) for root in plain)
-    of_primes = _orders((prime, root.exp) for root in plain for prime in small_factors(root.base))
-    nested = _orders(root.args for root in roots.difference(plain) if root.exp.is_Rational)
+    of_bases = product_of_orders(root.args for root in plain)
+    of_primes = product_of_orders((p, root.exp) for root in plain for p in small_factors(root.base))
+    nested = product_of_orders(r.args for r in roots.difference(plain) if r.exp.is_Rational)
     nested *= max(lcm(*angles) // 2, 1)  # cos(π/q) is a root of a polynomial of degree about q/2
-    if min(of_bases, of_primes) * nested > limits.RADICAL_DEGREE:
-        raise TooLargeError(
-            f"its roots may need a number field of degree above {limits.RADICAL_DEGREE}; "
-            "use fewer different roots, or write them as decimals"
-        )
+    return min(of_bases, of_primes) * nested
 
 
-def _orders(roots: Iterable[tuple[Any, sp.Rational]]) -> int:
+def product_of_orders(roots: Iterable[tuple[Any, sp.Rational]]) -> int:
     """The product, over the bases, of the least order that covers all the roots of that base."""
     by_base: dict[sp.Expr, int] = {}
     for base, exponent in roots:

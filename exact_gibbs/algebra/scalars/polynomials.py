@@ -17,25 +17,30 @@ from flint import fmpq_poly
 
 from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
 from exact_gibbs.algebra.scalars.costs import (
+    ROOTS_ADVICE,
     VARIABLE_NAME,
     irreducible_factors,
     spend_on_gcd,
     spend_on_lifting,
 )
+from exact_gibbs.algebra.scalars.fields import RootField
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
     Scalar,
     coefficients_in,
+    free_of_roots,
     ratio,
     unify,
     used_variables,
 )
+from exact_gibbs.budget import require
 
 Poly: TypeAlias = Any
 """A `fmpq_poly` or a `Polynomial`."""
 
 _VARIABLE = sp.Symbol(VARIABLE_NAME)
+_GCD_WORK = 30  # times the fourth power of a norm's degree; degree 160 takes some seconds
 
 
 class RationalPolynomial(fmpq_poly):  # type: ignore[misc]
@@ -195,9 +200,27 @@ def gcd(a: Poly, b: Poly) -> Poly:
         # The denominators are free of the variable, so they change the gcd only by a constant.
         common = Ratio(first.field, first.numerator.gcd(second.numerator), first.field.one)
         return monic(polynomial(coefficients_in(common, place)))
+    homes = [c.field.home for c in a.coeffs() + b.coeffs() if isinstance(c, Ratio)]
+    if wide := [home.degree for home in homes if isinstance(home, RootField)]:
+        return _gcd_with_many_roots(a, b, max(wide))
     while b.degree() >= 0:
         a, b = b, divide(a, b)[1]
     return monic(a)
+
+
+def _gcd_with_many_roots(a: Poly, b: Poly, field_degree: int) -> Poly:
+    """Euclid's algorithm, with denominators freed of roots so that common factors cancel.
+
+    Its numbers grow with the degree of the norm of the shorter polynomial.
+    """
+    degree = max(min(a.degree(), b.degree()), 0)
+    what = f"a polynomial of degree {degree:,} with many roots"
+    require(_GCD_WORK * (degree * field_degree) ** 4, what, ROOTS_ADVICE)
+    while b.degree() > 0:
+        inverse = free_of_roots(1 / b[b.degree()])
+        divisor = polynomial(free_of_roots(c) * inverse for c in b.coeffs())
+        a, b = divisor, divide(polynomial(map(free_of_roots, a.coeffs())), divisor)[1]
+    return monic(a) if b.degree() < 0 else polynomial([ONE])
 
 
 def factorise(poly: Poly) -> list[tuple[Poly, int]]:
@@ -275,13 +298,16 @@ def _coprime_factors(poly: Poly) -> list[tuple[Poly, int]]:
 def _split_by_norm(poly: Poly) -> list[Poly]:
     """Factors of a square-free polynomial that each divide one irreducible factor of its norm.
 
-    The norm is the least multiple that is free of radicals, and so the denominator of 1/poly.
-    This sets the roots of unity apart from the others.
+    The norm is a multiple that is free of radicals: the denominator of 1/poly, once that is freed
+    of them. This sets the roots of unity apart from the others.
     """
     if poly.degree() < 2:
         return [poly] if poly.degree() == 1 else []
     inverse = 1 / poly(exact(_VARIABLE))
-    of_norm = [p for p, _ in _formal_factors(ratio(inverse.field, inverse.denominator))]
+    field, norm = inverse.field, inverse.denominator
+    if field.is_wide:
+        norm *= field.conjugates(norm)
+    of_norm = [p for p, _ in _formal_factors(ratio(field, norm))]
     parts = []
     for factor in sorted(of_norm, key=lambda p: p.degree())[:-1]:  # the last takes what is left
         parts.append(gcd(poly, factor))

@@ -6,6 +6,10 @@ that is rational is always a rational, so a `Ratio` is never 0.
 
 This is the innermost loop of every symbolic answer, and the gcd is its main cost. So sums and
 products cancel before they multiply, while the polynomials are short (Henrici's algorithms).
+
+A field with many roots is *wide*, and its arithmetic is that of `root_fractions`. A `Ratio` is
+never 0 there either, and `==` is exact. But a value has several forms, and a sum of fractions may
+be a rational in disguise.
 """
 
 from __future__ import annotations
@@ -23,16 +27,27 @@ from exact_gibbs.algebra.scalars.costs import (
     irreducible_factors,
     spend_on_gcd,
     spend_on_product,
+    work_on_terms,
 )
-from exact_gibbs.algebra.scalars.fields import Field, images_in, join
-from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.fields import Field, RootField, images_in, join
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.root_fractions import (
+    Fraction,
+    FractionSum,
+    lowest_terms,
+    moved,
+    product_of,
+    rationalised,
+    require_products,
+    sum_of,
+)
 from exact_gibbs.errors import TooLargeError
 
 _RATIONAL = (int, fmpq, fmpz)
 
 
 class Ratio:
-    """numerator / denominator in lowest terms; the denominator is monic and free of radicals."""
+    """numerator / denominator in lowest terms; the denominator is monic and free of α."""
 
     __slots__ = ("denominator", "field", "numerator")
 
@@ -45,16 +60,20 @@ class Ratio:
         return f"Ratio(({self.numerator})/({self.denominator}), {self.field.exprs})"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.field, FractionSum):
+            return sum, (summands(self),)
         return _from_terms, (self.field, self.numerator.to_dict(), self.denominator.to_dict())
 
-    def within(self, wider: Field) -> Ratio:
+    def within(self, wider: Field) -> Scalar:
         """The same value in a field that contains its own.
 
         Powers take the place of generators, which brings no common factor but may change which term
         of the denominator leads.
         """
-        if wider is self.field:
+        if wider is self.field.home:
             return self
+        if wider.is_wide or self.field.is_wide:
+            return _within_or_from_wide(self, wider)
         images = images_in(self.field, wider)
         top, bottom = (
             wider.reduce(poly.compose(*images, ctx=wider.ring))
@@ -67,10 +86,15 @@ class Ratio:
         if not isinstance(other, Ratio):
             if not isinstance(other, _RATIONAL):
                 return NotImplemented
+            if isinstance(self.field, FractionSum):
+                return _wide_sum(self, other)
             # Adding a multiple of the denominator brings no common factor.
             return Ratio(self.field, self.numerator + self.denominator * other, self.denominator)
-        if self.field is not other.field:
-            self, other = unify((self, other))
+        if self.field.home is not other.field.home:
+            first, second = unify((self, other))
+            return first + second
+        if self.field.is_wide:
+            return _wide_sum(self, other)
         left, right = self.denominator, other.denominator
         if left is right or left == right:
             return ratio(self.field, self.numerator + other.numerator, left)
@@ -86,7 +110,9 @@ class Ratio:
 
     __radd__ = __add__
 
-    def __neg__(self) -> Ratio:
+    def __neg__(self) -> Scalar:
+        if isinstance(self.field, FractionSum):
+            return _wide_product(self, -1)
         return Ratio(self.field, -self.numerator, self.denominator)
 
     def __sub__(self, other: Any) -> Scalar:
@@ -99,10 +125,15 @@ class Ratio:
         if not isinstance(other, Ratio):
             if not isinstance(other, _RATIONAL):
                 return NotImplemented
+            if isinstance(self.field, FractionSum):
+                return self if other == 1 else _wide_product(self, other)
             return Ratio(self.field, self.numerator * other, self.denominator) if other else ZERO
-        if self.field is not other.field:
-            self, other = unify((self, other))
+        if self.field.home is not other.field.home:
+            first, second = unify((self, other))
+            return first * second
         field = self.field
+        if field.is_wide:
+            return _wide_product(self, other)
         a, b, c, d = self.numerator, self.denominator, other.numerator, other.denominator
         if len(a) + len(b) + len(c) + len(d) > FEW_TERMS:
             spend_on_product(a, c, field.names)
@@ -121,11 +152,14 @@ class Ratio:
     __rmul__ = __mul__
 
     def inverse(self) -> Scalar:
-        """1 / self, with its denominator freed of radicals.
+        """1 / self, with its denominator freed of α.
 
         Variable 0 of the ring is α, which generates the radicals; `field.modulus` is None if there
-        are none. Then swapping two coprime polynomials needs no gcd.
+        is none. Then swapping two coprime polynomials needs no gcd.
         """
+        if self.field.is_wide:
+            top, bottom = _as_fraction(self)
+            return ratio(self.field.home, bottom, top)
         field, top, bottom = self.field, self.denominator, self.numerator
         if field.modulus is not None and bottom.degrees()[0]:
             multiplier = field.conjugates(bottom)
@@ -146,7 +180,9 @@ class Ratio:
     def __pow__(self, exponent: int) -> Scalar:
         if exponent < 0:
             return self.inverse() ** -exponent
-        if self.field.modulus is not None and exponent > 1:  # each product reduces the radicals
+        if self.field.radicals:  # each product reduces them
+            if exponent < 2:
+                return self if exponent else ONE
             half = self ** (exponent // 2)
             return half * half * self ** (exponent % 2)
         for poly in (self.numerator, self.denominator):
@@ -154,10 +190,11 @@ class Ratio:
         return _lowest(self.field, self.numerator**exponent, self.denominator**exponent)
 
     def __eq__(self, other: object) -> bool:
-        """Formal equality. Within one field a value has one form, and a `Ratio` is no rational."""
+        """Formal equality. A value has one form in a field that is not wide."""
         if not isinstance(other, Ratio):
-            return False
-        if self.field is not other.field:
+            may_be_rational = isinstance(self.field, FractionSum) and isinstance(other, _RATIONAL)
+            return may_be_rational and not self - other
+        if self.field is not other.field or self.field.is_wide:
             return not self - other
         return bool(self.numerator == other.numerator and self.denominator == other.denominator)
 
@@ -165,6 +202,88 @@ class Ratio:
 
 
 Scalar: TypeAlias = fmpq | Ratio
+
+
+def _fractions(value: Scalar | int, field: Field) -> list[Fraction]:
+    """The fractions that add up to a rational or to a value of a wide field."""
+    if not isinstance(value, Ratio):
+        return [Fraction(field.one * value, field.one)]
+    if isinstance(value.field, FractionSum):
+        return value.field.fractions
+    return [Fraction(value.numerator, value.denominator)]
+
+
+def _as_fraction(value: Ratio) -> Fraction:
+    """A value over one denominator. For a sum of fractions that may be refused."""
+    if isinstance(value.field, FractionSum):
+        return value.field.as_fraction
+    return Fraction(value.numerator, value.denominator)
+
+
+def _wide_field(value: Ratio) -> RootField:
+    """The field in which a value that is known to be wide is computed."""
+    assert isinstance(value.field.home, RootField)
+    return value.field.home
+
+
+def _as_scalar(field: RootField, total: Fraction | FractionSum) -> Scalar:
+    if isinstance(total, FractionSum):
+        return Ratio(total, total.one, total.ring.gen(1))
+    return _lowest(field, *total)
+
+
+def _wide_sum(first: Ratio, second: Scalar | int) -> Scalar:
+    """The sum of two values of one wide field, of which the second may be rational."""
+    field = _wide_field(first)
+    if isinstance(first.field, FractionSum):  # its fractions need no second look
+        return _as_scalar(field, sum_of(field, _fractions(second, field), first.field))
+    if isinstance(second, Ratio) and isinstance(second.field, FractionSum):
+        return _wide_sum(second, first)
+    return _as_scalar(field, sum_of(field, _fractions(first, field) + _fractions(second, field)))
+
+
+def _wide_product(first: Ratio, second: Scalar | int) -> Scalar:
+    """The product of two values of one wide field, of which the second may be rational."""
+    field = _wide_field(first)
+    left, right = _fractions(first, field), _fractions(second, field)
+    if len(left) == len(right) == 1:
+        return _lowest(field, *product_of(field, *left, *right))
+    require_products(field, left, right)
+    return _as_scalar(field, sum_of(field, (product_of(field, a, b) for a in left for b in right)))
+
+
+def _within_or_from_wide(value: Ratio, wider: Field) -> Scalar:
+    """`Ratio.within`, where one of the two fields is wide."""
+    source = value.field.home
+    pairs = [[moved(poly, source, wider) for poly in pair] for pair in _fractions(value, source)]
+    if not isinstance(wider, RootField):  # a nested root has joined, so α is back
+        return sum(ratio(wider, top) / ratio(wider, bottom) for top, bottom in pairs)
+    fractions = [lowest_terms(wider, *pair) for pair in pairs]
+    return _as_scalar(wider, sum_of(wider, fractions) if len(fractions) > 1 else fractions[0])
+
+
+def summands(value: Scalar) -> list[Scalar]:
+    """The fractions of a sum that keeps them apart, and otherwise the value alone."""
+    if isinstance(value, Ratio) and isinstance(value.field, FractionSum):
+        return [_lowest(value.field.home, *fraction) for fraction in value.field.fractions]
+    return [value]
+
+
+def work_with_roots(value: Scalar) -> int:
+    """The work of one sum or product of a value with many roots and a short one; else 0."""
+    if not (isinstance(value, Ratio) and value.field.is_wide):
+        return 0
+    field = value.field.home
+    terms = sum(len(top) + len(bottom) for top, bottom in _fractions(value, field))
+    return work_on_terms(terms, field.names)
+
+
+def free_of_roots(value: Scalar) -> Scalar:
+    """The value as one fraction with no root in its denominator, as all are unless wide."""
+    if not (isinstance(value, Ratio) and value.field.is_wide):
+        return value
+    field = _wide_field(value)
+    return sum(ratio(field, *rationalised(field, *part)) for part in _fractions(value, field))
 
 
 def _check_power(poly: fmpq_mpoly, exponent: int, field: Field) -> None:
@@ -196,7 +315,16 @@ def _lowest(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly) -> Scalar:
 
 
 def ratio(field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> Scalar:
-    """top / bottom, for a monic denominator that is free of radicals."""
+    """top / bottom, for a monic denominator that is free of α."""
+    if isinstance(field, RootField):
+        return _lowest(field, *lowest_terms(field, top, field.one if bottom is None else bottom))
+    if isinstance(field, FractionSum):  # the polynomials are in g, which is 1 over the sum
+        total = _as_scalar(field.home, field)
+        above, below = (
+            sum((c * total ** -int(powers[1]) for powers, c in poly.terms()), ZERO)
+            for poly in (top, field.one if bottom is None else bottom)
+        )
+        return above / below
     if bottom is None or bottom is field.one:
         return _lowest(field, top, field.one)
     if len(top) + len(bottom) > FEW_TERMS:
@@ -215,7 +343,7 @@ def unify(values: Iterable[Scalar]) -> list[Scalar]:
     values = list(values)
     if Ratio not in map(type, values):
         return values
-    fields = frozenset(value.field for value in values if isinstance(value, Ratio))
+    fields = frozenset(value.field.home for value in values if isinstance(value, Ratio))
     if len(fields) < 2:
         return values
     wider = join(fields)
@@ -223,8 +351,11 @@ def unify(values: Iterable[Scalar]) -> list[Scalar]:
 
 
 def key(value: Scalar) -> Any:
-    """A hashable stand-in. Equal values of one field have equal keys."""
+    """A hashable stand-in. Equal values of one field have equal keys, unless it is wide."""
     if isinstance(value, Ratio):
+        if isinstance(value.field, FractionSum):
+            parts = value.field.parts.items()
+            return value.field.home, frozenset((part[0].top.str(), text) for text, part in parts)
         return value.field, value.numerator.str(), value.denominator.str()
     return int(value.numerator), int(value.denominator)
 
@@ -236,6 +367,8 @@ def factors(value: Scalar) -> tuple[fmpq, list[tuple[Scalar, int]]]:
     """
     if not isinstance(value, Ratio):
         return value, []
+    if isinstance(value.field, FractionSum):
+        return ONE, [(value, 1)]
     top, above = irreducible_factors(value.numerator, value.field.names)
     bottom, below = irreducible_factors(value.denominator, value.field.names)
     parts = [*above, *((poly, -power) for poly, power in below)]
@@ -244,7 +377,8 @@ def factors(value: Scalar) -> tuple[fmpq, list[tuple[Scalar, int]]]:
 
 def poles(values: Iterable[Scalar]) -> list[Scalar]:
     """The denominators of the values, whose zeros are their poles."""
-    return [ratio(value.field, value.denominator) for value in values if isinstance(value, Ratio)]
+    parts = (part for value in values for part in summands(value))
+    return [ratio(part.field, part.denominator) for part in parts if isinstance(part, Ratio)]
 
 
 def coefficients_in(value: Ratio, variable: int) -> list[Scalar]:

@@ -120,6 +120,8 @@ def boxed(value: Any) -> Array:
 def _common_polynomial(values: Sequence[Scalar]) -> Any:
     """The least common denominator, or 1 if that is much larger than each single one."""
     ratios = [value for value in values if isinstance(value, Ratio)]
+    if not ratios or ratios[0].field.is_wide:  # its denominators do not show their common factors
+        return 1
     poly = ratios[0].field.one
     longest = max(len(value.denominator) for value in ratios)
     for value in ratios:

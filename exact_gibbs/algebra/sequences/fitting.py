@@ -10,7 +10,7 @@ Whether a recurrence goes on holding after the given terms is for `recurrences` 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, reduce
-from itertools import count
+from itertools import count, islice
 from typing import Any
 from zlib import crc32
 
@@ -23,16 +23,23 @@ from exact_gibbs.algebra.linalg.operators import Operator, Sparse
 from exact_gibbs.algebra.linalg.reconstruction import chinese, small_multiples
 from exact_gibbs.algebra.linalg.work import length, product_work
 from exact_gibbs.algebra.scalars.conversion import quotient
-from exact_gibbs.algebra.scalars.fields import Field
+from exact_gibbs.algebra.scalars.fields import Field, RootField
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.polynomials import Poly, polynomial
-from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, unify
+from exact_gibbs.algebra.scalars.rational_functions import (
+    Ratio,
+    Scalar,
+    free_of_roots,
+    summands,
+    unify,
+)
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
 from exact_gibbs.budget import spend
 from exact_gibbs.text.digits import in_full
 
 _PRIME_BITS = 255  # long primes need fewer calls from Python, and are almost never unlucky
 _SMALL_PRIME = 1_048_573  # below 2²⁰, so that 2²³ products of residues add up within a word
+_PRIMES_TRIED = 5000  # in a tenth of a second; enough for ten square roots
 _FITTING = "fitting a recurrence"
 
 _Pull = Callable[[Array], Any]
@@ -107,7 +114,7 @@ def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
     for n in range(len(terms)):
         spend(sum(product_work(c, terms[n]) for c in current), _FITTING)
         if miss := sum((c * terms[n - i] for i, c in enumerate(current[: n + 1])), ZERO):
-            multiple = miss / previous_miss
+            multiple = _without_denominator(miss / previous_miss)
             spend(sum(product_work(c, multiple) for c in previous), _FITTING)
             mended = current + [ZERO] * (len(previous) + shift - len(current))
             for i, coefficient in enumerate(previous, shift):
@@ -118,6 +125,13 @@ def _berlekamp_massey(terms: Sequence[Any]) -> Poly:
         shift += 1
     # c_0 is the leading coefficient, and any that `current` lacks up to the order are 0.
     return polynomial((current + [ZERO] * order)[order::-1])
+
+
+def _without_denominator(value: Scalar) -> Scalar:
+    """A quotient with many roots as a polynomial, where that is cheap, so that it cancels later."""
+    home = value.field.home if isinstance(value, Ratio) else None
+    is_cheap = isinstance(home, RootField) and home.prefers_no_denominators
+    return free_of_roots(value) if is_cheap else value
 
 
 def likely_order(terms: Sequence[Any]) -> int:
@@ -176,16 +190,23 @@ def likely_orbit_order(
 def _small_prime_and_point(field: Field | None) -> tuple[int, list[fmpz]]:
     """A small prime, and values for the field's variables that respect its arithmetic.
 
-    Variable 0 is the algebraic number α, so its value must be a root of α's minimal polynomial.
+    The value of α, or of each root in a wide field, must be a root of its minimal polynomial. About
+    one prime in 2^k has k given square roots, so the search may fail.
     """
     point = _arbitrary_point(field)
-    if field is None or field.modulus is None:
+    if field is None or not field.radicals:
         return _SMALL_PRIME, point
-    minimal = univariate(field.modulus, 0).numer()
-    for prime in range(_SMALL_PRIME, 2, -2):
-        if fmpz(prime).is_prime() and (roots := nmod_poly(minimal, prime).roots()):
-            return prime, [fmpz(int(roots[0][0])), *point[1:]]
-    raise ValueError("α has no value modulo any small prime")
+    relations = field.relations if isinstance(field, RootField) else {0: field.modulus}
+    minimal = {i: univariate(relation, i).numer() for i, relation in relations.items()}
+    primes = (p for p in range(_SMALL_PRIME, 2, -2) if fmpz(p).is_prime())
+    for prime in islice(primes, _PRIMES_TRIED):
+        for i, poly in minimal.items():
+            if not (roots := nmod_poly(poly, prime).roots()):
+                break
+            point[i] = fmpz(int(roots[0][0]))
+        else:
+            return prime, point
+    raise ValueError("the radicals have no values modulo a small prime")
 
 
 def _arbitrary_point(field: Field | None) -> list[fmpz]:
@@ -197,6 +218,8 @@ def _arbitrary_point(field: Field | None) -> list[fmpz]:
 
 def _residue(value: Any, prime: int, point: list[fmpz]) -> int:
     """A scalar at a point, modulo a prime. Raises `ValueError` if its denominator is 0 there."""
+    if len(parts := summands(value)) > 1:
+        return sum(_residue(part, prime, point) for part in parts) % prime
     if isinstance(value, Ratio):
         top = _residue(value.numerator(*point), prime, point)
         bottom = _residue(value.denominator(*point), prime, point)
