@@ -148,6 +148,7 @@ def test_what_is_too_large_is_refused():
     for attempt in (
         lambda: 1 / fractions,
         lambda: fractions * fractions,
+        lambda: fractions * exact("r"),
         lambda: many**64,
         lambda: free_of_roots(1 / many),
         lambda: factorise(polynomial([many, 1, 1])),

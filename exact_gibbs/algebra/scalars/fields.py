@@ -327,7 +327,7 @@ def _primitive_element(radicals: tuple[sp.Expr, ...]) -> tuple[list[Any], list[i
     Coefficients come highest power first. For roots of positive rationals α is their sum: each
     conjugate of a root has the root's modulus, so what keeps the sum keeps every root. Its powers
     are written in independent roots, and the first linear relation between them is the polynomial.
-    That is twenty times as quick as SymPy, and a kernel may need a small field for each entry.
+    SymPy takes 10 to 20 ms for it, and a kernel may need a small field for each entry.
     """
     if not all(map(is_plain, radicals)):
         check_radicals(radicals)

@@ -40,7 +40,7 @@ Poly: TypeAlias = Any
 """A `fmpq_poly` or a `Polynomial`."""
 
 _VARIABLE = sp.Symbol(VARIABLE_NAME)
-_GCD_WORK = 30  # times the fourth power of a norm's degree; degree 160 takes some seconds
+_GCD_WORK = 30  # times the fourth power of a norm's degree; degree 160 takes about a second
 
 
 class RationalPolynomial(fmpq_poly):  # type: ignore[misc]

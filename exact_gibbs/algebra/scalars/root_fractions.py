@@ -27,6 +27,7 @@ from exact_gibbs.budget import require
 
 # Bits of the balls that show a sum not to be 0. The second is for weights such as 1e-300.
 _QUICK_BITS, _FINE_BITS = 128, 4096
+_GCD_FACTOR = 300  # for a gcd in many variables, and since each row of a kernel has such a sum
 _REMEMBERED = 2**13  # polynomials; Barker's rule on 100 values has 5,000 denominators
 
 
@@ -139,17 +140,28 @@ def product_of(field: RootField, first: Fraction, second: Fraction) -> Fraction:
     return lowest_terms(field, field.product(a, c), field.product(b, d))
 
 
+def _require_common_denominator(field: RootField, fractions: list[Fraction]) -> None:
+    """Refuse at once a sum whose common denominator would be too long.
+
+    Only denominators in the roots alone are counted. Others may share a factor that cancels.
+    """
+    others = slice(1 + len(field.free_generators))
+    numbers = {b.str(): len(b) for _, b in fractions if not any(b.degrees()[others])}
+    if sum(length > 1 for length in numbers.values()) < 2:
+        return
+    terms = min(prod(numbers.values()), field.degree) * sorted(numbers.values())[-2]
+    check_terms_with_roots(terms)
+    # The coefficients, too, grow with each fraction. With parameters each step also takes a gcd.
+    work = len(fractions) ** 2 * work_on_terms(terms, field.names) // 4
+    work *= 1 if field.has_only_roots else _GCD_FACTOR
+    require(work, f"adding {len(fractions):,} fractions with many roots", ROOTS_ADVICE)
+
+
 def multiplied_out(field: RootField, fractions: list[Fraction]) -> Fraction:
     """The sum over one denominator."""
     if field.prefers_no_denominators and sum(not b.is_one() for _, b in fractions) > 1:
         return Fraction(sum(rationalised(field, *part).top for part in fractions), field.one)
-    if field.has_only_roots:  # else a factor in the parameters may be shared
-        longest = max(len(poly) for fraction in fractions for poly in fraction)
-        terms = min(prod(len(bottom) for _, bottom in fractions), field.degree)
-        check_terms_with_roots(terms * longest)
-        # The coefficients, too, grow with each fraction.
-        work = len(fractions) ** 2 * work_on_terms(terms * longest, field.names) // 4
-        require(work, f"adding {len(fractions):,} fractions with many roots", ROOTS_ADVICE)
+    _require_common_denominator(field, fractions)
     total = fractions[0]
     for top, bottom in fractions[1:]:
         left, right = total.bottom, bottom
