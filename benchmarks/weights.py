@@ -29,7 +29,7 @@ from exact_gibbs.cli import compare, rates, report, verify  # noqa: F401
 matplotlib.use("Agg")
 import matplotlib.pyplot
 
-GOAL, SEARCH_GOAL, PARAMETER_GOAL, REFUSAL_GOAL, CAP = 2, 10, 10, 2, 20
+GOAL, SEARCH_GOAL, PARAMETER_GOAL, REFUSAL_GOAL, CAP = 2, 10, 10, 2, 15
 LONGEST_NUMBER = 400  # characters
 
 GRAPHS = {3: (1, 3), 4: (2, 2), 6: (2, 3), 9: (3, 3)}

@@ -11,8 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, Sum
+from exact_gibbs.algebra.linalg.numerical import float_operator
+from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, Sum, scalars_of
+from exact_gibbs.algebra.scalars.conversion import names_of
 from exact_gibbs.algebra.scalars.vectors import Array
+
+_MANY_STATES = 2**15  # from here on, the graph of a scan takes hundreds of megabytes
+_FEW_STEPS = 40  # more than the variables of a model whose states can be listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,8 @@ def components(operator: Operator) -> Components:
     from scipy.sparse.csgraph import connected_components
 
     size = operator.shape[0]
+    if size >= _MANY_STATES and _is_plainly_ergodic(operator):
+        return Components(np.zeros(size, dtype=np.intp), np.array([True]), np.array([1]))
     tails, heads, nodes = _layered_graph(operator)
     count, component = connected_components(digraph(tails, heads, nodes), connection="strong")
     with_states, first_states, class_of = np.unique(
@@ -81,6 +88,29 @@ def components(operator: Operator) -> Components:
     order = np.argsort(first_states)  # SciPy's numbering is arbitrary
     in_order = with_states[order]
     return Components(np.argsort(order)[class_of], closed[in_order], periods[in_order])
+
+
+def _is_plainly_ergodic(operator: Operator) -> bool:
+    """Whether a few steps in floats show that state 0 may stay put, reaches all, and is reached.
+
+    That takes far less memory than the graph. A positive float shows a positive probability, and
+    False claims nothing.
+    """
+    if names_of(scalars_of(operator)):
+        return False
+    floats = float_operator(operator)
+    for forward in (True, False):
+        reached = np.arange(operator.shape[0]) == 0
+        for step in range(_FEW_STEPS):
+            later = floats.act(reached.astype(float), forward) > 0
+            if step == 0 and not later[0]:
+                return False
+            if later.all() or (later == reached).all():
+                break
+            reached = later
+        if not later.all():
+            return False
+    return True
 
 
 def _layered_graph(operator: Operator) -> tuple[Array, Array, int]:

@@ -75,7 +75,7 @@ def _by_refinement(
         times = _supersolution(solve, residual_range, inside)
     if times is None:
         return None
-    solution, residual = np.zeros(rewards.shape, dtype=object), rewards
+    solution, residual, sizes = None, rewards, None
     while True:
         spend(_ENTRY_WORK * rewards.size, f"a system in {len(inside):,} unknowns")
         right, scales, errors = scaled_floats(residual)
@@ -84,15 +84,18 @@ def _by_refinement(
         largest = (np.abs(left_over) + uncertainty).max(axis=0)
         if not (largest < _LEAST_GAIN).all():
             return None
-        solution = solution + as_balls(correction) * scales
+        step = as_balls(correction) * scales
+        if solution is None or sizes is None:
+            solution, sizes = step, np.abs(correction).max(axis=0).tolist() * scales
+        else:
+            solution = solution + step
         radii = as_balls(2 * (largest + errors)) * scales  # the ε of the theorem, by column
-        sizes = objects(max(map(abs, map(arb.mid, column))) for column in solution.T)
         is_accurate = radii * (arb(times.max()) * 2 ** wanted_bits()) < sizes
         # No round can improve on a residual that is mostly the radius of its balls.
         if (is_accurate | (errors > _LEAST_GAIN) | (sizes == 0)).all():
             return np.asarray(solution + np.outer(as_balls(times), radii * arb(0, 1)))
         solution = midpoints(solution)
-        residual = rewards - solution + operator.act(solution, forward)
+        residual = operator.act(solution, forward) - solution + rewards
         residual[~inside] = 0
 
 

@@ -52,12 +52,14 @@ class Scaled(NamedTuple):
 
 def scaled_floats(balls: Array) -> Scaled:
     """The columns of a matrix of balls or integers, in floats."""
-    balls = as_balls(balls)
-    largest = (max(map(arb.abs_upper, column)) for column in balls.T)
+    if {*map(type, balls.flat)} == {int} and np.abs(balls).max() <= 1:  # as in the identity matrix
+        ones = np.ones(balls.shape[1])
+        return Scaled(balls.astype(float), as_balls(ones), 0 * ones)
+    columns = as_balls(balls).T
+    largest = (max(map(arb.abs_upper, column)) for column in columns)
     scales = objects(arb(1) if size.is_zero() else size for size in largest)
-    scaled = balls / scales
-    radii = np.array([float(max(map(arb.rad, column))) for column in scaled.T])
-    return Scaled(scaled.astype(float), scales, 2 * radii + UNIT)
+    radii = objects(max(map(arb.rad, column)) for column in columns) / scales
+    return Scaled((columns.T / scales).astype(float), scales, 2 * (radii.astype(float) + UNIT))
 
 
 class Floats(NamedTuple):

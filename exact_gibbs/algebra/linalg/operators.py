@@ -196,7 +196,7 @@ class Sparse(Operator):
     @staticmethod
     def sending(columns: Array, width: int) -> "Sparse":
         """The matrix of zeros and ones that sends state i to `columns[i]`."""
-        ones = Table([ONE], np.zeros(len(columns), dtype=np.intp))
+        ones = Table([ONE], np.broadcast_to(np.intp(0), len(columns)))  # which takes no memory
         return Sparse((len(columns), width), np.arange(len(columns)), columns, ones)
 
     @property
@@ -218,6 +218,7 @@ class Sparse(Operator):
         if is_long and numerators.ndim == 1 and self._row_factors is not None:
             row_gcds, short_part = self._row_factors
             scales = row_gcds * boxed(factor)
+            _spend_on_products(numerators, max(scales), STEP)
             if forward:
                 return short_part.act(numerators * scales, True)
             return np.asarray(short_part.act(numerators, False) * scales)

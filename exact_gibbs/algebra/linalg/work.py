@@ -21,7 +21,7 @@ def product_work(value: Any, factor: Any = 1) -> int:
     kinds = {type(value), type(factor)}
     if kinds <= {int, fmpz}:
         words = 1 + factor.bit_length() // 64
-        return int(100 + value.bit_length() * words**0.5 / 50)
+        return int(100 + value.bit_length() * words**0.7 / 50)
     if kinds <= {int, fmpz, fmpq}:  # each result needs a gcd
         return 400 + length(value) + length(factor)
     if Ratio in kinds:

@@ -394,9 +394,11 @@ def expected_terms(values: Iterable[Scalar], factors: int) -> int:
 
     Each generator may occur with every power up to its degree in such a product.
     """
-    ratios = unify(value for value in values if isinstance(value, Ratio))
+    ratios = [value for value in values if isinstance(value, Ratio)]
     if not ratios:
         return 1
+    if any(value.field.is_wide for value in ratios) or (ratios := unify(ratios))[0].field.is_wide:
+        return limits.TERMS  # a denominator with many roots has about as many as can be held
     polys = [poly for value in ratios for poly in (value.numerator, value.denominator)]
     _, *exponents = zip(*(powers for poly in polys for powers in poly.monoms()))
     degrees = (max(powers) // (math.gcd(*map(int, powers)) or 1) for powers in exponents)
