@@ -35,7 +35,7 @@ def law(made, scan):
     rows = workloads.bare_matrix(made, scan)
 
     def work():
-        (found,) = eg.stationary_laws(eg.from_matrix(rows))
+        (found,) = eg.stationary_laws(eg.from_matrix(rows), exact=True)
         return found.values
 
     return work
@@ -44,7 +44,7 @@ def law(made, scan):
 def mean(model, scan):
     def work():
         own = kernel(model, scan)
-        value = eg.mean(own, "v0 == 0", own.target.states[0], workloads.STEPS)
+        value = eg.mean(own, "v0 == 0", own.target.states[0], workloads.STEPS, exact=True)
         return lambda: [value]
 
     return work

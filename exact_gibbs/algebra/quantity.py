@@ -16,7 +16,15 @@ import sympy as sp
 from flint import arb
 
 from exact_gibbs import progress
-from exact_gibbs.algebra.real import DIGITS, bounds, needs_values, read_digits, reals, shortened
+from exact_gibbs.algebra.real import (
+    DIGITS,
+    Bounds,
+    bounds,
+    needs_values,
+    read_digits,
+    reals,
+    shortened,
+)
 from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.budget import Meter
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
@@ -101,12 +109,13 @@ class Quantity:
 
         return Quantity(name, formula, ball, self.is_cheap, self.parameters, identity)
 
-    def bounds(self, digits: Any = DIGITS) -> Any:
-        """Rationals below and above each number, which agree to so many significant digits."""
+    def bounds(self, digits: Any = DIGITS) -> Bounds:
+        """Rationals around the number that agree to so many digits; for a dict, a dict of them."""
         digits = read_digits(digits)
         if self.parameters:
             raise needs_values(f"a bound on {self.name}", self.parameters)
-        return _each(lambda number: bounds(number, digits), self._chosen)
+        pairs: Bounds = _each(lambda number: bounds(number, digits), self._chosen)
+        return pairs
 
 
 def _each(function: Callable[[sp.Expr], Any], answer: Any) -> Any:

@@ -16,6 +16,7 @@ import numpy as np
 
 from exact_gibbs.algebra.scalars.balls import sign_at
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Table
 from exact_gibbs.budget import affords, spend
 from exact_gibbs.kernels.kernel import Composition, Kernel
@@ -51,7 +52,8 @@ def kept_order(kernel: Kernel) -> Order | None:
     def covers() -> Iterator[tuple[Array, Array]]:
         for variable in remembered:
             if kernel.space.sizes[variable] > 1:
-                yield _neighbours(states, variable)[:: directions[variable]]
+                lower, upper = _neighbours(states, variable)
+                yield (lower, upper) if directions[variable] > 0 else (upper, lower)
 
     return Order(representatives, covers) if remembered else None
 
@@ -75,7 +77,7 @@ def _slopes(update: Update) -> list[frozenset[int]] | None:
     (starts, choices, table), law_of_context = update.laws(contexts)
     if (law_of_context < 0).any():
         return None
-    sums = []
+    sums: list[Scalar] = []
     for start, end in pairwise(starts.tolist()):
         law = {int(choices[k]): table[k] for k in range(start, end)}
         sums += accumulate(law.get(rank, ZERO) for rank in range(values))

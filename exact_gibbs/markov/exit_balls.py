@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 from flint import arb, arb_mat, ctx
 
-from exact_gibbs.algebra.linalg.float_solvers import exit_solver
+from exact_gibbs.algebra.linalg.float_solvers import TOLERANCE, exit_solver
 from exact_gibbs.algebra.linalg.numerical import (
     UNDERFLOW,
     UNIT,
@@ -79,7 +79,9 @@ def _by_refinement(
     while True:
         spend(_ENTRY_WORK * rewards.size, f"a system in {len(inside):,} unknowns")
         right, scales, errors = scaled_floats(residual)
-        correction = solve(right)
+        correction = solve(
+            right, max(TOLERANCE, 10 * UNIT * times.max())
+        )  # floats can do no better
         left_over, uncertainty = residual_range(right, correction)
         largest = (np.abs(left_over) + uncertainty).max(axis=0)
         if not (largest < _LEAST_GAIN).all():

@@ -98,7 +98,7 @@ class Similar:
         """With their vectors, by a dense solver."""
         matrix = self.dense()
         is_symmetric = np.allclose(matrix, matrix.T, rtol=1e-12, atol=1e-15)
-        spend(self.size**3 // (4 if is_symmetric else 1), _WHAT, "use a smaller model")
+        spend(self.size**3 * (1 / 4 if is_symmetric else 4), _WHAT, "use a smaller model")
         values, vectors = (np.linalg.eigh if is_symmetric else np.linalg.eig)(matrix)
         return values, vectors
 

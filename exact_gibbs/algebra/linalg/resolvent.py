@@ -14,9 +14,11 @@ import numpy as np
 
 from exact_gibbs.algebra.linalg.numerical import UNIT
 from exact_gibbs.algebra.scalars.vectors import Array
-from exact_gibbs.budget import spend
+from exact_gibbs.budget import require, spend
 
 _DOUBLINGS = 30  # so that the sum for X has up to 10⁹ terms
+_FEW_DOUBLINGS = 6  # that even a sweep takes
+_LARGEST_POWER = 1e6  # in norm; X has its square, and rounding would then hide the margin
 _WHAT = "bounding the lesser eigenvalues"
 
 
@@ -34,8 +36,10 @@ def resolvent_bound(
     lie `gap` inside the circle.
     """
     size = len(matrix)
-    # Two products, and Cholesky's backward error, which is at most (n + 1)·UNIT times the trace.
-    rounding = 8 * (size + 2) * UNIT * (size_bound**2 + size)
+    # Of a product with C, and of one with Cᵀ; and Cholesky's backward error, which is at most
+    # (n + 1)·UNIT times the trace. All are for ‖X‖ = 1.
+    unit = 8 * (size + 2) * UNIT
+    rounding = unit * (size_bound * (np.linalg.norm(matrix) + unit * size_bound) + radius**2 * size)
     # X = I is enough for a symmetric matrix, and needs no dense product.
     margin = radius * gap / 2
     if margin > 2 * rounding:
@@ -66,9 +70,10 @@ def _lyapunov_sums(matrix: Array) -> Iterator[Array]:
 
     Each round doubles the number of terms (Smith's iteration).
     """
+    require(_FEW_DOUBLINGS * len(matrix) ** 3 // 6, _WHAT, "use a smaller model")
     weights, power = np.eye(len(matrix)), matrix
     for _ in range(_DOUBLINGS):
-        if not (norm := np.linalg.norm(power)) < 1 / UNIT:
+        if not (norm := np.linalg.norm(power)) < _LARGEST_POWER:
             return
         if norm < 1 / 2:
             yield (weights + weights.T) / 2
