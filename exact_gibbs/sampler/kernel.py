@@ -163,6 +163,8 @@ class _Request:
                 "after an underflow, an overflow, a cast to a narrow float or an operation on "
                 f"integers. {cause} Mend that, or exclude such values with `assume`."
             )
+            if any(type(number) is int for number in plan.floats.values()):
+                reason += " A parameter whose default is a float is never tried as an int."
             return symbolic.undecided(self.target, reason), readings
         if tried:
             symbolic.findings.notes[f"Floats were tried at {'; '.join(dict.fromkeys(tried))}."] = (

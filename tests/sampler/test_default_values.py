@@ -121,9 +121,9 @@ def at_temperature(x, rng, T=1.0, offset=300):
     ("step", "weight", "assume", "value"),
     [
         (at_temperature, "exp(-x/T)", "T > 0", "T=0.1,"),
-        (at_temperature, "exp(-x/T)", "0.2 <= T <= 5", "T=0.3,"),
+        (at_temperature, "exp(-x/T)", "0.2 <= T <= 5", "T=0.2,"),
         (partial(ratio_of_weights, beta=0.25), "exp(-beta*x)", "beta > 0", "beta=10.0,"),
-        (partial(ratio_of_weights, beta=0.25), "exp(-beta*x)", "0 < beta < 2", "beta=1.9,"),
+        (partial(ratio_of_weights, beta=0.25), "exp(-beta*x)", "0 < beta < 2", "beta=1.998,"),
         (partial(heat_bath, beta=-0.1), "exp(-beta*x)", "beta < 0", "beta=-10.0,"),
     ],
 )
@@ -135,13 +135,48 @@ def test_underflow_at_an_end_of_the_range_is_undecided(step, weight, assume, val
 
 @pytest.mark.parametrize(
     ("offset", "assume", "values"),
-    [(50, "T > 0", "T=1.0; T=0.1; T=10.0"), (300, "T > 1/2", "T=1.0; T=0.6; T=10.5")],
+    [(50, "T > 0", "T=1.0; T=0.1; T=10.0"), (300, "T > 1/2", "T=1.0; T=0.5005; T=10.5")],
 )
 def test_a_proof_names_the_values_at_which_floats_were_tried(offset, assume, values):
     target = eg.Target({"x": range(3)}, "exp(-x/T)", assume=assume)
     report = report_on(partial(at_temperature, offset=offset), target)
     assert report.invariance.status == "proved"
     assert f"Floats were tried at {values}." in str(report)
+
+
+def cold(x, rng, T=1.0, J=1.0):
+    y = rng.integers(3)
+    return y if rng.random() < min(1, math.exp(J * (x - y) / T)) else x
+
+
+@pytest.mark.parametrize(
+    ("weight", "assume", "value"),
+    [
+        ("exp(-x/T)", "0.001 <= T <= 5", "T=0.001,"),
+        ("exp(-x/T)", "T > 0.002", "T=0.002002,"),
+        ("exp(-J*x/T)", ["0 < J <= 40", "T >= 0.1"], "J=40.0, T=0.1,"),
+    ],
+)
+def test_the_stated_ends_and_their_corners_are_really_tried(weight, assume, value):
+    invariance = report_on(cold, eg.Target({"x": range(3)}, weight, assume=assume)).invariance
+    assert invariance.status == "undecided"
+    assert value in invariance.reason
+    assert "OverflowError" in invariance.reason
+
+
+def test_a_range_within_which_nothing_overflows_is_proved():
+    target = eg.Target({"x": range(3)}, "exp(-J*x/T)", assume=["0 < J <= 30", "T >= 0.1"])
+    assert report_on(cold, target).invariance.status == "proved"
+
+
+def test_an_int_is_tried_unless_the_default_is_a_float():
+    def step(x, rng, lam):
+        p = np.array([1, lam, lam * lam])
+        p /= p.sum()
+        return rng.choice(3, p=p)
+
+    assert "Called with lam=2," in report_on(step, GEOMETRIC).invariance.reason
+    assert report_on(partial(step, lam=2.0), GEOMETRIC).correct
 
 
 def test_the_one_state_that_overflows_is_found_among_many():
