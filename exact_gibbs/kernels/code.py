@@ -33,10 +33,6 @@ class Code(Protocol):
     def float_rounding(self) -> fmpq:
         """The part of the kernel's `rounding` that `rounding_errors` measures entry by entry."""
 
-    @property
-    def table_rounding(self) -> fmpq:
-        """The relative error that tables of floats may have brought along; 0 if there are none."""
-
     def choices(self, start: State, end: State) -> Sequence[str]:
         """The random choices that lead from one state to another, a line for each way."""
 
@@ -45,6 +41,9 @@ class Code(Protocol):
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         """By code of the next state, how far float arithmetic may have moved its probability."""
+
+    def unseen_rounding(self, starts: Sequence[State]) -> str:
+        """In words, where these rows may hold rounding that was not measured; empty if nowhere."""
 
     def on_grid(self) -> Kernel:
         """The kernel that the step has with a real generator. It must have no free parameter."""

@@ -30,7 +30,7 @@ def diagnose(result: "Verification") -> Iterator[str]:
     """The lines that follow the verdicts. A cause that is too costly to look for is left out."""
     if result.correct and result.detailed_balance.status == "refuted":
         yield "It is not reversible, which is no fault."
-    if result.ergodicity.holds and result.invariance.holds:
+    if result.rests_on_bias:
         yield from _effect_of_rounding(result)
     if result.correct is not False:
         return

@@ -63,7 +63,7 @@ class Verdict(latex.Typeset):
     """The finding in one sentence."""
     witness: Witness | None = None
     residual: sp.Expr | None = None
-    """When approximate, a bound on the largest miss."""
+    """A bound on the largest miss, if approximate or undecided between rounding and an error."""
     domain: str = ""
     """The parameter values that the verdict is about."""
     notes: tuple[str, ...] = ()

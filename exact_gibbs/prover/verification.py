@@ -26,7 +26,7 @@ from exact_gibbs.kernels.kernel import Fixing, Kernel, compose, require_kernel
 from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.prover.claims.balance import detailed_balance
 from exact_gibbs.prover.claims.ergodicity import ergodicity
-from exact_gibbs.prover.claims.invariance import invariance
+from exact_gibbs.prover.claims.invariance import invariance, invariance_within
 from exact_gibbs.prover.diagnosis import diagnose
 from exact_gibbs.prover.locality.connectivity import connecting_block
 from exact_gibbs.prover.rounding.allowance import has_code
@@ -71,7 +71,7 @@ class Verification(latex.Typeset):
         """
         if "refuted" in (self.invariance.status, self.ergodicity.status):
             return False
-        if not (self.ergodicity.holds and self.invariance.holds):
+        if not self.rests_on_bias:
             return None
         if self.real_run is None and self.invariance and self.ergodicity:
             return True  # both are proved exactly, so there is no bias
@@ -83,6 +83,12 @@ class Verification(latex.Typeset):
             return True
         return False if low > tolerance else None
 
+    @property
+    def rests_on_bias(self) -> bool:
+        """Whether the kernel is ergodic, and misses π by no more than rounding might cause."""
+        is_nearly_invariant = self.invariance.holds or self.invariance.residual is not None
+        return self.ergodicity.holds and is_nearly_invariant
+
     @cached_property
     def real_run(self) -> RealRun | None:
         """For code with no free parameter that passes as an algorithm: what it really does.
@@ -92,7 +98,7 @@ class Verification(latex.Typeset):
         kernel, target = self.kernel, self.target
         if target is None or kernel.parameters or target.parameters or not has_code(kernel):
             return None
-        if not (self.ergodicity.holds and self.invariance.holds):
+        if not self.rests_on_bias:
             return None
         return real_run(kernel, target, float(self.tolerance))
 
@@ -339,7 +345,7 @@ def verify(
         require_kernel(kernel),
         kernel.target if target is None else target,
         allowed,
-        invariance(kernel, target),
+        invariance_within(kernel, target, allowed),
         detailed_balance(kernel, target),
         ergodicity(kernel, target),
     )

@@ -12,7 +12,8 @@ from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.code import Code, GridError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
-from exact_gibbs.sampler.audit.rounding_errors import measure_row, table_rounding
+from exact_gibbs.sampler.audit.rounding_errors import RowErrors, measure_row
+from exact_gibbs.sampler.audit.unseen_arithmetic import unseen_arithmetic
 from exact_gibbs.sampler.enumeration.closure import Enumeration
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
@@ -28,7 +29,7 @@ class StepCode:
     find_on_grid: Callable[[], Kernel]
     state_types: Sequence[str]
     """The names of the types of state on which the step was run."""
-    _errors: dict[State, Mapping[int, fmpq]] = field(default_factory=dict)
+    _errors: dict[State, RowErrors] = field(default_factory=dict)
 
     @property
     def grid_error(self) -> GridError:
@@ -41,10 +42,6 @@ class StepCode:
         """The kernel's rounding, less the mass of dropped paths, which no jitter would show."""
         findings = self.enumeration.findings
         return findings.rounding - findings.missing
-
-    @cached_property
-    def table_rounding(self) -> fmpq:
-        return table_rounding(self.enumeration.plan.caller.graph())
 
     def choices(self, start: State, end: State) -> Sequence[str]:
         """The likeliest ways from one state to another; none if the step cannot be run again."""
@@ -78,12 +75,26 @@ class StepCode:
         return None
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
-        """As `measure_row`, once for each state. Empty if the state has no row."""
+        return self._measured(start).errors
+
+    def unseen_rounding(self, starts: Sequence[State]) -> str:
+        if self._unseen_arithmetic or all(self._measured(start).is_complete for start in starts):
+            return self._unseen_arithmetic
+        return "the step, which failed when its floats were moved to measure that"
+
+    @cached_property
+    def _unseen_arithmetic(self) -> str:
+        with self.frozen.restored():
+            return unseen_arithmetic(self.enumeration.plan.caller.graph())
+
+    def _measured(self, start: State) -> RowErrors:
+        """As `measure_row`, once for each state. A state without a row has no errors."""
+        plan, findings, _ = self.enumeration
+        if start not in findings.rows:
+            return RowErrors({})
         if start not in self._errors:
-            plan, findings, _ = self.enumeration
             with self.frozen.restored():
-                has_row = start in findings.rows
-                self._errors[start] = measure_row(plan.in_floats(), start) if has_row else {}
+                self._errors[start] = measure_row(plan.in_floats(), start)
         return self._errors[start]
 
     def on_grid(self) -> Kernel:

@@ -6,6 +6,7 @@ sweeps fail at one of the first, so those are tried before the sweep is multipli
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -27,7 +28,8 @@ from exact_gibbs.prover.boundaries import Question, decide, sentence
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
 from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
-from exact_gibbs.prover.rounding.allowance import MISS_BITS, RESOLUTION, raised, table_rounding
+from exact_gibbs.prover.rounding.allowance import MISS_BITS, RESOLUTION, raised
+from exact_gibbs.prover.rounding.unseen import TOLERANCE, UnseenRounding
 from exact_gibbs.prover.verdict import Verdict, Witness, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -119,8 +121,9 @@ def _batches(kernel: Kernel, target: Target) -> Iterator[Equations]:
 
 def _on_chain(question: Question, target: Target) -> Verdict:
     """The verdict from the flows between all pairs of states."""
+    unseen = UnseenRounding(question.kernel, target)
     for flows in _batches(question.kernel, target):
-        finding = _judge_flows(flows, question, target)
+        finding = _judge_flows(flows, question, target, unseen)
         if finding.failure is not None:
             x, y = (int(side.codes[finding.failure]) for side in flows.about)
             return _refuted(question, target, x, y, finding.values, "enumeration")
@@ -140,10 +143,16 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     if finding.residual:
         miss = Shown(sympy_rational(finding.residual)).decimal(2)
         reason = f"Flows differ by at most {miss}, which rounding explains."
+        if unseen.source:
+            reason = f"Flows differ by at most {miss}. {unseen.sentence}"
+    if unseen.share > TOLERANCE:
+        return question.undecided(reason, "enumeration")
     return holding(CLAIM, "enumeration", reason, finding.residual, working)
 
 
-def _judge_flows(flows: Equations, question: Question, target: Target) -> Finding:
+def _judge_flows(
+    flows: Equations, question: Question, target: Target, unseen: UnseenRounding
+) -> Finding:
     """Rounding in code explains a miss up to what the two flows gain under K⁺.
 
     K⁺ is the kernel with each probability raised by its measured error.
@@ -151,17 +160,19 @@ def _judge_flows(flows: Equations, question: Question, target: Target) -> Findin
     kernel = question.kernel
 
     def is_code_rounding(index: int, miss: fmpq) -> bool:
-        """Whether a lost move, a table of floats or measured arithmetic explains the miss."""
+        """Whether a lost move, measured arithmetic or unseen rounding explains the miss."""
         x, y = (int(side.codes[index]) for side in flows.about)
         forth, back = flows.left[index], flows.right[index]
         if miss <= RESOLUTION and not (forth and back):  # a running sum may have absorbed the move
             return True
-        flow = quotient(forth, flows.denominator)
-        if miss <= table_rounding(kernel) * bounds(flow, MISS_BITS)[1]:
+        both = bounds(quotient(forth + back, flows.denominator), MISS_BITS)[1]
+        pair = partial(kernel.space.listed, [x, y])
+        if unseen.source and unseen.may_explain(miss, both, pair):  # this spares measuring
             return True
         moves = zip(_both_ways(kernel, target, x, y), _both_ways(raised(kernel), target, x, y))
         gain = sum(weight * (higher - probability) for (weight, probability), (_, higher) in moves)
-        return bool(miss <= bounds(gain / target.weights.total(), MISS_BITS)[1])
+        miss -= bounds(gain / target.weights.total(), MISS_BITS)[1]
+        return miss <= 0 or unseen.may_explain(miss, both, pair)
 
     flows = flows._replace(is_code_rounding=is_code_rounding)
     return judge(flows, question, allowance(question, target))

@@ -5,6 +5,8 @@ fails, the equations of the whole chain are checked.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from flint import fmpq
@@ -24,7 +26,9 @@ from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
 from exact_gibbs.prover.locality.refutation import refuted_by_parts
 from exact_gibbs.prover.rounding.allowance import code_of
-from exact_gibbs.prover.rounding.invariance import CodeRounding, unexplained_bias
+from exact_gibbs.prover.rounding.bias import bias_bounds
+from exact_gibbs.prover.rounding.invariance import CodeRounding, harmless_excess, unexplained_bias
+from exact_gibbs.prover.rounding.unseen import TOLERANCE, UnseenRounding
 from exact_gibbs.prover.verdict import Verdict, Witness, Working, holding
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
@@ -40,7 +44,12 @@ def invariance(kernel: Kernel, target: Target | None = None) -> Verdict:
     >>> invariance(eg.systematic_scan(eg.models.two_spins()))
     invariance: proved for -1 < r < 1. πK = π at all 4 states.
     """
-    return decide(_judge, Question(CLAIM, kernel, target))
+    return invariance_within(kernel, target, TOLERANCE)
+
+
+def invariance_within(kernel: Kernel, target: Target | None, tolerance: fmpq) -> Verdict:
+    """As `invariance`, with the tolerance up to which a miss of unknown cause is approximate."""
+    return decide(partial(_judge, tolerance=tolerance), Question(CLAIM, kernel, target))
 
 
 def equations_of(chain: Chain[States], target: Target) -> Equations:
@@ -50,7 +59,7 @@ def equations_of(chain: Chain[States], target: Target) -> Equations:
     return Equations(pushed, pi.numerators * boxed(scale), pi.denominator * scale, (chain.states,))
 
 
-def _judge(question: Question) -> Verdict:
+def _judge(question: Question, tolerance: fmpq) -> Verdict:
     """A local proof if there is an exact one; else the whole chain, which gives sharper verdicts.
 
     Only if that is too large do failures and rounding of single updates speak for the whole.
@@ -59,19 +68,19 @@ def _judge(question: Question) -> Verdict:
     if (target := question.target or kernel.target) is None:
         return question.undecided("The matrix has no target; give the law that it should keep.")
     if not local.applies(kernel, target):
-        return _on_chain(question, target)
+        return _on_chain(question, target, tolerance)
     try:
         outcomes = {
             update: local.examine(update, target, equations_of, question)
             for update in progress.counted([*local.updates(kernel)], "invariance of each update")
         }
     except TooLargeError:
-        return _on_chain(question, target)
+        return _on_chain(question, target, tolerance)
     failures = [outcome for outcome in outcomes.values() if isinstance(outcome, local.Failure)]
     if not failures and not any(outcomes.values()):  # each outcome is a residual, and all are 0
         return _holds_locally(kernel, ZERO)
     try:
-        return _on_chain(question, target)
+        return _on_chain(question, target, tolerance)
     except TooLargeError:
         if failures:
             return refuted_by_parts(question, target, failures)
@@ -96,16 +105,18 @@ def _holds_locally(kernel: Kernel, residual: fmpq) -> Verdict:
     )
 
 
-def _on_chain(question: Question, target: Target) -> Verdict:
+def _on_chain(question: Question, target: Target, tolerance: fmpq) -> Verdict:
     """The verdict from the equations at all states."""
     kernel = question.kernel
     chain = chain_of(kernel, target)
     equations = equations_of(chain, target)
     pushed = Vector(equations.left, equations.denominator)
-    equations = equations._replace(is_code_rounding=CodeRounding(kernel, chain, pushed))
+    unseen = UnseenRounding(kernel, target)
+    rounding = CodeRounding(kernel, chain, pushed, unseen)
+    equations = equations._replace(is_code_rounding=rounding)
     allowed = allowance(question, target)
     finding = judge(equations, question, allowed)
-    excess_bias = unexplained_bias(question, target) if finding.residual else ""
+    excess_bias = unexplained_bias(question, target, rounding) if finding.residual else ""
     if excess_bias:
         # Rounding explains each miss alone, but not the bias that they cause. So the claim fails
         # after all, and the worst equation is its witness.
@@ -122,6 +133,8 @@ def _on_chain(question: Question, target: Target) -> Verdict:
         if is_rounded and failure is not None and not excess_bias:
             yield "The input held rounded numbers, but their errors are too small to explain that."
 
+    if failure is None and unseen.source:
+        return _of_unknown_cause(unseen, finding.residual, tolerance, working)
     if failure is None:
         return _holds(
             "enumeration", f"πK = π at all {len(chain):,} states.", finding.residual, working
@@ -132,9 +145,27 @@ def _on_chain(question: Question, target: Target) -> Verdict:
     reason = (
         f"(πK)({name}) = {brief(left, is_rounded)}, but π({name}) = {brief(right, is_rounded)}"
         f"{explanations.sides_at(left, right, finding.values, is_rounded)}.{excess_bias}"
+        f"{harmless_excess(question, target, pushed, tolerance)}"
     )
     witness = Witness((state,), left, right, finding.values, _choices(kernel, chain, failure))
     return Verdict(CLAIM, "refuted", "enumeration", reason, witness, working=working)
+
+
+def _of_unknown_cause(
+    unseen: UnseenRounding, residual: fmpq, tolerance: fmpq, working: Working
+) -> Verdict:
+    """Approximate if the relative miss or the bias is within the tolerance; else undecided.
+
+    Either verdict has a residual, so the bias still decides whether the kernel is correct.
+    """
+    miss = Shown(sympy_rational(residual)).decimal(2)
+    reason = f"πK misses π by at most {miss}. {unseen.sentence}"
+    verdict = holding(CLAIM, "enumeration", reason, residual, working)
+    kernel, target = unseen.kernel, unseen.target
+    if unseen.share <= tolerance or bias_bounds(kernel, target, tolerance)[1] <= tolerance:
+        return verdict
+    mend = "To tell which, give exact weights, and compute in the step itself, in float64."
+    return replace(verdict, status="undecided", reason=f"{reason} {mend}")
 
 
 def _choices(kernel: Kernel, chain: Chain[States], end: int) -> tuple[str, ...]:
