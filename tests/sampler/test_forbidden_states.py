@@ -108,7 +108,10 @@ def test_a_supplied_law_with_a_leak_is_correct_only_with_a_bounded_bias(log_zero
 
 @pytest.mark.parametrize("log_zero", LOG_ZEROS)
 def test_a_leak_hides_no_error_of_one_in_a_million(log_zero):
-    report = verify(ratio(0, math.log(2) + 1e-6, log_zero), [1, 2, 0])
+    def log_weight(x):
+        return (0, math.log(2) + 1e-6, log_zero)[x]
+
+    report = verify(lambda x, y: log_weight(y) - log_weight(x), [1, 2, 0])
     assert (report.invariance.status, report.correct) == ("refuted", False)
 
 

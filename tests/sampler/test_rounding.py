@@ -1,6 +1,7 @@
 """Rounding never refutes and never excuses, and the verdict covers a real generator's grid."""
 
 import math
+import re
 import warnings
 from fractions import Fraction as F
 from functools import cache, partial
@@ -337,10 +338,34 @@ def test_rounding_inside_a_library_or_before_the_step(law):
     assert verify(lambda s, rng: rng.choice(3, p=law()), SLOPE).correct
 
 
-def test_an_error_of_one_in_a_million_shows_in_a_table():
+def assert_judged_by_its_bias(report):
+    """No claim is refuted, and the kernel is correct just if its bias is within the tolerance."""
+    assert "refuted" not in (report.invariance.status, report.detailed_balance.status)
+    assert report.correct is bool(report.bias_bounds[1] <= 1e-6)
+    assert report.invariance.status == "approximate" or not report.correct
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "correct"),
+    [(1e-6, "approximate", True), (1e-3, "undecided", False), (0.1, "refuted", False)],
+)
+def test_an_error_in_a_table_is_refuted_only_if_no_rounding_is_so_large(error, status, correct):
     table = np.exp(LOGS - LOGS[:, None])
-    table[0, 1] *= 1 + 1e-6
-    assert verify(walk(lambda u, x, y: u < table[x, y]), SLOPE).invariance.status == "refuted"
+    table[0, 1] *= 1 + error
+    report = verify(walk(lambda u, x, y: u < table[x, y]), SLOPE)
+    assert (report.invariance.status, report.correct) == (status, correct)
+    assert report.detailed_balance.status == status
+    is_open = "may be a small error, or rounding in `table`" in report.invariance.reason
+    assert is_open == (status != "refuted")
+    assert "to blame" not in str(report)
+
+
+def test_the_tolerance_decides_on_a_miss_of_unknown_cause():
+    law = scipy.special.softmax(np.float32(LOGS - 10**4))
+    kernel = eg.from_sampler(from_table(law), SLOPE, like=[0])
+    strict, lenient = eg.verify(kernel), eg.verify(kernel, tolerance="1e-3")
+    assert (strict.invariance.status, strict.correct) == ("undecided", False)
+    assert (lenient.invariance.status, lenient.correct) == ("approximate", True)
 
 
 def from_table(law):
@@ -353,16 +378,20 @@ def test_a_table_from_huge_log_likelihoods_refutes_nothing(offset):
     logs = LOGS - offset
     acceptance = np.exp(logs - logs[:, None]).tolist()
     for step in from_table(scipy.special.softmax(logs)), walk(lambda u, x, y: u < acceptance[x][y]):
-        report = verify(step, SLOPE)
-        assert report.invariance.status == report.detailed_balance.status == "approximate"
+        assert_judged_by_its_bias(verify(step, SLOPE))
 
 
-@pytest.mark.parametrize(("offset", "in_target"), [(300, 0), (300, 300), (10**4, 10**4)])
+@pytest.mark.parametrize("offset", [1e10, 1e13])
+def test_nor_does_one_that_was_scaled_before_the_exponential(offset):
+    logs = 0.7 * (LOGS / 0.7 - offset)
+    assert_judged_by_its_bias(verify(from_table(scipy.special.softmax(logs)), SLOPE))
+
+
+@pytest.mark.parametrize(("offset", "in_target"), [(300, 0), (300, 300), (10**4, 0), (10**5, 0)])
 @pytest.mark.parametrize("dtype", [np.float32, float])
 def test_nor_does_a_float32_table(offset, in_target, dtype):
     law = scipy.special.softmax(np.float32(LOGS - offset)).astype(dtype)
-    report = verify(from_table(law), line(f"exp(-{in_target} - 0.3*x)"))
-    assert report.invariance.status == report.detailed_balance.status == "approximate"
+    assert_judged_by_its_bias(verify(from_table(law), line(f"exp(-{in_target} - 0.3*x)")))
 
 
 @pytest.mark.parametrize("offset", [0, 10, 100])
@@ -372,25 +401,86 @@ def test_nor_does_a_float16_table(offset):
     assert report.invariance.status in ("approximate", "undecided")
 
 
-def test_nor_a_float32_table_that_was_normalised_again_in_float64():
-    law = scipy.special.softmax(np.float32(LOGS - 300)).astype(float)
-    report = verify(from_table(law / law.sum()), line("exp(-300 - 0.3*x)"))
-    assert report.invariance.status == "approximate"
+@pytest.mark.parametrize("offset", [0, 10, 300, 10**4])
+def test_nor_a_float32_table_that_was_normalised_again_in_float64(offset):
+    law = scipy.special.softmax(np.float32(LOGS - offset)).astype(float)
+    assert_judged_by_its_bias(verify(from_table(law / law.sum()), SLOPE))
+
+
+def test_nor_a_table_that_was_pasted_into_the_step():
+    def step(s, rng):
+        return rng.choice(3, p=[0.436751801234567, 0.323553698765432, 0.239694500000001])
+
+    assert verify(step, SLOPE).correct
 
 
 @pytest.mark.parametrize("offset", [0, 300, 10**4])
 @pytest.mark.parametrize("slope", [0.3, 0.5, 1])
-def test_large_log_weights_excuse_no_error_in_a_float64_table(offset, slope):
-    logs = -offset - slope * np.arange(3)
-    table = np.exp(logs - logs[:, None])
-    table[0, 1] *= 1 + 1e-6
-    report = verify(walk(lambda u, x, y: u < table[x, y]), line(f"exp(-{offset} - {slope}*x)"))
+def test_typed_numbers_and_plain_numpy_excuse_no_error(offset, slope):
+    slopes = np.array([0, slope])
+
+    def accept(u, x, y):
+        change = np.sum(np.clip(slopes, 0, 1)) * (x - y)
+        return u < np.exp(change) * (1 + 1e-6 * (x == 0))
+
+    report = verify(walk(accept), line(f"exp(-{offset} - {slope}*x)"))
     assert report.invariance.status == "refuted"
 
 
-def test_nor_does_a_float32_table_excuse_one_per_cent():
+def test_a_float32_table_does_not_make_one_per_cent_correct():
     law = scipy.special.softmax(np.float32(1.01 * LOGS - 300))
-    assert verify(from_table(law), line("exp(-300 - 0.3*x)")).invariance.status == "refuted"
+    assert verify(from_table(law), line("exp(-300 - 0.3*x)")).correct is False
+
+
+@pytest.mark.parametrize(("power", "status"), [(1, "approximate"), (2, "refuted")])
+def test_a_measurement_that_fails_is_neither_no_rounding_nor_any(power, status):
+    def step(s, rng):
+        p = np.exp(np.float32(-0.3 * power) * np.arange(3, dtype=np.float32))
+        p /= p.sum()
+        assert abs(p.sum() - 1) < 2e-7
+        return rng.choice(3, p=p)
+
+    report = verify(step, SLOPE)
+    assert (report.invariance.status, report.correct) == (status, power == 1)
+
+
+@pytest.mark.parametrize("first_year", [60, 200])
+@pytest.mark.parametrize("imported", [False, True])
+def test_rounding_inside_numpy_on_integers(first_year, imported):
+    design = np.vander(np.arange(first_year, first_year + 8), 3, increasing=True)
+    grams = [design[:, kept].T @ design[:, kept] for kept in ([0, 1, 2], [0, 1], [1, 2])]
+    exact, det = [int(sp.Matrix(gram).det()) for gram in grams], np.linalg.det
+
+    def by_name(x):
+        return det(grams[x]) / exact[x] * (1 + x)
+
+    def by_module(x):
+        return np.linalg.det(grams[x]) / exact[x] * (1 + x)
+
+    weight = by_name if imported else by_module
+    assert verify(walk(lambda u, x, y: u < weight(y) / weight(x)), line([1, 2, 3])).correct
+
+
+@pytest.mark.parametrize("offset", [1234567890.123, 1e11, None])
+def test_rounding_in_the_target_does_not_refute_an_accurate_step(offset):
+    logs = np.float32(LOGS) if offset is None else LOGS - offset
+    target = line(np.exp(logs - logs.max()).tolist())
+    assert_judged_by_its_bias(verify(offset_walk(0), target))
+    assert verify(offset_walk(0, error=0.1), target).invariance.status == "refuted"
+
+
+def test_a_guard_against_zero_is_refuted_in_words_that_say_how_little_it_matters():
+    def floored(s, rng):
+        p = np.exp(np.log(np.array([1, 0, 5]) + 1e-12))
+        return rng.choice(3, p=p / p.sum())
+
+    energies = (0, 1, 40)
+    clipped = walk(lambda u, x, y: u < np.exp(np.clip(energies[x] - energies[y], -30, 0)))
+    for step, weights in (floored, [1, 0, 5]), (clipped, [math.exp(-e) for e in energies]):
+        verdict = verify(step, line(weights)).invariance
+        assert verdict.status == "refuted"
+        assert re.search(r"bias is at most \S+e-1[34], .* A floor or a clip", verdict.reason)
+    assert "floor" not in verify(offset_walk(0, 1e-6), SLOPE).invariance.reason
 
 
 def test_exact_floats_with_many_bits_excuse_nothing():

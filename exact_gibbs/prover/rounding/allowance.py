@@ -6,6 +6,8 @@ non-negative matrices are monotone, K⁺ − K bounds the error of the whole ker
 
 Rounded data shows no history, so it gets a fixed allowance, which is never a large part of a
 probability unless that is below the resolution of a float.
+
+A miss that neither explains is left to `unseen`.
 """
 
 from collections.abc import Callable
@@ -24,7 +26,6 @@ from exact_gibbs.kernels.code import Code
 from exact_gibbs.kernels.computed import Computed, Context, Row
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Kernel
-from exact_gibbs.prover.rounding.tables import error_of_tables
 from exact_gibbs.targets.target import Target
 
 RELATIVE = fmpq(1, 10**9)
@@ -74,18 +75,6 @@ def with_code_replaced(kernel: Kernel, change: Callable[[Explicit, Code], Kernel
 def data_rounding(kernel: Kernel, total: fmpq) -> fmpq:
     """What is left of an allowance without the part that is measured in code."""
     return max(total - per_step(kernel, lambda code: code.float_rounding), ZERO)
-
-
-def table_rounding(kernel: Kernel) -> Any:
-    """The relative error of a step that comes from floats which its code did not compute."""
-    if "table rounding" not in kernel.memo:
-        errors = {
-            id(update.code): error_of_tables(update, update.code)
-            for update in kernel.nodes
-            if isinstance(update, Explicit) and update.code
-        }
-        kernel.memo["table rounding"] = per_step(kernel, lambda code: errors[id(code)])
-    return kernel.memo["table rounding"]
 
 
 def explained_by_data(rounding: fmpq, value: fmpq, mass: fmpq) -> fmpq:
@@ -170,5 +159,4 @@ def largest_bias_from_rounding(kernel: Kernel, target: Target) -> float:
     # An error in the weights counts twice in π, which is a quotient of them, and twice more in a
     # conditional or an acceptance ratio. The tree theorem takes that once for each state.
     of_targets = 4 * size * float(max(target.rounding, kernel.base.rounding))
-    least = RELATIVE + table_rounding(kernel)
-    return tree_bound((by_state + float(least)).tolist()) + of_targets
+    return tree_bound((by_state + float(RELATIVE)).tolist()) + of_targets

@@ -11,18 +11,18 @@ correct rests on a rigorous bound on its bias.
 
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from math import frexp, isfinite, ldexp, log, ulp
-from types import CodeType, ModuleType
-from typing import Any
+from types import CodeType
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ZERO, last_printed_place
-from exact_gibbs.sampler.audit.object_graph import ObjectGraph, as_array, is_foreign_array
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph
 from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
@@ -32,12 +32,7 @@ _TRIALS = 6
 _LAST_PLACES = 4  # the most that a float is moved; library functions are as accurate as this
 _SAFETY = 8  # the moves of two floats may nearly cancel, but hardly to 1/8 in all the trials
 _LARGE = np.float64(2**16)  # from here, a last place matters in the exponent of a probability
-_UNWATCHED = 4e-7  # a few last places of a float32, and yet under an error of 1e-6
-_UNWATCHED_NARROW = 1e-4  # of a float32 table: the last place of log-weights of up to 1,000
-_UNWATCHED_HALF = 4e-3  # of a float16 table: a few of its last places
-_OPAQUE_LIBRARIES = ("scipy", "numba", "torch", "jax", "pandas")
 _SIZEABLE = fmpq(1, 1000)  # the largest margin; more would excuse real errors
-_SAMPLED_CELLS = 100  # of a table's distinct values; enough to see whether it was typed or computed
 
 _MOST_EXACT_BITS = 8  # a float with no more significant bits, such as 3/8, is taken to be exact
 _MOST_EXACT_HALF_BITS = 4  # the same for a float16, which has only 11
@@ -59,67 +54,42 @@ _OPERATIONS = {
 }
 
 
-def measure_row(plan: RunPlan, state: State) -> dict[int, fmpq]:
-    """By code of the next state, the error that rounding may have put into this row.
+class RowErrors(NamedTuple):
+    """What the measurement of one row has shown."""
 
-    It is the largest change in any trial, with a margin for safety. A trial that cannot be followed
-    counts as no change.
+    errors: dict[int, fmpq]
+    """By code of the next state, the largest change in any trial, with a margin for safety."""
+    is_complete: bool = True
+    """Whether every trial ran. One that did not says nothing of how large the rounding is."""
+
+
+def measure_row(plan: RunPlan, state: State) -> RowErrors:
+    """The error that rounding may have put into each probability of this row.
+
+    A trial fails if it cannot be followed, or if a sizeable share of its paths give no state, as
+    when the moved floats trip an assertion in the step.
     """
     errors: dict[int, fmpq] = {}
     with RowFinder(plan) as finder, ExitStack() as undo:
-        row, graph = finder.law(state) or {}, plan.caller.graph()
+        row, graph = finder.law(state), plan.caller.graph()
+        if not row:
+            return RowErrors(errors, is_complete=False)
         jitter = finder.context.jitter = Jitter()
         for function in graph.functions:
             undo.callback(setattr, function, "__code__", function.__code__)
             function.__code__ = _instrumented(function.__code__, jitter)
+        is_complete = True
         for jitter.trial in range(_TRIALS):
             with _jittering_data(graph, jitter):
-                moved_row = finder.law(state) or row
+                moved_row = finder.law(state) or {}
+            if sum(row.values()) - sum(moved_row.values()) > _SIZEABLE:
+                is_complete = False
+                continue
             for end in row.keys() | moved_row.keys():
                 change = abs(moved_row.get(end, ZERO) - row.get(end, ZERO))
                 error = min(_SAFETY * change, change + _SIZEABLE)
                 errors[end] = max(errors.get(end, ZERO), error)
-    return errors
-
-
-def table_rounding(graph: ObjectGraph) -> fmpq:
-    """The relative error from arithmetic that cannot be watched; 0 if the step rests on none.
-
-    That is arithmetic which was done before the step ran, or is done inside a library.
-
-    Its signs are that the step reaches such a library, or a float with too many digits to have been
-    typed. This is the error for log-weights of ordinary size; `rounding.tables` raises it where
-    they were larger.
-    """
-    error = 0.0
-    for _, value, _ in graph.slots:
-        if _is_opaque(value):
-            error = max(error, _UNWATCHED)
-        if is_foreign_array(value):
-            with suppress(TypeError, RuntimeError):  # it is on another device
-                value = as_array(value)
-        if not (isinstance(value, float | np.floating) or _is_float_array(value)):
-            continue
-        floats = np.unique(value[np.isfinite(value)] if np.ndim(value) else value)
-        sample = floats[:: len(floats) // _SAMPLED_CELLS + 1]
-        if floats.itemsize == 2 and any(map(_apparent_error, sample)):  # its decimals are all short
-            error = max(error, _UNWATCHED_HALF)
-        elif not all(map(_is_short, sample.tolist())):
-            error = max(error, _UNWATCHED_NARROW if _were_narrow(floats) else _UNWATCHED)
-    return fmpq(*error.as_integer_ratio())
-
-
-def _were_narrow(floats: Any) -> bool:
-    """Whether they are float32 or float16, or have the bits of float32s that were widened."""
-    mantissas = np.frexp(floats[np.isfinite(floats)].astype(float))[0]
-    fits, is_full = not np.any(mantissas * 2**24 % 1), np.any(mantissas * 2**_FEWEST_FULL_BITS % 2)
-    return bool(floats.itemsize < 8 or (fits and is_full))
-
-
-def _is_opaque(value: Any) -> bool:
-    """Whether it computes out of sight: a cache of results, compiled code, or a large library."""
-    home = str(value.__name__ if isinstance(value, ModuleType) else type(value).__module__)
-    return hasattr(type(value), "cache_clear") or home.startswith(_OPAQUE_LIBRARIES)
+    return RowErrors(errors, is_complete)
 
 
 def _is_float_array(value: Any) -> bool:

@@ -1,0 +1,102 @@
+"""Whether a step rests on float arithmetic that `rounding_errors` cannot watch.
+
+That is arithmetic which was done before the step ran, or is done inside a library. Its sources are
+endless, so what is listed here is what can be seen through, and everything else is unseen. Taking
+something for unseen can only keep a small miss from refuting the step.
+"""
+
+import array
+import re
+import sys
+from collections.abc import Iterator
+from math import isfinite
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+from exact_gibbs.sampler.frames import package_of
+from exact_gibbs.sampler.instructions import names_in
+
+_TYPED_DIGITS = 7  # as in 1.000001; a float32 near 10⁶, such as 1000000.3125, has more
+_TRANSPARENT_PACKAGES = {*sys.stdlib_module_names, "exact_gibbs"}
+_TRANSPARENT_NUMPY = re.compile(
+    r"""(as)?array | (zeros|ones|empty|full)(_like)? | arange | eye | copy | shape | size | ndim
+    | reshape | ravel | transpose | roll | flip | take | where | append | concatenate | stack
+    | delete | tile | repeat | pad | indices | ix_ | (un)?ravel_(multi_)?index | unique | bincount
+    | (count_|flat)?nonzero | any | all | (is|all)close | array_equal | (arg)?(min|max|sort) | clip
+    | searchsorted | digitize | (cum)?(sum|prod) | mean""",
+    re.VERBOSE,
+)
+"""NumPy's functions that only move or compare numbers, or do one plain operation on them."""
+
+
+def unseen_arithmetic(graph: ObjectGraph) -> str:
+    """In words, the first table or library that the step reaches; empty if there is none."""
+    codes = [function.__code__ for function in graph.functions]
+    names = sorted({name for code in codes for name in names_in(code)})
+    # A library's module is not opened in the graph, nor is one that a function imports itself.
+    reached = [(slot.name, slot.value) for slot in graph.slots]
+    reached += [(name, sys.modules[name]) for name in names if name in sys.modules]
+    for name, value in reached:
+        if _holds_computed_floats(value):
+            return f"`{name}`, whose floats were computed before the step ran"
+        if _is_library(value, graph):
+            return f"`{name}`, which computes out of sight"
+    for name in names if any(value is np for _, value in reached) else ():
+        if _is_library(vars(np).get(name), graph):
+            return f"`numpy.{name}`, which computes out of sight"
+    if any(_holds_computed_floats(number) for code in codes for number in _listed_in(code)):
+        return "a table of long decimals in the step"
+    return ""
+
+
+def _listed_in(code: CodeType) -> Iterator[Any]:
+    """The items of the constant lists and tuples in some code, however deeply they are nested."""
+    pending = [each for each in code.co_consts if isinstance(each, tuple | CodeType)]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, CodeType):
+            yield from _listed_in(item)
+        elif isinstance(item, tuple):
+            pending += item
+        else:
+            yield item
+
+
+def _holds_computed_floats(value: Any) -> bool:
+    """Whether it is a float, or an array of them, that is neither whole nor short as if typed."""
+    if not isinstance(value, float | np.floating | np.ndarray | array.array):
+        return False
+    if (floats := np.asarray(value)).dtype.kind != "f":
+        return False
+    fractions = (x for x in np.unique(floats).astype(float).tolist() if isfinite(x) and x % 1)
+    # A float16 has so few digits that they tell nothing.
+    return any(floats.itemsize == 2 or float(f"{x:.{_TYPED_DIGITS}g}") != x for x in fractions)
+
+
+def _is_library(value: Any, graph: ObjectGraph) -> bool:
+    """Whether it is a cache of results, or a part of a library that may hide cancellation."""
+    if hasattr(type(value), "cache_clear"):
+        return True
+    package = package_of(value)
+    if package == "numpy":
+        return not _is_transparent_numpy(value)
+    module = sys.modules.get(package)
+    return not (
+        module is None or package in _TRANSPARENT_PACKAGES or graph.user_code.has_module(module)
+    )
+
+
+def _is_transparent_numpy(value: Any) -> bool:
+    """Data, classes, draws, elementwise functions, and the functions that are listed above."""
+    if isinstance(value, ModuleType):
+        return value in (np, np.random)
+    if isinstance(value, np.ufunc):
+        return value.signature is None
+    if not callable(value) or str(getattr(value, "__module__", "")).startswith("numpy.random"):
+        return True
+    if isinstance(value, type):
+        return not issubclass(value, np.poly1d)
+    return bool(_TRANSPARENT_NUMPY.fullmatch(getattr(value, "__name__", "")))
