@@ -6,6 +6,7 @@ something for unseen can only keep a small miss from refuting the step.
 """
 
 import array
+import dis
 import re
 import sys
 from collections.abc import Iterator
@@ -44,12 +45,22 @@ def unseen_arithmetic(graph: ObjectGraph) -> str:
             return f"`{name}`, whose floats were computed before the step ran"
         if _is_library(value, graph):
             return f"`{name}`, which computes out of sight"
-    for name in names if any(value is np for _, value in reached) else ():
+    attributes = sorted({name for code in codes for name in _attributes_in(code)})
+    for name in attributes if any(value is np for _, value in reached) else ():
         if _is_library(vars(np).get(name), graph):
             return f"`numpy.{name}`, which computes out of sight"
     if any(_holds_computed_floats(number) for code in codes for number in _listed_in(code)):
         return "a table of long decimals in the step"
     return ""
+
+
+def _attributes_in(code: CodeType) -> Iterator[str]:
+    """The names that some code reads after a dot or imports, and not those of its own variables."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _attributes_in(instruction.argval)
 
 
 def _listed_in(code: CodeType) -> Iterator[Any]:
