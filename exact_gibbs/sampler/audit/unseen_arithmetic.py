@@ -27,6 +27,7 @@ _TRANSPARENT_NUMPY = re.compile(
     | reshape | ravel | transpose | roll | flip | take | where | append | concatenate | stack
     | delete | tile | repeat | pad | indices | ix_ | (un)?ravel_(multi_)?index | unique | bincount
     | (count_|flat)?nonzero | any | all | (is|all)close | array_equal | (arg)?(min|max|sort) | clip
+    | astype | squeeze | swapaxes | diagonal | put | insert | split | [hv]stack | argwhere | isin
     | searchsorted | digitize | (cum)?(sum|prod) | mean""",
     re.VERBOSE,
 )
