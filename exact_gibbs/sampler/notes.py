@@ -3,7 +3,7 @@
 from exact_gibbs.sampler.calling.caller import GENERATOR_NAMES, Caller
 from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.enumeration.readings import Readings
-from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, PROVIDER_OF
+from exact_gibbs.sampler.providers import PROVIDER_OF
 from exact_gibbs.sampler.run import Habit
 from exact_gibbs.targets.target import Target
 
@@ -35,18 +35,21 @@ def notes_on(readings: Readings, plan: RunPlan, target: Target, habits: set[Habi
 
 
 def holds_for(readings: Readings, habits: set[Habit]) -> str:
-    """Names the types of state, the generator if its class matters, and what was dropped."""
-    *others, last = (state_type.name for state_type in readings.state_types)
-    types = f"{', '.join(others)} or {last}" if others else last
+    """Names the types of state and the classes of generator that were run, and those dropped."""
+    types = _either([state_type.name for state_type in readings.state_types])
     state = "the state that `encode` makes of" if readings.caller.encode else "a state that is"
-    generator = ""
-    if len(readings.generators) == 1:
-        provider = PROVIDER_OF[readings.generators[0]]
-        if Habit.DRAWS_FROM_RNG in habits or DEFAULT_GENERATOR not in provider.stand_ins:
-            generator = f", with {provider.library}'s generator"
+    classes = [PROVIDER_OF[name].class_in_words(name) for name in readings.generators]
+    if readings.caller.keyword is None:
+        classes = ["NumPy's global generator"] if Habit.DRAWS_FROM_RNG in habits else []
+    generator = f", with {_either(classes)}" if classes else ""
     dropped = ", ".join(f"{name} ({why})" for name, why in readings.dropped.items())
     raises = f" Left out, since the step fails there: {dropped}." if dropped else ""
     return f"This holds for {state} {types}{generator}.{raises}"
+
+
+def _either(names: list[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def guesses(caller: Caller) -> list[str]:

@@ -58,12 +58,12 @@ class Habit(Enum):
 
     USES_UNIFORMS = auto()
     DRAWS_FROM_RNG = auto()
-    """It drew from its generator argument, by a method that means something else in `random`."""
+    """It drew from its generator argument, by a method that another class has too."""
     CHANGES_ARGUMENT = auto()
     RETURNS_NONE = auto()
     RETURNS_ARGUMENT = auto()
     RETURNS_OTHER_OBJECT = auto()
-    """It returned another object of the argument's type, whatever that held."""
+    """It returned another object than its argument, whatever that held."""
     RETURNS_OTHER_STATE = auto()
     """It returned a state of the argument's type, which the argument did not hold."""
     RETURNS_OTHER_TYPE = auto()
@@ -193,8 +193,8 @@ class Run:
         """If a list, it gets the line, the call and the result of each draw."""
         self.points = points
         """If given, the uniforms are these real floats."""
-        self.new_state: Any = None
-        """The object that holds the new state, if the next call could take it as it is."""
+        self.left: Any = None
+        """The step's argument and its result, once it has returned."""
         self.grid_error = 0.0
         """The relative change in this path's probability that a real generator may make."""
 

@@ -1,6 +1,6 @@
 """A real run hands each call what the last one left, which may differ from a fresh state."""
 
-from collections import deque
+from collections import deque, namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -193,3 +193,183 @@ def test_a_list_that_comes_to_hold_a_list():
         s[0] = [int(rng.integers(4))] if s[0] in range(4) else 0
 
     assert verify(step, eg.Target({"x": range(4)}), like=[0]).correct is None
+
+
+Walker = namedtuple("Walker", "x weight calls", defaults=[0])
+REFRESHES = pytest.mark.parametrize(("refreshes", "correct"), [(True, True), (False, None)])
+
+
+def metropolis(x, weight, refreshes, rng):
+    """The new value and its stored weight, which is stale after a move unless it is refreshed."""
+    y = int(rng.integers(4))
+    if rng.random() < WEIGHTS[y] / weight:
+        return y, WEIGHTS[y] if refreshes else weight
+    return x, weight
+
+
+@REFRESHES
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (lambda new: (new, True), lambda result: result[0]),
+        (lambda new: {"accepted": True, "state": new}, lambda result: result["state"]),
+        (lambda new: SimpleNamespace(states=[new]), lambda result: result.states[0]),
+    ],
+)
+@pytest.mark.parametrize("make", [lambda pair: Walker(*pair), tuple])
+def test_a_state_that_is_returned_with_statistics(make, pack, unpack, refreshes, correct):
+    result = verify(
+        lambda s, rng: pack(make(metropolis(s[0], s[1], refreshes, rng))),
+        LINE,
+        like=0,
+        encode=lambda x: make((x, WEIGHTS[x])),
+        decode=lambda result: unpack(result)[0],
+    )
+    assert result.correct is correct
+
+
+@REFRESHES
+@pytest.mark.parametrize(("takes", "gives"), [(list, tuple), (tuple, list), (np.array, tuple)])
+def test_a_state_that_comes_back_in_another_container(takes, gives, refreshes, correct):
+    result = verify(
+        lambda s, rng: gives(metropolis(*s, refreshes, rng)),
+        LINE,
+        like=0,
+        encode=lambda x: takes([x, WEIGHTS[x]]),
+        decode=lambda s: s[0],
+    )
+    assert result.correct is correct
+
+
+@pytest.mark.parametrize(
+    ("pack", "decode"),
+    [
+        (lambda old, new: (new.x, new.weight), lambda result: result[0]),
+        (lambda old, new: (old._replace(), new), lambda result: result[1].x),
+    ],
+)
+def test_a_result_in_which_the_next_argument_is_not_recognised(pack, decode):
+    def step(s, rng):
+        return pack(s, Walker(*metropolis(s.x, s.weight, False, rng)))
+
+    result = verify(step, LINE, like=0, encode=lambda x: Walker(x, WEIGHTS[x]), decode=decode)
+    assert result.correct is None
+    assert "which part of the step's result" in result.invariance.reason
+
+
+@pytest.mark.parametrize(("take", "correct"), [(np.array, True), (np.asarray, None)])
+@pytest.mark.parametrize("like", [[0], np.zeros(1, int)])
+def test_a_buffer_that_is_returned_with_statistics(like, take, correct):
+    def step(s, rng):
+        buffer[0] = rng.integers(4)
+        accepted = rng.random() < WEIGHTS[buffer[0]] / WEIGHTS[s[0]]
+        return (take(buffer) if accepted else s), accepted
+
+    buffer = np.zeros(1, int)
+    assert verify(step, LINE, like=like, decode=lambda result: result[0]).correct is correct
+
+
+@pytest.mark.parametrize(("take", "correct"), [(np.array, True), (np.asarray, None)])
+def test_a_buffer_that_encode_does_not_copy(take, correct):
+    def step(lattice, rng):
+        buffer[0] = rng.integers(4)
+        accepted = rng.random() < WEIGHTS[buffer[0]] / WEIGHTS[lattice.cells[0]]
+        return take(buffer) if accepted else lattice.cells
+
+    buffer = np.zeros(1, int)
+    assert verify(step, LINE, encode=lambda s: SimpleNamespace(cells=s)).correct is correct
+
+
+def test_a_buffer_that_is_shared_with_one_type_of_state_alone():
+    def step(s, rng):
+        buffer[0] = rng.integers(4)
+        accepted = rng.random() < WEIGHTS[int(buffer[0])] / WEIGHTS[int(s[0])]
+        return np.asarray(buffer, s.dtype) if accepted else s
+
+    buffer = np.zeros(1)
+    assert verify(step, LINE, like=np.zeros(1, int)).correct
+    assert verify(step, LINE).correct is None
+
+
+def test_a_bare_value_that_is_returned_with_statistics():
+    def step(x, rng):
+        y = metropolis(x, WEIGHTS[x], True, rng)[0]
+        return y != x, y, 0.5
+
+    assert verify(step, LINE, like=0, decode=lambda result: result[1]).correct
+
+
+class Simulation:
+    def __init__(self, refreshes):
+        self.refreshes = refreshes
+
+    def load(self, x):
+        self.x, self.weight, self.calls = x, WEIGHTS[x], 0
+        return self
+
+    def step(self, rng):
+        self.x, self.weight = metropolis(self.x, self.weight, self.refreshes, rng)
+
+
+@REFRESHES
+@pytest.mark.parametrize("handle", [lambda sim, x: sim, lambda sim, x: None, lambda sim, x: x])
+def test_encode_does_not_refresh_a_shared_object_between_calls(handle, refreshes, correct):
+    sim = Simulation(refreshes)
+    result = verify(
+        lambda _, rng: sim.step(rng),
+        LINE,
+        like=0,
+        encode=lambda x: handle(sim.load(x), x),
+        decode=lambda _: sim.x,
+    )
+    assert result.correct is correct
+
+
+@REFRESHES
+def test_a_step_that_works_in_place_and_returns_a_reading(refreshes, correct):
+    def step(sim, rng):
+        sim.step(rng)
+        return sim.x
+
+    result = verify(step, LINE, like=0, encode=lambda x: Simulation(refreshes).load(x), decode=int)
+    assert result.correct is correct
+
+
+def test_a_counter_that_encode_resets_outside_the_state():
+    def step(x, rng):
+        sim.calls += 1
+        return 0 if sim.calls > 10**6 else metropolis(x, WEIGHTS[x], True, rng)[0]
+
+    sim = Simulation(True)
+    assert verify(step, LINE, like=0, encode=lambda x: sim.load(x).x).correct is None
+
+
+@pytest.mark.parametrize("make", [Walker._make, tuple, np.array])
+def test_a_counter_in_a_state_whose_items_cannot_be_replaced(make):
+    def step(s, rng):
+        return make([*metropolis(s[0], s[1], s[2] < 10**6, rng), s[2] + 1])
+
+    result = verify(
+        step, LINE, like=0, encode=lambda x: make([x, WEIGHTS[x], 0]), decode=lambda s: s[0]
+    )
+    assert result.correct is None
+
+
+@REFRESHES
+def test_a_step_whose_every_move_goes_far(refreshes, correct):
+    """The states are audited in runs of four, which each move leaves."""
+
+    def step(s, rng):
+        x = (4 if s[1] < 4 else 0) + int(rng.integers(4))
+        return [x, x if refreshes else s[1]]
+
+    target = eg.Target({"x": range(8)})
+    result = verify(step, target, like=0, encode=lambda x: [x, x], decode=lambda s: s[0])
+    assert (result.invariance.status == "undecided") == (correct is None)
+
+
+def test_a_step_that_reaches_too_much_to_be_watched():
+    table = [0] * 200_000
+    result = verify(lambda x, rng: table[x] + int(rng.integers(4)), LINE, like=0)
+    assert result.correct is None
+    assert "too many objects" in result.invariance.reason

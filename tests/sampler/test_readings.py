@@ -93,7 +93,7 @@ def test_unsigned_bits_wrap_around():
     target = eg.Target(BITS, [3, 1, 1, 3])
     report = verify(step, target)
     assert report.correct
-    assert "an array of int64 or an array of float64." in str(report)
+    assert "an array of int64 or an array of float64, with NumPy's Generator." in str(report)
     report = verify(step, target, like=np.zeros(2, np.uint8))
     assert report.correct is False
     assert all("uint8" in verdict.explain() for verdict in report.verdicts)
@@ -383,7 +383,11 @@ def test_a_copy_that_is_returned_for_a_rejected_move_is_the_state():
     ("options", "status", "text"),
     [
         ([], 3, "--like"),
-        (["--like", "list"], 1, "a state that is a list or a list of bool."),
+        (
+            ["--like", "list"],
+            1,
+            "a state that is a list or a list of bool, with NumPy's Generator.",
+        ),
         (["--like", "[0.0, 1.0]"], 1, "a list of float"),
         (["--like", "code.py:start"], 0, "an array of int8"),
         (["--like", "uint8", "--generator", "Random"], 0, "uint8, with Python's generator"),
@@ -443,7 +447,8 @@ def test_what_a_step_returns_is_what_its_next_call_gets():
         return np.array(metropolis_on_a_slice(s))
 
     assert "leaves an array" in doubt(step, TABLE, like=[0, 0])
-    assert verify(step, TABLE, like=[0, 0], decode=list).correct
+    assert "leaves an array" in doubt(step, TABLE, like=[0, 0], decode=list)
+    assert verify(lambda s: step(s).tolist(), TABLE, like=[0, 0]).correct
 
 
 def test_numpys_booleans_that_are_left_in_a_list():
@@ -469,3 +474,82 @@ def test_ravel_is_no_view_of_a_state_that_is_not_contiguous(like):
 def test_no_real_generator_has_the_methods_of_both_of_numpys():
     with pytest.raises(eg.KernelError, match="AttributeError"):
         eg.from_sampler(lambda s, rng: rng.integers(2) + rng.randint(2), THREE)
+
+
+def test_both_of_numpys_classes_are_run_and_named():
+    def urn(x, rng):
+        return rng.hypergeometric(2, 2, rng.choice(3))  # RandomState refuses an empty sample
+
+    assert "generator=numpy.random.RandomState" in doubt(urn, THREE, like=0)
+    stated = eg.from_sampler(urn, THREE, like=0, generator=np.random.Generator)
+    assert stated.notes[0].endswith("with NumPy's Generator.")
+    both = eg.from_sampler(lambda x, rng: rng.binomial(2, 0.5), THREE, like=0)
+    assert "with NumPy's Generator or NumPy's RandomState." in both.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("call", "dropped"),
+    [
+        ("rng.choice(3)", "random.Random (TypeError)"),
+        ("rng.choice([[0], [1], [2]])[0]", "numpy.random.RandomState (ValueError)"),
+        ("rng.choice([0, 1, 2], axis=0)", "numpy.random.RandomState (TypeError)"),
+        ("rng.choice([0, 1, 2]) + 0 * len(rng.random(2))", "random.Random (TypeError)"),
+    ],
+)
+def test_a_form_of_call_that_a_class_never_takes_rules_it_out(call, dropped):
+    body = f"return int({call}) if rng.random() < 0.5 else (x + 1) % 3"
+    report = verify(typed(f"import numpy, random\ndef step(x, rng): {body}"), THREE, like=0)
+    assert report.correct
+    assert dropped in str(report)
+
+
+@pytest.mark.parametrize(
+    ("generator", "save", "restore"),
+    [
+        (np.random.Generator, "rng.bit_generator.state", "rng.bit_generator.state = saved"),
+        (np.random.RandomState, "rng._bit_generator.state", "rng._bit_generator.state = saved"),
+        (np.random.RandomState, "rng.get_state()", "rng.set_state(saved)"),
+        (np.random.RandomState, "rng.__getstate__()", "rng.__setstate__(saved)"),
+        (random.Random, "rng.getstate()", "rng.setstate(saved)"),
+        (None, "np.random.get_state()", "np.random.set_state(saved)"),
+        (
+            None,
+            "np.random.get_bit_generator().state",
+            "np.random.get_bit_generator().state = saved",
+        ),
+        (None, "BITS.state", "BITS.state = saved"),
+    ],
+)
+def test_a_generator_that_is_rewound(generator, save, restore):
+    step = typed(
+        "import numpy as np\nBITS = np.random.get_bit_generator()\n"
+        f"def step(x, rng{'' if generator else '=np.random'}):\n"
+        f"    saved = {save}; u = rng.random(); {restore}\n"
+        "    return int(3 * rng.random()) if u < 0.5 else x"
+    )
+    assert "the state of the" in doubt(step, THREE, like=0, generator=generator)
+
+
+@pytest.mark.parametrize("convert", [int, np.int64])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_dict_is_read_by_the_keys_of_like(in_place, convert):
+    def step(s, rng):
+        b = convert(rng.random() < chance_of_one(1, s["a"]))
+        a = convert(rng.random() < chance_of_one(0, b))
+        if not in_place:
+            return {"b": b, "a": a}
+        s.clear()
+        s.update(b=b, a=a)
+
+    assert verify(step, TABLE, like={"a": 0, "b": 0}).correct
+
+
+def test_labels_that_could_be_read_in_two_ways_are_not_guessed():
+    backwards = namedtuple("Backwards", "y x")
+    with pytest.raises(eg.KernelError, match="no state"):
+        eg.from_sampler(lambda s: {"accepted": 1, "tries": 1}, TABLE, like={"a": 0, "b": 0})
+    with pytest.raises(eg.KernelError, match="another order"):
+        eg.from_sampler(lambda s: s, TABLE, like=backwards(0, 0))
+    assert "another order" in doubt(lambda s: backwards(x=s[0], y=s[1]), TABLE, like=(0, 0))
+    series = pytest.importorskip("pandas").Series([0, 0], ["a", "b"])
+    assert "another order" in doubt(lambda s: s[["b", "a"]], TABLE, like=series)

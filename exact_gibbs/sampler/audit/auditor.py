@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from exact_gibbs.sampler.audit.carry_trials import CarryTrials
 from exact_gibbs.sampler.audit.hidden_state import hidden_state, iterators
 from exact_gibbs.sampler.audit.memory_trials import MemoryTrials
 from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, Cases, Replayer
@@ -54,7 +55,7 @@ class Auditor:
         memory.try_iterators(order)
         memory.try_caches(order)
         if self._may_carry_more():
-            memory.try_carrying(order)
+            CarryTrials(replayer, order).run()
         fewest_runs = _FEWEST_RUNS_WITH_MEMORY if has_memory else _FEWEST_RUNS
         uses_floats = False
         while cases and replayer.runs_made < fewest_runs:

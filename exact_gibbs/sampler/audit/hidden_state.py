@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import partial
+from itertools import chain, repeat
 from operator import is_
 from types import NoneType
 from typing import Any, NamedTuple, NoReturn
@@ -33,6 +34,7 @@ _OPERATORS = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshi
 _USES = "getattr setattr eq ne lt le gt ge bool hash int float index len iter next contains call "
 _USES += "getitem setitem neg abs invert repr format array"
 _CONTAINERS = (dict, list, set, deque, np.ndarray, bytearray, array.array)
+_DATA = (int, float, str, np.generic, np.ndarray, NoneType)
 _LARGEST_BYTE = 127  # fits every integer dtype, and is seldom a value or an index
 _RELATIVE_DRIFT, _ABSOLUTE_DRIFT = 1e-9, 1e-12
 """Far more than a stored weight differs by when it is updated in floats and not computed afresh."""
@@ -42,7 +44,7 @@ def hidden_state(name: str) -> str:
     """The reason to give up on a step that reads what it changes."""
     return (
         f"the step has hidden state: it reads `{name}`, which changes from call to call; make it "
-        "a variable of the target, or reset it in `encode`"
+        "a variable of the target, or reset it at the start of the step"
     )
 
 
@@ -111,7 +113,7 @@ def held_values(graph: ObjectGraph) -> dict[str, list[Any]]:
 def _data(graph: ObjectGraph) -> Iterator[tuple[Slot, Any]]:
     """The numbers, texts and arrays in a graph, and the length of each container."""
     for slot in graph.slots:
-        if isinstance(slot.value, int | float | str | np.generic | np.ndarray | NoneType):
+        if isinstance(slot.value, _DATA):
             yield slot, slot.value
         elif isinstance(slot.value, _CONTAINERS):
             yield slot, len(slot.value)
@@ -126,18 +128,35 @@ def unlike(graph: ObjectGraph, expected: Mapping[str, list[Any]]) -> list[Slot]:
     slots = []
     for slot, held in _data(graph):
         wanted = next(remaining.get(slot.name, iter(())), None)
-        if np.isscalar(held) and np.isscalar(wanted) and held == wanted:  # `allclose` is slow
-            continue
-        value, other = np.asarray(held), np.asarray(wanted)
-        if value.dtype == object and value.ndim:  # its cells are slots of their own
-            continue
-        if value.shape == other.shape and {value.dtype.kind, other.dtype.kind} <= {*"biuf"}:
-            is_alike = np.allclose(value, other, _RELATIVE_DRIFT, _ABSOLUTE_DRIFT)
-        else:
-            is_alike = np.array_equal(value, other)
-        if not is_alike:
+        if not _is_alike(held, wanted):
             slots.append(graph.assignable(slot))
-    return [slot for slot in slots if slot]
+    return [slot for slot in slots if slot]  # the rest is left to `with_tripwires`
+
+
+def _is_alike(held: Any, wanted: Any) -> bool:
+    """Whether two numbers, texts or arrays are equal but for rounding."""
+    if np.isscalar(held) and np.isscalar(wanted) and held == wanted:  # `allclose` is slow
+        return True
+    value, other = np.asarray(held), np.asarray(wanted)
+    if value.dtype == object and value.ndim:  # its cells are slots of their own
+        return True
+    if value.shape == other.shape and {value.dtype.kind, other.dtype.kind} <= {*"biuf"}:
+        return np.allclose(value, other, _RELATIVE_DRIFT, _ABSOLUTE_DRIFT)
+    return np.array_equal(value, other)
+
+
+def with_tripwires(state: Any, fresh: Any, name: str = "state") -> Any:
+    """A state in which nothing can be assigned, with a tripwire for what differs from a fresh one.
+
+    That is a tuple, which is made anew, or a bare value or an array, which is replaced whole.
+    """
+    if isinstance(state, tuple) and isinstance(fresh, tuple | list):
+        names = getattr(state, "_fields", repeat(name))
+        items = map(with_tripwires, state, chain(fresh, repeat(None)), names)
+        return getattr(type(state), "_make", tuple)(items)  # a named tuple has `_make`
+    if isinstance(state, _DATA) and isinstance(fresh, _DATA):
+        return state if _is_alike(np.ravel(state), np.ravel(fresh)) else _tripwire(name)
+    return state
 
 
 def iterators(graph: ObjectGraph) -> list[Slot]:

@@ -172,6 +172,8 @@ class ObjectGraph:
                 pending += parts
                 self._parents.update((id(part), slot) for part in parts if not part.assign)
             self.contents.append((slot.name, description))
+        self.is_cut_off = bool(pending)
+        """Whether the roots reach more than it has room for."""
         self.is_complete &= not pending
 
     def assignable(self, slot: Slot) -> Slot | None:

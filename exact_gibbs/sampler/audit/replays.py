@@ -18,6 +18,7 @@ from exact_gibbs.algebra.scalars.numbers import ROUNDING
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.sampler.audit.leaks import LeakDetector
+from exact_gibbs.sampler.calling.caller import Carried
 from exact_gibbs.sampler.enumeration.choice_tree import Path, execute
 from exact_gibbs.sampler.enumeration.findings import RunPlan, float_at, generic_point
 from exact_gibbs.sampler.proxies.float_patches import with_real_float
@@ -119,11 +120,11 @@ class Replayer:
         """For each path, a run in real floats, or None. Each run serves for one replay."""
         return [self._float_run(path) for _, path in cases]
 
-    def call(self, state: State, carried: Any = None) -> Callable[[], Hashable]:
+    def call(self, state: State, carried: Carried | None = None) -> Callable[[], Hashable]:
         """One call of the step, with stand-ins for its parameters, for a run to execute."""
         return partial(self.plan.caller, state, self._stand_ins, carried)
 
-    def run(self, state: State, path: Path, carried: Any = None) -> tuple[Hashable, Run]:
+    def run(self, state: State, path: Path, carried: Carried | None = None) -> tuple[Hashable, Run]:
         """Follow a path with stand-ins. Gives its outcome, and the finished run."""
         run = Run(self.context, path.picks)
         return execute(run, self.call(state, carried))[0], run

@@ -14,7 +14,13 @@ import numpy as np
 
 from exact_gibbs.errors import KernelError, ModelError
 from exact_gibbs.sampler.audit.object_graph import ObjectGraph, Slot, UserCode
-from exact_gibbs.sampler.calling.state_types import StateType, flat_values, type_key
+from exact_gibbs.sampler.calling.state_types import (
+    StateType,
+    by_name,
+    flat_values,
+    has_fields_out_of_order,
+    type_key,
+)
 from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, STAND_INS
 from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.proxies.standins import has_stand_in
@@ -40,6 +46,19 @@ class Outside(NamedTuple):
     values: tuple[str, ...]
     variable: int
     """The first variable with a value that it does not have."""
+
+
+class Left(NamedTuple):
+    """What a call leaves behind. For a step that works in place, the result is the argument."""
+
+    argument: Any
+    result: Any
+
+
+class Carried(NamedTuple):
+    """An argument that comes from an earlier call. It may be None, if `encode` gives that."""
+
+    argument: Any
 
 
 def signature_of(step: Any) -> inspect.Signature:
@@ -179,15 +198,14 @@ class Caller:
         return tuple(map(rounded.get, enumerate(values), values)) if rounded else values
 
     def __call__(
-        self, state: State, parameters: Mapping[str, Any], carried: Any = None
+        self, state: State, parameters: Mapping[str, Any], carried: Carried | None = None
     ) -> Hashable:
         """The code of the state after one step, or `Outside`.
 
-        `carried` is the object that an earlier call left, if the step is to get that one.
+        With `carried`, `encode` is not called. A real run loads its state once, so a value that
+        `encode` would refresh stays stale there.
         """
-        given = self.fresh(state)  # even beside `carried`, since `encode` may reset the step
-        if carried is not None:
-            given = carried
+        given = carried.argument if carried else self.fresh(state)
         rng = STAND_INS[self.generator]
         if self.keyword is None:
             result = self.step(given, **parameters)
@@ -201,18 +219,16 @@ class Caller:
         # These steps work in place. One Boolean cannot be a state of several variables.
         if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
             result = given
-        # A real run would hand this object to the next call. A bare number may change its type.
-        if type(result) is type(given) or (self.decode and all(map(np.isscalar, (result, given)))):
-            current().new_state = result
-            if result is not given:
-                context.habits.add(Habit.RETURNS_OTHER_OBJECT)
+        current().left = Left(given, result)
+        if result is not given:
+            context.habits.add(Habit.RETURNS_OTHER_OBJECT)
         values = self._values(self.decode(result) if self.decode else result)
         # In a wider float, the rounded value would stay with the next call as another number.
         if self.state_type.rounded and (self.decode or _dtype(result) == _dtype(given)):
             values = self._unrounded(values)
         if not self.decode:
             self._note_habits(state, given, result, values)
-            context.new_states.setdefault(type_key(result), result)
+            context.new_states.setdefault(type_key(result), self._in_order(result))
         if (code := self._codes.get(values)) is None:
             code = self._codes[values] = self._code(values)
         return code
@@ -225,7 +241,7 @@ class Caller:
             return
         else:
             try:
-                left_in_place = self._unrounded(self._values(given))
+                left_in_place = self.values_in(given)
             except ModelError:  # `encode` may have made an object of it
                 if isinstance(result, tuple) and self._has_changed(given, state):
                     give_up(f"the step {AMBIGUOUS_RESULT}")
@@ -254,6 +270,24 @@ class Caller:
             "place, or pass `decode`"
         )
 
+    @cached_property
+    def _keys(self) -> list[Any] | None:
+        """The keys of a dict or a Series that the step gets, if they do not name the variables."""
+        example = self.state_type.build(self.space.state(0))
+        is_keyed = hasattr(example, "keys") and by_name(example, self.space.names) is None
+        return list(example.keys()) if is_keyed else None
+
+    def _in_order(self, result: Any) -> Any:
+        """A dict with the keys of `like`, put in their order; all else as it is."""
+        keys = self._keys
+        if keys and isinstance(result, Mapping) and result.keys() == {*keys} and [*result] != keys:
+            return {key: result[key] for key in keys}
+        return result
+
+    def values_in(self, held: Any) -> tuple[Any, ...]:
+        """The values of the variables in a plain state. Raises `ModelError` if it is none."""
+        return self._unrounded(self._values(held))
+
     def _values(self, result: Any) -> tuple[Any, ...]:
         """One value for each variable, from what the step gave. They may lie outside the space."""
         names = self.space.names
@@ -266,14 +300,20 @@ class Caller:
             with suppress(TypeError):  # it holds something that has no hash
                 if result in self.space.rank_by_value[0]:
                     return (result,)
+        is_unnamed = hasattr(result, "keys") and by_name(result, names) is None
+        # A dict with other keys than those of `like` may well hold statistics.
+        if is_unnamed and isinstance(result, Mapping) and result.keys() != {*(self._keys or ())}:
+            raise self._no_state(result)
+        result = self._in_order(result)
+        is_reordered = is_unnamed and self._keys and [*result.keys()] != self._keys
+        if is_reordered or has_fields_out_of_order(result, self._keys or names):
+            give_up(
+                "the labels of the new state are in another order than those of `like` or the "
+                "target, so it could be read by label or by position; pass `decode`"
+            )
         values = flat_values(result, names)
         if has_stand_in(values):
             give_up("the new state holds a continuous or symbolic number", NeedsRealFloat)
-        # A dict with other keys is read in order only if the step was given a dict. Otherwise it
-        # may well hold statistics.
-        is_unnamed = isinstance(result, Mapping) and not {*map(str, result)} >= {*names}
-        if is_unnamed and not isinstance(self.state_type.build(self.space.state(0)), Mapping):
-            raise self._no_state(result)
         if len(values) != len(names) or not all(isinstance(v, Hashable) for v in values):
             raise self._no_state(result)
         return tuple(values)

@@ -7,7 +7,7 @@ annotation, or else every plausible type is tried.
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -99,6 +99,11 @@ def type_like(example: Any, space: Space) -> StateType:
         raise KernelError(
             f"`like` holds {size:,} value{'' if size == 1 else 's'}, but a state of the target has "
             f"{len(names):,}; pass a state that holds just those, or build yours in `encode`"
+        )
+    if has_fields_out_of_order(example, names):
+        raise KernelError(
+            "the fields of `like` name the variables in another order than the target's "
+            f"({', '.join(names):.100}); reorder either, or build your state in `encode`"
         )
     state_type = StateType(describe_type(example), _builder(_copy_with_layout(example), names))
     # A type may change a value in silence, as an integer array does 0.5. So each is read back.
@@ -195,6 +200,12 @@ def by_name(state: Any, names: tuple[str, ...]) -> list[Any] | None:
         return None
     named = {str(name): value for name, value in state.items()}
     return [named[name] for name in names]
+
+
+def has_fields_out_of_order(state: Any, names: Sequence[Any]) -> bool:
+    """Whether it is a named tuple that has these names as its fields, in another order."""
+    fields = getattr(state, "_fields", None) if isinstance(state, tuple) else None
+    return fields is not None and {*fields} == {*names} and [*fields] != [*names]
 
 
 def flat_values(state: Any, names: tuple[str, ...]) -> list[Any]:

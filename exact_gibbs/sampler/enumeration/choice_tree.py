@@ -113,7 +113,7 @@ def execute(run: Run, call: Callable[[], Hashable]) -> tuple[Hashable, BaseExcep
     if run.ended:
         raise run.ended
     if run.depth < len(run.picks) and not (error and run.points is not None):
-        raise CannotFollow(UNREPEATABLE)
+        raise CannotFollow(UNREPEATABLE) from error
     return outcome, error
 
 

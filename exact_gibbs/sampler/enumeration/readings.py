@@ -39,7 +39,7 @@ from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.enumeration.traces import probability_text
 from exact_gibbs.sampler.frames import package_of
-from exact_gibbs.sampler.providers import PROVIDER_OF, PROVIDERS
+from exact_gibbs.sampler.providers import PROVIDER_OF
 from exact_gibbs.sampler.run import Habit
 from exact_gibbs.targets.target import Target
 
@@ -149,7 +149,8 @@ def _may_be_a_bug(crash: Enumeration, readings: Readings, target: Target) -> boo
 
     It may if the step makes some move on it. Paths that stay put show nothing: on a tuple, a step
     that works in place gets through every rejection. A generator is ruled out sooner, if it lacks
-    a method that the step calls, or if the step's module imports only another library.
+    a method or a form of call that the step uses, or if the step's module imports only another
+    library.
     """
     caller, imported = crash.plan.caller, _imported_generators(crash.plan.caller.step)
     is_other_library = imported and caller.generator not in imported
@@ -212,7 +213,8 @@ def _is_informative(enumeration: Enumeration) -> tuple[bool, bool]:
 def _misuses_generator(enumeration: Enumeration) -> bool:
     """Whether the step raised an error which shows that it expects another class of generator."""
     error = enumeration.failure.error if enumeration.failure else None
-    return any(provider.is_misuse(error) for provider in PROVIDERS)
+    generator = enumeration.plan.caller.generator
+    return PROVIDER_OF[generator].is_misuse(generator, error)
 
 
 def _enumerations(
@@ -220,7 +222,8 @@ def _enumerations(
 ) -> Iterator[Enumeration]:
     """An enumeration under each reading that may differ from those before it.
 
-    Only the first on which the step runs is audited, since leaks and memory belong to the code.
+    Each type that the user may start the step on is audited once, since a buffer may be shared or a
+    cache used on one type alone. The types that the step leaves are met in those audits.
     """
 
     def enumerate_with(caller: Caller) -> Enumeration:
@@ -231,13 +234,15 @@ def _enumerations(
             plan = replace(enumeration.plan, is_audited=True)
         return enumeration
 
-    has_run = False
+    has_run, was_audited = False, plan.is_audited
     generators, state_types = list(readings.generators), list(readings.state_types)
     for state_type in state_types:  # the list grows as the step returns new types
         # Code that is no step at all may run on a tuple or a bare value. So such a reading may
         # disagree with another, but is never the only one.
         if state_type.is_immutable and state_type is not state_types[0] and not has_run:
             continue
+        if state_type in readings.state_types:
+            plan = replace(plan, is_audited=was_audited)
         for generator in list(generators):
             if generator not in generators:  # ruled out since this loop began
                 continue

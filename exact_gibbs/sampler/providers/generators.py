@@ -5,9 +5,12 @@ so that no draw passes unnoticed. Outside a run each method is the real one, sin
 imported during an enumeration may keep the stand-in for good.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
-from typing import Any, NoReturn, TypeAlias
+from functools import partial
+from traceback import walk_tb
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from exact_gibbs.sampler.frames import here
 from exact_gibbs.sampler.run import ACTIVE, Habit, give_up
@@ -15,8 +18,34 @@ from exact_gibbs.sampler.run import ACTIVE, Habit, give_up
 Check: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], None]
 """Takes the arguments and keywords of a call, and raises if the real method would."""
 
-_SEEDING = {"seed", "get_state", "set_state", "getstate", "setstate"}
-"""The methods that read or set a generator's state."""
+_COPYING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
+"""A copy would repeat the draws of the original."""
+_STATE_HOLDERS = ("bit_generator", "_bit_generator")
+"""The attributes through which a generator can be rewound."""
+_SEEDING = {"seed", "get_state", "set_state", "getstate", "setstate", *_STATE_HOLDERS}
+"""The names that read or set a generator's state."""
+
+
+class FailedCall(NamedTuple):
+    """A call of a stand-in's method that raised."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    """Those that were given by position, and then those given by keyword."""
+    has_other_signature: bool
+
+
+def failed_call(error: BaseException | None, stand_in: Any) -> FailedCall | None:
+    """The call of this stand-in out of which an error came, if any."""
+    for frame, _ in walk_tb(error.__traceback__ if error else None):
+        if frame.f_globals is globals() and (call := frame.f_locals).get("self") is stand_in:
+            is_unbound = re.search(rf"\b{call['name']}\(\) (takes|got|missing)", str(error))
+            return FailedCall(
+                call["name"],
+                (*call["arguments"], *call["options"].values()),
+                has_other_signature=isinstance(error, TypeError) and bool(is_unbound),
+            )
+    return None
 
 
 def stand_in_methods(
@@ -27,8 +56,8 @@ def stand_in_methods(
 ) -> dict[str, Any]:
     """The body of a class that stands in for that of the generator `real`.
 
-    `exact_draws` holds the methods that can be enumerated. `ambiguous` names those that mean
-    something else in another library, so that a call of one makes the class of `rng` matter.
+    `exact_draws` holds the methods that can be enumerated. `ambiguous` names those that another
+    class has too, with its own meaning or checks, so that a call makes the class of `rng` matter.
     """
     methods: dict[str, Any] = {"__module__": __name__}
     for name in dir(type(real)):
@@ -37,9 +66,20 @@ def stand_in_methods(
             # A refused call is not checked, since the real one may never return.
             check = check_of(name) if name in exact_draws else None
             methods[name] = _method(name, draw, real, check, name in ambiguous)
-    copying = "__reduce_ex__"  # a copy would repeat the draws of the original
-    methods[copying] = _method(copying, _refusal("get_state"), real, None, copying in ambiguous)
+    for name in filter(partial(hasattr, real), _COPYING):
+        methods[name] = _method(name, _refusal("get_state"), real, None, is_ambiguous=False)
+    for name in filter(partial(hasattr, real), _STATE_HOLDERS):
+        methods[name] = _refused_attribute(name, type(real))
     return methods
+
+
+def _refused_attribute(name: str, real_class: type) -> property:
+    """An attribute that gives up inside a run, and outside one is the stand-in's own."""
+
+    def get(self: Any) -> Any:
+        return _refusal(name)() if ACTIVE.run else getattr(real_class, name).__get__(self)
+
+    return property(get)
 
 
 def redirected(value: Any, real: Any, stand_in: Any) -> Any:

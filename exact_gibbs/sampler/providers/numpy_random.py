@@ -11,18 +11,21 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from copy import copy
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator, RandomState
 
 from exact_gibbs.algebra.library_internals import NUMPY_GENERATOR
 from exact_gibbs.sampler.providers import draws
-from exact_gibbs.sampler.providers.generators import Check, redirected, stand_in_methods
-from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
+from exact_gibbs.sampler.providers.generators import Check, FailedCall, redirected, stand_in_methods
+from exact_gibbs.sampler.providers.provider import Objection, Provider, not_intercepted
 from exact_gibbs.sampler.proxies.arrays import StandInArray, settle
 from exact_gibbs.sampler.proxies.standins import check_types, has_stand_in
 from exact_gibbs.sampler.run import Habit, give_up
+
+if TYPE_CHECKING:
+    from exact_gibbs.sampler.audit.object_graph import ObjectGraph
 
 GLOBAL: Any = NUMPY_GENERATOR
 
@@ -32,8 +35,8 @@ _CHECKERS_BITS = (_MODERN_CHECKER.bit_generator, _LEGACY_CHECKER._bit_generator)
 _IN_PLACE = {"shuffle", "permuted", "random"}
 """The methods that may write to an argument."""
 _ONLY_INT = frozenset({int})
-_UNLIKE_PYTHONS = set(dir(random.Random)) - {"random", "uniform"}
-"""Python's generator has these too, with another meaning: its `randint(a, b)` includes b."""
+_ALIKE_EVERYWHERE = {"random", "uniform"}
+"""A call of these has one law in every class that takes it."""
 _ZIPF_EXPONENTS = 1.001, 1025
 """NumPy draws by rejection. Close to 1 it rejects nearly every try, as too large for an integer.
 From 1025 on, 2^(a − 1) overflows, and `RandomState` and older `Generator`s reject them all."""
@@ -87,7 +90,9 @@ def _spawn(n_children: Any) -> list[Any]:
 
 def _stand_in_class(real: Any, exact_draws: Mapping[str, Any], checker: Any) -> Any:
     """A subclass, since SciPy and `default_rng` reject an object that only looks like one."""
-    methods = stand_in_methods(real, exact_draws, partial(_check_of, checker), _UNLIKE_PYTHONS)
+    others = {Generator, RandomState, random.Random} - {type(real)}
+    ambiguous = {name for other in others for name in dir(other)} - _ALIKE_EVERYWHERE
+    methods = stand_in_methods(real, exact_draws, partial(_check_of, checker), ambiguous)
     return type(type(real).__name__, (type(real),), methods)
 
 
@@ -110,10 +115,24 @@ class NumPyProvider(Provider):
         return "numpy" in packages and "random" not in packages
 
     def still_plausible(self, running: str, classes: list[str], habits: set[Habit]) -> list[str]:
-        """NumPy's two classes agree on the methods that they share, so one stands for both."""
-        if Habit.DRAWS_FROM_RNG not in habits:
-            return [running]
-        return [running, *(name for name in classes if name not in self.stand_ins)]
+        """A method that two classes share may differ in its meaning or in what it refuses.
+
+        Python's `randint(a, b)` includes b, and `RandomState` draws no empty hypergeometric sample.
+        """
+        return classes if Habit.DRAWS_FROM_RNG in habits else [running]
+
+    def never_takes(self, running: str, call: FailedCall) -> bool:
+        """`RandomState` does not choose among rows."""
+        is_legacy_choice = self.stand_ins[running] is LEGACY and call.name == "choice"
+        return is_legacy_choice and np.array(call.arguments[0], dtype=object).ndim > 1
+
+    def objection_to_objects(self, graph: "ObjectGraph") -> Objection | None:
+        """To the holder of the global generator's state, through which a step could rewind it."""
+        for name, value, _ in graph.slots:
+            if value is GLOBAL._bit_generator:
+                reason = f"`{name}` holds the state of the global generator, and could rewind it"
+                return Objection(f"{reason}; keep it out of the step", name)
+        return None
 
     def real_generators(self) -> Iterable[Any]:
         """Every one in the process, since a library may hold its own out of sight."""

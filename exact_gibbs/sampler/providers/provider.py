@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from exact_gibbs.sampler.providers.generators import FailedCall, failed_call
 from exact_gibbs.sampler.run import Habit
 
 if TYPE_CHECKING:  # the graph itself needs the providers, to stay out of their generators
@@ -69,10 +70,24 @@ class Provider:
         """The step runs with our class `running`. Gives it, and those that may act differently."""
         return classes
 
-    def is_misuse(self, error: BaseException | None) -> bool:
-        """Whether an error shows that the step expects another class of generator than ours."""
-        lacks_method = isinstance(error, AttributeError)
-        return lacks_method and any(error.obj is rng for rng in self.stand_ins.values())  # type: ignore[union-attr]
+    def is_misuse(self, running: str, error: BaseException | None) -> bool:
+        """Whether an error shows that the step expects another class than our `running`.
+
+        It does if the class lacks the method, or takes no call of that form whatever its values.
+        """
+        rng = self.stand_ins[running]
+        if isinstance(error, AttributeError):
+            return error.obj is rng
+        call = failed_call(error, rng)
+        return call is not None and (call.has_other_signature or self.never_takes(running, call))
+
+    def never_takes(self, running: str, call: FailedCall) -> bool:
+        """Whether the call fits the signature, but has a kind of argument of another class's."""
+        return False
+
+    def class_in_words(self, running: str) -> str:
+        """One of our classes, as a verdict names it."""
+        return f"{self.library}'s {running.rpartition('.')[2]}"
 
     # Real generators, none of which may move while the step runs
 

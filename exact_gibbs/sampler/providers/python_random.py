@@ -3,12 +3,13 @@
 import operator
 import random
 from collections.abc import Collection
+from numbers import Integral
 from types import FrameType
 from typing import Any
 
 from exact_gibbs.algebra.library_internals import SYMPY_GENERATORS
 from exact_gibbs.sampler.providers import draws
-from exact_gibbs.sampler.providers.generators import redirected, stand_in_methods
+from exact_gibbs.sampler.providers.generators import FailedCall, redirected, stand_in_methods
 from exact_gibbs.sampler.providers.provider import Provider, not_intercepted
 from exact_gibbs.sampler.run import Habit
 
@@ -72,9 +73,12 @@ class PythonProvider(Provider):
         """Ours comes first only where the user or the module's imports say that it is meant."""
         return [running] if classes[0] == running else classes
 
-    def is_misuse(self, error: BaseException | None) -> bool:
-        has_other_signature = isinstance(error, TypeError) and "Random." in str(error)
-        return has_other_signature or super().is_misuse(error)
+    def never_takes(self, running: str, call: FailedCall) -> bool:
+        """Only NumPy reads an integer as a range to choose from."""
+        return call.name == "choice" and any(isinstance(a, Integral) for a in call.arguments)
+
+    def class_in_words(self, running: str) -> str:
+        return "Python's generator"
 
     def generator_in(self, value: Any) -> Any:
         return value if type(value) is random.Random else None

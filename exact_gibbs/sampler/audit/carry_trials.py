@@ -1,0 +1,257 @@
+"""Experiments that tell whether a step acts on what its last call left as on a fresh state.
+
+Rows are found from fresh states, but a real run hands each call the object that the last one left.
+That makes a difference if the object is the step's own buffer, or holds a stale weight or a
+counter. So known paths are replayed on such objects, and must have the same outcomes.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable
+from contextlib import suppress
+from itertools import cycle, islice, product
+from typing import Any
+
+import numpy as np
+
+from exact_gibbs.sampler.audit.hidden_state import (
+    changed,
+    held_values,
+    snapshot,
+    tripwires,
+    unlike,
+    with_tripwires,
+)
+from exact_gibbs.sampler.audit.object_graph import Slot
+from exact_gibbs.sampler.audit.replays import Cases, Replayer
+from exact_gibbs.sampler.calling.caller import Carried, Left
+from exact_gibbs.sampler.calling.next_call import (
+    UNKNOWN_HAND_OVER,
+    HandOver,
+    from_argument,
+    from_result,
+    is_same_container,
+    state_parts,
+    through_encode,
+)
+from exact_gibbs.sampler.calling.state_types import describe_type, type_key
+from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree, Crash, Path
+from exact_gibbs.sampler.run import CannotFollow, Habit
+from exact_gibbs.targets.space import State
+
+_MOST_CARRIED = 500
+"""The pairs of paths in a batch that are tried, of each kind. Each costs two or three runs."""
+_MOST_RESETS = 32
+"""The pairs around which all that `encode` resets is watched. Each costs three whole graphs."""
+_MOST_ONWARD = 8
+"""The states outside a batch that its paths are followed to, and the paths from each."""
+_RAISED = Crash("", "")
+"""The outcome of a replay that raised before it had made all its draws."""
+_CARRIES_MORE = (
+    "the step acts differently on the object that its last call left than on a fresh state with "
+    "the same values{}; keep the type of its numbers, round floats in the step, copy any buffer "
+    "or shared row, keep a stored weight up to date, and make anything else that is stored a "
+    "variable of the target"
+)
+
+
+class CarryTrials:
+    """The trials on one batch of paths."""
+
+    def __init__(self, replayer: Replayer, cases: Cases) -> None:
+        self.replayer, self.detector, self.cases = replayer, replayer.detector, cases
+        self.caller, self.space = replayer.plan.caller, replayer.plan.caller.space
+        self._unread = self.detector.unread()
+        self._works_in_place = False
+        """Whether the step moves its argument, and returns something that could not replace it."""
+
+    def run(self) -> None:
+        """Raise `CannotFollow` unless every way in which a real run may go on is harmless."""
+        if all(self._leaves_fresh_list(*case) for case in self.cases):
+            return
+        self.cases = [*self._onward_cases(), *self.cases]
+        hand_overs: list[HandOver] = [from_result]
+        if self.caller.encode and Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits:
+            self._works_in_place = any(
+                self._moves_argument(*case) for case in self.cases[:_MOST_CARRIED]
+            )
+            if self._works_in_place:
+                hand_overs.append(from_argument)
+            elif not self.caller.decode:
+                hand_overs.append(through_encode)
+        for hand_over in hand_overs:
+            self._try_pairs(hand_over)
+            self._try_walk(hand_over)
+
+    def _leaves_fresh_list(self, state: State, path: Path) -> bool:
+        """Whether a path leaves its argument as a flat list that is just like a fresh state.
+
+        Such a list carries nothing. Another list may, even if it is equal: it may be a buffer.
+        """
+        if self.caller.encode or Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits:
+            return False
+        outcome, left = self._replay(state, path)
+        if left is None or type(left.result) is not list or not isinstance(outcome, int):
+            return False
+        fresh = self.caller.fresh(self.space.state(outcome))
+        # The items are compared as text, which also shows the sign of a zero.
+        is_alike = type_key(left.result) == type_key(fresh) and repr(left.result) == repr(fresh)
+        return is_alike and all(map(np.isscalar, left.result))
+
+    def _onward_cases(self) -> Cases:
+        """Some paths from the states that the batch leads to, in case all its moves leave it."""
+        starts = {self.space.code(state) for state, _ in self.cases}
+        ends = dict.fromkeys(path.outcome for _, path in self.cases if path.outcome not in starts)
+        onward: list[tuple[State, Path]] = []
+        for end in [end for end in ends if isinstance(end, int)][:_MOST_ONWARD]:
+            state = self.space.state(end)
+            tree = ChoiceTree(
+                self.replayer.context, self.caller.user_code, self.replayer.plan.max_paths
+            )
+            with suppress(CannotFollow):  # which that state's own row will report
+                for path in islice(tree.search(self.replayer.call(state)), _MOST_ONWARD):
+                    if isinstance(path.outcome, int):
+                        onward.append((state, path))
+        return onward
+
+    def _moves_argument(self, state: State, path: Path) -> bool:
+        """Whether a path changes what `encode` made or loaded, and returns nothing like it."""
+        outcome, left = self._replay(state, path)
+        if left is None or not isinstance(outcome, int) or outcome == self.space.code(state):
+            return False
+        if left.result is left.argument:
+            return True
+        if state_parts(self.caller, left, self.space.state(outcome)):
+            return False
+        if left.argument is None:  # all is kept where `encode` has put it
+            return True
+        contents = self.caller.state_graph(left.argument, self._unread).contents
+        return contents != self.caller.state_graph(self.caller.fresh(state), self._unread).contents
+
+    def _try_pairs(self, hand_over: HandOver) -> None:
+        """Replay each path after those that end at its start: moves and stays, in turns."""
+        ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
+        for state, path in self.cases:
+            ways_in[path.outcome, path.outcome == self.space.code(state)].append((state, path))
+        turns = max(_MOST_CARRIED // max(len(self.cases), 1), 1)
+        resets = _MOST_RESETS if self.caller.encode and self.detector.changed else 0
+        for (state, path), stays in product(self.cases[:_MOST_CARRIED], (False, True)):
+            arrivals = ways_in[self.space.code(state), stays]
+            for turn in range(min(turns, len(arrivals))):
+                arrivals.rotate()
+                self._try_after(hand_over, arrivals[0], state, path)
+                if resets and not turn:
+                    resets -= 1
+                    self._try_without_reset(hand_over, arrivals[0], state, path)
+
+    def _try_walk(self, hand_over: HandOver) -> None:
+        """Follow paths one after another on one object, which may change only over many calls.
+
+        Each state takes its paths in turn, so the walk soon uses all that it can reach. It starts
+        afresh where it leaves these cases.
+        """
+        ways_out: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
+        for state, path in self.cases:
+            ways_out[self.space.code(state)].append((state, path))
+        place: Hashable = None
+        left = None
+        for restart, _ in islice(cycle(self.cases), _MOST_CARRIED):
+            if place not in ways_out:
+                place, left = self.space.code(restart), None
+            ways_out[place].rotate()
+            state, path = ways_out[place][0]
+            carried = hand_over(self.caller, left, state) if left else None
+            place, left = self._replay(state, path, carried)
+            if place != path.outcome:
+                self._judge(state, carried, place, " (after several calls)")
+
+    def _arrive(
+        self, hand_over: HandOver, arrival: tuple[State, Path], state: State
+    ) -> Carried | None:
+        """Replay a path that ends at this state. Gives what the next call would get."""
+        return hand_over(self.caller, self.replayer.run(*arrival)[1].left, state)
+
+    def _try_after(
+        self, hand_over: HandOver, arrival: tuple[State, Path], state: State, path: Path
+    ) -> None:
+        """Replay a path on the object that another left, with a tripwire wherever that object
+        differs from a fresh state: the step must not read there before it writes."""
+        caller = self.caller
+        if not (carried := self._arrive(hand_over, arrival, state)):
+            return
+        fresh = _arranged_like(caller.fresh(state), carried.argument)
+        expected = held_values(caller.state_graph(fresh, self._unread))
+        if caller.encode:  # which may have refreshed the very object that was left
+            fresh = fresh.copy() if isinstance(fresh, np.ndarray) else fresh
+            carried = self._arrive(hand_over, arrival, state) or carried
+        extras: list[Slot] = []
+        given = carried
+        is_comparable = is_same_container(carried.argument, fresh)
+        # A result in another container holds just the variables, unless it needs both functions.
+        if is_comparable or (caller.encode and caller.decode):
+            extras = unlike(caller.state_graph(carried.argument, self._unread), expected)
+        if is_comparable and (caller.encode or caller.decode):
+            given = Carried(with_tripwires(carried.argument, fresh))
+        with tripwires(extras) as arm:
+            arm()
+            outcome, _ = self._replay(state, path, given)
+        if outcome != path.outcome:
+            self._judge(state, carried, outcome, _differs_in(extras))
+
+    def _try_without_reset(
+        self, hand_over: HandOver, arrival: tuple[State, Path], state: State, path: Path
+    ) -> None:
+        """As `_try_after`, with tripwires on what `encode` would reset outside the state."""
+        if hand_over is through_encode:  # such a run does reset it
+            return
+        carried = self._arrive(hand_over, arrival, state)
+        kept = snapshot(self.caller.graph(self._unread))
+        self.caller.fresh(state)
+        reset = self.caller.graph(self._unread)
+        expected = held_values(reset)
+        for place in changed(kept, snapshot(reset)):
+            kept[place].restore()
+        stale = unlike(self.caller.graph(self._unread), expected)
+        with tripwires(stale) as arm:
+            arm()
+            outcome, _ = self._replay(state, path, carried)
+        if outcome != path.outcome:
+            self._judge(state, carried, outcome, _differs_in(stale))
+
+    def _replay(
+        self, state: State, path: Path, carried: Carried | None = None
+    ) -> tuple[Hashable, Left | None]:
+        """The outcome of a replay and what it leaves; both are None if it takes another path."""
+        self.replayer.state = state
+        try:
+            outcome, run = self.replayer.run(state, path, carried)
+        except CannotFollow as cause:
+            return (_RAISED if cause.__cause__ else None), None
+        return outcome, run.left
+
+    def _judge(self, state: State, carried: Carried | None, outcome: Hashable, detail: str) -> None:
+        """Raise for a replay that came out differently, unless no real run makes that call.
+
+        None does if the step raises on a result in another container than it takes. The program
+        then converts the result, which is harmless if only the variables can get through.
+        """
+        caller, fresh = self.caller, self.caller.fresh(state)
+        if carried and describe_type(carried.argument) != describe_type(fresh):
+            left = describe_type(carried.argument)
+            detail = f" (it takes {describe_type(fresh)} and leaves {left})"
+        is_converted = carried and not is_same_container(carried.argument, fresh)
+        if not (is_converted and isinstance(outcome, Crash)):
+            raise CannotFollow(_CARRIES_MORE.format(detail))
+        if caller.encode and caller.decode and not self._works_in_place:
+            raise CannotFollow(UNKNOWN_HAND_OVER)
+
+
+def _differs_in(slots: list[Slot]) -> str:
+    return f" (it differs in `{slots[0].name}`)" if slots else ""
+
+
+def _arranged_like(fresh: Any, carried: Any) -> Any:
+    """A fresh state in the order of keys or the kind of sequence that a carried one has."""
+    if type(fresh) is type(carried) is dict:
+        return {key: fresh[key] for key in carried if key in fresh} | fresh
+    is_sequence = type(carried) in (list, tuple) and isinstance(fresh, list | tuple)
+    return type(carried)(fresh) if is_sequence and len(fresh) == len(carried) else fresh
