@@ -425,7 +425,8 @@ def test_a_single_variable_may_be_a_bare_value_without_saying_so():
     target, sky = eg.Target({"x": range(3)}, [1, 2, 3]), eg.Target({"sky": ["sun", "rain"]})
     assert verify(undoing, target).correct is None
     assert verify(annotated, target).correct
-    assert "a single value" in doubt(lambda w: "rain" if w == "sun" else random.choice(w), sky)
+    reason = doubt(lambda w: "rain" if w == "sun" else random.choice(w), sky)
+    assert "leaves a str" in reason and "like=state" in reason
 
 
 def test_a_tuple_and_an_array_of_booleans_are_plausible_too():

@@ -46,6 +46,10 @@ _MOST_ONWARD = 8
 """The states outside a batch that its paths are followed to, and the paths from each."""
 _RAISED = Crash("", "")
 """The outcome of a replay that raised before it had made all its draws."""
+_OTHER_CONTAINER = (
+    "the step acts differently on what its last call returned than on a fresh state{}; pass one "
+    "real state of your program as like=state (--like), and return a new one of that type"
+)
 _CARRIES_MORE = (
     "the step acts differently on the object that its last call left than on a fresh state with "
     "the same values{}; keep the type of its numbers, round floats in the step, copy any buffer "
@@ -239,6 +243,8 @@ class CarryTrials:
             left = describe_type(carried.argument)
             detail = f" (it takes {describe_type(fresh)} and leaves {left})"
         is_converted = carried and not is_same_container(carried.argument, fresh)
+        if is_converted and not isinstance(outcome, Crash) and not caller.encode:
+            raise CannotFollow(_OTHER_CONTAINER.format(detail))
         if not (is_converted and isinstance(outcome, Crash)):
             raise CannotFollow(_CARRIES_MORE.format(detail))
         if caller.encode and caller.decode and not self._works_in_place:

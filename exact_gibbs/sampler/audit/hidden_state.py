@@ -155,7 +155,8 @@ def with_tripwires(state: Any, fresh: Any, name: str = "state") -> Any:
         items = map(with_tripwires, state, chain(fresh, repeat(None)), names)
         return getattr(type(state), "_make", tuple)(items)  # a named tuple has `_make`
     if isinstance(state, _DATA) and isinstance(fresh, _DATA):
-        return state if _is_alike(np.ravel(state), np.ravel(fresh)) else _tripwire(name)
+        is_alike = _is_alike(np.asarray(state).ravel(), np.asarray(fresh).ravel())
+        return state if is_alike else _tripwire(name)
     return state
 
 

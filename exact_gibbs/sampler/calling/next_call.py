@@ -90,5 +90,5 @@ def _layout(value: Any) -> Any:
 def _holds(caller: Caller, part: Any, state: State) -> bool:
     """Whether an object can be read as this state."""
     with suppress(ModelError, TypeError, ValueError, AttributeError):  # it is no state at all
-        return caller.values_in(part) == state
+        return bool(caller.values_in(part) == state)
     return False
