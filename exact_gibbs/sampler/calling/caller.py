@@ -219,8 +219,11 @@ class Caller:
         # These steps work in place. One Boolean cannot be a state of several variables.
         if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
             result = given
-        current().left = Left(given, result)
-        if result is not given:
+        # A deferred array would bring this run's open comparisons into the next.
+        is_deferred = isinstance(result, Deferred)
+        current().left = Left(given, np.asarray(result) if is_deferred else result)
+        # Such an array is newly made, so it is no buffer that a plain array could be mixed up with.
+        if result is not given and not (is_deferred and type(given) is np.ndarray):
             context.habits.add(Habit.RETURNS_OTHER_OBJECT)
         values = self._values(self.decode(result) if self.decode else result)
         # In a wider float, the rounded value would stay with the next call as another number.

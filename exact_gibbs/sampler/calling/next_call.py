@@ -14,6 +14,7 @@ import numpy as np
 from exact_gibbs.errors import ModelError
 from exact_gibbs.sampler.calling.caller import Caller, Carried, Left
 from exact_gibbs.sampler.calling.state_types import type_key
+from exact_gibbs.sampler.proxies.deferred import Deferred
 from exact_gibbs.sampler.run import CannotFollow
 from exact_gibbs.targets.space import State
 
@@ -31,7 +32,8 @@ def from_result(caller: Caller, left: Left, state: State) -> Carried:
     parts = state_parts(caller, left, state)
     if len(parts) > 1 and caller.encode:
         raise CannotFollow(UNKNOWN_HAND_OVER)
-    return Carried(parts[0] if parts else left.result)
+    part = parts[0] if parts else left.result
+    return Carried(np.asarray(part) if isinstance(part, Deferred) else part)
 
 
 def from_argument(caller: Caller, left: Left, state: State) -> Carried:
