@@ -42,6 +42,9 @@ class Code(Protocol):
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         """By code of the next state, how far float arithmetic may have moved its probability."""
 
+    def holds_narrow_floats(self) -> bool:
+        """Whether the step reaches a table that was computed in less than double precision."""
+
     def unseen_rounding(self, starts: Sequence[State]) -> str:
         """In words, where these rows may hold rounding that was not measured; empty if nowhere."""
 

@@ -52,8 +52,9 @@ def from_sampler(
 
     `step(state)` or `step(state, rng)` returns the new state, or None after changing it in place.
     `like` is one real state of your program: the step gets that container, dtype and shape.
-    Without it the step runs on a list, an integer array and a float array, and those on which it
-    does not raise must agree. `generator` is the class of `rng`, and is treated in the same way.
+    Without it the step is run on each plausible type, such as a list, an integer array and a float
+    array. One on which it cannot move without raising is dropped, and the others must give the same
+    kernel. `generator` is the class of `rng`, and is treated in the same way.
 
     `encode` turns a state into what the step takes, and `decode` turns what it gives into a state.
     Each name in `parameters` is passed as a keyword argument, an exact symbolic number; `assume`

@@ -13,7 +13,7 @@ from exact_gibbs.kernels.code import Code, GridError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
 from exact_gibbs.sampler.audit.rounding_errors import RowErrors, measure_row
-from exact_gibbs.sampler.audit.unseen_arithmetic import unseen_arithmetic
+from exact_gibbs.sampler.audit.unseen_arithmetic import holds_narrow_floats, unseen_arithmetic
 from exact_gibbs.sampler.enumeration.closure import Enumeration
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
@@ -81,6 +81,10 @@ class StepCode:
         if self._unseen_arithmetic or all(self._measured(start).is_complete for start in starts):
             return self._unseen_arithmetic
         return "the step, which failed when its floats were moved to measure that"
+
+    def holds_narrow_floats(self) -> bool:
+        with self.frozen.restored():
+            return holds_narrow_floats(self.enumeration.plan.caller.graph())
 
     @cached_property
     def _unseen_arithmetic(self) -> str:

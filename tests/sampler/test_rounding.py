@@ -352,6 +352,7 @@ def assert_judged_by_its_bias(report):
 def test_an_error_in_a_table_is_refuted_only_if_no_rounding_is_so_large(error, status, correct):
     table = np.exp(LOGS - LOGS[:, None])
     table[0, 1] *= 1 + error
+    table[1, 2] *= 1 - error / 3  # as rounding would, it moves each entry by another share
     report = verify(walk(lambda u, x, y: u < table[x, y]), SLOPE)
     assert (report.invariance.status, report.correct) == (status, correct)
     assert report.detailed_balance.status == status
@@ -518,3 +519,18 @@ def test_a_factor_of_two_shows_beside_coarse_floats():
 def test_a_large_number_that_is_added_to_a_logarithm_of_a_uniform():
     logs = LOGS - 1e8
     assert verify(walk(lambda u, x, y: np.log(u) + logs[x] < logs[y]), SLOPE).correct
+
+
+@pytest.mark.parametrize("factor", [1, 1 + 1e-6])
+@pytest.mark.parametrize("weights_as", [np.array, np.ndarray.tolist])
+def test_one_wrong_acceptance_is_refuted_beside_a_table_and_float_weights(factor, weights_as):
+    weights = weights_as(np.exp(np.array([0.3, -1.1, 0.7, 0.2])))
+
+    def step(x, rng):
+        y = int(rng.integers(4))
+        chance = weights[y] / weights[x] * (factor if (x, y) == (2, 1) else 1)
+        return y if rng.random() < chance else x
+
+    report = eg.verify(eg.from_sampler(step, eg.Target({"x": range(4)}, weights), like=0))
+    assert report.correct is (factor == 1)
+    assert report.invariance.status == ("approximate" if factor == 1 else "refuted")

@@ -55,6 +55,13 @@ def unseen_arithmetic(graph: ObjectGraph) -> str:
     return ""
 
 
+def holds_narrow_floats(graph: ObjectGraph) -> bool:
+    """Whether the step reaches computed floats that a float32 holds, of whatever type they are."""
+    tables = (np.asarray(slot.value) for slot in graph.slots if _holds_computed_floats(slot.value))
+    with np.errstate(over="ignore"):
+        return any((table == table.astype(np.float32)).all() for table in tables)
+
+
 def _attributes_in(code: CodeType) -> Iterator[str]:
     """The names that some code reads after a dot or imports, and not those of its own variables."""
     for instruction in dis.get_instructions(code):
