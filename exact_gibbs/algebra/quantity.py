@@ -49,6 +49,7 @@ class Quantity:
     parameters: Sequence[str] = ()
     identity: UUID | None = None
     """The same for two quantities only if they are the same question."""
+    cheap_work: float = CHEAP_WORK
 
     def value(self, exact: bool = False) -> Any:
         """The formula if it has parameters, is asked for, or is short and cheap; else `Real`s."""
@@ -68,15 +69,19 @@ class Quantity:
     def _chosen(self) -> Any:
         """If a formula was passed over and digits fail, the formula gets the whole budget."""
         if self.is_cheap:
-            with suppress(TooLargeError, UndecidedError), Meter(CHEAP_WORK):
-                return _each(shortened, self.formula())
+            with suppress(TooLargeError, UndecidedError), Meter(self.cheap_work):
+                return self.in_short(self.formula())
         try:
             return self.digits
         except (TooLargeError, UndecidedError):
             if self.is_cheap:
                 with suppress(TooLargeError, UndecidedError):
-                    return _each(shortened, self.formula())
+                    return self.in_short(self.formula())
             raise
+
+    def in_short(self, answer: Any) -> Any:
+        """What is given for an exact answer that was not asked for as such."""
+        return _each(shortened, answer)
 
     @cached_property
     def digits(self) -> Any:
