@@ -31,17 +31,17 @@ from exact_gibbs.algebra.linalg.numerical import (
     scaled_floats,
 )
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.linalg.resolvent import resolvent_bound
+from exact_gibbs.algebra.linalg.resolvent import Stein, resolvent_bound
 from exact_gibbs.algebra.scalars.vectors import Array, objects
 from exact_gibbs.budget import spend
 
-_WHAT = "finding the slowest modes"
+SLOWEST_MODES = "finding the slowest modes"
 _ARNOLDI = 100  # states, above which Arnoldi's method is quicker than a dense eigensolver
 _FIRST_EIGENVALUES = 8  # that Arnoldi's method is asked for; a symmetric model repeats a few
 _MOST_EIGENVALUES = 64  # each round in balls costs the square of their number
 _SEPARATION = 1e-6  # of moduli, below which the rounding of floats hides the room between them
-_LEAST_GAIN = 16  # a round of Newton's method that shrinks the residual less has stalled
-_ENTRY_WORK = 3000  # for each entry of V in a round: about ten passes over balls
+LEAST_GAIN = 16  # a round of Newton's method that shrinks the residual less has stalled
+ENTRY_WORK = 3000  # for each entry of V in a round: about ten passes over balls
 
 
 class Similar:
@@ -72,6 +72,11 @@ class Similar:
         """Sᵀ·vectors, in floats."""
         return np.asarray(self.floats.act(vectors * self.scales, True) / self.scales)
 
+    def enclosed_transposed_times(self, vectors: Array) -> Array:
+        """Sᵀ·vectors, in balls."""
+        scales = as_balls(self.scales)
+        return np.asarray(self.in_balls().act(vectors * scales, True) / scales)
+
     def dense(self) -> Array:
         matrix = float_matrix(self.operator)
         matrix *= self.scales
@@ -83,7 +88,7 @@ class Similar:
         from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
         def times(vector: Array) -> Array:
-            spend(40 * self.size, _WHAT)  # each vector is made orthogonal to twenty others
+            spend(40 * self.size, SLOWEST_MODES)  # each vector is made orthogonal to twenty others
             return self.times(vector)
 
         system = LinearOperator((self.size,) * 2, times, dtype=float)
@@ -98,7 +103,7 @@ class Similar:
         """With their vectors, by a dense solver."""
         matrix = self.dense()
         is_symmetric = np.allclose(matrix, matrix.T, rtol=1e-12, atol=1e-15)
-        spend(self.size**3 * (1 / 4 if is_symmetric else 4), _WHAT, "use a smaller model")
+        spend(self.size**3 * (1 / 4 if is_symmetric else 4), SLOWEST_MODES, "use a smaller model")
         values, vectors = (np.linalg.eigh if is_symmetric else np.linalg.eig)(matrix)
         return values, vectors
 
@@ -129,7 +134,7 @@ class Subspace:
         basis = self.basis
         rows, last_size = as_balls(basis.T), arb.pos_inf()
         while True:
-            spend(_ENTRY_WORK * basis.size, _WHAT)
+            spend(ENTRY_WORK * basis.size, SLOWEST_MODES)
             vectors = self._vectors
             images = self.matrix.enclosed_times(vectors)
             reduced = ball_product(rows, images)
@@ -138,10 +143,10 @@ class Subspace:
             # QᵀV is not quite I. So Newton's method takes the Λ that makes QᵀE vanish, and V is
             # then multiplied by the inverse of QᵀV, which keeps its span.
             overlap = arb_mat(ball_product(rows, vectors).tolist())
-            inverse = _array(overlap.inv(nonstop=True))
+            inverse = as_array(overlap.inv(nonstop=True))
             residual = images - ball_product(vectors, inverse @ reduced)
             floats, (size,), (error,) = scaled_floats(residual.reshape(-1, 1))
-            if not (size * _LEAST_GAIN < last_size and error * _LEAST_GAIN < 1):
+            if not (size * LEAST_GAIN < last_size and error * LEAST_GAIN < 1):
                 return
             correction = self._correction(floats.ravel(), reduced.astype(float))
             corrected = vectors + as_balls(correction) * size
@@ -176,8 +181,8 @@ class Dominant(Subspace):
         self.radius, self.gap = radius, gap
 
     @cached_property
-    def _rest(self) -> tuple[float, float] | None:
-        """The r of the theorem for V = Q and S in floats, and a bound on ‖S‖; None if unproved."""
+    def rest(self) -> tuple[Stein, float] | None:
+        """The bounds on C for V = Q and S in floats, and a bound on ‖S‖; None if unproved."""
         basis, rest = self.basis, self.matrix.dense()
         norm = 2 * float(np.linalg.norm(rest))
         rest -= basis @ (basis.T @ rest)
@@ -194,12 +199,12 @@ class Dominant(Subspace):
     @property
     def is_proved(self) -> bool:
         """Whether all the other eigenvalues are shown to lie inside the circle."""
-        return self._rest is not None
+        return self.rest is not None
 
     def eigenvalues(self) -> Iterator[Eigenvalues]:
         """Ever better enclosures, by the module's theorem. `is_proved` must hold."""
-        assert self._rest is not None
-        bound, norm = self._rest
+        assert self.rest is not None
+        (bound, _), norm = self.rest
         for approximate in self.refined():
             # C differs from the matrix that `bound` is about by (V − Q)·QᵀS, and ‖Q‖ < 2. If that
             # is at most 1/(2·bound), the resolvent at most doubles.
@@ -213,22 +218,43 @@ class Dominant(Subspace):
                 yield Eigenvalues(values, 2 * len(values) * radius, approximate)
 
 
+class Diagonalised(NamedTuple):
+    """T⁻¹·matrix·T = diag(values) + F. The values and T are exact, and only nearly right."""
+
+    values: list[acb]
+    vectors: Array
+    """T."""
+    inverse: Array
+    off_diagonal: arb
+    """A bound on ‖F‖."""
+
+    @staticmethod
+    def of(matrix: Array) -> "Diagonalised":
+        """From a small matrix of balls. F is large or NaN if it has a Jordan block."""
+        balls = acb_mat(matrix.tolist())
+        values, vectors = balls.mid().eig(right=True, algorithm="approx")
+        values, vectors = [value.mid() for value in values], vectors.mid()
+        inverse = vectors.inv(nonstop=True)
+        rest = as_array(inverse * balls * vectors) - np.diag(objects(values))
+        return Diagonalised(values, as_array(vectors), as_array(inverse), frobenius(rest))
+
+    @property
+    def condition(self) -> arb:
+        """A bound on ‖T‖·‖T⁻¹‖."""
+        return frobenius(self.vectors) * frobenius(self.inverse)
+
+
 def _discs(matrix: Array, perturbation: arb) -> tuple[list[acb], arb]:
     """Centres and one radius of discs that hold the eigenvalues of the matrix, however it is
     perturbed by at most so much in norm.
 
     If T⁻¹·matrix·T is a diagonal plus F, the radius is ‖F‖ + ‖T‖·‖T⁻¹‖·perturbation.
     """
-    balls = acb_mat(matrix.tolist())
-    values, vectors = balls.mid().eig(right=True, algorithm="approx")
-    values, vectors = [value.mid() for value in values], vectors.mid()
-    inverse = vectors.inv(nonstop=True)
-    off_diagonal = _array(inverse * balls * vectors) - np.diag(objects(values))
-    condition = frobenius(_array(vectors)) * frobenius(_array(inverse))
-    return values, (frobenius(off_diagonal) + condition * perturbation).upper()
+    diagonal = Diagonalised.of(matrix)
+    return diagonal.values, (diagonal.off_diagonal + diagonal.condition * perturbation).upper()
 
 
-def _array(matrix: Any) -> Array:
+def as_array(matrix: Any) -> Array:
     return objects(matrix.entries()).reshape(matrix.nrows(), -1)
 
 

@@ -6,9 +6,13 @@ eigenvalue of C has modulus below μ, and ‖(z − C)⁻¹‖ ≤ 2μ‖X‖/c 
 For if (z − C)y = b and |z| = μ, then c‖y‖² ≤ ‖zy‖² − ‖zy − b‖² ≤ 2μ‖y‖‖b‖ in the norm of X; and the
 resolvent is largest on the circle. Any X will do, so it is found in floats. Only the two tests of
 definiteness count, and they are Cholesky factorisations whose rounding is allowed for.
+
+C also shrinks the norm of X by the factor μ, so ‖Cⁿ‖ ≤ μⁿ·√(‖X‖·‖X⁻¹‖). The margin c is enough for
+that to hold of every matrix that differs from C by less than the inverse of the resolvent's bound.
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +26,23 @@ _LARGEST_POWER = 1e6  # in norm; X has its square, and rounding would then hide 
 _WHAT = "bounding the lesser eigenvalues"
 
 
+class Stein(NamedTuple):
+    """The two bounds of the module's theorem."""
+
+    resolvent: float
+    """On ‖(z − C)⁻¹‖ for |z| ≥ μ."""
+    powers: float
+    """On ‖Cⁿ‖/μⁿ."""
+
+
 def resolvent_bound(
     matrix: Array,
     transposed: Callable[[Array], Array],
     size_bound: float,
     radius: float,
     gap: float,
-) -> float | None:
-    """A bound on ‖(z − C)⁻¹‖ for |z| ≥ `radius`, which is at most 1. None if it is not proved.
+) -> Stein | None:
+    """The bounds for μ = `radius`, which is at most 1. None if they are not proved.
 
     `matrix` is C, and `transposed` multiplies by Cᵀ, both with the rounding of a product of
     matrices whose Frobenius norms multiply to at most `size_bound`. The eigenvalues are thought to
@@ -47,13 +60,14 @@ def resolvent_bound(
         form *= -1
         form[np.diag_indices(size)] += radius**2 - margin
         if _is_definite(form):
-            return 4 / margin
+            return Stein(4 / margin, 1)
     for weights in _lyapunov_sums(matrix / (radius - gap / 2)):
         norm, margin = np.abs(weights).sum(axis=1).max(), (radius - gap / 2) ** 2 / 2
         if margin > 2 * rounding * norm:
             form = radius**2 * weights - transposed(weights @ matrix) - margin * np.eye(size)
             if _is_definite(form) and _is_definite(weights - np.eye(size) / 2):
-                return float(4 * norm / margin)
+                # Whatever the rounding of the last test, X ⪰ I/3.
+                return Stein(float(4 * norm / margin), float(2 * norm**0.5))
     return None
 
 
