@@ -152,7 +152,9 @@ class Real(Approximation):
             tiny = sympy_rational(NEGLIGIBLE)
             return sp.S.Zero if ball >= 0 else -tiny, sp.S.Zero if ball <= 0 else tiny
         unit = fmpq(10) ** (_decimal_exponent(ball.abs_upper()) - digits - 2)
-        middle, radius = ball.mid().fmpq(), ball.rad().fmpq()
+        # As a rational, a radius such as 2^(−10¹²) would not fit in memory.
+        least = arb(unit / 1000).upper() if ball.rad() > 0 else arb(0)
+        middle, radius = ball.mid().fmpq(), max(ball.rad(), least).fmpq()
         low, high = ((middle - radius) / unit).floor(), ((middle + radius) / unit).ceil()
         return sympy_rational(low * unit), sympy_rational(high * unit)
 
