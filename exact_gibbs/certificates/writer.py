@@ -146,7 +146,8 @@ class Certificate:
         """The result of `comparison.closed_form`. Pass it as `form` if you have it already."""
         name = require_kernel(kernel).name if name is None else name
         try:
-            form = form or closed_form(kernel, observable, start)
+            if form is None or not form.is_exact:
+                form = closed_form(kernel, observable, start, exact=True)
         except (TooLargeError, UndecidedError) as error:
             self.omitted.append(f"closed form of {name}: {error}")
             return self

@@ -102,7 +102,7 @@ class Measure:
         if self.is_spectral:
             profile = spectral_rate(kernel, domain)
         elif self.by == "rate":
-            form = closed_form(kernel, self.observable, self.start)
+            form = closed_form(kernel, self.observable, self.start, exact=True)
             profile = observed_rate(form, domain.join(form.domain))
         elif self.by == "mixing_time":
             profile = Profile.of(finite(mixing_time(kernel, self.epsilon, self.start)), domain)

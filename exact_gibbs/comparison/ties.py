@@ -108,7 +108,7 @@ def _gap_without_traces(kernel: Kernel, measure: Measure) -> fmpq:
     A slow term that cancels by symmetry leaves such a trace once probabilities are rounded. If the
     mean has the generating function N/D, a simple root r of D adds the term rⁿ·N(r)/D′(r).
     """
-    form = closed_form(kernel, measure.observable, measure.start)
+    form = closed_form(kernel, measure.observable, measure.start, exact=True)
     sequence = form.sequence
     values = list(sequence.first)
     if kernel.space.size <= _LISTED:
