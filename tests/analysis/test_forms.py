@@ -69,13 +69,13 @@ def test_symbolic_forms_agree_with_values(scan, r):
 def test_long_recurrences_are_kept_as_sums_of_squares():
     kernel, start = eg.systematic_scan(brute.disordered_ring()), (1,) * 6
     chi, variance = (
-        comparison.chi_square_form(kernel, start),
-        comparison.variance_form(kernel, "s0", start),
+        comparison.chi_square_form(kernel, start, exact=True),
+        comparison.variance_form(kernel, "s0", start, exact=True),
     )
-    assert chi(2) == eg.distance(kernel, 2, start, "chi-square")
+    assert float(chi(2)) == pytest.approx(float(eg.distance(kernel, 2, start, "chi-square")))
     low, high = eg.distance_bounds(kernel, 100, start, "chi-square")
     assert float(low) * (1 - 1e-12) <= chi.evalf(100) <= float(high) * (1 + 1e-12)
-    assert variance(3) == 1 - eg.mean(kernel, "s0", start, 3) ** 2
+    assert variance(3) == 1 - eg.mean(kernel, "s0", start, 3, exact=True) ** 2
     assert (chi.limit, variance.limit) == (0, 1 - kernel.target.mean("s0") ** 2)
     mean_rate = float(comparison.closed_form(kernel, "s0", start).rate)
     assert float(variance.rate) == pytest.approx(mean_rate)  # the mean does not tend to 0

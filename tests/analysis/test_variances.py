@@ -133,7 +133,7 @@ def test_the_error_as_a_formula_and_for_long_runs(scan):
     kernel = scan(eg.models.two_spins())
     formula = eg.average_error(kernel, "x", (1, 1), eg.n, burn_in=1)
     for steps in (1, 2, 5, 2000):
-        found = eg.average_error(kernel.subs(r="1/3"), "x", (1, 1), steps, burn_in=1)
+        found = eg.average_error(kernel.subs(r="1/3"), "x", (1, 1), steps, burn_in=1, exact=True)
         point = {sp.Symbol("r"): sp.Rational(1, 3), eg.n: steps}
         assert (formula.bias.subs(point), formula.mse.subs(point)) == (found.bias, found.mse)
     assert abs(steps * found.mse / eg.asymptotic_variance(kernel.subs(r="1/3"), "x") - 1) < 0.01

@@ -13,7 +13,7 @@ S is D·K·D⁻¹ for any positive diagonal D. With D = √π a reversible K bec
 other K nearly normal, which keeps r small.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -146,22 +146,37 @@ class Subspace:
             inverse = as_array(overlap.inv(nonstop=True))
             residual = images - ball_product(vectors, inverse @ reduced)
             floats, (size,), (error,) = scaled_floats(residual.reshape(-1, 1))
-            if not (size * LEAST_GAIN < last_size and error * LEAST_GAIN < 1):
+            if size * LEAST_GAIN < last_size and error * LEAST_GAIN < 1:
+                correction = self._correction(floats.ravel(), reduced.astype(float))
+                vectors = vectors + as_balls(correction) * size
+            elif last_size.is_finite() or not size.is_finite():
                 return
-            correction = self._correction(floats.ravel(), reduced.astype(float))
-            corrected = vectors + as_balls(correction) * size
-            self._vectors, last_size = midpoints(ball_product(corrected, inverse)), size
+            # A span that is right from the start still needs this, once.
+            self._vectors, last_size = midpoints(ball_product(vectors, inverse)), size
 
     def _correction(self, residual: Array, reduced: Array) -> Array:
         """The Y with Y·Λ − C·Y = E, for a flattened E."""
         basis = self.basis
 
-        def apply(flat: Array) -> Array:
-            columns = flat.reshape(basis.shape)
+        def rest(columns: Array) -> Array:
             images = self.matrix.times(columns)
-            return np.ravel(columns @ reduced - images + basis @ (basis.T @ images))
+            return np.asarray(images - basis @ (basis.T @ images))
 
-        return krylov_solve(apply, residual, TOLERANCE).reshape(basis.shape)
+        return sylvester(rest, reduced, residual.reshape(basis.shape))
+
+
+def sylvester(rest: Callable[[Array], Array], reduced: Array, right: Array) -> Array:
+    """In floats, the Y with Y·reduced − rest(Y) = right.
+
+    The unknown is Y·reduced. That system is near the identity however small an eigenvalue of
+    `reduced` is, provided that those of `rest` are smaller.
+    """
+    inverse = np.linalg.pinv(reduced)
+
+    def apply(flat: Array) -> Array:
+        return np.asarray(flat - rest(flat.reshape(right.shape) @ inverse).ravel())
+
+    return np.asarray(krylov_solve(apply, right.ravel(), TOLERANCE).reshape(right.shape) @ inverse)
 
 
 class Eigenvalues(NamedTuple):

@@ -74,6 +74,8 @@ def orbit(
         step = guess * (Z - 1)
         if _annihilates(step, operator, function, False) or _annihilates(step, operator, law, True):
             return 1
+        if bound <= _PROBE_TERMS:  # the terms that the proof lacks are fewer than those of a probe
+            return bound
         return _subspace_dimension(operator, function) or bound
 
     support = law.numerators.astype(bool)

@@ -1,4 +1,4 @@
-"""The exact bias and mean squared error of an average over a finite run.
+"""The bias and mean squared error of an average over a finite run.
 
 Let S be the sum of N records of f − E_π f. The bias is E[S]/N, and the mean squared error E[S²]/N².
 Both moments can be carried along with the law, step by step. For the k-th moment that is a linear
@@ -7,6 +7,7 @@ map on k copies of the chain's space and one sum, so each also satisfies a linea
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from math import prod
 from typing import Any
@@ -15,13 +16,16 @@ import sympy as sp
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
+from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.scalars.conversion import names_of, quotient, to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, long_integers
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal, rank_bound
-from exact_gibbs.analysis.closed_forms.closed_form import form_of, n
+from exact_gibbs.analysis.averages.enclosed_runs import Run
+from exact_gibbs.analysis.closed_forms.form import form_of, n, read_exact
 from exact_gibbs.analysis.laws import advance
+from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.phases import observed_on, stages
 from exact_gibbs.analysis.questions import domain_from, fixed_question, read_start, read_steps
 from exact_gibbs.analysis.special_cases import (
@@ -32,12 +36,14 @@ from exact_gibbs.analysis.special_cases import (
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.special_values import critical_values
-from exact_gibbs.markov.powers import ExactWalk
+from exact_gibbs.markov.chain import Chain
+from exact_gibbs.markov.powers import ExactWalk, may_be_short, step_bits
 from exact_gibbs.text.shown import Shown
 
 _LOW_RANK = 17  # up to this rank of a chain, the recurrences of the moments are quick to find
 _FORMULA_WORK = 2485  # times rank⁶; the default budget then reaches that rank
 _LONG_RUN = 16  # times the rank; past so many steps, a recurrence is cheaper than going on
+_FEW_BITS = 20_000  # of an exact law, past which its mean is neither short nor quick to find
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +78,14 @@ def _moments(
 
 
 def average_error(
-    kernel: Kernel, observable: Any, start: Any, steps: Any, burn_in: int = 0, record: str = "step"
+    kernel: Kernel,
+    observable: Any,
+    start: Any,
+    steps: Any,
+    burn_in: int = 0,
+    record: str = "step",
+    *,
+    exact: bool = False,
 ) -> AverageError:
     """The error of the average over the `steps` states that follow `burn_in` discarded steps.
 
@@ -89,6 +102,12 @@ def average_error(
     if steps == 0:
         raise KernelError("an average needs at least one step")
 
+    burn_in = read_steps(burn_in)
+    chain, law = read_start(kernel, start)
+    parts = stages(kernel, chain.states, record)
+    tables = observed_on(observable, kernel, [part.states for part in parts])
+    parameters = sorted({*chain.domain.symbols, *names_of(tables[0].values)})
+
     def derive(fixing: Fixing) -> Formulas:
         fixed, observed, origin = fixed_question(fixing, kernel, observable, start)
         error, divisors = _general_error(fixed, observed, origin, steps, burn_in, record)
@@ -99,7 +118,26 @@ def average_error(
         domain = domain_from(fixed, origin).knowing(divisors)
         return Formulas(vars(error), domain, critical, divisors)
 
-    return AverageError(**by_cases(derive))
+    if steps is n:
+        read_exact(exact)
+        return AverageError(**by_cases(derive))
+    run = Run(chain, law, [part.operator for part in parts], tables, steps, burn_in)
+    quantity = Quantity(
+        "the error of an average",
+        partial(by_cases, derive),
+        run.errors,
+        not parameters and _may_be_short(chain, burn_in + steps),
+        parameters,
+        question_about(kernel, "error", observable, start, steps, burn_in, record),
+    )
+    return AverageError(**quantity.value(exact))
+
+
+def _may_be_short(chain: Chain[Any], steps: int) -> bool:
+    """Each step lengthens the numbers, unless the chain has so low a rank that it may settle."""
+    if not chain.is_rational:
+        return may_be_short(chain.operator, steps)
+    return rank_bound(chain.operator) <= _LOW_RANK or steps * step_bits(chain.operator) < _FEW_BITS
 
 
 def _general_error(

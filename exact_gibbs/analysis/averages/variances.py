@@ -24,7 +24,10 @@ from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
 from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.algebra.sequences.recurrences import orbit
-from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, form_of
+from exact_gibbs.analysis.closed_forms.choice import chosen_form
+from exact_gibbs.analysis.closed_forms.enclosed_form import Reading
+from exact_gibbs.analysis.closed_forms.form import ClosedForm, form_of
+from exact_gibbs.analysis.closed_forms.orbits import Orbit
 from exact_gibbs.analysis.memo import is_plain, question_about, remembered
 from exact_gibbs.analysis.phases import observed_on, recorded, stages
 from exact_gibbs.analysis.questions import fixed_question, pin
@@ -326,21 +329,28 @@ def effective_sample_size(
     return _from_time("the effective sample size", formula, ball, question).value(exact)
 
 
-def autocovariance(kernel: Kernel, observable: Any) -> ClosedForm:
+def autocovariance(kernel: Kernel, observable: Any, *, exact: bool = False) -> ClosedForm:
     """Cov(f(X_0), f(X_n)) in the stationary chain, as a formula in the lag `eg.n`.
 
     >>> import exact_gibbs as eg
     >>> autocovariance(eg.systematic_scan(eg.models.two_spins()), "x")
     r**(2*n)
     """
-    # The covariance is (πf)·Kⁿ·f, for the observable f less its mean.
     observable, _ = pin(kernel, observable, require_kernel(kernel).base)
     records = _records(kernel, observable, "step")
-    (operator,), (law,), (values,) = records.operators, records.laws, records.values
-    return form_of(
-        orbit(_times(law, values), operator, values),
-        kernel,
-        None,
-        lambda fixing: autocovariance(fixing.kernel(kernel), fixing.observable(observable)),
-        [*values.numerators, values.denominator],
-    )
+    chain, (operators, tables) = records.chain, records._given
+
+    def weights(chain: Chain[Any]) -> Vector:
+        """The covariance is (πf)·Kⁿ·f, for the observable f less its mean."""
+        return _times(chain.law, _Records(chain, operators, tables).values[0])
+
+    def rederive(fixing: Fixing, exact: bool = True) -> ClosedForm:
+        return autocovariance(fixing.kernel(kernel), fixing.observable(observable), exact=exact)
+
+    def derive() -> ClosedForm:
+        (law,), (values,) = records.laws, records.values
+        sequence = orbit(_times(law, values), chain.operator, values)
+        return form_of(sequence, kernel, None, rederive, [*values.numerators, values.denominator])
+
+    source = Reading(Orbit(chain.operator, chain, weights, tables), 0)
+    return chosen_form(source, kernel.domain, derive, rederive, exact)

@@ -3,25 +3,32 @@
 `phase=j` looks at the chain after n whole steps and then the first j updates of the next.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.linalg.numerical import enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Product
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, divide, factorise, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Vector, boxed
+from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, orbit
-from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form, form_of
+from exact_gibbs.analysis.closed_forms.choice import chosen, chosen_form
+from exact_gibbs.analysis.closed_forms.closed_form import exact_mean, orbit_of
+from exact_gibbs.analysis.closed_forms.enclosed_form import EnclosedForm, Quadratic, Reading
+from exact_gibbs.analysis.closed_forms.form import ClosedForm, Rederive, form_of
+from exact_gibbs.analysis.closed_forms.long_run import reached
+from exact_gibbs.analysis.closed_forms.orbits import Orbit
 from exact_gibbs.analysis.closed_forms.squares import Summand, SumOfSquares
 from exact_gibbs.analysis.phases import observed_on, stages
-from exact_gibbs.analysis.questions import fixed_question, pin, read_start
+from exact_gibbs.analysis.questions import domain_from, fixed_question, pin, read_start
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_from
 from exact_gibbs.kernels.kernel import Fixing, Kernel, Step, require_kernel
@@ -42,28 +49,37 @@ def _first_updates(kernel: Kernel, states: States, phase: Any) -> list[Step]:
     return stages(kernel, states, "update")[:phase] if phase else []
 
 
-def _moment_form(kernel: Kernel, observable: Any, start: Any, phase: int, power: int) -> ClosedForm:
-    """E[f^power] after n steps and some updates, which is μKⁿ·(P₁⋯Pⱼ f^power)."""
-    observable, start = pin(kernel, observable, start)
+def _moments(
+    kernel: Kernel, observable: Any, start: Any, phase: int, powers: Sequence[int]
+) -> Orbit:
+    """E[f^power] for each power, after n steps and some updates: μKⁿ·(P₁⋯Pⱼ f^power)."""
     function = read_observable(observable, kernel.space, kernel.domain)
-    if phase == 0 and is_formula(function) and (power == 1 or not kernel.base.is_listable):
+    if phase == 0 and is_formula(function) and (max(powers) == 1 or not kernel.base.is_listable):
         # This way may do without a list of states. A square has many more terms than the formula,
         # so it is expanded only if there can be no such list.
-        return closed_form(kernel, function if power == 1 else sp.expand(function**power), start)
+        formulas = [function if power == 1 else sp.expand(function**power) for power in powers]
+        return orbit_of(kernel, formulas, start)
     chain, initial = read_start(kernel, start)
     updates = _first_updates(kernel, chain.states, phase)
     (table,) = observed_on(observable, kernel, [updates[-1].states if updates else chain.states])
-    values = table.map(lambda value: value**power).vector()
-    for update in reversed(updates):
-        values = update.operator.pull(values)
-
-    def rederive(fixing: Fixing) -> ClosedForm:
-        return _moment_form(*fixed_question(fixing, kernel, observable, start), phase, power)
-
-    return form_of(orbit(initial, chain.operator, values), kernel, start, rederive, table.values)
+    tables = [table.map(partial(pow, exp=power)) for power in powers]
+    return Orbit(chain.operator, chain, initial, tables, [update.operator for update in updates])
 
 
-def phase_forms(kernel: Kernel, observable: Any, start: Any) -> tuple[ClosedForm, ...]:
+def _mean_form(kernel: Kernel, observable: Any, start: Any, phase: int, exact: bool) -> ClosedForm:
+    observable, start = pin(kernel, observable, start)
+    means = _moments(kernel, observable, start, phase, [1])
+
+    def rederive(fixing: Fixing, exact: bool = True) -> ClosedForm:
+        return _mean_form(*fixed_question(fixing, kernel, observable, start), phase, exact)
+
+    derive = partial(exact_mean, means, kernel, start, rederive)
+    return chosen_form(Reading(means, 0), domain_from(kernel, start), derive, rederive, exact)
+
+
+def phase_forms(
+    kernel: Kernel, observable: Any, start: Any, *, exact: bool = False
+) -> tuple[ClosedForm, ...]:
     """The mean after every single update: entry j is for n sweeps and then j more updates.
 
     >>> import exact_gibbs as eg
@@ -71,10 +87,12 @@ def phase_forms(kernel: Kernel, observable: Any, start: Any) -> tuple[ClosedForm
     (r for n >= 1; 1 at n = 0, r)
     """
     phases = range(max(1, len(require_kernel(kernel).phases)))
-    return tuple(_moment_form(kernel, observable, start, phase, 1) for phase in phases)
+    return tuple(_mean_form(kernel, observable, start, phase, exact) for phase in phases)
 
 
-def probability_form(kernel: Kernel, event: Any, start: Any, *, phase: int = 0) -> ClosedForm:
+def probability_form(
+    kernel: Kernel, event: Any, start: Any, *, phase: int = 0, exact: bool = False
+) -> ClosedForm:
     """The probability of an event after n steps.
 
     An event is a condition, a function of the state, a dict of some variables' values, one state,
@@ -95,10 +113,12 @@ def probability_form(kernel: Kernel, event: Any, start: Any, *, phase: int = 0) 
     else:
         states = space.sub(scope(space, indicator)).everything()
     holds_at(indicator, states, kernel.domain)  # refuses what is not true or false at each state
-    return _moment_form(kernel, indicator, start, phase, 1)
+    return _mean_form(kernel, indicator, start, phase, exact)
 
 
-def variance_form(kernel: Kernel, observable: Any, start: Any, *, phase: int = 0) -> ClosedForm:
+def variance_form(
+    kernel: Kernel, observable: Any, start: Any, *, phase: int = 0, exact: bool = False
+) -> ClosedForm:
     """The variance of an observable after n steps.
 
     >>> import exact_gibbs as eg
@@ -106,15 +126,30 @@ def variance_form(kernel: Kernel, observable: Any, start: Any, *, phase: int = 0
     1 - (9/16)**n
     """
     observable, start = pin(kernel, observable, start)
-    mean, square = (_moment_form(kernel, observable, start, phase, power) for power in (1, 2))
+    moments = _moments(kernel, observable, start, phase, [1, 2])
 
-    def rederive(fixing: Fixing) -> ClosedForm:
-        return variance_form(*fixed_question(fixing, kernel, observable, start), phase=phase)
+    def rederive(fixing: Fixing, exact: bool = True) -> ClosedForm:
+        question = fixed_question(fixing, kernel, observable, start)
+        return variance_form(*question, phase=phase, exact=exact)
 
-    summands = [Summand(-ONE, mean, 2), Summand(ONE, square, 1)]
-    # E[f²] − E[f]² has the roots of E[f²], the products of two roots of E[f], and perhaps 1.
-    order = square.order + mean.order * (mean.order + 1) // 2 + 1
-    return SumOfSquares(summands, square.order + mean.order + 1, order, rederive).simplest()
+    def derive() -> ClosedForm:
+        apart = (_moments(kernel, observable, start, phase, [power]) for power in (1, 2))
+        mean, square = (exact_mean(moment, kernel, start, rederive) for moment in apart)
+        summands = [Summand(-ONE, mean, 2), Summand(ONE, square, 1)]
+        # E[f²] − E[f]² has the roots of E[f²], the products of two roots of E[f], and perhaps 1.
+        order = square.order + mean.order * (mean.order + 1) // 2 + 1
+        return SumOfSquares(summands, square.order + mean.order + 1, order, rederive).simplest()
+
+    source = Quadratic(moments, lambda _: (objects([0, 1]), objects([-1, 0])))
+    return chosen_form(source, domain_from(kernel, start), derive, rederive, exact)
+
+
+def _require_few(states: States) -> None:
+    if len(states) ** 2 > limits.MATRIX_ENTRIES:
+        raise TooLargeError(
+            f"closed forms for all of {len(states):,} states are past the limit; "
+            "use probability_form for single states or events"
+        )
 
 
 def _law_recurrence(kernel: Kernel, start: Any, phase: int) -> tuple[States, Poly, list[Vector]]:
@@ -126,11 +161,7 @@ def _law_recurrence(kernel: Kernel, start: Any, phase: int) -> tuple[States, Pol
     """
     chain, initial = read_start(kernel, start)
     states, updates = chain.states, _first_updates(kernel, chain.states, phase)
-    if len(states) ** 2 > limits.MATRIX_ENTRIES:
-        raise TooLargeError(
-            f"closed forms for all of {len(states):,} states are past the limit; "
-            "use probability_form for single states or events"
-        )
+    _require_few(states)
     for seed in count():
         probe = np.random.default_rng(seed).integers(1, 2**16, len(states)).astype(object)
         recurrence, laws = orbit(initial, chain.operator, Vector(probe)).polynomial, [initial]
@@ -160,7 +191,9 @@ def _shortest(recurrence: Poly, factors: list[tuple[Poly, int]], first: list[Sca
     return Recurrent(recurrence, tuple(first[: recurrence.degree()]))
 
 
-def law_form(kernel: Kernel, start: Any, *, phase: int = 0) -> dict[State, ClosedForm]:
+def law_form(
+    kernel: Kernel, start: Any, *, phase: int = 0, exact: bool = False
+) -> dict[State, ClosedForm]:
     """The probability of each state after n steps.
 
     >>> import exact_gibbs as eg
@@ -168,22 +201,43 @@ def law_form(kernel: Kernel, start: Any, *, phase: int = 0) -> dict[State, Close
     {0: (2/3)**n, 1: 1 - (2/3)**n}
     """
     _, start = pin(kernel, 0, start)  # 0 stands in for an observable
-    states, recurrence, laws = _law_recurrence(kernel, start, phase)
-    factors = factorise(recurrence)
+    chain, initial = read_start(kernel, start)
+    _require_few(chain.states)
+    updates, domain = _first_updates(kernel, chain.states, phase), domain_from(kernel, start)
+    laws = Orbit(chain.operator, chain, initial, None, [update.operator for update in updates])
 
-    def rederive(state: State, fixing: Fixing) -> ClosedForm:
-        return probability_form(fixing.kernel(kernel), [state], fixing.start(start), phase=phase)
+    def rederive(state: State, fixing: Fixing, exact: bool = True) -> ClosedForm:
+        question = fixing.kernel(kernel), [state], fixing.start(start)
+        return probability_form(*question, phase=phase, exact=exact)
 
-    sequences = dict.fromkeys(kernel.states, Recurrent(polynomial([ONE]), ()))  # always 0
-    for i, state in enumerate(states.tuples()):
-        sequences[state] = _shortest(recurrence, factors, [law[i] for law in laws])
-    return {
-        state: form_of(sequence, kernel, start, partial(rederive, state))
-        for state, sequence in sequences.items()
-    }
+    def forms_of(sequences: dict[State, Recurrent]) -> dict[State, ClosedForm]:
+        """With 0 for each other state of the kernel."""
+        never = dict.fromkeys(kernel.states, Recurrent(polynomial([ONE]), ()))
+        return {
+            state: form_of(sequence, kernel, start, partial(rederive, state))
+            for state, sequence in (never | sequences).items()
+        }
+
+    def derive() -> dict[State, ClosedForm]:
+        states, recurrence, first_laws = _law_recurrence(kernel, start, phase)
+        factors = factorise(recurrence)
+        return forms_of(
+            {
+                state: _shortest(recurrence, factors, [law[i] for law in first_laws])
+                for i, state in enumerate(states.tuples())
+            }
+        )
+
+    def enclosed() -> dict[State, ClosedForm]:
+        forms, states = {}, updates[-1].states if updates else chain.states
+        for i, state in enumerate(states.tuples()):
+            forms[state] = EnclosedForm(Reading(laws, i), domain, partial(rederive, state))
+        return forms if forms.keys() >= set(kernel.states) else forms_of({}) | forms
+
+    return cast(dict[State, ClosedForm], chosen(laws, domain, derive, enclosed, exact))
 
 
-def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm:
+def chi_square_form(kernel: Kernel, start: Any, *, exact: bool = False) -> ClosedForm:
     """The chi-square distance to the target after n steps from a start.
 
     >>> import exact_gibbs as eg
@@ -192,11 +246,35 @@ def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm:
     """
     _, start = pin(kernel, 0, start)  # 0 stands in for an observable
     chain, initial = read_start(kernel, start)
+    deviations = Orbit(chain.operator, chain, initial, less_target=True)
+
+    def rederive(fixing: Fixing, exact: bool = True) -> ClosedForm:
+        return chi_square_form(fixing.kernel(kernel), fixing.start(start), exact=exact)
+
+    def weights(in_balls: bool) -> tuple[Array, Array]:
+        masses = enclosed_vector(deviations.ball_chain.law) if in_balls else chain.law.scalars()
+        inverses = objects(0 if mass == 0 else ONE / mass for mass in masses)
+        return np.zeros(len(chain), dtype=object), inverses
+
+    derive = partial(_exact_chi_square, kernel, start, rederive)
+    form = chosen_form(Quadratic(deviations, weights), chain.domain, derive, rederive, exact)
+    if not form.is_exact:
+        weightless = enclosed_vector(deviations.ball_chain.law) == 0
+        if (stray := weightless & reached(chain.operator, initial)).any():
+            raise _infinite(kernel, chain.states[int(stray.argmax())])
+    return form
+
+
+def _infinite(kernel: Kernel, state: Any) -> KernelError:
+    return KernelError(
+        f"the chain can be at ({kernel.space.show(state)}), which has weight 0, "
+        "and chi-square is then infinite; use distance for single steps"
+    )
+
+
+def _exact_chi_square(kernel: Kernel, start: Any, rederive: Rederive) -> ClosedForm:
+    chain, initial = read_start(kernel, start)
     masses = chain.law.scalars()
-
-    def rederive(fixing: Fixing) -> ClosedForm:
-        return chi_square_form(fixing.kernel(kernel), fixing.start(start))
-
     if all(masses) and balanced_entries(chain.operator, chain.law) is not None:
         # A reversible K is self-adjoint in L²(π), so ‖Kⁿh‖² = ⟨h, K²ⁿh⟩ for h = μ/π − 1.
         density = Vector.of(p / mass - 1 for p, mass in zip(initial.scalars(), masses))
@@ -210,9 +288,6 @@ def chi_square_form(kernel: Kernel, start: Any) -> ClosedForm:
             form = form_of(_shortest(recurrence, factors, errors), kernel, start, rederive)
             summands.append(Summand(1 / mass, form, 2))
         elif any(errors):
-            raise KernelError(
-                f"the chain can be at ({kernel.space.show(chain.states[i])}), which has weight 0, "
-                "and chi-square is then infinite; use distance for single steps"
-            )
+            raise _infinite(kernel, chain.states[i])
     order = recurrence.degree()  # the roots of the squares are products of two of its roots
     return SumOfSquares(summands, order, order * (order + 1) // 2, rederive).simplest()

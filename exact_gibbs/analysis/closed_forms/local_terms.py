@@ -6,7 +6,7 @@ If only few ever appear, the kernel acts on their span as a small matrix M, and 
 n steps from x is μMⁿf, where μ holds the value of each term at x.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -45,6 +45,14 @@ def local_system(
     kernel: Kernel, observable: Any, start: Any
 ) -> tuple[Vector, Operator, Vector] | None:
     """(μ, M, f) on the terms; None where the states should be listed instead."""
+    system = joint_system(kernel, [observable], start)
+    return None if system is None else (system[0], system[1], system[2][0])
+
+
+def joint_system(
+    kernel: Kernel, observables: Sequence[Any], start: Any
+) -> tuple[Vector, Operator, list[Vector]] | None:
+    """`local_system` with one f for each of several observables."""
     space = kernel.space
     weights = (value for f in kernel.base.factors for value in f.potential.table.values)
     is_symbolic = kernel.parameters or Ratio in map(type, weights)
@@ -52,15 +60,16 @@ def local_system(
     if space.size <= (_LISTED if is_symbolic else 8 * _LISTED) or isinstance(start, Target | None):
         return None
     ranks = space.ranks(start)
-    formula = read_observable(observable, space, kernel.domain)
-    if not is_formula(formula) or not _is_local(kernel, ranks):
+    formulas = [read_observable(observable, space, kernel.domain) for observable in observables]
+    if not all(map(is_formula, formulas)) or not _is_local(kernel, ranks):
         return None
     puller = _Puller(kernel)
     try:
-        function = _formula_as_terms(formula, space)
+        functions = [_formula_as_terms(formula, space) for formula in formulas]
+        first_terms = list(dict.fromkeys(term for function in functions for term in function))
         with budget.Meter(_listing_work(kernel)):
             # The function 0 has no terms, so the constant term stands in.
-            terms, cells = puller.closure(list(function) or [Term()])
+            terms, cells = puller.closure(first_terms or [Term()])
     except (_TooManyTerms, TooLargeError) as error:
         if kernel.base.is_listable:
             return None
@@ -75,7 +84,8 @@ def local_system(
     rows, columns, values = zip(*sorted(cells))  # no two share a row and a column
     matrix = Sparse((len(terms),) * 2, np.array(rows), np.array(columns), Table.of(values))
     at_start = objects(int(all(ranks[i] == rank for i, rank in term)) for term in terms)
-    return Vector(at_start), matrix, Vector.of(function.get(term, ZERO) for term in terms)
+    vectors = [Vector.of(function.get(term, ZERO) for term in terms) for function in functions]
+    return Vector(at_start), matrix, vectors
 
 
 def _listing_work(kernel: Kernel) -> float:

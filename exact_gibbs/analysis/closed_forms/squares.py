@@ -4,12 +4,12 @@ The square of a sequence with m roots has up to m(m + 1)/2, the products of pair
 kept as a square, and is multiplied out only for a question about its own recurrence.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 from flint import arb
@@ -17,19 +17,19 @@ from flint import arb
 from exact_gibbs import budget
 from exact_gibbs.algebra.roots.expressions import largest_modulus
 from exact_gibbs.algebra.scalars.balls import QUICK_PRECISIONS, ball_sign, enclose
-from exact_gibbs.algebra.scalars.conversion import exact, to_sympy
+from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal
-from exact_gibbs.analysis.closed_forms.closed_form import (
+from exact_gibbs.analysis.closed_forms.form import (
     READABLE_ROOTS,
     ClosedForm,
+    Rederive,
     never_decays,
     without_repeats,
 )
 from exact_gibbs.analysis.special_cases import Exceptions
 from exact_gibbs.errors import TooLargeError
-from exact_gibbs.kernels.kernel import Fixing
 from exact_gibbs.text import latex
 
 # Orders up to which the squares are multiplied out at once, since that takes a moment.
@@ -49,6 +49,11 @@ def _term(summands: Sequence[Summand], steps: int) -> Scalar:
     return sum((weight * form.term(steps) ** power for weight, form, power in summands), ZERO)
 
 
+def _limit(form: ClosedForm) -> Scalar:
+    assert form.exact_limit is not None
+    return form.exact_limit
+
+
 class SumOfSquares(ClosedForm):
     """A closed form that answers from its summands, and finds its `sequence` only on demand.
 
@@ -62,7 +67,7 @@ class SumOfSquares(ClosedForm):
         summands: Sequence[Summand],
         joint_order: int,
         order: int,
-        rederive: Callable[[Fixing], ClosedForm],
+        rederive: Rederive,
     ) -> None:
         self._summands, self._forms = summands, [summand.form for summand in summands]
         self._joint_order, self._order_bound, self.rederive = joint_order, order, rederive
@@ -114,16 +119,23 @@ class SumOfSquares(ClosedForm):
 
     @property
     def _oscillates(self) -> bool:
-        return any(form.limit is None for form in self._forms)
+        return any(form.exact_limit is None for form in self._forms)
 
     @cached_property
-    def limit(self) -> sp.Expr | None:
+    def exact_limit(self) -> Scalar | None:
         if self._oscillates:  # the square of (−1)ⁿ has one
-            return self._expanded.limit
-        return to_sympy(sum((w * exact(f.limit) ** power for w, f, power in self._summands), ZERO))
+            return self._expanded.exact_limit
+        return sum((w * _limit(f) ** power for w, f, power in self._summands), ZERO)
 
     @cached_property
     def rate(self) -> sp.Expr:
+        """The exact rate needs one more recurrence, so a long one is left to balls if they can."""
+        is_slow = self.outline is not None and self._joint_order > _SHORT_RATIONAL
+        rate = self.outline.rate if self.outline and is_slow else None
+        return self._given(self.exact_rate) if rate is None else rate
+
+    @cached_property
+    def exact_rate(self) -> sp.Expr:
         """The largest modulus among the roots present, the constant term aside.
 
         Write each squared form as c + d(n), where d tends to 0. Then the sum is a constant, plus a
@@ -132,18 +144,18 @@ class SumOfSquares(ClosedForm):
         another rate, the larger of the two is that of the sum.
         """
         if self.domain.symbols or self._oscillates:
-            return self._expanded.rate
+            return self._expanded.exact_rate
         squared = [summand for summand in self._summands if summand.power == 2]
         factors = without_repeats(factor for _, form, _ in squared for factor in form.factors)
         square_rate = largest_modulus(factors, self.domain) ** 2
         linear = [summand for summand in self._summands if summand.power == 1]
-        linear += [Summand(2 * w * exact(f.limit), f, 1) for w, f, _ in squared if f.limit != 0]
-        linear_rate = self._multiplied_out(linear, self._joint_order).rate
+        linear += [Summand(2 * w * _limit(f), f, 1) for w, f, _ in squared if _limit(f)]
+        linear_rate = self._multiplied_out(linear, self._joint_order).exact_rate
         if linear_rate == 0:  # the linear part is in the end a constant
             return square_rate
         excess = ball_sign(lambda: enclose(linear_rate) - enclose(square_rate), QUICK_PRECISIONS)
         if excess is None:  # the two rates may be equal, and their terms may then cancel
-            return self._expanded.rate
+            return self._expanded.exact_rate
         return linear_rate if excess > 0 else square_rate
 
     @cached_property
@@ -156,6 +168,10 @@ class SumOfSquares(ClosedForm):
 
     def term(self, steps: int) -> Scalar:
         return _term(self._summands, steps)
+
+    @property
+    def _all_factors(self) -> list[Any]:
+        return [factor for form in self._forms for factor in form.factors]
 
     def _is_early(self, steps: int) -> bool:
         return any(form._is_early(steps) for form in self._forms)
