@@ -92,6 +92,7 @@ def _by_refinement(
         else:
             solution = solution + step
         radii = as_balls(2 * (largest + errors)) * scales  # the ε of the theorem, by column
+        radii[(residual[inside] == 0).all(axis=0)] = arb(0)  # these columns were solved exactly
         is_accurate = radii * (arb(times.max()) * 2 ** wanted_bits()) < sizes
         # No round can improve on a residual that is mostly the radius of its balls.
         if (is_accurate | (errors > _LEAST_GAIN) | (sizes == 0)).all():
