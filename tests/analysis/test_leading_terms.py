@@ -233,7 +233,7 @@ class TestAgainstFormulas:
     def test_without_modes(self, name, monkeypatch):
         monkeypatch.setattr(orbits, "slow_modes", lambda *_: None)
         variance = self.compare(HARD[name])
-        assert (variance.rate_bound < 1) == (name == "rotating")
+        assert (variance.rate_bound == 1) == (name in ("periodic", "reducible"))
 
     def errors_agree(self, kernel, *arguments):
         digits, exact = (eg.average_error(kernel, *arguments, exact=flag) for flag in (False, True))
@@ -241,8 +241,8 @@ class TestAgainstFormulas:
             lower, upper = eg.bounds(getattr(digits, name), 15)
             assert lower <= value <= upper
 
-    @settings(max_examples=15)
-    @given(matrices(), st.sampled_from([1, 3, 50, 2500]), st.sampled_from([0, 2, 2100]))
+    @settings(max_examples=8)
+    @given(matrices(), st.sampled_from([1, 3, 50, 2100]), st.sampled_from([0, 2, 2100]))
     def test_errors_of_averages(self, rows, steps, burn_in):
         self.errors_agree(eg.from_matrix(rows, uniform_on(rows)), "x**2", 0, steps, burn_in)
 

@@ -75,7 +75,7 @@ class Expansion(NamedTuple):
             power = (term.root.log() * steps).exp() if not term.is_real else term.root.real**steps
             drifted = steps * term.drift * term.reach ** (steps - 1) * arb(0, 1)
             values = values + _real_parts(term.coefficient * power) + term.size * drifted
-        return values, sum(size * base**steps for size, base in self.bounds)
+        return values, np.asarray(sum(size * base**steps for size, base in self.bounds))
 
 
 def quadratic(parts: Expansion, linear: Array, squares: Array) -> Expansion:

@@ -229,7 +229,8 @@ def law_form(
         )
 
     def enclosed() -> dict[State, ClosedForm]:
-        forms, states = {}, updates[-1].states if updates else chain.states
+        forms: dict[State, ClosedForm] = {}
+        states = updates[-1].states if updates else chain.states
         for i, state in enumerate(states.tuples()):
             forms[state] = EnclosedForm(Reading(laws, i), domain, partial(rederive, state))
         return forms if forms.keys() >= set(kernel.states) else forms_of({}) | forms

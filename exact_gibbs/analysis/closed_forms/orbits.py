@@ -78,7 +78,8 @@ class Orbit:
     def _read(self, laws: Array, shifted: bool = False) -> Array:
         """Each reading of each column of balls."""
         laws = self._pushed(laws)
-        return as_balls(laws if self.functions is None else self._values(shifted) @ laws)
+        readings = laws if self.functions is None else self._values(shifted) @ laws
+        return np.asarray(as_balls(readings))
 
     def _values(self, shifted: bool) -> Array:
         """A row of balls for each function.
