@@ -147,7 +147,7 @@ def test_a_random_scan_of_metropolis_updates():
 def test_a_long_recurrence_is_refused():
     scan = eg.random_scan(models.ising(models.ring(12), range(2, 14), up={0: 2}))
     with pytest.raises(eg.TooLargeError, match="use `mean`"):
-        comparison.closed_form(scan, "s0", [1] * 12)
+        comparison.closed_form(scan, "s0", [1] * 12, exact=True)
 
 
 def test_a_long_run_on_a_table_without_structure():

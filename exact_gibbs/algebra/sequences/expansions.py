@@ -18,6 +18,7 @@ from flint import acb, arb
 from exact_gibbs.algebra.scalars.vectors import Array
 
 _TRACE = 1e-12  # of a sequence's size; a bound below this comes from the radii of balls
+_LEAST = 1e-6  # of that; smaller sizes are raised to it, as their digits vary with the processor
 
 uppers = np.frompyfunc(lambda ball: acb(ball).abs_upper(), 1, 1)
 _real_parts = np.frompyfunc(lambda ball: ball.real, 1, 1)
@@ -163,7 +164,8 @@ def truncated(sequence: Expansion, most: int) -> tuple[list[int], list[Bound]]:
             break
     groups = [b for b in bounds if not b.base > main], [b for b in bounds if b.base > main]
     merged = (_merged([bound for bound in group if not bound.size.is_zero()]) for group in groups)
-    return kept, [bound for bound in merged if not bound.size.is_zero()]
+    least = (trace * _LEAST).upper()
+    return kept, [Bound(max(size, least), base) for size, base in merged if not size.is_zero()]
 
 
 def _merged(bounds: list[Bound]) -> Bound:
