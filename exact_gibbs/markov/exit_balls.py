@@ -75,13 +75,12 @@ def _by_refinement(
         times = _supersolution(solve, residual_range, inside)
     if times is None:
         return None
+    tolerance = max(TOLERANCE, 10 * UNIT * times.max())  # floats can do no better
     solution, residual, sizes = None, rewards, None
     while True:
         spend(_ENTRY_WORK * rewards.size, f"a system in {len(inside):,} unknowns")
         right, scales, errors = scaled_floats(residual)
-        correction = solve(
-            right, max(TOLERANCE, 10 * UNIT * times.max())
-        )  # floats can do no better
+        correction = solve(right, tolerance)
         left_over, uncertainty = residual_range(right, correction)
         largest = (np.abs(left_over) + uncertainty).max(axis=0)
         if not (largest < _LEAST_GAIN).all():
