@@ -20,6 +20,7 @@ from flint import fmpq
 from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
 from exact_gibbs.algebra.library_internals import sparse_matrix
+from exact_gibbs.algebra.linalg.numerical import ball_copy
 from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, check_entries
 from exact_gibbs.algebra.scalars.conversion import Point, rounding_of, substitute, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
@@ -262,8 +263,8 @@ class Kernel(latex.Typeset, Public):
         _, columns, values = operator.entries()
         return dict(zip(ends.codes[columns].tolist(), values.scalars()))
 
-    def entry(self, start: int, end: int) -> Scalar:
-        """K(start, end) for two codes, without the rest of the row.
+    def entry(self, start: int, end: int, in_balls: bool = False) -> Any:
+        """K(start, end) for two codes, without the rest of the row: a scalar, or else a ball.
 
         Once the last phase that writes a variable has run, a path on which that variable differs
         from `end` cannot arrive, and is dropped. So a sweep follows one path, and not 2ⁿ.
@@ -273,7 +274,7 @@ class Kernel(latex.Typeset, Public):
         law = Vector(np.ones(1, dtype=object))
         for k, phase in enumerate(self.phases):
             operator, states = phase.step(states)
-            law = operator.push(law)
+            law = (ball_copy(operator) if in_balls else operator).push(law)
             final = [i for i in phase.writes if last_writer[i] == k]
             on_course = states.project(final) == goal.project(final)
             if not on_course.any():
