@@ -38,6 +38,9 @@ from exact_gibbs.targets.target import Target
 from exact_gibbs.text import latex, typeset
 from exact_gibbs.text.digits import abridged
 
+TOLERANCE = "1e-6"
+"""The largest bias that rounded numbers may cause in a correct kernel, unless the user says."""
+
 # States, up to which it takes about a second to find a wrong kernel's stationary law ...
 _LISTED_LAW = 128  # ... state by state,
 _SYMBOLIC_LAW = 16  # ... as a formula in parameters,
@@ -323,7 +326,7 @@ class Verification(latex.Typeset):
 
 @progress.task("verifying the kernel")
 def verify(
-    kernel: Kernel, target: Target | None = None, *, tolerance: Any = "1e-6"
+    kernel: Kernel, target: Target | None = None, *, tolerance: Any = TOLERANCE
 ) -> Verification:
     """Check invariance, detailed balance and ergodicity, against the kernel's target or another.
 
