@@ -165,7 +165,7 @@ class Certificate:
         sweep = replace(sweep, parts=parts)  # an update that is itself a sweep stays one part
         name = sweep.name if name is None else name
         try:
-            if (difference := sweep_vs_average(target, parts)) is None:
+            if (difference := sweep_vs_average(target, parts, exact=True)) is None:
                 raise UndecidedError("no entry differs, and the format has no claim for that")
         except (TooLargeError, UndecidedError) as error:
             self.omitted.append(f"sweep against average of {name}: {error}")

@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> int:
     free = sorted({name for kernel in model.kernels.values() for name in kernel.domain.symbols})
     if free and (by == "mixing-time" or arguments.search == "weights"):
         raise KernelError(f"this needs a value for {', '.join(free)}; give --set {free[0]}=VALUE")
-    measure = {"by": by, "observable": arguments.observable}
+    measure = {"by": by, "observable": arguments.observable, "exact": arguments.exact}
     options = {name: getattr(arguments, name) for name in ("jobs", "epsilon", "record")}
     result: Any
     if arguments.search is None:

@@ -75,6 +75,9 @@ def build_parser() -> ArgumentParser:
         choices=["orders", "weights"],
         help="find the best sweep or random scan, of the updates of --kernel or of each variable",
     )
+    compare.add_argument(
+        "--exact", action="store_true", help="find formulas however long, in place of proved digits"
+    )
     _add_jobs(compare)
 
     report = command("report", "write one page to explore, which works offline")

@@ -14,6 +14,7 @@ from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Composition, Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.scans import Adaptive, Mixture
+from exact_gibbs.text.digits import abridged
 
 
 def _read_prices(given: Any, option: str, domain: Domain) -> dict[Any, Scalar]:
@@ -21,7 +22,9 @@ def _read_prices(given: Any, option: str, domain: Domain) -> dict[Any, Scalar]:
     if given is None:
         return {}
     if not isinstance(given, Mapping):
-        raise KernelError(f"{option} must be a dict from name to cost, not {given!r:.60}")
+        raise KernelError(
+            f"{option} must be a dict from name to cost, not {abridged(given, repr):.60}"
+        )
     prices = {}
     for name, value in given.items():
         try:
@@ -29,7 +32,9 @@ def _read_prices(given: Any, option: str, domain: Domain) -> dict[Any, Scalar]:
         except FormulaError as cause:
             raise FormulaError(f"the cost of {name}: {cause}") from None
         if not parameters(price) <= domain.symbols.keys() or domain.signs(price) != {1}:
-            raise KernelError(f"the cost of {name} must be a positive number, not {value}")
+            raise KernelError(
+                f"the cost of {name} must be a positive number, not {abridged(value)}"
+            )
     return prices
 
 

@@ -5,10 +5,12 @@ order, no observable has a larger asymptotic variance under K₁. That variance 
 the observable, so the order says that a difference of two forms is positive semidefinite.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -17,20 +19,29 @@ from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.definiteness import negative_directions
+from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.linalg.solve import solve
+from exact_gibbs.algebra.real import compare, shortened
 from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Table, boxed, objects
-from exact_gibbs.comparison.standings import same_target, standing
+from exact_gibbs.algebra.scalars.vectors import Array, boxed, objects
+from exact_gibbs.analysis.averages.variances import variance_of
+from exact_gibbs.comparison.measures import read_exact
+from exact_gibbs.comparison.reversible import is_reversible_by_parts
+from exact_gibbs.comparison.same_kernels import fingerprint
+from exact_gibbs.comparison.standings import same_factors, same_target, standing
 from exact_gibbs.comparison.ties import relative_error
-from exact_gibbs.errors import AssumptionError, KernelError, UndecidedError
+from exact_gibbs.comparison.transitions import DENSE_STATES, EXACT_SHARE, shortfalls, transition
+from exact_gibbs.comparison.variance_forms import form_difference
+from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of, reference
 from exact_gibbs.kernels.kernel import Kernel, check_same_space, require_kernel
 from exact_gibbs.kernels.special_values import all_located, followed
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.first_exit import divided
+from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.markov.reversibility import balanced_entries
 from exact_gibbs.prover import invariance
 from exact_gibbs.prover.boundaries import Question
@@ -38,7 +49,12 @@ from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
 
+T = TypeVar("T")
+
+_TOO_CLOSE = "floats neither prove nor refute it"
 _WORK_PER_STEP = 3550  # of the n³ in an exact elimination, on its long numbers; 256 states a minute
+_FEW_STATES = 16  # up to which an elimination in rationals is as quick as floats and their proof
+_SUSPECTS = 3  # observables that are checked in balls; if these fail, floats are blind here
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,21 +100,22 @@ class _Pair(NamedTuple):
             raise KernelError(
                 "the kernels have different targets; an order compares two for one law"
             )
-        chains = [chain_of(kernel, target) for kernel in kernels]
+        # Against a target of its own, a kernel is checked update by update.
+        is_alike = same_factors(target, other)
+        chains = [chain_of(first, target), chain_of(second, other if is_alike else target)]
         for kernel, chain in zip(kernels, chains):
             if not chain.keeps_target and invariance(kernel, target).status != "approximate":
                 raise KernelError(f"{kernel.name} does not keep its target; see prover.invariance")
         return _Pair(kernels, chains, target, question.domain)
 
     @property
-    def slack(self) -> Array:
+    def slack(self) -> Scalar:
         """The factor by which rounding may have put the first kernel behind; 1 if there is none."""
-        return boxed(ONE + sum(map(relative_error, self.kernels)))
+        return ONE + sum(map(relative_error, self.kernels))
 
     @property
-    def matrices(self) -> list[Array]:
-        """The two transition matrices, as arrays of scalars."""
-        return [divided(*chain.operator.dense()) for chain in self.chains]
+    def is_rational(self) -> bool:
+        return all(chain.is_rational for chain in self.chains)
 
 
 _Check = Callable[[_Pair], Iterator[Dominance | Scalar]]
@@ -164,22 +181,26 @@ def _under_each(left: sp.Expr, right: sp.Expr) -> str:
     return f"{Shown(left).text()} under the first, {Shown(right).text()} under the second"
 
 
-def _peskun(pair: _Pair) -> Iterator[Dominance | Scalar]:
-    """The sign of K₁(x, y) − K₂(x, y) for x ≠ y, found once for each distinct difference."""
-    first, second = pair.matrices
-    is_move = ~np.eye(len(first), dtype=bool)
-    differences = Table.of((first * pair.slack - second)[is_move])
-    for index, difference in enumerate(differences.values):
-        signs = pair.domain.signs(difference)
+def _peskun(pair: _Pair, *, exact: bool) -> Iterator[Dominance | Scalar]:
+    """The sign of K₁(x, y) − K₂(x, y) for x ≠ y."""
+    first, second = (chain.operator for chain in pair.chains)
+    try:
+        moves = shortfalls(first, second, pair.slack, pair.domain, exact=exact)
+    except TooLargeError as error:
+        if exact or pair.domain.symbols or pair.is_rational:
+            raise
+        yield Dominance("undecided", f"{_TOO_CLOSE}, and {error}")
+        return
+    for i, j, difference in moves:
         # A witness needs numbers. With parameters, the caller finds values and asks again.
-        if signs == {-1} and not pair.domain.symbols:
-            i, j = np.argwhere(is_move)[differences.first(index)]
-            x, y = pair.target.states[i], pair.target.states[j]
-            left, right = to_sympy(first[i, j]), to_sympy(second[i, j])
-            reason = f"{x} -> {y} has probability {_under_each(left, right)}"
-            yield Dominance("refuted", reason, (x, y), None, left, right)
-        elif -1 in signs:
+        if difference is not None:
             yield difference
+            continue
+        x, y = (pair.chains[0].states[place] for place in (i, j))
+        codes = pair.target.space.code(x), pair.target.space.code(y)
+        left, right = (transition(kernel, *codes).value(exact) for kernel in pair.kernels)
+        reason = f"{x} -> {y} has probability {_under_each(left, right)}"
+        yield Dominance("refuted", reason, (x, y), None, left, right)
 
 
 def _variance_form(matrix: Array, pi: Array) -> Array:
@@ -192,12 +213,11 @@ def _variance_form(matrix: Array, pi: Array) -> Array:
     return np.asarray(weighted + weighted.T - np.diag(pi) - np.outer(pi, pi))
 
 
-def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
+def _efficiency(pair: _Pair, *, equal_cost: bool, exact: bool) -> Iterator[Dominance | Scalar]:
     """Looks for an f with f·(c₂V₂ − c₁V₁)·f < 0, where c is the cost of a step, or 1.
 
-    Adding a constant to f changes no variance, so f is taken to be 0 at the last state.
+    Peskun's theorem comes first, then floats with a proved error, and last an exact elimination.
     """
-    law, domain = pair.target.law_vector, pair.domain
     costs = [kernel.work if equal_cost else ONE for kernel in pair.kernels]
     for kernel, chain, cost in zip(pair.kernels, pair.chains, costs):
         # That array has an entry for each class, closed or not.
@@ -205,12 +225,86 @@ def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
             raise KernelError(f"{kernel.name} is reducible, so some of its variances are infinite")
         if not cost:
             raise KernelError(f"{kernel.name} states no cost; give one, or leave out equal_cost")
+    size, has_parameters = len(pair.chains[0]), bool(pair.domain.symbols)
+    is_small = pair.is_rational and size <= _FEW_STATES
+    if size == 1 or _follows_from_peskun(pair, costs):
+        return
+
+    def refutation(f: Sequence[Scalar], left: sp.Expr, right: sp.Expr) -> Dominance:
+        if not exact:
+            left, right = shortened(left), shortened(right)
+        observable = dict(zip(pair.target.states, map(to_sympy, f)))
+        reason = f"an observable has {_variance(equal_cost)} {_under_each(left, right)}"
+        return Dominance("refuted", reason, (), observable, left, right)
+
+    if not (has_parameters or is_small) and size <= DENSE_STATES:
+        form = form_difference(pair.chains, to_floats([costs[0], costs[1] * pair.slack]))
+        if form is not None and form.is_positive():
+            return
+        for f in islice(form.suspects(), _SUSPECTS) if form is not None else ():
+            left, right = (
+                variance_of(kernel, f).value(exact) * to_sympy(cost)
+                for kernel, cost in zip(pair.kernels, costs)
+            )
+            with suppress(UndecidedError):
+                if compare(left, right * to_sympy(pair.slack)) > 0:
+                    yield refutation(f, left, right)
+    directions = _by_elimination(pair, costs)
+    if not (has_parameters or is_small or exact):
+        try:
+            directions = iter(_if_affordable(pair, directions))
+        except TooLargeError as error:
+            yield Dominance("undecided", f"{_TOO_CLOSE}, and {error}")
+            return
+    for g, margin, forms in directions:
+        if has_parameters or pair.domain.signs(margin) != {-1}:
+            yield margin
+        else:
+            yield refutation([*g, 0], *(to_sympy(g @ form @ g) for form in forms))
+
+
+def _if_affordable(pair: _Pair, directions: Iterator[T]) -> list[T]:
+    """The first result of an elimination. In exponentials and roots it gets little work."""
+    if not all(may_be_short(chain.operator) for chain in pair.chains):
+        raise TooLargeError("the formulas are long; exact=True tries them all the same")
+    with nullcontext() if pair.is_rational else budget.Meter(EXACT_SHARE * budget.limit()):
+        return list(islice(directions, 1))
+
+
+def _follows_from_peskun(pair: _Pair, costs: Sequence[Scalar]) -> bool:
+    """Whether the first costs no more, and is the same kernel or dominates by Peskun's theorem.
+
+    That says that among reversible kernels, one with likelier moves has the smaller variances.
+    """
+    first, second = (chain.operator for chain in pair.chains)
+    if -1 in pair.domain.signs(costs[1] - costs[0]):
+        return False
+    if fingerprint(first) == fingerprint(second):
+        return True
+    if not all(is_reversible_by_parts(kernel, kernel.base) for kernel in pair.kernels):
+        return False
+    # Each is reversible for its own target, and those may differ by rounding.
+    if not same_factors(*(kernel.base for kernel in pair.kernels)):
+        return False
+    return next(shortfalls(first, second, ONE, pair.domain, exact=True), None) is None
+
+
+def _by_elimination(
+    pair: _Pair, costs: Sequence[Scalar]
+) -> Iterator[tuple[Array, Scalar, list[Array]]]:
+    """Each f on which c₂V₂ − c₁V₁ may be negative, that value, and the two forms c·V.
+
+    Adding a constant to f changes no variance, so f is 0 at the last state, which is left out.
+    """
+    size, domain = len(pair.chains[0]), pair.domain
     budget.spend(
-        _WORK_PER_STEP * len(law) ** 3,
-        f"the efficiency order on {len(law):,} states",
+        _WORK_PER_STEP * size**3,
+        f"the efficiency order on {size:,} states",
         "try peskun_order, compare by one observable's variance",
     )
-    pi, (first, second) = objects(law.scalars()), pair.matrices
+    law = pair.target.law_vector
+    pi = objects(law.scalars())
+    first, second = (divided(*chain.operator.dense()) for chain in pair.chains)
     # For reversible kernels it is enough that K₂ − K₁ is positive semidefinite in L²(π) (Tierney's
     # proof of Peskun's theorem), which needs no inverse.
     if costs[0] == costs[1] and all(balanced_entries(chain.operator, law) for chain in pair.chains):
@@ -221,14 +315,8 @@ def _efficiency(equal_cost: bool, pair: _Pair) -> Iterator[Dominance | Scalar]:
         _variance_form(matrix, pi)[:-1, :-1] * boxed(cost)
         for matrix, cost in zip((first, second), costs)
     ]
-    for f, margin in negative_directions(forms[1] * pair.slack - forms[0], domain):
-        if domain.symbols or domain.signs(margin) != {-1}:
-            yield margin
-            continue
-        left, right = (to_sympy(f @ form @ f) for form in forms)
-        observable = dict(zip(pair.target.states, map(to_sympy, [*f, 0])))
-        reason = f"an observable has {_variance(equal_cost)} {_under_each(left, right)}"
-        yield Dominance("refuted", reason, (), observable, left, right)
+    for f, margin in negative_directions(forms[1] * boxed(pair.slack) - forms[0], domain):
+        yield f, margin, forms
 
 
 def _variance(equal_cost: bool) -> str:
@@ -249,10 +337,11 @@ def _order(first: Kernel, second: Kernel, check: _Check, claim: str) -> Dominanc
     return result
 
 
-def peskun_order(first: Kernel, second: Kernel) -> Dominance:
+def peskun_order(first: Kernel, second: Kernel, *, exact: bool = False) -> Dominance:
     """Whether every move between distinct states is at least as likely under `first`.
 
-    For reversible kernels that implies `efficiency_order`.
+    For reversible kernels that implies `efficiency_order`. With `exact`, the values of a witness
+    are formulas, and what floats leave open is computed exactly within the whole budget.
 
     >>> import exact_gibbs as eg
     >>> target = eg.Target({"x": [0, 1]}, [1, 2])
@@ -262,13 +351,16 @@ def peskun_order(first: Kernel, second: Kernel) -> Dominance:
     ((0,), (1,))
     """
     claim = "every move is at least as likely under the first"
-    return _order(first, second, _peskun, claim)
+    return _order(first, second, partial(_peskun, exact=read_exact(exact)), claim)
 
 
-def efficiency_order(first: Kernel, second: Kernel, *, equal_cost: bool = False) -> Dominance:
+def efficiency_order(
+    first: Kernel, second: Kernel, *, equal_cost: bool = False, exact: bool = False
+) -> Dominance:
     """Whether no observable has a larger asymptotic variance under `first`.
 
-    Variances are per step; with `equal_cost`, times the cost of a step.
+    Variances are per step; with `equal_cost`, times the cost of a step. `exact` is as in
+    `peskun_order`.
 
     >>> import exact_gibbs as eg
     >>> target = eg.Target({"x": [0, 1]}, [1, 2])
@@ -276,4 +368,5 @@ def efficiency_order(first: Kernel, second: Kernel, *, equal_cost: bool = False)
     {(0,): 1, (1,): 0}
     """
     claim = f"no observable has a larger {_variance(equal_cost)} under the first"
-    return _order(first, second, partial(_efficiency, equal_cost), claim)
+    check = partial(_efficiency, equal_cost=equal_cost, exact=read_exact(exact))
+    return _order(first, second, check, claim)

@@ -2,19 +2,21 @@
 
 The rate is the factor by which a step shrinks the error in the long run: of the whole law, which
 gives 1 − gap, or of one mean from one start. The mixing time is in total variation. The variance is
-lim n·Var(average over n steps). As a function of the parameters, each is held as a `Profile`.
+lim n·Var(average over n steps). Each is a `Figure`; or, as a function of parameters, a `Profile`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy as sp
+from flint import arb
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.real import Real, bounds, real, shortened
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
-from exact_gibbs.algebra.scalars.conversion import Point, exact
+from exact_gibbs.algebra.scalars.balls import enclose
+from exact_gibbs.algebra.scalars.conversion import Point, exact, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
 from exact_gibbs.analysis.averages.variances import general_variance, variance_of
@@ -23,7 +25,7 @@ from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.phases import recorded
 from exact_gibbs.analysis.questions import pin, read_epsilon
 from exact_gibbs.analysis.spectral.rates import afresh, observed_rate, spectral_rate
-from exact_gibbs.analysis.spectral.spectra import rate_of
+from exact_gibbs.analysis.spectral.spectra import gap_of, rate_of
 from exact_gibbs.errors import KernelError, ModelError, UndecidedError, suggestion
 from exact_gibbs.kernels.kernel import Fixing, Kernel, check_same_space
 from exact_gibbs.kernels.special_values import all_located, critical_values, special_values
@@ -32,6 +34,14 @@ from exact_gibbs.targets.target import Target
 
 MEASURES = ("rate", "mixing_time", "variance")
 _SPELLINGS = {"gap": "rate", "mixing": "mixing_time", "asymptotic_variance": "variance"}
+
+
+class Figure(NamedTuple):
+    """A measure per step that has no parameters: a formula, a `Real` or `oo`."""
+
+    value: sp.Expr
+    is_bound: bool = False
+    """Whether it is only an upper bound, as for a mean whose slowest term may or may not be 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +53,19 @@ class Measure:
     start: Any
     epsilon: Any
     record: str
+    exact: bool
+    """Whether figures must be formulas, however long."""
 
     @staticmethod
-    def read(by: Any, observable: Any, start: Any, epsilon: Any, record: str) -> "Measure":
+    def read(
+        by: Any, observable: Any, start: Any, epsilon: Any, record: str, exact: Any
+    ) -> "Measure":
         """From a user's options, which must fit together."""
         spelling = str(by).replace("-", "_").replace(" ", "_")
         name = _SPELLINGS.get(spelling, spelling)
         if name not in MEASURES:
             raise KernelError(f"cannot rank by {by!r}; {suggestion(by, MEASURES)}")
+        read_exact(exact)
         if record != "step" and name != "variance":
             raise KernelError("record applies to a ranking by variance only")
         if name == "rate" and (observable is None) != (start is None):
@@ -62,7 +77,7 @@ class Measure:
             raise ModelError("a ranking by variance needs an observable, and takes no start")
         if name == "mixing_time" and observable is not None:
             raise ModelError("a mixing time is that of the whole law; leave out the observable")
-        return Measure(name, observable, start, epsilon, record)
+        return Measure(name, observable, start, epsilon, record, exact)
 
     @property
     def is_spectral(self) -> bool:
@@ -71,7 +86,7 @@ class Measure:
 
     @property
     def needs_no_start(self) -> bool:
-        """Whether it is a property of the stationary chain. Those measures have a `quantity`."""
+        """Whether it is a property of the stationary chain."""
         return self.is_spectral or self.by == "variance"
 
     def check(self, kernel: Kernel) -> None:
@@ -141,15 +156,59 @@ class Measure:
 
         return replace(general, special=afresh(points, domain, derive))
 
-    def quantity(self, kernel: Kernel) -> Quantity:
-        """The spectral rate or the variance per step. The digits of a rate are those of its gap."""
+    def figure(self, kernel: Kernel, *, keep_matrix: bool = True) -> Figure | None:
+        """The measure of a kernel without parameters; None if the observable brings some.
+
+        Without `keep_matrix` the work is done on a copy of the kernel, which is then freed. A
+        `Real` makes a new copy when it is asked for more digits.
+        """
+        measure = self
+        if not keep_matrix and self.observable is not None:  # it may be read again much later
+            start = kernel.base if self.start is None else self.start
+            observable, start = pin(replace(kernel), self.observable, start)
+            measure = replace(self, observable=observable, start=self.start and start)
+        working = kernel if keep_matrix else replace(kernel)
+        if (computed := measure._computed(working)) is None:
+            return None
+        value = computed.value
+        has_formula = not isinstance(value, Real) or value.formula is not None
+        if not (keep_matrix or has_formula):
+            value = _detached(value, lambda: measure._computed(replace(kernel)))
+        if self.is_spectral:  # as 1 − gap, a rate near 1 keeps the digits of its gap
+            value = rate_of(working).value(self.exact) if has_formula else 1 - value
+        elif self.by == "variance":
+            value /= len(recorded(kernel, self.record))
+        return Figure(value, computed.is_bound)
+
+    def _computed(self, kernel: Kernel) -> Figure | None:
+        """The gap, the variance per record, the mixing time or the rate of the mean."""
         if self.is_spectral:
-            return rate_of(kernel)
-        records = len(recorded(kernel, self.record))
-        per_record = variance_of(kernel, self.observable, self.record)
-        return per_record.through(
-            per_record.name, lambda: per_record.formula() / records, lambda v: v / records, None
-        )
+            return Figure(gap_of(kernel).value(self.exact))
+        if self.by == "variance":
+            variance = variance_of(kernel, self.observable, self.record)
+            return None if variance.parameters else Figure(variance.value(self.exact))
+        if self.by == "mixing_time":
+            return Figure(mixing_time(kernel, self.epsilon, self.start))
+        form = closed_form(kernel, self.observable, self.start)
+        if form.domain.symbols:
+            return None
+        return Figure(self.tidied(form.rate))
+
+    def tidied(self, number: sp.Expr) -> sp.Expr:
+        """A `Real` in place of a long formula, unless formulas were asked for."""
+        return number if self.exact else shortened(number)
+
+    def per_cost(self, value: sp.Expr, cost: Scalar) -> sp.Expr:
+        """A figure per step as one per unit of cost; see `at_cost`."""
+        if cost == 1:
+            return value
+        if self.by != "rate":
+            return self.tidied(value * to_sympy(cost))
+        exponent = to_sympy(1 / cost)
+        if not isinstance(value, Real) or bounds(value).lower > 0:
+            return self.tidied(value**exponent)
+        # The rate may be 0, and the root of a ball that holds 0 is NaN.
+        return real("the rate", lambda: _root_near_zero(enclose(value), enclose(exponent)))
 
     def at_cost(self, profile: Profile, cost: Scalar) -> tuple[Profile, Scalar]:
         """A profile and a c, such that the measure per unit of cost is the profile's c-th root.
@@ -157,6 +216,35 @@ class Measure:
         Rates multiply over steps, so they take a root. Times and variances are scaled by the cost.
         """
         return (profile, cost) if self.by == "rate" else (profile.scaled(cost), ONE)
+
+
+def read_exact(exact: Any) -> bool:
+    """The `exact` that a user passed, checked."""
+    if not isinstance(exact, bool):
+        raise KernelError(f"exact must be True or False, not {exact!r:.60}")
+    return exact
+
+
+def _root_near_zero(ball: arb, exponent: arb) -> arb:
+    """A positive power of a number that is not negative, though its ball may hold 0."""
+    if ball > 0:
+        return ball**exponent
+    return ball if ball.is_zero() else arb(0).union(ball.abs_upper() ** exponent)
+
+
+def _detached(number: Real, again: Callable[[], Any]) -> sp.Expr:
+    """The same number, which keeps its first digits but not the matrices that gave them.
+
+    `again` gives a `Figure` of it afresh.
+    """
+    first = [number]
+
+    def ball() -> arb:
+        source = first.pop() if first else again().value
+        # `enclose` has a cache, which would keep the source alive.
+        return source.enclosure() if isinstance(source, Real) else enclose(source)
+
+    return real("a figure of the ranking", ball)
 
 
 def finite(value: sp.Expr) -> Scalar | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import sympy as sp
@@ -15,12 +15,19 @@ from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.comparison.costs import read_costs
-from exact_gibbs.comparison.figures import Figures
+from exact_gibbs.comparison.figures import Entrant, entrants_of
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.standings import different_laws, standing
-from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error
+from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.comparison.winners import only_parameter, rounding_notes, tied_at, winners
-from exact_gibbs.comparison.wording import UNITS, heading, layout, show_set, show_value
+from exact_gibbs.comparison.wording import (
+    UNITS,
+    heading,
+    layout,
+    show_set,
+    show_value,
+    unproved_rates,
+)
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.kernel import Kernel, require_kernel
 from exact_gibbs.text import latex
@@ -36,7 +43,8 @@ class Comparison(latex.Typeset):
 
     `per_step` counts time in steps. `per_update` counts it in units of cost: rate^(1/cost), or a
     mixing time or variance times the cost; None where the cost is unknown. A kernel that is wrong
-    or undecided is not ranked, and has None in both.
+    or undecided is not ranked, and has None in both. Without parameters, a figure is a short
+    formula or a `Real`.
     """
 
     by: str
@@ -57,6 +65,12 @@ class Comparison(latex.Typeset):
     """As `verify` has it, for all values of the parameters. A bare matrix need only be ergodic."""
     no_winner: sp.Set = sp.S.EmptySet
     """The values of the parameter at which no kernel is correct."""
+    rate_bounds: dict[Any, sp.Expr] = field(default_factory=dict)
+    """An upper bound per step on each rate of a mean that is not proved, and so is None above."""
+
+    def is_ranked(self, name: Any) -> bool:
+        """Whether the kernel takes part, though perhaps with only a bound on its rate."""
+        return self.per_step[name] is not None or name in self.rate_bounds
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A header and rows of text, for reports."""
@@ -70,7 +84,7 @@ class Comparison(latex.Typeset):
         """The cost and the two figures of a kernel, as text or as LaTeX."""
         values = self.costs[name], self.per_step[name], self.per_update[name]
         cells = [words("unknown") if value is None else show(value) for value in values]
-        if self.per_step[name] is None:
+        if not self.is_ranked(name):
             cells[1:] = words(NOT_RANKED), words(NOT_RANKED)
         return cells
 
@@ -78,7 +92,7 @@ class Comparison(latex.Typeset):
         """Who wins and where, in sentences."""
         is_unsure = None in self.correct.values()
         nobody = "No kernel is proved correct" if is_unsure else "No kernel is correct"
-        if all(value is None for value in self.per_step.values()):
+        if not any(map(self.is_ranked, self.per_step)):
             return [f"{nobody}, so none wins."]
         if self.ties is None:
             if self.fastest is None:
@@ -121,6 +135,7 @@ def compare(
     epsilon: Any = "1/4",
     record: str = "step",
     jobs: int | None = None,
+    exact: bool = False,
 ) -> Comparison:
     """Rank kernels at equal cost, `by` their "rate", "mixing_time" or "variance".
 
@@ -129,8 +144,10 @@ def compare(
 
     The rate is 1 − gap, or that of an observable's mean from a start. A step costs the variables
     that it redraws. `update_costs` prices the update of a variable or a tuple of them instead, and
-    `costs` a whole step of a kernel, by its name. Where exact rates or variances are too long,
-    they are `Float`s from rigorous bounds, and a winner is still proved.
+    `costs` a whole step of a kernel, by its name.
+
+    A figure whose formula is long or slow is a `Real`, unless `exact`. A winner or a tie is always
+    proved; figures that only agree to many digits give neither, and a note says so.
 
     >>> import exact_gibbs as eg
     >>> spins = eg.models.two_spins()
@@ -143,7 +160,7 @@ def compare(
     if not isinstance(kernels_by_name, Mapping) or not kernels_by_name:
         raise KernelError('give the kernels by name, as in {"sweep": A, "random": B}')
     kernels = {name: require_kernel(kernel) for name, kernel in kernels_by_name.items()}
-    measure = Measure.read(by, observable, start, epsilon, record)
+    measure = Measure.read(by, observable, start, epsilon, record, exact)
     domain = reduce(Domain.join, (kernel.domain for kernel in kernels.values()))
     prices = read_costs(kernels, costs, update_costs, domain)
     for kernel in kernels.values():
@@ -158,7 +175,10 @@ def compare(
         by=measure.by,
         per_step=dict.fromkeys(kernels),
         per_update=dict.fromkeys(kernels),
-        costs={name: None if cost is None else to_sympy(cost) for name, cost in prices.items()},
+        costs={
+            name: None if cost is None else measure.tidied(to_sympy(cost))
+            for name, cost in prices.items()
+        },
         fastest=None,
         regions={},
         ties=None,
@@ -167,42 +187,12 @@ def compare(
         unit="unit of cost" if costs or update_costs else "update",
         correct={name: standings[name].correct for name in kernels},
     )
-
-    def rank(entrants: Mapping[Any, Entrant]) -> Comparison:
-        """The result for these figures, which are exact or stand in for exact ones."""
-        if not entrants:
-            regions = dict.fromkeys(kernels, sp.S.EmptySet)
-            return replace(unranked, regions=regions, ties=sp.S.EmptySet, no_winner=sp.S.Reals)
-        measured = _with_figures(unranked, entrants, measure)
-        return measured if obstacle else _with_winners(measured, entrants, measure)
-
-    figures = Figures(measure, competing, standings, prices, domain, jobs)
-    return figures.ranked(rank, partial(_rank_bounds, figures, rank))
-
-
-def _rank_bounds(
-    figures: Figures, rank: Callable[[Mapping[Any, Entrant]], Comparison]
-) -> Comparison:
-    """A winner is proved if it wins at its upper bound against the others at their lower bounds.
-
-    A tie to rounding stands too, since the bounds are far closer together than rounding.
-    """
-    # The lower bounds name the only kernel that can be proved to win.
-    result = rank(figures.at_bounds())
-    if (likely := result.fastest) is None:
-        is_settled = result.ties is None  # no winner was sought, so the bounds are not to blame
-    else:
-        result = rank(figures.at_bounds(upper_for=[likely]))
-        is_settled = result.fastest == likely
-    is_settled = is_settled or TO_ROUNDING in result.notes
-    if not is_settled:
-        result = replace(result, fastest=None, regions={}, ties=None)
-    return replace(
-        result,
-        per_step=figures.as_floats(result.per_step),
-        per_update=figures.as_floats(result.per_update),
-        notes=(*result.notes, figures.note(separated=is_settled)),
-    )
+    if not competing:
+        regions = dict.fromkeys(kernels, sp.S.EmptySet)
+        return replace(unranked, regions=regions, ties=sp.S.EmptySet, no_winner=sp.S.Reals)
+    entrants = entrants_of(measure, competing, standings, prices, domain, jobs)
+    measured = _with_figures(unranked, entrants, measure)
+    return measured if obstacle else _with_winners(measured, entrants, measure)
 
 
 def _obstacle(kernels: Mapping[Any, Kernel], prices: Mapping[Any, Scalar | None]) -> str:
@@ -217,38 +207,43 @@ def _obstacle(kernels: Mapping[Any, Kernel], prices: Mapping[Any, Scalar | None]
     return ""
 
 
-def _with_figures(
-    result: Comparison, entrants: Mapping[Any, Entrant], measure: Measure
-) -> Comparison:
+def _with_figures(result: Comparison, entrants: Sequence[Entrant], measure: Measure) -> Comparison:
     """The result with the figures of the entrants, per step and per unit of cost."""
     per_step, per_update, notes = dict(result.per_step), dict(result.per_update), list(result.notes)
-    for name, (_, profile, cost, _) in entrants.items():
-        per_step[name] = profile.expr()
-        if cost is not None:
-            priced, root = measure.at_cost(profile, cost)
-            per_update[name] = priced.expr(1 / root)
-        if profile.doubt:
-            notes.append(f"The figures of {name} may fail at exceptional values: {profile.doubt}.")
-    parameter = only_parameter(next(iter(entrants.values())).profile.domain)
+    rate_bounds = {}
+    for entrant in entrants:
+        name = entrant.name
+        per_step[name] = entrant.per_step
+        if entrant.cost is not None:
+            per_update[name] = entrant.per_update(measure)
+        if per_step[name] is None:
+            rate_bounds[name] = entrant.number.value
+        elif entrant.domain.symbols and (doubt := entrant.profile.doubt):
+            notes.append(f"The figures of {name} may fail at exceptional values: {doubt}.")
     return replace(
-        result, per_step=per_step, per_update=per_update, parameter=parameter, notes=tuple(notes)
+        result,
+        per_step=per_step,
+        per_update=per_update,
+        parameter=only_parameter(entrants[0].domain),
+        notes=(*notes, *unproved_rates(rate_bounds)),
+        rate_bounds=rate_bounds,
     )
 
 
-def _with_winners(
-    result: Comparison, entrants: Mapping[Any, Entrant], measure: Measure
-) -> Comparison:
+def _with_winners(result: Comparison, entrants: Sequence[Entrant], measure: Measure) -> Comparison:
     """The result with who wins where; failing that, with one that wins everywhere, if any does."""
-    names, listed = list(entrants), list(entrants.values())
+    names = [entrant.name for entrant in entrants]
     try:
-        cells = winners(listed, measure)
+        cells = winners(entrants, measure)
         regions = dict.fromkeys(result.per_step, sp.S.EmptySet)
         for i, name in enumerate(names):
             regions[name] = as_set(cell for cell, best in cells if best == {i})
         ties = as_set(cell for cell, best in cells if len(best) > 1)
         no_winner = as_set(cell for cell, best in cells if not best)
     except (UndecidedError, TooLargeError) as error:
-        if (winner := _winner_by_signs(listed, measure)) is not None:
+        if not entrants[0].domain.symbols:
+            return replace(result, notes=(*result.notes, f"The best is not decided: {error}."))
+        if (winner := _winner_by_signs(entrants, measure)) is not None:
             return replace(result, fastest=names[winner])
         return replace(result, notes=(*result.notes, f"The regions are not decided: {error}."))
     always = (name for i, name in enumerate(names) if all(best == {i} for _, best in cells))
@@ -258,7 +253,7 @@ def _with_winners(
         regions=regions,
         ties=ties,
         no_winner=no_winner,
-        notes=(*result.notes, *rounding_notes(cells, listed)),
+        notes=(*result.notes, *rounding_notes(cells, entrants)),
     )
 
 

@@ -3,21 +3,24 @@
 A wrong kernel is often the fastest, since one that ignores its target forgets its start at once.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, show_point
+from exact_gibbs.algebra.scalars.conversion import Point, exact, show_point
 from exact_gibbs.algebra.scalars.parser import SIGNS
+from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.errors import ExactGibbsError, TooLargeError
 from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.gibbs import gibbs
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.special_values import all_located, followed, special_values
-from exact_gibbs.prover import Verdict, ergodicity, invariance, verify
+from exact_gibbs.prover import Verdict, ergodicity, invariance
 from exact_gibbs.prover.boundaries import Question
+from exact_gibbs.prover.verification import TOLERANCE, Verification
 from exact_gibbs.targets.target import Target
 
 
@@ -68,10 +71,12 @@ def standing(kernel: Kernel) -> Standing:
 
 def _on_whole_domain(kernel: Kernel) -> Standing:
     """The standing for all values of the parameters at once, with no exceptions."""
-    # Two proofs leave `verify` nothing to weigh, and its search for unbalanced flows can be slow.
-    if keeps_exactly(kernel, invariance(kernel)) and ergodicity(kernel):
+    keeping, mixing = invariance(kernel), ergodicity(kernel)
+    if keeps_exactly(kernel, keeping) and mixing:
         return Standing()
-    result = verify(kernel)
+    # Correctness does not rest on detailed balance, whose search for unbalanced flows can be slow.
+    balance = Verdict("detailed balance", "undecided", "none", "It was not asked for.")
+    result = Verification(kernel, kernel.target, exact(TOLERANCE), keeping, balance, mixing)
     is_bare = result.target is None
     is_correct = bool(result.ergodicity) if is_bare else result.correct
     if is_correct:
@@ -122,9 +127,24 @@ def keeps_exactly(kernel: Kernel, verdict: Verdict) -> bool:
     return bool(verdict) and not any(isinstance(leaf, Explicit) for leaf in kernel.leaves)
 
 
+def same_factors(first: Target, second: Target) -> bool:
+    """Whether two targets on one space are written alike, which takes no arithmetic to see."""
+
+    def written(target: Target) -> Counter[Hashable]:
+        return Counter(
+            (
+                factor.variables,
+                frozenset((at, key(w)) for at, w in factor.potential.by_ranks.items()),
+            )
+            for factor in target.factors
+        )
+
+    return first is second or written(first) == written(second)
+
+
 def same_target(first: Target, second: Target) -> bool:
     """Whether two targets on one space are the same law, or differ only by their rounding."""
-    if first is second:
+    if same_factors(first, second):
         return True
     if first.states != second.states:
         return False
@@ -143,7 +163,7 @@ def _share_a_law(smaller: Kernel, larger: Kernel) -> bool:
     A failure at special values alone (`at_edge`) does not count: a kernel may be barred there.
     """
     law = larger.base
-    if smaller.base is law:
+    if smaller.space == law.space and same_factors(smaller.base, law):
         return True
     if not smaller.base.variables.items() <= law.variables.items():
         return False

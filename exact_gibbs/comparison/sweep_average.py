@@ -1,6 +1,7 @@
 """A sweep is the product of its updates, and a random scan their average. They differ."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +9,21 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.real import compare, shortened
 from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.comparison.measures import read_exact
+from exact_gibbs.comparison.transitions import transition
+from exact_gibbs.comparison.wording import show_briefly
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import random_scan, read_updates, systematic_scan
 from exact_gibbs.kernels.special_values import critical_values, example_away
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
-from exact_gibbs.text import latex, typeset
+from exact_gibbs.text import latex
 from exact_gibbs.text.shown import Shown
 
 
@@ -39,20 +44,19 @@ class Difference(latex.Typeset):
 
     def __repr__(self) -> str:
         return (
-            f"{self.start} -> {self.end}: {typeset.text(self.sweep)} under the sweep, "
-            f"{typeset.text(self.average)} under the average"
+            f"{self.start} -> {self.end}: {show_briefly(self.sweep)} under the sweep, "
+            f"{show_briefly(self.average)} under the average"
         )
 
 
 def _entries(
-    target: Target, sweep: Kernel, average: Kernel
+    target: Target, sweep: Kernel, average: Kernel, first: int
 ) -> Iterator[tuple[int, int, Scalar, Scalar]]:
     """The codes of a start and an end, and that entry of each kernel; row by row, support first.
 
     The very first entry comes by itself: it nearly always differs, and needs no list of states.
     """
     space = target.space
-    first = space.pack(target.extend({}) or ())
     yield first, first, sweep.entry(first, first), average.entry(first, first)
     for start in target.support.codes.tolist():
         sweep_row, average_row = sweep.moves(space.state(start)), average.moves(space.state(start))
@@ -61,19 +65,30 @@ def _entries(
             yield start, end, sweep_row.get(end, ZERO), average_row.get(end, ZERO)
 
 
-def sweep_vs_average(target: Target, updates: Any = None) -> Difference | None:
+def sweep_vs_average(
+    target: Target, updates: Any = None, *, exact: bool = False
+) -> Difference | None:
     """The first entry at which P_1 ⋯ P_m and (P_1 + ⋯ + P_m)/m differ; None if there is none.
+
+    A number whose formula is long or slow is a `Real`, unless `exact`.
 
     >>> import exact_gibbs as eg
     >>> sweep_vs_average(eg.models.two_spins("1/2"))
     (1, 1) -> (1, 1): 9/16 under the sweep, 3/4 under the average
     """
+    read_exact(exact)
     parts = read_updates(target, updates)
     sweep, average = systematic_scan(target, parts), random_scan(target, parts)
     if len(parts) == 1:  # both are that one update
         return None
     space, unsettled = target.space, False
-    for start, end, in_sweep, in_average in _entries(target, sweep, average):
+    first = space.pack(target.extend({}) or ())
+    if not (exact or sweep.domain.symbols):  # digits show a difference, without a long formula
+        stays = [transition(kernel, first, first).value() for kernel in (sweep, average)]
+        with suppress(UndecidedError):
+            if compare(*stays):
+                return Difference(space.state(first), space.state(first), stays[0], stays[1], {})
+    for start, end, in_sweep, in_average in _entries(target, sweep, average, first):
         if in_sweep == in_average:
             continue
         # Formulas that differ in form may still agree on the domain, so values must show it.
@@ -81,7 +96,9 @@ def sweep_vs_average(target: Target, updates: Any = None) -> Difference | None:
         point = example_away(critical_values(sweep, graph=False), sweep.domain, differ)
         if point is not None:
             states = space.state(start), space.state(end)
-            return Difference(*states, to_sympy(in_sweep), to_sympy(in_average), point)
+            formulas = to_sympy(in_sweep), to_sympy(in_average)
+            left, right = formulas if exact else map(shortened, formulas)
+            return Difference(*states, left, right, point)
         unsettled = True
     if unsettled:
         raise UndecidedError(

@@ -7,24 +7,28 @@ Kernels with exact numbers tie only if their figures are equal.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
+import numpy as np
 import sympy as sp
 from flint import acb_poly, ctx, fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.linalg.numerical import UNIT, float_operator
+from exact_gibbs.algebra.real import bounds
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.roots.crossings import compare_at
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
-from exact_gibbs.algebra.scalars.balls import bounds, enclose, sign
-from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.balls import enclose, sign
+from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.numbers import ZERO, rational
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.analysis.closed_forms.closed_form import closed_form
 from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.questions import read_epsilon
-from exact_gibbs.comparison.measures import Measure, finite
-from exact_gibbs.kernels.kernel import Fixing, Kernel
+from exact_gibbs.comparison.figures import Entrant
+from exact_gibbs.comparison.measures import Measure
+from exact_gibbs.errors import UndecidedError
+from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.targets.observables import observed
 
 TO_ROUNDING = "Figures that differ by no more than rounding can cause count as equal."
@@ -32,22 +36,6 @@ TO_ROUNDING = "Figures that differ by no more than rounding can cause count as e
 _LEAST_ERROR = fmpq(1, 10**9)  # 1 − p and exp(a − b) can lose 7 of a float's 16 digits
 _LISTED = 2**12  # states, up to which whole kernels and observables are read entry by entry
 _BITS = 256  # enough to part roots that differ by a rounding error, and to weigh their terms
-
-
-class Entrant(NamedTuple):
-    """A kernel that is ranked, its measure per step, and the cost of a step."""
-
-    kernel: Kernel
-    profile: Profile
-    cost: Scalar
-    barred_at: Sequence[Point] = ()
-    """The special values of the parameters at which it is not correct."""
-
-    def at(self, measure: Measure, fixing: Fixing) -> "Entrant":
-        """At values of all the parameters."""
-        kernel = fixing.kernel(self.kernel)
-        profile = measure.at(fixing, self.kernel).profile(kernel, Domain())
-        return Entrant(kernel, profile, fixing.scalar(self.cost))
 
 
 def relative_error(kernel: Kernel) -> fmpq:
@@ -68,9 +56,7 @@ def tied_with(
     @cache
     def moved(i: int, direction: int) -> tuple[Profile, Scalar]:
         """An entrant's figure, moved down (−1) or up (1) by its rounding, and put at equal cost."""
-        profile = entrants[i].profile
-        if relative_error(entrants[i].kernel):
-            profile = Profile.of(_furthest(entrants[i], measure, direction), Domain())
+        profile = Profile.of(_furthest(entrants[i], measure, direction), Domain())
         return measure.at_cost(profile, entrants[i].cost)
 
     def ties(i: int) -> bool:
@@ -79,25 +65,35 @@ def tied_with(
             return False
         (rival, cost), (leading, leading_cost) = moved(i, -side), moved(leader, side)
         order = compare_at(rival.pieces[0].poly, leading.pieces[0].poly, {}, cost / leading_cost)
-        return side * order <= 0 or _same_kernel(entrants[i], entrants[leader], measure)
+        is_near = side * order <= 0
+        if is_near and not (entrants[i].number.is_bound or entrants[leader].number.is_bound):
+            return True
+        if _same_kernel(entrants[i], entrants[leader], measure):
+            return True
+        if is_near:
+            names = f"{entrants[leader].name} and {entrants[i].name}"
+            raise UndecidedError(f"the bounds on the rates of {names} do not tell them apart")
+        return False
 
     return frozenset(i for i in range(len(entrants)) if i == leader or ties(i))
 
 
 def _furthest(entrant: Entrant, measure: Measure, direction: int) -> Scalar | None:
     """The least (direction −1) or greatest (1) figure per step that rounding explains."""
-    kernel = entrant.kernel
-    factor = 1 + direction * relative_error(kernel)
-    if measure.by == "mixing_time":  # a distance that just meets ε may just miss it
+    kernel, value = entrant.kernel, entrant.number.value
+    error = relative_error(kernel)
+    factor = 1 + direction * error
+    if measure.by == "mixing_time" and error:  # a distance that just meets ε may just miss it
         level = to_sympy(read_epsilon(measure.epsilon) / factor)
-        steps = finite(mixing_time(replace(kernel), level, measure.start))
-        return None if steps is None else steps * factor
-    value = entrant.profile.expr()
-    if measure.by == "variance":
-        return None if value is sp.oo else bounds(value)[0] * factor
-    gap = bounds(1 - value)[0]  # a rate near 1 has the relative error of its gap
+        value = mixing_time(replace(kernel), level, measure.start)
+    if measure.by != "rate":
+        return None if value is sp.oo else rational(bounds(value)[direction > 0]) * factor
+    if entrant.number.is_bound and direction < 0:
+        return ZERO
+    # A rate near 1 has the relative error of its gap.
+    gap = rational(bounds(1 - value)[direction < 0])
     # The slowest term of a mean may itself be a rounding error, so its rate may be far less.
-    if direction < 0 and not measure.is_spectral:
+    if error and direction < 0 and not measure.is_spectral:
         gap = max(gap, _gap_without_traces(kernel, measure))
     return max(1 - gap / factor, ZERO)
 
@@ -149,4 +145,21 @@ def _same_kernel(first: Entrant, second: Entrant, measure: Measure) -> bool:
 
     if not agree(first.cost, second.cost) or one.base.states != other.base.states:
         return False
+    if _differ_plainly(one, other, float(factor - 1)):
+        return False
     return all(map(rows_agree, one.base.states))
+
+
+def _differ_plainly(one: Kernel, other: Kernel, error: float) -> bool:
+    """Whether floats show that some moves differ by more than this relative error.
+
+    If none did, two rows would differ by at most twice the error in all, staying put included. That
+    bounds the difference of the means of a function between 0 and 1. Exact rows can be slow.
+    """
+    chains = [replace(kernel).chain for kernel in (one, other)]  # copies, which are then freed
+    if not np.array_equal(chains[0].states.codes, chains[1].states.codes):
+        return False
+    probe = np.random.default_rng(0).random(len(chains[0]))
+    first, second = (float_operator(chain.operator) for chain in chains)
+    allowed = 2 * error + (first.roundings + second.roundings + 2) * UNIT
+    return bool(np.abs(first.act(probe, False) - second.act(probe, False)).max() > allowed)

@@ -10,12 +10,14 @@ from itertools import islice
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.assumptions.sign_intervals import Cell, touch
+from exact_gibbs.algebra.assumptions.sign_intervals import LINE, Cell, touch
 from exact_gibbs.algebra.roots.crossings import Leaders
 from exact_gibbs.algebra.roots.piecewise_radius import ranking, split
 from exact_gibbs.algebra.scalars.conversion import Point
+from exact_gibbs.comparison.figures import Entrant
+from exact_gibbs.comparison.leaders import leaders
 from exact_gibbs.comparison.measures import Measure
-from exact_gibbs.comparison.ties import TO_ROUNDING, Entrant, relative_error, tied_with
+from exact_gibbs.comparison.ties import TO_ROUNDING, relative_error, tied_with
 from exact_gibbs.kernels.kernel import Fixing
 
 _SAMPLES = 3  # values in an interval; one alone might lie just where two figures cross
@@ -32,6 +34,8 @@ def winners(entrants: Sequence[Entrant], measure: Measure, side: int = 1) -> Lea
     The set is empty where none is correct. Raises `UndecidedError` or `TooLargeError` if the cells
     are not found.
     """
+    if not entrants[0].domain.symbols:
+        return [(LINE, leaders(entrants, measure, side))]
     profiles, costs = zip(*(measure.at_cost(entrant.profile, entrant.cost) for entrant in entrants))
     name = profiles[0].name
     barred_values = [point[name] for entrant in entrants for point in entrant.barred_at]
@@ -69,11 +73,9 @@ def tied_at(
     point: Point, leader: int, entrants: Sequence[Entrant], measure: Measure, side: int = 1
 ) -> frozenset[int]:
     """Those that tie with a leader, to rounding, at values of all the parameters."""
-    if point:
-        fixing = Fixing(point)
-        fixed = [entrant.at(measure, fixing) for entrant in entrants]
-        return tied_with(leader, fixed, measure.at(fixing, entrants[leader].kernel), side)
-    return tied_with(leader, entrants, measure, side)  # there is no parameter to fix
+    fixing = Fixing(point)
+    fixed = [entrant.at(measure, fixing) for entrant in entrants]
+    return tied_with(leader, fixed, measure.at(fixing, entrants[leader].kernel), side)
 
 
 def _tied_on(
@@ -84,7 +86,7 @@ def _tied_on(
     values = [
         value for value in islice(dict.fromkeys(cell.samples()), _SAMPLES) if value.is_Rational
     ]
-    points: list[Point] = [{name: value} for value in values] if name else [{}]
+    points: list[Point] = [{name: value} for value in values]
     # The leaders have equal figures, so the one with the coarsest rounding ties with the most.
     leader = max(sorted(leading), key=lambda i: relative_error(entrants[i].kernel))
     tied = [tied_at(point, leader, entrants, measure, side) for point in points]

@@ -1,12 +1,13 @@
 """Measures, piecewise values and sets of parameter values as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy as sp
 
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.text import typeset
+from exact_gibbs.text.digits import abridged
 from exact_gibbs.text.shown import Shown
 
 _HEADINGS = {
@@ -31,19 +32,45 @@ def show_value(value: sp.Expr) -> str:
         return Shown(value).text(_EXACT if value.is_number else typeset.LONGEST)
     cases = []
     for formula, condition in value.args:
-        if isinstance(condition, sp.core.relational.Relational):
-            relation = condition.rel_op.replace("==", "=")
-            condition = f"{condition.lhs} {relation} {_show_end(condition.rhs)}"
         shown = show_value(formula)
-        cases.append(f"otherwise {shown}" if condition is sp.true else f"{shown} if {condition}")
+        cases.append(
+            f"otherwise {shown}"
+            if condition is sp.true
+            else f"{shown} if {_show_condition(condition)}"
+        )
     return "; ".join(cases)
+
+
+def _show_condition(condition: Any) -> str:
+    """A relation between a parameter and a value, or several that all hold."""
+    if isinstance(condition, sp.And):
+        return " and ".join(map(_show_condition, condition.args))
+    if not isinstance(condition, sp.core.relational.Relational):
+        return abridged(condition)
+    relation = condition.rel_op.replace("==", "=")
+    return f"{_show_end(condition.lhs)} {relation} {_show_end(condition.rhs)}"
+
+
+def show_briefly(value: sp.Expr) -> str:
+    """A short formula alone; a long one as `Shown.text` has it."""
+    return Shown(value).exact(typeset.LONGEST) or Shown(value).text()
+
+
+def unproved_rates(rate_bounds: Mapping[Any, sp.Expr]) -> list[str]:
+    """What a ranking says of the rates that it only has bounds on."""
+    return [
+        f"The rate per step of {name} is not proved; a bound above it is {show_value(bound)}."
+        for name, bound in rate_bounds.items()
+    ]
 
 
 def _show_end(value: sp.Expr, longest: int = _EXACT_END) -> str:
     """A value inside an inequality, where "a ≈ b" would read as part of the relation."""
-    if value.is_Rational or not value.is_number:
-        return typeset.text(value)
     shown = Shown(value)
+    if not value.is_number:
+        return shown.text()
+    if value.is_Rational and (fraction := shown.exact(_WIDTH)):
+        return fraction
     formula = shown.exact(longest)
     return f"{formula} (≈ {shown.decimal()})" if formula else f"about {shown.decimal(10)}"
 

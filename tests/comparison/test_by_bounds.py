@@ -38,7 +38,7 @@ def variance(matrix):
     return 2 * (PI * f) @ np.linalg.solve(np.eye(64) - matrix + PI, f) - 1
 
 
-def test_a_ranking_by_variance_falls_back_on_bounds():
+def test_a_ranking_by_variance_in_digits():
     scans = {"sweep": eg.systematic_scan(RING), "random": eg.random_scan(RING)}
     found = comparison.compare(scans, "s0", by="variance")
     expected = [6 * variance(sweep()), variance(sum(map(heat_bath, RING.variables)) / 6)]
@@ -46,17 +46,11 @@ def test_a_ranking_by_variance_falls_back_on_bounds():
     assert found.fastest == list(scans)[np.argmin(expected)]
 
 
-def test_the_best_order_falls_back_on_bounds():
+def test_the_best_order_in_digits():
     found = comparison.best_order(RING)
     rates = {own: np.abs(np.linalg.eigvals(sweep(own) - PI)).max() for own in found.per_step}
     assert list(map(float, found.per_step.values())) == pytest.approx(list(rates.values()))
     assert (found.best, found.worst) == (min(rates, key=rates.get), max(rates, key=rates.get))
-
-
-def test_bounds_name_no_winner_in_a_tie():
-    scans = {"a": eg.random_scan(RING), "b": eg.random_scan(RING)}
-    found = comparison.compare(scans)
-    assert found.fastest is found.ties is None and "do not separate" in found.notes[-1]
 
 
 def test_bounds_on_the_norm_and_on_hitting_times():
@@ -81,8 +75,8 @@ def test_weights_of_a_chain_that_floats_take_for_reducible():
     cold = eg.models.ising(eg.models.ring(4), 10**15)
     gap = eg.spectral_gap_bounds(eg.random_scan(cold))[0]
     assert 1 - comparison.best_weights(cold).bounds[1] > gap * 0.999999
-    with pytest.raises(eg.ExactGibbsError, match="too nearly reducible"):
-        comparison.best_weights(cold, by="variance", observable="s0")
+    search = comparison.best_weights(cold, by="variance", observable="s0")
+    assert search.bounds[0] <= search.value <= search.bounds[1] < search.value * 1.000001
 
 
 @pytest.mark.parametrize("bond", ["exp({}/10*{{}}*{{}})", "sqrt(2) + {}/10*{{}}*{{}}"])

@@ -193,15 +193,15 @@ def test_bad_options(options, message):
         compare(scans(models.two_spins()), **options)
 
 
-def test_past_the_exact_spectrum_bounds_decide():
+def test_past_the_exact_spectrum_digits_decide():
     kernels = scans(models.ising(models.ring(7), beta="2/5", field=[1] + [0] * 6))
     found = compare(kernels)
-    assert found.fastest == "sweep" and "proved to 10 digits" in found.notes[-1]
+    assert found.fastest == "sweep" and isinstance(found.per_update["sweep"], eg.Real)
     for name, kernel in kernels.items():
         rate = sorted(abs(np.linalg.eigvals(eg.to_numpy(kernel))))[-2]
         assert abs(found.per_step[name] - rate) < 1e-9
     same = compare({"a": kernels["random"], "b": kernels["random"]})
-    assert (same.fastest, same.ties) == (None, None)
+    assert (same.fastest, same.ties) == (None, sp.Reals)
 
 
 def test_crossings_with_radicals_and_complex_eigenvalues():

@@ -90,7 +90,8 @@ def test_a_tie_past_the_exact_spectrum():
     ring = models.ising(models.ring(6), beta="2/5", field=[1] + [0] * 5)
     kernels = {"floats": eg.random_scan(ring, weights=[1 / 6] * 6), "exact": eg.random_scan(ring)}
     found = compare(kernels)
-    assert found.per_step["exact"].is_Float and (found.fastest, found.ties) == (None, sp.Reals)
+    assert isinstance(found.per_step["exact"], eg.Real)
+    assert (found.fastest, found.ties) == (None, sp.Reals)
 
 
 def test_orders_that_are_equal_by_symmetry_tie():

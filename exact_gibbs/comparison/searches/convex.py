@@ -6,24 +6,20 @@ For K = Σ wⱼKⱼ with each Kⱼ reversible, and inner products in L²(π) on 
     ⟨f, (I − K)⁻¹f⟩ = max over g of 2⟨f, g⟩ − ⟨g, (I − K)g⟩.
 
 So both are convex in the weights, and each function g gives a cut: a linear lower bound a(g)·w.
-Floats find good weights and good functions. An average of their cuts, recomputed exactly, holds for
-all weights, whatever the errors of the floats; so its least slope bounds every mixture.
+Floats find good weights and good functions. An average of their cuts, recomputed in balls, holds
+for all weights, whatever the errors of the floats; so its least slope bounds every mixture.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import fmpq
+from flint import arb, ctx, fmpq
 
-from exact_gibbs.algebra.linalg.numerical import to_floats
-from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.numbers import ZERO
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Vector
+from exact_gibbs.algebra.linalg.numerical import as_balls, enclosed, float_matrix
+from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector
 from exact_gibbs.errors import UndecidedError
-from exact_gibbs.markov.reversibility import Symmetric
+from exact_gibbs.markov.chain import Chain
 
 LEAST_WEIGHT = 1e-10
 """In floats, a weight is at least this. One of 0 could make the chain reducible."""
@@ -31,6 +27,7 @@ _ROUNDS = 400  # of cutting planes; stopping early only leaves the bounds furthe
 _EIGENVECTORS = 4  # the leading eigenvalue is usually multiple at the best weights
 _STEEPEST = 1e6  # times the objective; steeper cuts ruin the conditioning of the linear program
 _STEPS = 0.3, 0.01  # towards the least point of the cuts, which by itself jumps between corners
+_BITS = 256  # a slope is a difference that cancels as many bits as the gap has zeros
 _TOO_SLOW = "the chain is too nearly reducible for a search of its weights; compare chosen weights"
 
 
@@ -45,14 +42,33 @@ class Cut(NamedTuple):
     side: int = 1
 
 
-class Problem(NamedTuple):
-    """Minimise minus the gap; or, for an observable f of mean 0, ⟨f, (I − K)⁻¹f⟩."""
+class Problem:
+    """Minimise minus the gap; or, for an observable f less its mean, ⟨f, (I − K)⁻¹f⟩."""
 
-    operators: Sequence[Operator]
-    symmetric: Sequence[Symmetric]
-    """The same kernels, in floats and symmetrised."""
-    law: Vector
-    observable: Vector | None
+    def __init__(self, chains: Sequence[Chain[Any]], observable: Table | None) -> None:
+        """The chains are reversible for one positive law."""
+        from scipy.sparse import csr_array
+
+        # By reversibility √π·K/√π has the entries √(K(x, y)·K(y, x)), with no division by a tiny π.
+        roots = (np.sqrt(float_matrix(chain.operator)) for chain in chains)
+        self.symmetric = [csr_array(root * root.T) for root in roots]
+        with ctx.workprec(_BITS):
+            in_balls = [chain.enclosed() for chain in chains]
+            self.operators = [chain.operator for chain in in_balls]
+            self.law = as_balls(np.array(in_balls[0].law.scalars(), dtype=object))
+            self.root: Array = np.sqrt(self.law).astype(float)
+            """√π, which stands for the constant function."""
+            self.observable: Array | None = None
+            if observable is not None:
+                values = as_balls(enclosed(observable.values))[observable.which]
+                self.observable = values - self.law @ values
+
+    @property
+    def most_variance(self) -> fmpq:
+        """A bound above the variance of the observable under π."""
+        assert self.observable is not None
+        with ctx.workprec(_BITS):
+            return (self.law @ (self.observable * self.observable)).upper().fmpq()
 
     def cuts(self, weights: Array) -> list[Cut]:
         """Cuts from the best functions at these weights. The first touches the objective there.
@@ -60,18 +76,18 @@ class Problem(NamedTuple):
         Multiplied by √π, functions have the plain inner product, and the kernels are symmetric.
         """
         weights = np.maximum(weights, LEAST_WEIGHT)
-        root = self.symmetric[0].constant  # √π, which is the constant function
+        root = self.root
         shares = zip(weights / weights.sum(), self.symmetric)
-        mixture: Any = sum(weight * kernel.matrix for weight, kernel in shares)
+        mixture: Any = sum(weight * kernel for weight, kernel in shares)
         # Taking off √π √πᵀ moves the eigenvalue 1 of the constants to 0, and leaves the others.
         matrix = mixture.toarray() - np.outer(root, root)
 
         def energies(g: Array, side: int = 1) -> Array:
             """⟨g, (I ∓ Kⱼ)g⟩ for each kernel."""
-            return np.array([g @ (g - side * (kernel.matrix @ g)) for kernel in self.symmetric])
+            return np.array([g @ (g - side * (kernel @ g)) for kernel in self.symmetric])
 
         if self.observable is not None:
-            f = to_floats(self.observable.scalars()) * root
+            f = self.observable.astype(float) * root
             try:
                 g = np.linalg.solve(np.eye(len(f)) - matrix, f)
             except np.linalg.LinAlgError:
@@ -86,18 +102,19 @@ class Problem(NamedTuple):
                 cuts.append(Cut(-energies(g, side) / (g @ g), g, side))
         return cuts or [Cut(-np.ones(len(weights)), root, 0)]
 
-    def exact_slopes(self, cut: Cut) -> list[Scalar]:
-        """The slopes of the cut's function, whose floats are taken for exact numbers."""
+    def proved_slopes(self, cut: Cut) -> list[arb]:
+        """Balls around the slopes of the cut's function, whose floats are taken as exact."""
         if not cut.side:  # no gap is more than 1
-            return [fmpq(-1)] * len(self.operators)
-        values = cut.vector / np.maximum(self.symmetric[0].constant, 1e-150)  # √π may underflow
-        g = Vector.of(fmpq(*value.as_integer_ratio()) for value in values.tolist())
-        weighted = Vector(g.numerators * self.law.numerators, g.denominator * self.law.denominator)
-        mean_squared = weighted.total() ** 2
-        variance = weighted.dot(g) - mean_squared
-        covariances = [weighted.dot(operator.pull(g)) - mean_squared for operator in self.operators]
+            return [arb(-1)] * len(self.operators)
+        g = as_balls(cut.vector / np.maximum(self.root, 1e-150))  # √π may underflow
+        g = g - self.law @ g
+        weighted = g * self.law
+        variance = weighted @ g
+        covariances = [
+            weighted @ operator.pull(Vector(g)).numerators for operator in self.operators
+        ]
         if self.observable is not None:
-            with_f = weighted.dot(self.observable)
+            with_f = weighted @ self.observable
             return [2 * with_f - variance + covariance for covariance in covariances]
         return [cut.side * covariance / variance - 1 for covariance in covariances]
 
@@ -146,9 +163,13 @@ def minimise(problem: Problem, tolerance: float) -> tuple[Array, fmpq]:
             visit(best + step * (lowest.x[:size] - best))
     # Cuts are only ever appended, so the shares still belong to the first of them.
     used = [(fmpq(*s.as_integer_ratio()), cut) for s, cut in zip(shares.tolist(), cuts) if s > 0]
-    rows = [[share * slope for slope in problem.exact_slopes(cut)] for share, cut in used]
     total = sum(share for share, _ in used)
-    return best, min(bounds(sum(column, ZERO) / total)[0] for column in zip(*rows))
+    with ctx.workprec(_BITS):
+        rows = [[share * slope for slope in problem.proved_slopes(cut)] for share, cut in used]
+        slopes = [sum(column, arb(0)) / total for column in zip(*rows)]
+        if not all(slope.is_finite() for slope in slopes):
+            raise UndecidedError(_TOO_SLOW)
+        return best, min(slope.lower().fmpq() for slope in slopes)
 
 
 def _lowest_point(slopes: Array) -> Any:

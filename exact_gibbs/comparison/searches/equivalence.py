@@ -17,14 +17,13 @@ from typing import Any
 
 from exact_gibbs import budget
 from exact_gibbs.comparison.measures import Measure
+from exact_gibbs.comparison.reversible import is_reversible
 from exact_gibbs.errors import TooLargeError
-from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.scans import Adaptive
 from exact_gibbs.kernels.special_values import special_values
-from exact_gibbs.markov.reversibility import balanced_entries
 from exact_gibbs.targets.target import Target
 
 Order = tuple[int, ...]
@@ -43,6 +42,45 @@ def distinct_orders(
     target: Target, updates: Sequence[Kernel], measure: Measure, *, all_invariant: bool
 ) -> list[Order]:
     """One order of each class. Rotation and reversal count only if each update keeps the target."""
+    clashes, rotate, reverse = _operations(target, updates, measure, all_invariant)
+    return _representatives(clashes, rotate=rotate, reverse=reverse)
+
+
+def is_equivalent(
+    target: Target, updates: Sequence[Kernel], order: Order, measure: Measure
+) -> bool:
+    """Whether this order is in the class of the one in which the updates are given.
+
+    Suppose that update i is moved from the front to the back t(i) times. If i comes before an
+    update j that it clashes with, the two take turns, so t(i) − t(j) is 1 if they end up the other
+    way round, and 0 if not. Conversely, any t with these differences can be played out: among the
+    updates with the largest t, the first has no earlier clash, so it can be moved to the back.
+    """
+    all_invariant = all(update.keeps_by_parts(target) for update in updates)
+    clashes, rotate, reverse = _operations(target, updates, measure, all_invariant)
+
+    def is_reached(goal: Order) -> bool:
+        """Whether there is such a t; without rotation, whether t = 0 will do."""
+        turns: dict[int, int] = {}
+        for root in range(len(goal)):
+            pending = [] if root in turns else [(root, 0)]
+            while pending:
+                i, count = pending.pop()
+                if i not in turns:
+                    turns[i] = count
+                    steps = ((j, (goal.index(i) < goal.index(j)) - (i < j)) for j in clashes[i])
+                    pending += [(j, count + step) for j, step in steps]
+                elif turns[i] != count:
+                    return False
+        return rotate or not any(turns.values())
+
+    return is_reached(order) or (reverse and is_reached(order[::-1]))
+
+
+def _operations(
+    target: Target, updates: Sequence[Kernel], measure: Measure, all_invariant: bool
+) -> tuple[Clashes, bool, bool]:
+    """The clashes, and whether rotation and reversal each keep the measure."""
     in_support = _stays_in_support(target, updates, measure.start)
     records_updates = measure.record == "update"  # then even a swap changes the recorded states
     touched = list(map(_touched, updates))
@@ -52,12 +90,12 @@ def distinct_orders(
             clashes[i].add(j)
             clashes[j].add(i)
     keeps_target = in_support and all_invariant
-    is_reversible = keeps_target and measure.needs_no_start and _are_reversible(target, updates)
+    all_reversible = keeps_target and measure.needs_no_start and _are_reversible(target, updates)
     # With a record after every update, a rotation only shifts the records. An update of several
     # phases need not run backwards as it runs forwards.
-    rotate = (keeps_target and measure.is_spectral) or (is_reversible and records_updates)
+    rotate = (keeps_target and measure.is_spectral) or (all_reversible and records_updates)
     records_phases = records_updates and any(len(update.phases) > 1 for update in updates)
-    return _representatives(clashes, rotate=rotate, reverse=is_reversible and not records_phases)
+    return clashes, rotate, all_reversible and not records_phases
 
 
 def _touched(update: Kernel) -> set[int]:
@@ -73,8 +111,7 @@ def _are_reversible(target: Target, updates: Sequence[Kernel]) -> bool:
     """Whether each is, at all values of the parameters: by its formulas, which must not branch."""
     if any(node.switches() for update in updates for node in update.nodes):
         return False
-    operators = (chain_of(update, target).operator for update in updates)
-    return all(balanced_entries(operator, target.law_vector) for operator in operators)
+    return all(is_reversible(update, target) for update in updates)
 
 
 def _may_shrink(target: Target) -> bool:

@@ -5,23 +5,23 @@ that are correct are ranked. All orders cost the same.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cmp_to_key, partial
+from dataclasses import dataclass, field, replace
 from math import factorial
 from typing import Any
 
 import sympy as sp
 
 from exact_gibbs import progress
-from exact_gibbs.algebra.roots.crossings import compare_at
+from exact_gibbs.algebra.roots.crossings import Leaders
 from exact_gibbs.algebra.roots.piecewise_radius import as_set
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.comparison.figures import Figures
+from exact_gibbs.comparison.figures import Entrant, entrants_of
 from exact_gibbs.comparison.grids import spread
+from exact_gibbs.comparison.leaders import span
 from exact_gibbs.comparison.measures import Measure
+from exact_gibbs.comparison.reversible import is_plain_gibbs
 from exact_gibbs.comparison.searches.equivalence import distinct_orders
 from exact_gibbs.comparison.standings import Standing, keeps_exactly, standing
-from exact_gibbs.comparison.ties import Entrant, relative_error
 from exact_gibbs.comparison.winners import only_parameter, rounding_notes, winners
 from exact_gibbs.comparison.wording import (
     heading,
@@ -31,7 +31,6 @@ from exact_gibbs.comparison.wording import (
     show_value,
 )
 from exact_gibbs.errors import TooLargeError, UndecidedError
-from exact_gibbs.kernels.gibbs import Gibbs
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import read_updates, systematic_scan
 from exact_gibbs.prover import Verdict, ergodicity, invariance
@@ -54,7 +53,7 @@ class OrderSearch:
     """A correct order that none beats; None if there is none, if that depends on the parameter, or
     if it is not decided."""
     worst: tuple[Any, ...] | None
-    per_step: dict[tuple[Any, ...], sp.Expr]
+    per_step: dict[tuple[Any, ...], sp.Expr | None]
     regions: dict[tuple[Any, ...], sp.Set]
     """The values of the parameter at which no order is better than this one."""
     orders: int
@@ -63,9 +62,11 @@ class OrderSearch:
     notes: tuple[str, ...]
     rejected: dict[tuple[Any, ...], str]
     """One order of each class that is wrong or undecided, and what is amiss with it."""
+    rate_bounds: dict[tuple[Any, ...], sp.Expr] = field(default_factory=dict)
+    """An upper bound on each rate of a mean that is not proved, and so is None in `per_step`."""
 
     def __repr__(self) -> str:
-        rows = [[show_order(order), show_value(value)] for order, value in self.per_step.items()]
+        rows = [[show_order(order), self._cell(order)] for order in self.per_step]
         faults = [[show_order(order), fault] for order, fault in self.rejected.items()]
         if len(rows) > _SHOWN:
             rows[_SHOWN // 2 : -_SHOWN // 2] = [["...", ""]]
@@ -80,6 +81,11 @@ class OrderSearch:
         if faults:
             lines += ["", typeset.table(faults, ["not ranked", "because it"])]
         return "\n".join([*lines, *self.notes])
+
+    def _cell(self, order: tuple[Any, ...]) -> str:
+        if (value := self.per_step[order]) is None:
+            return f"at most {show_value(self.rate_bounds[order])}"
+        return show_value(value)
 
     def _verdict(self) -> Iterator[str]:
         """Which order is the best and where, and which is the worst, in sentences."""
@@ -96,12 +102,6 @@ class OrderSearch:
                     yield f"Best for {show_set(region, self.parameter)}: {show_order(order)}."
         if self.worst is not None and len(self.per_step) > 1:
             yield f"Worst: {show_order(self.worst)}."
-
-
-def is_plain_gibbs(update: Kernel, target: Target) -> bool:
-    """Whether it draws from a full conditional of this target, and assumes no more than it."""
-    is_full_conditional = isinstance(update, Gibbs) and not update.collapsed
-    return is_full_conditional and update.base is target and update.domain is target.domain
 
 
 def as_given(update: Kernel, target: Target) -> Any:
@@ -146,6 +146,7 @@ def best_order(
     epsilon: Any = "1/4",
     record: str = "step",
     jobs: int | None = None,
+    exact: bool = False,
 ) -> OrderSearch:
     """Rank the correct orders of a sweep's updates by a measure of `compare`.
 
@@ -158,7 +159,7 @@ def best_order(
     (('a', 'b', 'c'), ('c', 'b', 'a'), 3)
     """
     parts = read_updates(target, updates)
-    measure = Measure.read(by, observable, start, epsilon, record)
+    measure = Measure.read(by, observable, start, epsilon, record, exact)
     labels = [as_given(part, target) for part in parts]
     invariances = {part: invariance(part, target) for part in parts}
     all_invariant = all(verdict.holds for verdict in invariances.values())
@@ -189,10 +190,10 @@ def best_order(
     if not competing:
         return unranked
     costs = dict.fromkeys(competing, ONE)
-    figures = Figures(measure, competing, standings, costs, first.domain, jobs, are_orders=True)
-    return figures.ranked(
-        partial(_rank, unranked, measure), partial(_rank_bounds, unranked, figures)
+    entrants = entrants_of(
+        measure, competing, standings, costs, first.domain, jobs, are_orders=True
     )
+    return _rank(unranked, measure, entrants)
 
 
 def _exceptions(standings: Mapping[Any, Standing]) -> list[str]:
@@ -207,64 +208,48 @@ def _exceptions(standings: Mapping[Any, Standing]) -> list[str]:
     ]
 
 
-def _rank(unranked: OrderSearch, measure: Measure, entrants: Mapping[Any, Entrant]) -> OrderSearch:
+def _rank(unranked: OrderSearch, measure: Measure, entrants: Sequence[Entrant]) -> OrderSearch:
     """The best order leads at every value of the parameter, and the worst trails at every value.
 
-    `winners` cuts those values into cells, and gives the places in `listed` of the leaders on each.
+    `winners` cuts those values into cells, and gives the places of the leaders on each.
     """
-    domain = next(iter(entrants.values())).profile.domain
-    orders = list(entrants)
+    domain, notes = entrants[0].domain, list(unranked.notes)
     if not domain.symbols:
-        by_size = cmp_to_key(partial(compare_at, point={}))
-        orders.sort(key=lambda order: by_size(entrants[order].profile.pieces[0].poly))
-    listed = [entrants[order] for order in orders]
-    # A lone order is the best and the worst, even if the regions below cannot be found.
-    best = worst = orders[0] if len(orders) == 1 and not listed[0].barred_at else None
-    regions, notes = {}, list(unranked.notes)
-    try:
-        leading, trailing = winners(listed, measure, 1), winners(listed, measure, -1)
-        always_leading = frozenset.intersection(*(places for _, places in leading))
-        always_trailing = frozenset.intersection(*(places for _, places in trailing))
-        best = orders[min(always_leading)] if always_leading else None
-        worst = orders[max(always_trailing)] if always_trailing else None
-        regions = {
-            order: as_set(cell for cell, places in leading if i in places)
-            for i, order in enumerate(orders)
-        }
-        notes += rounding_notes(leading, listed)
-    except (UndecidedError, TooLargeError) as error:
-        notes.append(f"The regions are not decided: {error}.")
+        entrants = sorted(entrants, key=lambda entrant: span(entrant, measure)[1])
+    orders = [entrant.name for entrant in entrants]
+    named = [entrant._replace(name=f"({show_order(entrant.name)})") for entrant in entrants]
+
+    def cells_of(side: int, question: str) -> Leaders:
+        """Empty if they are not found."""
+        try:
+            return winners(named, measure, side)
+        except (UndecidedError, TooLargeError) as error:
+            notes.append(f"{question} not decided: {error}.")
+            return []
+
+    def throughout(cells: Leaders) -> list[Any]:
+        """The orders that lead on every cell. A lone one does, even if the cells are not found."""
+        if not cells:
+            return orders if len(orders) == 1 and not entrants[0].barred_at else []
+        return [order for i, order in enumerate(orders) if all(i in places for _, places in cells)]
+
+    leading = cells_of(1, "The regions are" if domain.symbols else "The best is")
+    trailing = cells_of(-1, "The worst is") if leading or not domain.symbols else []
+    best, worst = throughout(leading), throughout(trailing)
+    if not domain.symbols:  # the first digits, which sorted them, may not have told these apart
+        entrants = sorted(entrants, key=lambda one: (one.name not in best, one.name in worst))
+    per_step = {entrant.name: entrant.per_step for entrant in entrants}
+    regions = {
+        order: as_set(cell for cell, places in leading if i in places)
+        for i, order in enumerate(orders)
+    }
     return replace(
         unranked,
-        best=best,
-        worst=worst,
-        per_step={order: entrants[order].profile.expr() for order in orders},
-        regions=regions,
+        best=best[0] if best else None,
+        worst=worst[-1] if worst else None,
+        per_step=per_step,
+        regions=regions if leading else {},
         parameter=only_parameter(domain),
-        notes=tuple(notes),
-    )
-
-
-def _rank_bounds(unranked: OrderSearch, figures: Figures) -> OrderSearch:
-    """An order is the best if its upper bound is below all other lower bounds; the worst likewise.
-
-    With rounded numbers, the bounds are far closer together than the rounding that makes a tie. So
-    either end serves as the figure.
-    """
-    if relative_error(next(iter(figures.kernels.values()))):
-        result = _rank(unranked, figures.measure, figures.at_bounds())
-        notes = (*result.notes, figures.note(separated=True))
-        return replace(result, per_step=figures.as_floats(result.per_step), notes=notes)
-    # In order of lower bound: only the first can be proved the best, and only the last the worst.
-    orders = sorted(figures.bounds, key=figures.bounds.__getitem__)
-    lows, highs = zip(*(figures.bounds[order] for order in orders))
-    separated = all(highs[0] < low for low in lows[1:])
-    regions = dict.fromkeys(orders, sp.S.EmptySet) | {orders[0]: sp.S.Reals}
-    return replace(
-        unranked,
-        best=orders[0] if separated else None,
-        worst=orders[-1] if all(high <= lows[-1] for high in highs[:-1]) else None,
-        per_step=figures.as_floats(dict(zip(orders, lows))),
-        regions=regions if separated else {},
-        notes=(figures.note(separated=separated),),
+        notes=(*notes, *rounding_notes(leading, named)),
+        rate_bounds={one.name: one.number.value for one in entrants if per_step[one.name] is None},
     )

@@ -5,8 +5,8 @@ floats find good weights (see `convex`), and both their figure and the best poss
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,32 +14,34 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs import budget
-from exact_gibbs.algebra.real import read_digits
+from exact_gibbs.algebra.real import bounds, needs_values, read_digits
 from exact_gibbs.algebra.roots.minima import least
-from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Array, Vector
+from exact_gibbs.algebra.scalars.conversion import names_of
+from exact_gibbs.algebra.scalars.numbers import sympy_rational
+from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.comparison.measures import Measure
+from exact_gibbs.comparison.reversible import is_plain_gibbs, is_reversible, is_reversible_by_parts
 from exact_gibbs.comparison.searches.convex import LEAST_WEIGHT, Problem, minimise, roundings
-from exact_gibbs.comparison.searches.orders import as_given, is_plain_gibbs
+from exact_gibbs.comparison.searches.orders import as_given
 from exact_gibbs.comparison.standings import keeps_exactly, standing
 from exact_gibbs.comparison.wording import heading, show_order, show_update, show_value
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import random_scan, read_updates
-from exact_gibbs.markov.reversibility import symmetrised
+from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.prover import invariance
 from exact_gibbs.targets.observables import observed
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
+from exact_gibbs.text.digits import in_full
 from exact_gibbs.text.shown import Shown
 
 _MOST_DIGITS = 8  # the linear programs of the search are solved to about ten
 _SPARE_DIGITS = 3  # of a bound, so that its own width takes nothing from the digits asked for
 # Some hundreds of dense eigenproblems. The default budget allows 1,024 states.
 _WORK_PER_CUBE = 55.8
+_FORMULA_SHARE = 1 / 20  # of the budget, for the exact weight of two updates: about 3 s
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +68,7 @@ class WeightSearch:
 
     @cached_property
     def value(self) -> sp.Expr:
-        """The exact rate or variance per step with these weights."""
+        """The rate or variance per step with these weights: a formula or a `Real`."""
         return self.bounds[0] if self.exact else _figure(self.kernel, self._measure)
 
     def __repr__(self) -> str:
@@ -75,24 +77,30 @@ class WeightSearch:
         if self.exact:
             verdict = f"These weights are the best: {what} {show_value(self.value)}."
         else:
-            low, high = map(_in_full, self.bounds)
+            low, high = map(_unrounded, self.bounds)
             verdict = f"With these weights, {what} is at most {high}; with any, at least {low}."
         return "\n".join([typeset.table(rows, ["update", "weight"]), verdict, *self.notes])
 
 
-def _in_full(bound: sp.Rational) -> str:
+def _unrounded(bound: sp.Rational) -> str:
     """A decimal fraction, unrounded so that it stays a bound. It has fewer digits than bits."""
     return Shown(bound).decimal(bound.p.bit_length() + bound.q.bit_length(), plain=True)
 
 
 def _figure(scan: Kernel, measure: Measure) -> sp.Expr:
-    """The exact rate or variance per step."""
-    return measure.profile(scan, scan.domain).expr()
+    """The rate or variance per step."""
+    figure = measure.figure(scan)
+    if figure is None:  # the observable has a parameter
+        return measure.profile(scan, scan.domain).expr()
+    return figure.value
 
 
 def _upper_bound(scan: Kernel, measure: Measure, digits: int) -> sp.Expr:
-    """A proved upper bound on the rate or the variance per step."""
-    return measure.quantity(scan).bounds(digits + _SPARE_DIGITS)[1]
+    """A proved upper bound on the rate or the variance per step, to digits of the gap or of it."""
+    value = _figure(scan, replace(measure, exact=False))
+    if measure.by == "rate":
+        return 1 - bounds(1 - value, digits + _SPARE_DIGITS).lower
+    return bounds(value, digits + _SPARE_DIGITS).upper
 
 
 def _best_of_two(
@@ -111,37 +119,42 @@ def _best_of_two(
         else:
             best = sp.S.Half if chain_of(parts[1]).never_forgets else sp.S.Zero
         return best, _figure(random_scan(target, parts, weights=[best, 1 - best]), measure)
+    # The formula is a quotient of determinants. It is sought at any cost only if it was asked for,
+    # or if the search in floats does not apply.
+    has_choice = not measure.exact and all(is_reversible_by_parts(part, target) for part in parts)
+    if has_choice and not may_be_short(random_scan(target, parts).chain.operator):
+        raise TooLargeError("the figure is a long formula in the weight")
     w = sp.Symbol("w" + "_" * max(map(len, target.space.names)))  # longer than any variable's name
     scan = random_scan(target, parts, weights=[w, 1 - w], assume=[w >= 0, w <= 1])
-    return least(measure.profile(scan, scan.domain))
+    with budget.Meter(_FORMULA_SHARE * budget.limit()) if has_choice else nullcontext():
+        best, value = least(measure.profile(scan, scan.domain))
+    return best, measure.tidied(value)
 
 
-def _convex_problem(
-    target: Target, parts: Sequence[Kernel], measure: Measure
-) -> tuple[Problem, Scalar]:
-    """The problem for reversible updates; and the variance under π of the observable, if any."""
-    law, size = target.law_vector, len(target.support)
+def _convex_problem(target: Target, parts: Sequence[Kernel], measure: Measure) -> Problem:
+    """The problem for reversible updates."""
+    size = len(target.support)
     budget.spend(
         _WORK_PER_CUBE * size**3,
         f"a search of weights on {size:,} states",
-        "compare chosen weights with spectral_gap_bounds",
+        "compare chosen weights with spectral_gap",
     )
-    operators, symmetric = [chain_of(part, target).operator for part in parts], []
-    for part, operator in zip(parts, operators):
-        if operator.shape[0] != size or (matrix := symmetrised(operator, law)) is None:
+    chains = [chain_of(part, target) for part in parts]
+    for part, chain in zip(parts, chains):
+        if len(chain) != size or not is_reversible(part, target):
             raise KernelError(
                 f"{part.name} is not reversible, and this search needs updates that are; "
                 "compare chosen weights instead"
             )
-        symmetric.append(matrix)
     if measure.by == "rate":
-        return Problem(operators, symmetric, law, None), ZERO
+        return Problem(chains, None)
     values = observed(measure.observable, target.support, target.domain)
-    mean = law.dot(values.vector())
-    centred = values.map(lambda value: value - mean).vector()
-    if not (variance := law.dot(Vector(centred.numerators**2, centred.denominator**2))):
+    if names := names_of(values.values):
+        raise needs_values("a search of weights", names)
+    shifted = values.map(lambda value: value - values[0])
+    if not any(shifted.values):
         raise KernelError("the observable is constant; choose one that varies")
-    return Problem(operators, symmetric, law, centred), variance
+    return Problem(chains, shifted)
 
 
 def _simplest_weights(
@@ -172,11 +185,11 @@ def _best_of_many(
 
     The rate is 1 + the objective of the problem, and the asymptotic variance twice it less Var f.
     """
-    problem, variance = _convex_problem(target, parts, measure)
+    problem = _convex_problem(target, parts, measure)
     tolerance = 10.0**-digits / 4  # search and rounding each lose this; a variance doubles it
     best, floor = minimise(problem, tolerance)
     weights = _simplest_weights(target, parts, problem, best, tolerance)
-    low = sympy_rational(1 + floor if measure.by == "rate" else bounds(2 * floor - variance)[0])
+    low = sympy_rational(1 + floor if measure.by == "rate" else 2 * floor - problem.most_variance)
     high = _upper_bound(random_scan(target, parts, weights=weights), measure, digits)
     high_if_equal = _upper_bound(random_scan(target, parts), measure, digits)
     if high_if_equal < high:  # floats are blind to a gap below their rounding
@@ -189,7 +202,7 @@ def _rounded_outwards(
 ) -> tuple[sp.Rational, sp.Rational]:
     """Bounds as decimal fractions, two places past the digits asked of the gap or the variance."""
     size = high if measure.by == "variance" else 1 - high
-    exponent = len(str(size.p)) - len(str(size.q))  # log₁₀ of it, within 1
+    exponent = len(in_full(size.p)) - len(in_full(size.q))  # log₁₀ of it, within 1
     unit = sp.Integer(10) ** (exponent - digits - 2)
     return max(sp.floor(low / unit) * unit, sp.S.Zero), sp.ceiling(high / unit) * unit
 
@@ -202,7 +215,8 @@ def _optimum(
         value = _figure(random_scan(target, parts), measure)
         return [sp.S.One], (value, value), True
     if len(parts) == 2:
-        with suppress(TooLargeError):  # then the search in floats serves for two as well
+        # Past a limit, the search in floats serves for two as well.
+        with nullcontext() if measure.exact else suppress(TooLargeError):
             w, value = _best_of_two(target, parts, measure)
             # Positive weights give an ergodic scan, as equal ones do. A weight of 0 may not.
             if w not in (0, 1) or standing(random_scan(target, parts, weights=[w, 1 - w])).correct:
@@ -210,7 +224,7 @@ def _optimum(
             # The best figure is a limit that no correct scan meets, so stop just short of it.
             w = abs(w - sp.Rational(1, 10 ** (digits + 1)))
             high = _upper_bound(random_scan(target, parts, weights=[w, 1 - w]), measure, digits)
-            low = sympy_rational(bounds(value)[0])
+            low = bounds(value, digits + _SPARE_DIGITS).lower
             return [w, 1 - w], _rounded_outwards(low, high, measure, digits), False
     return *_best_of_many(target, parts, measure, digits), False
 
@@ -237,11 +251,13 @@ def best_weights(
     by: str = "rate",
     observable: Any = None,
     digits: int = 6,
+    exact: bool = False,
 ) -> WeightSearch:
     """The weights of a random scan with the least "rate", or "variance" of an observable, per step.
 
-    For two updates the answer is exact. For more, which must be reversible, the bounds are proved,
-    and the search aims for them to agree to `digits` digits of the gap or the variance.
+    For two updates the answer is exact, if that is cheap. Otherwise the updates must be reversible,
+    the bounds are proved, and the search aims for them to agree to `digits` digits of the gap or
+    the variance. With `exact`, `value` is a formula, and two updates get exact weights or an error.
 
     The scan with these weights is correct. An update that does not keep the target gets weight 0.
     One that is needed only for ergodicity keeps a tiny weight, and then the answer is not exact.
@@ -253,7 +269,7 @@ def best_weights(
     parts = read_updates(target, updates)
     if by == "rate" and observable is not None:
         raise KernelError('weights for an observable are found by its variance; give by="variance"')
-    measure = Measure.read(by, observable, start=None, epsilon="1/4", record="step")
+    measure = Measure.read(by, observable, start=None, epsilon="1/4", record="step", exact=exact)
     if measure.by == "mixing_time":
         raise KernelError('weights are found by "rate" or "variance", not by mixing time')
     digits = read_digits(digits, _MOST_DIGITS)
