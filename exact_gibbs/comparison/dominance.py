@@ -23,7 +23,7 @@ from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.linalg.solve import solve
 from exact_gibbs.algebra.real import compare, shortened
 from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, objects
@@ -34,7 +34,7 @@ from exact_gibbs.comparison.same_kernels import fingerprint
 from exact_gibbs.comparison.standings import same_factors, same_target, standing
 from exact_gibbs.comparison.ties import relative_error
 from exact_gibbs.comparison.transitions import DENSE_STATES, EXACT_SHARE, shortfalls, transition
-from exact_gibbs.comparison.variance_forms import form_difference
+from exact_gibbs.comparison.variance_forms import forgotten_measures, form_difference
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of, reference
 from exact_gibbs.kernels.kernel import Kernel, check_same_space, require_kernel
@@ -218,7 +218,7 @@ def _efficiency(pair: _Pair, *, equal_cost: bool, exact: bool) -> Iterator[Domin
 
     Peskun's theorem comes first, then floats with a proved error, and last an exact elimination.
     """
-    costs = [kernel.work if equal_cost else ONE for kernel in pair.kernels]
+    costs: list[Scalar] = [(kernel.work or ZERO) if equal_cost else ONE for kernel in pair.kernels]
     for kernel, chain, cost in zip(pair.kernels, pair.chains, costs):
         # That array has an entry for each class, closed or not.
         if len(chain.classes.closed) > 1:
@@ -238,7 +238,10 @@ def _efficiency(pair: _Pair, *, equal_cost: bool, exact: bool) -> Iterator[Domin
         return Dominance("refuted", reason, (), observable, left, right)
 
     if not (has_parameters or is_small) and size <= DENSE_STATES:
-        form = form_difference(pair.chains, to_floats([costs[0], costs[1] * pair.slack]))
+        is_alike = same_factors(*(kernel.base for kernel in pair.kernels))
+        costs_no_more = -1 not in pair.domain.signs(costs[1] - costs[0])
+        forgotten = forgotten_measures(pair.kernels) if is_alike and costs_no_more else None
+        form = form_difference(pair.chains, to_floats([costs[0], costs[1] * pair.slack]), forgotten)
         if form is not None and form.is_positive():
             return
         for f in islice(form.suspects(), _SUSPECTS) if form is not None else ():

@@ -24,7 +24,7 @@ from exact_gibbs.algebra.linalg.operators import scalars_of
 from exact_gibbs.algebra.roots.crossings import compare_at
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.balls import enclose
-from exact_gibbs.algebra.scalars.rational_functions import Scalar, expected_terms
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, expected_terms
 from exact_gibbs.comparison.figures import Entrant
 from exact_gibbs.comparison.measures import Measure
 from exact_gibbs.comparison.same_kernels import must_tie
@@ -32,7 +32,7 @@ from exact_gibbs.comparison.ties import relative_error, tied_with
 from exact_gibbs.errors import TooLargeError, UndecidedError
 
 _TIE_SHARE = 1 / 20  # of the budget, for all proofs of ties in a ranking: about 3 s
-_TIE_TERMS = 500  # of a determinant in exponentials; past this, factoring it takes seconds
+_TIE_TERMS = 500  # of a determinant in exponentials; past this, its roots take seconds
 
 
 def span(entrant: Entrant, measure: Measure) -> tuple[arb, arb]:
@@ -89,7 +89,11 @@ def leaders(entrants: Sequence[Entrant], measure: Measure, side: int) -> frozens
         if measure.exact or all(map(_may_be_cheap, pair)):
             with suppress(TooLargeError, UndecidedError), for_ties:
                 (one, cost), (other, other_cost) = exact_figure(i), exact_figure(j)
-                return compare_at(one.pieces[0].poly, other.pieces[0].poly, {}, cost / other_cost)
+                if one.polys == other.polys and cost == other_cost:
+                    return 0
+                if measure.exact or _terms(one) + _terms(other) <= _TIE_TERMS:
+                    polys = one.pieces[0].poly, other.pieces[0].poly
+                    return compare_at(*polys, {}, cost / other_cost)
         if unproved:
             return UndecidedError(f"only a bound on the rate of {unproved[0]} is proved")
         try:
@@ -109,6 +113,12 @@ def leaders(entrants: Sequence[Entrant], measure: Measure, side: int) -> frozens
         if i not in tied and isinstance(obstacle := order(i, leader), UndecidedError):
             raise obstacle
     return tied
+
+
+def _terms(profile: Profile) -> int:
+    """The terms in exponentials and roots of its polynomials, which make their roots slow."""
+    coefficients = (c for poly in profile.polys or () for c in poly.coeffs())
+    return sum(len(c.numerator) for c in coefficients if isinstance(c, Ratio))
 
 
 def _may_be_cheap(entrant: Entrant) -> bool:

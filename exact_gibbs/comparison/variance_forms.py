@@ -3,6 +3,10 @@
 Let s = √π, S = diag(s)·K·diag(s)⁻¹ and A = I − S + s·sᵀ. For an irreducible K the observable f has
 the variance g·W·g, where g = s·f and W = A⁻¹ + A⁻ᵀ − I − s·sᵀ. If X is any matrix for which
 ρ = ‖I − AX‖ < 1, then ‖A⁻¹ − X‖ ≤ ‖X‖·ρ/(1 − ρ). Each spectral norm is bounded by Frobenius's.
+
+Two scans of Gibbs updates never differ strictly. Each update maps a common subspace N to 0, and so
+do both scans and their adjoints. So W is the identity on N, and keeps its complement. If the
+columns of B lie in N and c₁ ≤ c₂, then c₂W₂ − c₁W₁ is semidefinite if it is with B·Bᵀ added.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +19,9 @@ from numpy.linalg import norm
 from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.numerical import UNIT, as_balls, float_matrix, float_operator
 from exact_gibbs.algebra.scalars.vectors import Array
+from exact_gibbs.comparison.reversible import is_plain_gibbs
+from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.markov.chain import Chain
 
 _WORK_PER_CUBE = 2  # two inverses, five products and an eigenproblem, at the speed of BLAS
@@ -66,8 +73,39 @@ class FormDifference(NamedTuple):
                 yield np.insert(guess.astype(np.int64), self.anchor, 0).tolist()
 
 
-def form_difference(chains: Sequence[Chain[Any]], costs: Array) -> FormDifference | None:
-    """For two irreducible chains with one law, and their costs as floats. None if floats fail."""
+def forgotten_measures(kernels: Sequence[Kernel]) -> Array | None:
+    """Columns π·f, for functions f that every update of two scans for one target maps to 0.
+
+    None unless each step runs at least one Gibbs update, and nothing else, on a full support. The
+    update of a block maps f to 0 if π·f sums to 0 over that block. Take the products of one factor
+    for each variable, either 1 or a contrast of two values. They are a basis, and one of them sums
+    to 0 over a block if it has a contrast there.
+    """
+    blocks = set()
+    for kernel in kernels:
+        for node in kernel.nodes:
+            if is_plain_gibbs(node, kernel.base) and not kernel.base.has_zeros:
+                blocks.add(frozenset(node.writes))
+            elif not (isinstance(node, Mixture | Composition) and node.children):
+                return None
+    states = kernels[0].chain.states
+    columns, contrasted = np.ones((len(states), 1)), [frozenset[int]()]
+    for i, size in enumerate(states.space.sizes):
+        ranks = states.column(i)[:, None]
+        factors = (ranks == np.arange(size)).astype(float) - (ranks == 0)
+        factors[:, 0] = 1
+        columns = (columns[:, :, None] * factors[:, None, :]).reshape(len(states), -1)
+        contrasted = [used | {i} if k else used for used in contrasted for k in range(size)]
+    return columns[:, [all(used & block for block in blocks) for used in contrasted]]
+
+
+def form_difference(
+    chains: Sequence[Chain[Any]], costs: Array, forgotten: Array | None
+) -> FormDifference | None:
+    """For two irreducible chains with one law, and their costs as floats. None if floats fail.
+
+    `forgotten` may hold the `forgotten_measures`, if the first chain costs no more than the second.
+    """
     size = len(chains[0])
     budget.spend(
         _WORK_PER_CUBE * size**3,
@@ -87,6 +125,11 @@ def form_difference(chains: Sequence[Chain[Any]], costs: Array) -> FormDifferenc
     if not np.isfinite(matrix).all():
         return None
     rounding = _SPARE * UNIT * (costs[0] * norm(first) + costs[1] * norm(second))
+    if forgotten is not None:
+        basis = forgotten / roots[:, None]
+        basis /= norm(basis, axis=0)
+        matrix += (lift := basis @ basis.T) / 2 + lift.T / 2
+        rounding += (size + _SPARE) * UNIT * (norm(basis) ** 2 + norm(matrix))
     error = _SAFETY * (costs[0] * first_error + costs[1] * second_error + rounding)
     anchor = int(roots.argmax())
     others = np.arange(size) != anchor
