@@ -189,9 +189,11 @@ class Measure:
             return None if variance.parameters else Figure(variance.value(self.exact))
         if self.by == "mixing_time":
             return Figure(mixing_time(kernel, self.epsilon, self.start))
-        form = closed_form(kernel, self.observable, self.start)
+        form = closed_form(kernel, self.observable, self.start, exact=self.exact)
         if form.domain.symbols:
             return None
+        if form.rate is None:
+            return Figure(form.rate_bound, is_bound=True)
         return Figure(self.tidied(form.rate))
 
     def tidied(self, number: sp.Expr) -> sp.Expr:

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 import sympy as sp
-from flint import acb_poly, ctx, fmpq
+from flint import acb_poly, arb, ctx, fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.numerical import UNIT, float_operator
@@ -22,7 +22,7 @@ from exact_gibbs.algebra.scalars.balls import enclose, sign
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO, rational
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.analysis.closed_forms.closed_form import closed_form
+from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form, n
 from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.questions import read_epsilon
 from exact_gibbs.comparison.figures import Entrant
@@ -104,14 +104,16 @@ def _gap_without_traces(kernel: Kernel, measure: Measure) -> fmpq:
     A slow term that cancels by symmetry leaves such a trace once probabilities are rounded. If the
     mean has the generating function N/D, a simple root r of D adds the term rⁿ·N(r)/D′(r).
     """
-    form = closed_form(kernel, measure.observable, measure.start, exact=True)
-    sequence = form.sequence
-    values = list(sequence.first)
+    form = closed_form(kernel, measure.observable, measure.start)
+    values = list(form.sequence.first) if form.is_exact else [form(0), form(1)]
     if kernel.space.size <= _LISTED:
         values += observed(measure.observable, kernel.chain.states, kernel.domain).values
     with ctx.workprec(_BITS):
         largest = max((abs(enclose(value)).upper() for value in values), default=0)
         trace = largest * enclose(relative_error(kernel))
+        if not form.is_exact:
+            return _gap_of_leading_terms(form, trace)
+        sequence = form.sequence
         numerator, denominator = (
             acb_poly(list(map(enclose, poly.coeffs())))
             for poly in (sequence.top, sequence.polynomial)
@@ -120,6 +122,21 @@ def _gap_without_traces(kernel: Kernel, measure: Measure) -> fmpq:
         roots = (root for factor in form.factors for root in isolate(factor))
         kept = (root for root in roots if not abs(numerator(root) / slope(root)) < trace)
         return 1 - max((abs(root).lower().fmpq() for root in kept), default=ZERO)
+
+
+def _gap_of_leading_terms(form: ClosedForm, trace: arb) -> fmpq:
+    """The same for a form that is known by its leading terms, which are c·rⁿ times a cosine."""
+    moduli = []
+    for term in sp.Add.make_args(form.leading):
+        if term.has(n):
+            envelope = term.replace(sp.cos, lambda _: sp.S.One)
+            with ctx.workprec(64):  # the digits that are known already
+                size, next_size = (abs(enclose(envelope.xreplace({n: sp.S(k)}))) for k in (0, 1))
+                if size > 0 and not size < trace:
+                    moduli.append((next_size / size).lower().fmpq())
+    if not moduli:
+        raise UndecidedError("the leading terms of a mean are as small as rounding errors")
+    return 1 - max(moduli)
 
 
 def _same_kernel(first: Entrant, second: Entrant, measure: Measure) -> bool:

@@ -84,7 +84,7 @@ def test_a_recurrence_past_the_limit_is_refused_before_it_is_sought(bond, monkey
     monkeypatch.setattr(recurrences, "minimal", None)
     scan = eg.random_scan(ring([bond.format(k) for k in (3, 5, 2, 7, 4, 9)]))
     with pytest.raises(eg.TooLargeError, match="order 40"):
-        comparison.law_form(scan, (1,) * 6)
+        comparison.law_form(scan, (1,) * 6, exact=True)
 
 
 def test_close_eigenvalues_in_exponentials_are_separated():

@@ -330,3 +330,37 @@ def test_the_command_gives_bounds_or_a_formula(exact, tmp_path, capsys):
         kernel["per_step"] for kernel in json.loads(capsys.readouterr().out)["kernels"].values()
     ]
     assert any(figure["exact"] is None and "bounds" in figure for figure in figures) != exact
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_ranking_by_a_mean_in_digits(rounded):
+    target = ring(COUPLINGS[:5], "0.3")
+    kernels = scans(target)
+    if rounded:
+        kernels["random"] = eg.random_scan(target, weights=[1 / 7, 1 / 7, 1 / 7, 1 / 7, 3 / 7])
+    law, parts = in_floats(COUPLINGS[:5], "0.3")
+    average = np.average(parts, axis=0, weights=[1, 1, 1, 1, 3 if rounded else 1])
+    rates = [
+        np.abs(np.linalg.eigvals(m - law)).max() for m in (np.linalg.multi_dot(parts), average)
+    ]
+    ranking = compare(kernels, "s0", (1,) * 5)
+    assert list(map(float, ranking.per_step.values())) == pytest.approx(rates, rel=1e-9)
+    assert ranking.fastest == ("sweep" if rates[0] ** (1 / 5) < rates[1] else "random")
+
+
+def test_a_bound_on_a_rate_can_win_but_cannot_lose():
+    """With no field the slowest mode is odd, and digits cannot show that s0·s1 lacks it."""
+    target = ring(COUPLINGS[:6])
+    kernels, start = scans(target), (1,) * 6
+    ranking = compare(kernels, "s0*s1", start)
+    assert ranking.per_step == {"sweep": None, "random": None} and ranking.fastest is None
+    assert ranking.rate_bounds.keys() == kernels.keys() and "not ranked" not in repr(ranking)
+    kernels["random"] = eg.mixture(
+        [kernels["random"], eg.metropolis(target, "s0", proposal=lambda s: {1: "1/3", -1: "2/3"})]
+    )
+    cheap = compare(kernels, "s0*s1", start, costs={"sweep": "1/100"})
+    assert cheap.per_step["sweep"] is None and cheap.fastest == "sweep"
+    dear = compare(kernels, "s0*s1", start, costs={"sweep": 1000})
+    assert (dear.fastest, dear.ties) == (None, None)
+    search = best_order(ring(COUPLINGS[:4]), observable="s0*s1", start=(1,) * 4)
+    assert search.best is None and search.rate_bounds and "at most" in repr(search)
