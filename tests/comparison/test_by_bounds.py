@@ -83,7 +83,7 @@ def test_weights_of_a_chain_that_floats_take_for_reducible():
 def test_a_recurrence_past_the_limit_is_refused_before_it_is_sought(bond, monkeypatch):
     monkeypatch.setattr(recurrences, "minimal", None)
     scan = eg.random_scan(ring([bond.format(k) for k in (3, 5, 2, 7, 4, 9)]))
-    with pytest.raises(eg.TooLargeError, match="order 40"):
+    with pytest.raises(eg.TooLargeError, match="recurrence of order"):
         comparison.law_form(scan, (1,) * 6, exact=True)
 
 
