@@ -37,17 +37,17 @@ from .analysis.mixing.distances import distance as distance
 from .analysis.mixing.distances import distance_bounds as distance_bounds
 from .analysis.mixing.mixing_times import mixing_time as mixing_time
 from .analysis.simulation import simulate as simulate
-from .analysis.spectral.spectra import characteristic_factors as characteristic_factors
-from .analysis.spectral.spectra import (
+from .analysis.spectral.eigenvalues import characteristic_factors as characteristic_factors
+from .analysis.spectral.eigenvalues import (
     characteristic_polynomial as characteristic_polynomial,
 )
+from .analysis.spectral.eigenvalues import spectrum as spectrum
 from .analysis.spectral.spectra import maximal_correlation as maximal_correlation
 from .analysis.spectral.spectra import operator_norm as operator_norm
 from .analysis.spectral.spectra import operator_norm_bounds as operator_norm_bounds
 from .analysis.spectral.spectra import relaxation_time as relaxation_time
 from .analysis.spectral.spectra import spectral_gap as spectral_gap
 from .analysis.spectral.spectra import spectral_gap_bounds as spectral_gap_bounds
-from .analysis.spectral.spectra import spectrum as spectrum
 from .budget import Budget as Budget
 from .certificates.writer import Certificate as Certificate
 from .certificates.writer import CertificateError as CertificateError

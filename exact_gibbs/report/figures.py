@@ -19,7 +19,7 @@ from exact_gibbs.analysis.mixing.coupling import coupon_collector, dobrushin
 from exact_gibbs.analysis.mixing.distances import distance
 from exact_gibbs.analysis.mixing.mixing_times import mixing_time
 from exact_gibbs.analysis.special_cases import Exceptions
-from exact_gibbs.analysis.spectral import spectra
+from exact_gibbs.analysis.spectral import eigenvalues, spectra
 from exact_gibbs.budget import spend
 from exact_gibbs.comparison.standings import Standing, standing
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
@@ -186,7 +186,7 @@ class KernelFigures:
         """All of them with their multiplicities; no figure if they would not fit on a line."""
         if len(self.kernel.chain) > _EIGENVALUES:
             return
-        multiplicities = spectra.spectrum(self.kernel)
+        multiplicities = eigenvalues.spectrum(self.kernel)
         text = ", ".join(
             typeset.text(value) if times == 1 else f"{typeset.text(value)} (×{times})"
             for value, times in multiplicities.items()

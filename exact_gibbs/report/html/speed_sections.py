@@ -12,6 +12,7 @@ import sympy as sp
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.analysis.closed_forms.local_terms import local_system
 from exact_gibbs.analysis.spectral import spectra
+from exact_gibbs.analysis.spectral.eigenvalues import spectrum as spectrum_of
 from exact_gibbs.comparison.rankings import Comparison, compare
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
@@ -100,7 +101,7 @@ def spectrum(study: Study) -> dict[str, Any] | None:
     """The eigenvalues of each kernel, drawn and listed."""
 
     def eigenvalues(kernels: dict[str, Kernel]) -> dict[str, Any]:
-        return {name: spectra.spectrum(kernel) for name, kernel in kernels.items()}
+        return {name: spectrum_of(kernel) for name, kernel in kernels.items()}
 
     def formulas() -> dict[str, Any]:
         """The eigenvalues in the parameters, if all are short."""

@@ -12,7 +12,7 @@ import numpy as np
 from exact_gibbs.algebra.linalg.numerical import float_matrix, to_floats
 from exact_gibbs.algebra.scalars.conversion import parameters
 from exact_gibbs.analysis.histories import History, Moment, history
-from exact_gibbs.analysis.spectral import spectra
+from exact_gibbs.analysis.spectral.eigenvalues import spectrum as spectrum_of
 from exact_gibbs.errors import KernelError
 from exact_gibbs.kernels.chains import reference
 from exact_gibbs.kernels.kernel import Kernel, require_kernel, require_target
@@ -289,7 +289,7 @@ def spectrum(kernels: Any, *, ax: "Axes | None" = None) -> "Axes":
     [1.0, 0.75, 0.25, 0.0]
     """
     eigenvalues = {
-        name: np.array([complex(value) for value in spectra.spectrum(numeric(kernel))])
+        name: np.array([complex(value) for value in spectrum_of(numeric(kernel))])
         for name, kernel in drawing.named(kernels).items()
     }
     from matplotlib.patches import Circle
