@@ -113,6 +113,10 @@ class Unknown(Kernel):
     witness: tuple[Any, ...] = ()
     """The state at which it happened, and what the step returned there."""
 
+    @cached_property
+    def writes(self) -> tuple[int, ...]:
+        return tuple(range(len(self.space.names)))
+
     def step(self, states: States) -> Step:
         raise (KernelError if self.wrong else UndecidedError)(self.reason)
 

@@ -255,6 +255,7 @@ class Kernel(latex.Typeset, Public):
             partial(target.law_on, states),
             partial(target.enclosed_law_on, states),
             partial(self.keeps_by_parts, target),
+            target.is_rational,
         )
 
     def moves(self, start: object) -> dict[int, Scalar]:

@@ -63,6 +63,11 @@ class Update(Kernel):
     def writes(self) -> tuple[int, ...]:
         return self.block
 
+    @property
+    def forgets_block(self) -> bool:
+        """Whether the new value of the block is drawn without a look at the old one."""
+        return set(self.block).isdisjoint(self.reads)
+
     def within(self, variables: Sequence[int]) -> "Update":
         """The same update on fewer variables, which hold `scope`.
 
@@ -95,19 +100,28 @@ class Update(Kernel):
             ),
         )
 
-    def holds_locally(self, claim: Callable[[Operator, Vector], object]) -> bool:
-        """Whether invariance or detailed balance holds for the update's own target, by its scope.
+    def neighbourhood(self, target: Target) -> tuple[tuple[int, ...], "Update", Target]:
+        """The variables on which invariance and detailed balance can be checked; and the update
+        and a target w on those.
 
         Write π = w·g, where w is the product of the factors that touch the block. The update leaves
-        g unchanged, so it is enough to check the claim for w. False claims nothing.
+        g unchanged, so either claim holds for π if it holds for w.
         """
+        variables = tuple(sorted(target.blanket(self.block).union(self.scope)))
+        local = self.within(variables)
+        if target is self.base and self.rule is not None:  # a built-in update already holds w
+            return variables, local, local.base
+        return variables, local, target.part(variables, target.touching(self.block))
+
+    def holds_locally(self, claim: Callable[[Operator, Vector], object]) -> bool:
+        """Whether a claim about its own target holds on `neighbourhood`. False claims nothing."""
         if self.rule is None and len(self.scope) == len(self.space.names):  # nothing is gained
             return False
         memo, key = self.base.memo, (claim, self.signature)
         if key not in memo:
-            local = self.within(self.scope)
+            _, local, weights = self.neighbourhood(self.base)
             try:
-                chain = local.closed_over(local.base.support, local.base)
+                chain = local.closed_over(weights.support, weights)
                 memo[key] = bool(claim(chain.operator, chain.law))
             except ExactGibbsError:  # its law need not be defined where other factors are zero
                 return False
@@ -164,7 +178,7 @@ class Update(Kernel):
         """
         indices = np.arange(len(fibres))
         _, keys = distinct(fibres)
-        if not set(self.block).isdisjoint(self.reads):  # otherwise the fibre decides the law
+        if not self.forgets_block:  # otherwise the fibre decides the law
             keys = keys * (law_of_state.max() + 1) + law_of_state
         # A state that stays gets a key of its own, above all the others.
         keys = np.where(law_of_state < 0, max(keys.max(), 0) + 1 + indices, keys)

@@ -15,10 +15,11 @@ from flint import fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.operators import Product, Sparse, Sum, check_entries
+from exact_gibbs.algebra.scalars.balls import enclose
 from exact_gibbs.algebra.scalars.conversion import parameters, read
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.algebra.scalars.vectors import Table, Vector
+from exact_gibbs.algebra.scalars.vectors import Table, Vector, distinct, expand
 from exact_gibbs.errors import FormulaError, KernelError, suggestion
 from exact_gibbs.kernels.computed import Computed, Context, Row, proportional_row
 from exact_gibbs.kernels.gibbs import gibbs
@@ -38,6 +39,8 @@ from exact_gibbs.targets.functions import call
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target, short_list
 from exact_gibbs.text.digits import abridged
+
+_FEW_STATES = 8  # up to which the entries of a synchronous scan are short, whatever the weights
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,6 +65,17 @@ class Mixture(Kernel):
         """Parts of weight 0 are left out, so that what only they reach is not listed."""
         steps = [part.step(states) for part in self.children]
         return _summed(states, [weight for weight in self.weights if weight], steps)
+
+    def entry(self, start: int, end: int, in_balls: bool = False) -> Any:
+        """Only the parts that write every variable in which the two states differ contribute."""
+        pairs = zip(*self.space.listed([start, end]).ranks())
+        changed = {i for i, (old, new) in enumerate(pairs) if old != new}
+        terms = (
+            (enclose(weight) if in_balls else weight) * part.entry(start, end, in_balls)
+            for part, weight in zip(self.parts, self.weights)
+            if weight and changed.issubset(part.writes)
+        )
+        return sum(terms, ZERO)
 
     def _at(self, fixing: Fixing) -> Kernel:
         parts, weights = map(fixing.kernel, self.parts), map(fixing.scalar, self.weights)
@@ -284,6 +298,34 @@ def _non_negative(rows: Sequence[_Weights], parts: Sequence[Kernel], domain: Dom
     )
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _SynchronousInLayers(Computed):
+    """The synchronous scan on positive weights, as a product with one layer for each variable.
+
+    Its own entries are products of all the conditionals, which are long formulas if those hold
+    exponentials. A layer holds the conditionals of one variable alone. Between two layers the chain
+    is at the new values so far, and at the old values that are still to be read.
+    """
+
+    def step(self, states: States) -> Step:
+        space, layers = self.space, []
+        updates = [gibbs(self.base, name) for name in space.names]
+        old, new = states, np.zeros(len(states), dtype=np.int64)
+        for i, update in enumerate(updates):
+            assert isinstance(update, Update)
+            contexts, context_of_row = distinct(old.project(update.reads))
+            laws, law_of_context = update.laws(space.sub(update.reads).listed(contexts))
+            rows, entry = expand(laws.starts, law_of_context[context_of_row])
+            needed = sorted(set().union(*(self.base.blanket([j]) for j in self.block[i + 1 :])))
+            kept = old.place(needed, needed, space).astype(np.int64)[rows]
+            drawn = new[rows] + laws.choices[entry].astype(np.int64) * space.strides[i]
+            pairs, columns = distinct(kept * space.size + drawn)
+            layers.append(Sparse((len(new), len(pairs)), rows, columns, laws.table.take(entry)))
+            old, new = space.listed(pairs // space.size), pairs % space.size
+        reaches_itself = np.array_equal(new, states.codes)
+        return Step(Product(layers), states if reaches_itself else space.listed(new))
+
+
 def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
     """Redraw every variable at once, each from its conditional given the old state.
 
@@ -318,7 +360,8 @@ def synchronous_scan(target: Target, *, assume: Any = ()) -> Kernel:
         return replace(synchronous_scan(fixing.target(target)), domain=fixing.domain(domain))
 
     domain = target.domain.assuming(assume)
-    return Computed(
+    is_long = space.size > _FEW_STATES and not (target.is_rational or domain.symbols)
+    return (_SynchronousInLayers if is_long and not target.has_zeros else Computed)(
         base=target,
         domain=domain,
         name="synchronous_scan",

@@ -49,6 +49,8 @@ class TargetLaw(NamedTuple):
     """Gives it in balls, at the working precision."""
     is_kept_by_parts: Callable[[], bool] = lambda: False
     """A proof that the chain keeps it which needs no list of the states. False claims nothing."""
+    is_rational: bool = True
+    """False if the weights are known to hold exponentials, roots or parameters."""
 
 
 @dataclass(eq=False)
@@ -109,10 +111,11 @@ class Chain(Generic[L]):
         """
         if self.target_law is None:
             return False
-        if len(self) > _FEW_STATES or not self.is_rational:
+        is_rational = self.is_rational and self.target_law.is_rational
+        if len(self) > _FEW_STATES or not is_rational:
             if self.target_law.is_kept_by_parts():
                 return True
-            if not self.domain.symbols and not self.is_rational:
+            if not self.domain.symbols and not is_rational:
                 balls = self.enclosed()
                 if (balls.operator.push(balls.law).numerators != balls.law.numerators).any():
                     return False  # `!=` holds only for balls that do not overlap

@@ -28,7 +28,7 @@ from exact_gibbs.algebra.scalars.conversion import (
     to_sympy,
 )
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Table, Vector, boxed, distinct, sum_by
 from exact_gibbs.errors import (
     AssumptionError,
@@ -204,6 +204,12 @@ class Target(latex.Typeset, Public):
         """The entries of the factors that depend on a parameter."""
         tables = (potential.table for potential in potentials_of(self.factors))
         return [value for table in tables for value in table.values if parameters(value)]
+
+    @cached_property
+    def is_rational(self) -> bool:
+        """Whether all entries of the factors are rational numbers."""
+        tables = (potential.table for potential in potentials_of(self.factors))
+        return not any(Ratio in map(type, table.values) for table in tables)
 
     @cached_property
     def has_zeros(self) -> bool:
