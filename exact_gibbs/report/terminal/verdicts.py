@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from exact_gibbs.algebra.real import DIGITS, Real
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.prover.verification import Verification
 from exact_gibbs.targets.space import Space
+from exact_gibbs.text.shown import Shown
 
 _HANG = 33  # the column at which a verdict's reason starts
 
@@ -55,6 +57,11 @@ def _state(space: Space, state: Any) -> Any:
     return dict(zip(space.names, state)) if fits else state
 
 
+def _number(value: Any) -> Any:
+    """A `Real` as its decimal and its bounds. A formula is left to be written as text."""
+    return Shown(value).data(DIGITS, str) if isinstance(value, Real) else value
+
+
 def verdict_data(verdict: Verdict, space: Space) -> dict[str, Any]:
     """One verdict for JSON, with the states of its witness by variable."""
     data: dict[str, Any] = {
@@ -69,6 +76,7 @@ def verdict_data(verdict: Verdict, space: Space) -> dict[str, Any]:
     if witness := verdict.witness:
         states = [_state(space, state) for state in witness.states]
         data["witness"] = vars(witness) | {"states": states, "values": dict(witness.values)}
+        data["witness"] |= {"left": _number(witness.left), "right": _number(witness.right)}
     return data
 
 
@@ -88,7 +96,7 @@ def as_data(result: Verification) -> dict[str, Any]:
                 "size": len(group.states),
                 "closed": group.closed,
                 "period": group.period,
-                "mass": group.mass,
+                "mass": _number(group.mass),
                 "first": _state(space, group.states[0]),
             }
             for group in classes
@@ -96,10 +104,10 @@ def as_data(result: Verification) -> dict[str, Any]:
     with suppress(TooLargeError, UndecidedError):
         if result.has_short_bias:
             data["actual"] = [
-                [{"state": _state(space, x), "probability": p} for x, p in law.items()]
+                [{"state": _state(space, x), "probability": _number(p)} for x, p in law.items()]
                 for law in result.actual or ()
             ]
-            data["bias"] = result.bias
+            data["bias"] = _number(result.bias)
         elif result.can_bound_bias:
             data["bias_bounds"] = result.bias_bounds
         if result.connecting_block:
