@@ -25,6 +25,7 @@ from exact_gibbs.algebra.sequences.recurrences import minimal
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.closed_forms.local_terms import local_system
 from exact_gibbs.analysis.questions import read_start
+from exact_gibbs.budget import require
 from exact_gibbs.certificates.checker.limits import MOST_STATES
 from exact_gibbs.certificates.encoding import Encoder, Json, formula
 from exact_gibbs.errors import TooLargeError
@@ -33,6 +34,11 @@ from exact_gibbs.kernels.explicit import Explicit
 from exact_gibbs.kernels.kernel import Fixing, Kernel
 from exact_gibbs.kernels.local import Update
 from exact_gibbs.kernels.scans import Mixture
+from exact_gibbs.prover.long_formulas import (
+    affords_formulas,
+    has_long_formulas,
+    has_unrelated_weights,
+)
 from exact_gibbs.prover.verdict import Verdict, Witness
 from exact_gibbs.targets.functions import is_formula, scope, summands, tabulate
 from exact_gibbs.targets.observables import observe, observed, read_observable
@@ -40,6 +46,9 @@ from exact_gibbs.targets.target import Target
 
 # Up to this many states a graph is searched, which is quick and asks a referee to read less.
 _SMALL_GRAPH = 256
+# Times 8 for each update, whose conditional doubles the terms that go into every later gcd.
+_LONG_ENTRY_WORK = 4000
+_LONG_SUM_WORK = 10**6  # times states³; the checker already takes seconds on 16 states
 
 
 class Subject:
@@ -116,10 +125,15 @@ def invariance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     ranks = kernel.space.ranks(y)
     shares = zip(kernel.parts, kernel.weights) if isinstance(kernel, Mixture) else [(kernel, 1)]
     parts = [(part, share) for part, share in shares if share]
-    if verdict.method.startswith("local") and all(isinstance(part, Update) for part, _ in parts):
+    is_near = all(len(part.writes) < len(ranks) for part, _ in parts)
+    prefers_local = verdict.method.startswith("local") or (
+        is_near and has_long_formulas(kernel, target)
+    )
+    if prefers_local and all(isinstance(part, Update) for part, _ in parts):
         inflow = sum((share * _inflow(part, target, ranks) for part, share in parts), ZERO)
     else:
         _check_listable(target)
+        _require_formulas(kernel, target)
         chain = chain_of(kernel, target)
         law_after = chain.operator.push(target.law_on(chain.states))
         inflow = law_after[chain.states.index(y)] * target.weights.total()
@@ -148,6 +162,14 @@ def _check_listable(target: Target) -> None:
         raise TooLargeError(f"it needs a list of more than {MOST_STATES:,} states")
 
 
+def _require_formulas(kernel: Kernel, target: Target) -> None:
+    """Refuse a claim that sums long formulas over all states. Digits are no evidence."""
+    if not affords_formulas(kernel, target):
+        size = len(target.support)
+        what = f"an exact sum over {size:,} states with these irrational weights"
+        require(_LONG_SUM_WORK * size**3, what, "use rational weights")
+
+
 def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     """A proof, or the witness's two flows. For a bare matrix, w is its stationary law."""
     kernel = subject.kernel
@@ -159,6 +181,9 @@ def detailed_balance(subject: Subject, verdict: Verdict) -> Iterator[Json]:
     if verdict.witness is None:
         yield from _proofs("reversible", subject, target, verdict)
         return
+    if has_long_formulas(kernel, target) and has_unrelated_weights(kernel, target):
+        what = "an exact entry of a sweep with these irrational weights"
+        require(_LONG_ENTRY_WORK * 8 ** len(kernel.phases), what, "use rational weights")
     x, y = map(kernel.space.ranks, verdict.witness.states)
     sides = subject.sides(_flow(kernel, target, x, y) / scale, _flow(kernel, target, y, x) / scale)
     yield {"claim": "not reversible", **subject.names, **subject.ends(verdict.witness), **sides}
@@ -190,6 +215,8 @@ def stationary_laws(subject: Subject) -> Iterator[Json]:
     kernel, target, encoder = subject.kernel, subject.target, subject.encoder
     _check_listable(target or kernel.base)
     chain = chain_of(kernel, target)
+    if target is not None and not chain.keeps_target:
+        _require_formulas(kernel, target)
     laws = [
         encoder.rows(encoder.variables, zip(chain.states.take(members).ranks(), law.scalars()))
         for members, law in chain.closed_laws

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
+from flint import ctx
 
 from exact_gibbs.algebra.scalars.conversion import show_point, to_sympy
 from exact_gibbs.errors import ExactGibbsError, TooLargeError, UndecidedError
@@ -13,7 +14,9 @@ from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Fixing, Kernel, compose
 from exact_gibbs.kernels.metropolis import metropolis
 from exact_gibbs.prover.explanations import brief, label
+from exact_gibbs.prover.long_formulas import BITS, has_long_formulas
 from exact_gibbs.prover.temperature import tempering
+from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import typeset
 from exact_gibbs.text.shown import Shown
@@ -142,6 +145,15 @@ def _accepted_ties(kernel: Kernel, target: Target) -> Iterator[str]:
             return
 
 
+def _probabilities(kernel: Kernel, target: Target, states: list[State]) -> list[Any]:
+    """Those that the target gives some states; as balls if its formulas are long."""
+    if not has_long_formulas(kernel, target):
+        return list(map(target.probability, states))
+    listed = target.space.listed(list(map(target.space.code, states)))
+    with ctx.workprec(BITS):
+        return target.enclosed_law_on(listed).scalars()
+
+
 def _damage(result: "Verification") -> Iterator[str]:
     """The law that a wrong kernel really samples and its bias; on a large chain, bounds on that."""
     if not result.has_short_bias:
@@ -155,9 +167,11 @@ def _damage(result: "Verification") -> Iterator[str]:
     is_rounded = bool(result.kernel.rounding) or result.real_run is not None
     if len(laws) == 1:
         yield "The law that it really samples:"
+        sampled = list(laws[0].items())[:_SHOWN]
+        intended = _probabilities(result.kernel, target, [state for state, _ in sampled])
         rows = [
-            [label(target.space, x), brief(p, is_rounded), brief(target.probability(x), is_rounded)]
-            for x, p in list(laws[0].items())[:_SHOWN]
+            [label(target.space, x), brief(p, is_rounded), brief(q, is_rounded)]
+            for (x, p), q in zip(sampled, intended)
         ]
         for line in typeset.table(rows, ["state", "sampled", "target"]).splitlines():
             yield f"  {line}"

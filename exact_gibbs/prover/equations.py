@@ -3,17 +3,21 @@
 With exact input, an equation holds if its sides are the same formula, and fails if admissible
 values are found at which they differ. With rounded input, it fails only if it misses by more than
 the rounding explains; `rounding.allowance` says how much that is.
+
+The sides may also be balls (see `long_formulas`), which can show a miss but never an equality.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
-from flint import fmpq
+from flint import arb, fmpq
 
 from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.real import shortened
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, parameters, quotient, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
@@ -22,6 +26,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.prover.boundaries import Question
+from exact_gibbs.prover.long_formulas import BITS, OverlapError
 from exact_gibbs.prover.rounding.allowance import (
     MISS_BITS,
     RELATIVE,
@@ -56,7 +61,12 @@ class Equations(NamedTuple):
 
     def sides(self, index: int) -> tuple[sp.Expr, sp.Expr]:
         """The two sides of one equation, divided by the denominator."""
-        left, right = (to_sympy(quotient(side[index], self.denominator)) for side in self[:2])
+        left, right = (shortened(to_sympy(side)) for side in self.values(index))
+        return left, right
+
+    def values(self, index: int) -> tuple[Any, Any]:
+        """The same as scalars or balls."""
+        left, right = (quotient(side[index], self.denominator) for side in self[:2])
         return left, right
 
 
@@ -83,10 +93,17 @@ def allowance(question: Question, target: Target) -> fmpq:
 def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
     """Whether the equations hold, each up to `allowed` times its mass.
 
-    Raises `UndecidedError` if two sides differ in form, but at no values that are found.
+    Raises `UndecidedError` if two sides differ in form, but at no values that are found; and
+    `OverlapError` if they are balls that do not settle it.
     """
     left, right, denominator = equations[:3]
-    different = np.flatnonzero(left != right)
+    different = np.flatnonzero(left != right)  # for balls, those that do not overlap
+    if arb in map(type, chain(left, right)):
+        if not len(different) or (allowed and not all(map(_is_sharp, chain(left, right)))):
+            raise OverlapError("the two sides of each equation agree to many digits")
+        if not allowed:
+            return Finding(int(different[0]), {})
+        different = np.flatnonzero(~(left == right))  # all that may differ
     if allowed:
         return _judge_rounded(equations, different, question, allowed)
     region, unsettled = question.domain.region, []
@@ -106,6 +123,18 @@ def judge(equations: Equations, question: Question, allowed: fmpq) -> Finding:
             "Simplify the weights, or give the parameters values"
         )
     return Finding()
+
+
+def _is_sharp(side: Any) -> bool:
+    """Whether it is exact, or a ball whose width is far below any rounding."""
+    return not isinstance(side, arb) or (side.is_finite() and side.rel_accuracy_bits() > BITS // 2)
+
+
+def _identity(value: Any) -> Any:
+    """Equal for equal scalars, and for balls with the same midpoint and radius."""
+    if isinstance(value, arb):
+        return value.mid().man_exp(), value.rad().man_exp()
+    return key(value)
 
 
 def _judge_rounded(
@@ -131,14 +160,14 @@ def _judge_rounded(
 
     def magnitude(value: Scalar) -> tuple[fmpq, fmpq]:
         """Below and above |value|."""
-        if (identity := key(value)) not in magnitudes:
+        if (identity := _identity(value)) not in magnitudes:
             low, high = bounds(quotient(value, 1), MISS_BITS)
             magnitudes[identity] = max(low, -high, ZERO), max(high, -low)
         return magnitudes[identity]
 
     for index, mass in zip(different.tolist(), masses):
         miss = left[index] - right[index]
-        if (case := (key(miss), key(mass), key(right[index]))) in explained:
+        if (case := tuple(map(_identity, (miss, mass, right[index])))) in explained:
             continue
         if parameters(miss) or parameters(mass) or parameters(right[index]):
             # This is positive just where |miss| > allowed · mass.

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, show_point, to_sympy
@@ -46,8 +48,15 @@ def labels(space: Space, first: State, second: State) -> tuple[str, str]:
     return label(space, first), f"the same with {', '.join(changes)}" if changes else "the same"
 
 
-def brief(value: sp.Expr, is_rounded: bool = False) -> str:
-    """A value in a line of working. One from rounded numbers gets the 15 digits of a float."""
+def brief(value: Any, is_rounded: bool = False) -> str:
+    """A formula, scalar or ball in a line of working.
+
+    One from rounded numbers gets the 15 digits of a float.
+    """
+    if isinstance(value, arb):
+        return _decimal(value, 15 if is_rounded else 10)
+    if not isinstance(value, sp.Basic):
+        value = to_sympy(value)
     if not value.is_number:
         return "a long formula" if _is_long(value) else Shown(value).text(WIDTH)
     if _is_long(value):
@@ -55,7 +64,14 @@ def brief(value: sp.Expr, is_rounded: bool = False) -> str:
     return Shown(value, is_rounded=is_rounded).brief(WIDTH, 15 if is_rounded else 10)
 
 
-def product(values: Iterable[sp.Expr], is_rounded: bool) -> str:
+def _decimal(ball: arb, digits: int) -> str:
+    """So many digits of a ball; fewer if it is too wide for them."""
+    if ball.contains(0) or ball.rel_accuracy_bits() < 8 * digits:
+        return "0" if ball.is_zero() else str(ball.str(digits, radius=False))
+    return Shown(sp.Float(ball.str(2 * digits, radius=False), 2 * digits)).decimal(digits)
+
+
+def product(values: Iterable[Any], is_rounded: bool) -> str:
     """A product written out, with brackets around fractions and sums."""
     factors = (brief(value, is_rounded) for value in values)
     return "·".join(f"({text})" if " " in text or "/" in text else text for text in factors)
@@ -103,13 +119,15 @@ def inflows(
         y = label(chain.states.space, chain.states[end])
         inflow, mass = pushed[end], chain.law[end]
         terms = _inflow_terms(chain, end, is_rounded)
-        yield f"(πK)({y}) = {terms} = {brief(to_sympy(inflow), is_rounded)}"
+        yield f"(πK)({y}) = {terms} = {brief(inflow, is_rounded)}"
         if inflow == mass:
             yield f"    = π({y})"
         elif is_proved:  # the sides differ in form, but agree on each branch of a min or max
-            yield f"    = π({y}) = {brief(to_sympy(mass), is_rounded)}, case by case"
+            yield f"    = π({y}) = {brief(mass, is_rounded)}, case by case"
+        elif isinstance(inflow, arb) and inflow.overlaps(arb(mass)):
+            yield f"    ≈ π({y})"
         else:
-            yield f"    ≠ π({y}) = {brief(to_sympy(mass), is_rounded)}"
+            yield f"    ≠ π({y}) = {brief(mass, is_rounded)}"
 
 
 def _inflow_terms(chain: Chain[States], end: int, is_rounded: bool) -> str:
@@ -118,10 +136,8 @@ def _inflow_terms(chain: Chain[States], end: int, is_rounded: bool) -> str:
     if isinstance(law.denominator, Ratio) and len(law.denominator.numerator) > _NORMALISER:
         return "a sum of long terms"
     column = chain.operator.pull(Vector(_indicator(end, len(chain))))
-    sources = np.flatnonzero(column.numerators.astype(bool) & law.numerators.astype(bool))
-    terms = [
-        product(map(to_sympy, (law[x], column[x])), is_rounded) for x in sources[:_TERMS].tolist()
-    ]
+    sources = np.flatnonzero((column.numerators != 0) & (law.numerators != 0))
+    terms = [product((law[x], column[x]), is_rounded) for x in sources[:_TERMS].tolist()]
     if len(sources) > _TERMS:
         terms.append(f"… ({len(sources):,} terms)")
     return " + ".join(terms) or "0"

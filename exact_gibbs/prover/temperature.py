@@ -10,17 +10,17 @@ from itertools import pairwise
 
 import numpy as np
 import sympy as sp
+from flint import arb, ctx
 
 from exact_gibbs.algebra.linalg.float_solvers import anchored_solver
 from exact_gibbs.algebra.linalg.numerical import float_operator
-from exact_gibbs.algebra.scalars.balls import bounds, enclose
-from exact_gibbs.algebra.scalars.conversion import quotient
-from exact_gibbs.algebra.scalars.vectors import Array, Table
+from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
 
+_BITS = 128  # so many that equal weights round to the same float
 _POWERS = np.geomspace(1e-3, 1e3, 60)  # sizes of c, ten a decade, between which a root is sought
 _ACCURACY = 1e-9  # the relative miss that a step in floats may have, with room for long sweeps
 _NEAR_LAW = 1e-5  # in L¹; floats reach this on chains with hitting times of up to 10¹⁰
@@ -46,11 +46,12 @@ def tempering(kernel: Kernel, target: Target) -> str | None:
     # closed class.
     if len(chain) > len(target.support) or chain.classes.closed.sum() > 1:
         return None
-    weights = Table.of(chain.law.numerators)
-    levels = np.array([float(enclose(bounds(quotient(w, 1))[0]).log()) for w in weights.values])
+    with ctx.workprec(_BITS):
+        log_pi = np.array([float(arb(p).log()) for p in chain.enclosed().law.numerators])
+    levels = np.unique(log_pi)
     if len(levels) < 2:  # all powers of a uniform law are the same
         return None
-    logs, step = (levels - levels.max())[weights.which], float_operator(chain.operator).matrix
+    logs, step = log_pi - levels[-1], float_operator(chain.operator).matrix
     drift = step @ logs - logs  # the mean change of log π in a step, from each state
 
     def law(power: float) -> Array:

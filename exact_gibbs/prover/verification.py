@@ -29,6 +29,7 @@ from exact_gibbs.prover.claims.ergodicity import ergodicity
 from exact_gibbs.prover.claims.invariance import invariance, invariance_within
 from exact_gibbs.prover.diagnosis import diagnose
 from exact_gibbs.prover.locality.connectivity import connecting_block
+from exact_gibbs.prover.long_formulas import affords_formulas
 from exact_gibbs.prover.rounding.allowance import has_code
 from exact_gibbs.prover.rounding.bias import bias_bounds, enclosed_bias, exact_bias
 from exact_gibbs.prover.rounding.real_generator import RealRun, real_run
@@ -187,11 +188,16 @@ class Verification(latex.Typeset):
             return None
         kernel, _ = self._diagnosed
         chain, domain = chain_of(kernel, target), kernel.domain.join(target.domain)
+        if chain.keeps_target and len(chain.classes.closed_members) == 1:
+            return sp.S.Zero  # π is its one stationary law, which no ball could show
+        is_short = may_be_short(chain.operator, 0 if chain.keeps_target else None)
+        if kernel.rounding and len(chain) > _LISTED_LAW:  # a law solved from floats is never short
+            is_short = chain.keeps_target
         return Quantity(
             "the bias",
             lambda: exact_bias(chain, domain),
             lambda: enclosed_bias(chain),
-            may_be_short(chain.operator, 0 if chain.keeps_target else None),
+            is_short and affords_formulas(kernel, target),
             list(domain.symbols),
         ).value()
 

@@ -80,7 +80,9 @@ def test_a_sparse_support_costs_what_it_holds(bits):
 def test_means_by_local_terms():
     ring = models.ising(models.ring(30), 3)
     form = comparison.closed_form(eg.systematic_scan(ring), "s0", [1] * 30)
-    assert form(1) == R(4, 5) and form(40) == eg.mean(eg.systematic_scan(ring), "s0", [1] * 30, 40)
+    assert form(1) == R(4, 5) and form(40) == eg.mean(
+        eg.systematic_scan(ring), "s0", [1] * 30, 40, exact=True
+    )
     with pytest.raises(eg.TooLargeError, match="spreads"):
         comparison.closed_form(eg.random_scan(models.ising(models.grid(6, 6), 3)), "s0_0", [1] * 36)
 
@@ -97,7 +99,7 @@ def test_the_stationary_law_of_a_bare_matrix(scan, agreement):
 def test_the_stationary_law_of_an_unstructured_matrix(largest):
     counts = np.random.default_rng(0).integers(1, 100, (45, 45)).astype(object) * largest + 1
     matrix = sp.Matrix([[R(c, sum(row)) for c in row] for row in counts])
-    (law,) = eg.stationary_laws(eg.from_matrix(matrix))
+    (law,) = eg.stationary_laws(eg.from_matrix(matrix), exact=True)
     row = sp.Matrix([list(law.values())])
     assert row * matrix == row and sum(row) == 1
 
@@ -114,7 +116,7 @@ def test_a_dense_matrix_of_distinct_entries():
     counts[7] = counts[3]
     matrix = sp.Matrix([[R(c, sum(row)) for c in row] for row in counts])
     kernel = eg.from_matrix(matrix)
-    row = sp.Matrix([list(eg.stationary_laws(kernel)[0].values())])
+    row = sp.Matrix([list(eg.stationary_laws(kernel, exact=True)[0].values())])
     assert kernel.matrix == matrix and row * matrix == row and sum(row) == 1
     lazy = eg.mixture([kernel, kernel**0], ["p", "1 - p"])
     for own, expected in ((kernel, matrix), (lazy, (matrix + sp.eye(60)) / 2)):

@@ -172,8 +172,8 @@ def test_a_rounded_target():
     assert result.invariance.status == "approximate" and result.correct
 
 
-@pytest.mark.parametrize(("spins", "shows_law"), [(5, True), (6, False)])
-def test_a_long_law_in_exponentials_gives_way_to_bounds_on_the_bias(spins, shows_law):
+@pytest.mark.parametrize(("spins", "shows_law"), [(6, True), (8, False)])
+def test_the_law_on_many_states_gives_way_to_bounds_on_the_bias(spins, shows_law):
     result = eg.verify(eg.synchronous_scan(models.ising(models.ring(spins), beta="2/5")))
     assert ("really samples" in str(result)) is shows_law
     assert float(str(result).split()[-1]) == pytest.approx(float(result.bias), rel=1e-5)

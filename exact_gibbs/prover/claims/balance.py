@@ -4,33 +4,48 @@ A proof needs all pairs, or the rules of `locality.local`. A refutation needs on
 sweeps fail at one of the first, so those are tried before the sweep is multiplied out.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from math import prod
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
-from flint import fmpq
+from flint import arb, ctx, fmpq
 
 from exact_gibbs import progress
-from exact_gibbs.algebra.scalars.balls import bounds
+from exact_gibbs.algebra.real import shortened
+from exact_gibbs.algebra.scalars.balls import bounds, enclose
 from exact_gibbs.algebra.scalars.conversion import Point, quotient, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ONE, ZERO, sympy_rational
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, distinct, objects
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_of, reference
 from exact_gibbs.kernels.kernel import Composition, Kernel
+from exact_gibbs.kernels.local import Update
+from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover import explanations
 from exact_gibbs.prover.boundaries import Question, decide, sentence
+from exact_gibbs.prover.claims.invariance import equations_of as invariance_equations
 from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
 from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
+from exact_gibbs.prover.long_formulas import (
+    BITS,
+    OverlapError,
+    balls_first,
+    has_long_formulas,
+    witness_sides,
+)
 from exact_gibbs.prover.rounding.allowance import MISS_BITS, RESOLUTION, raised
 from exact_gibbs.prover.rounding.unseen import TOLERANCE, UnseenRounding
 from exact_gibbs.prover.verdict import Verdict, Witness, holding
+from exact_gibbs.targets.factors import enclosed_product
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
@@ -39,6 +54,7 @@ CLAIM = "detailed balance"
 _FIRST_PAIRS = 4  # tried one by one, before any work on the whole chain
 _FIRST_ROWS = 4  # tried one by one, before a sweep is multiplied out
 _LONGEST_SWEEP = 500  # updates; one entry of a longer sweep is a product of too many factors
+_MOST_PATHS = 2**12  # that are followed for one entry; each update then takes milliseconds
 _VISIBLE_RATIO = 1.01  # a ratio of flows nearer to 1 would say nothing in four digits
 
 
@@ -55,9 +71,9 @@ def detailed_balance(kernel: Kernel, target: Target | None = None) -> Verdict:
     return decide(_judge, Question(CLAIM, kernel, target))
 
 
-def equations_of(chain: Chain[States], target: Target) -> Equations:
+def equations_of(chain: Chain[States], _target: Target | None = None) -> Equations:
     """One equation for each pair x < y with a transition either way, in order."""
-    size, pi = len(chain), target.law_on(chain.states)
+    size, pi = len(chain), chain.law
     rows, columns, values = chain.operator.entries()
     is_move = rows != columns
     rows, columns = rows[is_move], columns[is_move]
@@ -105,36 +121,43 @@ def _judge(question: Question) -> Verdict:
                 "The rules for reversible parts do not apply, and the model is too large to "
                 "search for a pair of states that does not balance."
             )
-    return _on_chain(question, target)
+    return balls_first(kernel, target, partial(_by_enumeration, question, target))
 
 
-def _batches(kernel: Kernel, target: Target) -> Iterator[Equations]:
-    """For a sweep, the equations of each of its first states; last, those of all pairs."""
-    chain = chain_of(kernel, target)
+def _first_rows(kernel: Kernel, chain: Chain[States]) -> Iterator[Equations]:
+    """For a sweep, the equations of each of its first states."""
     size = len(chain)
     if len(kernel.phases) > 1:
         for row in range(min(_FIRST_ROWS, size)):
             back, forth = explanations.flows_at(chain, row)
             yield _equate(forth, back, np.full(size, row), np.arange(size), chain)
-    yield equations_of(chain, target)
 
 
-def _on_chain(question: Question, target: Target) -> Verdict:
+def _by_enumeration(question: Question, target: Target, in_balls: bool) -> Verdict:
     """The verdict from the flows between all pairs of states."""
     unseen = UnseenRounding(question.kernel, target)
-    for flows in _batches(question.kernel, target):
-        finding = _judge_flows(flows, question, target, unseen)
-        if finding.failure is not None:
-            x, y = (int(side.codes[finding.failure]) for side in flows.about)
-            return _refuted(question, target, x, y, finding.values, "enumeration")
-    # No batch failed, and `flows` and `finding` are those of the last, which has all pairs.
+    chain = chain_of(question.kernel, target)
+    chain = chain.enclosed() if in_balls else chain
+
+    def refutation(flows: Equations, failure: int, values: Point) -> Verdict:
+        x, y = (int(side.codes[failure]) for side in flows.about)
+        return _refuted(_Pair(question.kernel, target, x, y), question, values, "enumeration")
+
+    for flows in _first_rows(question.kernel, chain):
+        with suppress(OverlapError):
+            if (finding := _judge_flows(flows, question, target, unseen, in_balls)).failure is not None:
+                return refutation(flows, finding.failure, finding.values)
+    flows = equations_of(chain)
+    if (finding := _judge_flows(flows, question, target, unseen, in_balls)).failure is not None:
+        return refutation(flows, finding.failure, finding.values)
     count, is_rounded = len(flows.left), bool(allowance(question, target))
 
     def working() -> Iterator[str]:
         yield "The flow π(x)·K(x → y) must equal the flow back."
         for index in range(min(count, explanations.LINES)):
             x, y = (label(target.space, side[index]) for side in flows.about)
-            forth, back = (brief(side, is_rounded) for side in flows.sides(index))
+            with ctx.workprec(BITS):
+                forth, back = (brief(side, is_rounded) for side in flows.values(index))
             yield f"({x}) → ({y}): {forth}, and back: {back}"
         if (rest := count - explanations.LINES) > 0:
             yield f"The other {rest:,} pairs with a transition were computed in the same way."
@@ -151,7 +174,7 @@ def _on_chain(question: Question, target: Target) -> Verdict:
 
 
 def _judge_flows(
-    flows: Equations, question: Question, target: Target, unseen: UnseenRounding
+    flows: Equations, question: Question, target: Target, unseen: UnseenRounding, in_balls: bool
 ) -> Finding:
     """Rounding in code explains a miss up to what the two flows gain under K⁺.
 
@@ -163,15 +186,15 @@ def _judge_flows(
         """Whether a lost move, measured arithmetic or unseen rounding explains the miss."""
         x, y = (int(side.codes[index]) for side in flows.about)
         forth, back = flows.left[index], flows.right[index]
-        if miss <= RESOLUTION and not (forth and back):  # a running sum may have absorbed the move
+        if miss <= RESOLUTION and 0 in (forth, back):  # a running sum may have absorbed the move
             return True
         both = bounds(quotient(forth + back, flows.denominator), MISS_BITS)[1]
         pair = partial(kernel.space.listed, [x, y])
         if unseen.source and unseen.may_explain(miss, both, pair):  # this spares measuring
             return True
-        moves = zip(_both_ways(kernel, target, x, y), _both_ways(raised(kernel), target, x, y))
-        gain = sum(weight * (higher - probability) for (weight, probability), (_, higher) in moves)
-        miss -= bounds(gain / target.weights.total(), MISS_BITS)[1]
+        moves = _Pair(kernel, target, x, y)
+        higher = moves._replace(kernel=raised(kernel)).flows(in_balls)
+        miss -= bounds(sum(higher) - sum(moves.flows(in_balls)), MISS_BITS)[1]
         return miss <= 0 or unseen.may_explain(miss, both, pair)
 
     flows = flows._replace(is_code_rounding=is_code_rounding)
@@ -191,11 +214,13 @@ def _locally(question: Question, target: Target) -> Verdict | None:
         return None
     residuals = {}
     for update in progress.counted([*local.updates(kernel)], "detailed balance of each update"):
-        outcome = local.examine(update, target, equations_of, question)
+        outcome = _examine(update, target, question)
         if isinstance(outcome, local.Failure):
             x, y = (kernel.space.pack(outcome.ranks(side)) for side in (0, 1))
             # If the states can be listed, the caller goes on to search them all.
-            return None if target.is_listable else _refuted_by_pair(question, target, x, y)
+            if target.is_listable or not _has_cheap_entries(kernel):
+                return None
+            return _refuted_by_pair(question, target, x, y)
         residuals[update] = outcome
     residual = local.accumulated(kernel, residuals) if any(residuals.values()) else ZERO
     qualifier = " up to rounding" if residual else ""
@@ -209,10 +234,43 @@ def _locally(question: Question, target: Target) -> Verdict | None:
     )
 
 
+def _examine(update: Update, target: Target, question: Question) -> local.Failure | fmpq:
+    """`local.examine` for detailed balance, without the pairs of states if they can be spared.
+
+    An update that forgets its block draws y from one law q on each fibre F. If it keeps π, then
+    π(F)·q(y) = π(y), so the flow π(x)·q(y) = π(x)·π(y)/π(F) is symmetric.
+    """
+    if update.forgets_block:
+        miss = local.examine(update, target, invariance_equations, question)
+        if not isinstance(miss, local.Failure) and miss == 0:
+            return ZERO
+    return local.examine(update, target, equations_of, question)
+
+
+def _has_cheap_entries(kernel: Kernel) -> bool:
+    """Whether `Kernel.entry` is quick.
+
+    It sums over the values of the variables that have been written and will be written again, which
+    in a sweep there and back are all of them.
+    """
+    if isinstance(kernel, Mixture):
+        return all(map(_has_cheap_entries, kernel.children))
+    if len(kernel.phases) > _LONGEST_SWEEP:
+        return False
+    writes_left = Counter(i for phase in kernel.phases for i in phase.writes)
+    pending: set[int] = set()
+    for phase in kernel.phases:
+        writes_left.subtract(phase.writes)
+        pending = {i for i in pending.union(phase.writes) if writes_left[i]}
+        if prod(kernel.space.sizes[i] for i in pending) > _MOST_PATHS:
+            return False
+    return True
+
+
 def _first_pairs(kernel: Kernel, target: Target) -> list[tuple[int, int]]:
     """For a sweep, the codes of a few pairs of states: the first state, and those next in order."""
     space = kernel.space
-    if not 1 < len(kernel.phases) <= _LONGEST_SWEEP:
+    if len(kernel.phases) < 2 or not _has_cheap_entries(kernel):
         return []
     if target.is_listable:
         first, *others = target.support.codes[: _FIRST_PAIRS + 1].tolist()
@@ -228,48 +286,90 @@ def _first_pairs(kernel: Kernel, target: Target) -> list[tuple[int, int]]:
     return [(first, other) for other in others]
 
 
+class _Pair(NamedTuple):
+    """Two states by their codes. Each method gives scalars, or balls at the working precision."""
+
+    kernel: Kernel
+    target: Target
+    x: int
+    y: int
+
+    def weights(self, in_balls: bool) -> list[Any]:
+        """Those of the two states, not normalised."""
+        states = self.kernel.space.listed([self.x, self.y]).ranks()
+        if not in_balls:
+            return list(map(self.target.weight_at, states))
+        factors = self.target.factors
+        return [prod((enclose(f.at(ranks)) for f in factors), start=arb(1)) for ranks in states]
+
+    def masses(self, in_balls: bool) -> list[Any]:
+        """π at the two states; scaled to 1 on the pair, if the target is too large to normalise."""
+        target, weights = self.target, self.weights(in_balls)
+        if not target.is_listable:
+            total = sum(weights)
+        elif in_balls:
+            total = target.memo.once(
+                ("total weight", ctx.prec),
+                lambda: enclosed_product(target.factors, target.support).sum(),
+            )
+        else:
+            total = target.weights.total()
+        return [weight / total for weight in weights]
+
+    def moves(self, in_balls: bool) -> tuple[Any, Any]:
+        """K(x, y) and K(y, x)."""
+        kernel, _, x, y = self
+        return kernel.memo.once(
+            ("entries", x, y, ctx.prec if in_balls else None),
+            lambda: (kernel.entry(x, y, in_balls), kernel.entry(y, x, in_balls)),
+        )
+
+    def flows(self, in_balls: bool) -> tuple[Any, Any]:
+        """π(x)·K(x, y) and π(y)·K(y, x)."""
+        forth, back = map(mul, self.masses(in_balls), self.moves(in_balls))
+        return forth, back
+
+
 def _refuted_by_pair(question: Question, target: Target, x: int, y: int) -> Verdict | None:
-    """The refutation, if the flows between the states with these codes differ."""
-    (weight_x, forth), (weight_y, back) = _both_ways(question.kernel, target, x, y)
-    if not (mass := weight_x + weight_y):  # both flows are 0
-        return None
-    equation = Equations(objects([weight_x * forth]), objects([weight_y * back]), mass)
-    finding = judge(equation, question, allowance(question, target))
+    """The refutation, if the flows between the states with these codes are shown to differ."""
+    pair = _Pair(question.kernel, target, x, y)
+
+    def finding_for(in_balls: bool) -> Finding:
+        weights = pair.weights(in_balls)
+        if (mass := sum(weights)) == 0:  # both flows are 0
+            return Finding()
+        forth, back = (objects([flow]) for flow in map(mul, weights, pair.moves(in_balls)))
+        try:
+            return judge(Equations(forth, back, mass), question, allowance(question, target))
+        except OverlapError:
+            if target.is_listable:  # balls around the other pairs are quicker than formulas here
+                return Finding()
+            raise
+
+    finding = balls_first(question.kernel, target, finding_for)
     if finding.failure is None:
         return None
-    return _refuted(question, target, x, y, finding.values, "one pair of states")
+    return _refuted(pair, question, finding.values, "one pair of states")
 
 
-def _both_ways(kernel: Kernel, target: Target, x: int, y: int) -> list[tuple[Scalar, Scalar]]:
-    """For each of two states, its weight and its probability of moving to the other."""
-    entries = kernel.memo.setdefault("entries", {})
-    if (x, y) not in entries:
-        entries[x, y] = kernel.entry(x, y), kernel.entry(y, x)
-    weights = map(target.weight_at, kernel.space.listed([x, y]).ranks())
-    return list(zip(weights, entries[x, y]))
-
-
-def _refuted(
-    question: Question, target: Target, x: int, y: int, values: Point, method: str
-) -> Verdict:
-    """The verdict for the codes of a pair of states that does not balance at `values`."""
-    kernel, space = question.kernel, target.space
-    (weight_x, forth), (weight_y, back) = _both_ways(kernel, target, x, y)
-    scale = ONE / (target.weights.total() if target.is_listable else weight_x + weight_y)
-    left, right = to_sympy(weight_x * scale * forth), to_sympy(weight_y * scale * back)
-    states = space.state(x), space.state(y)
+def _refuted(pair: _Pair, question: Question, values: Point, method: str) -> Verdict:
+    """The verdict for a pair of states that does not balance at `values`."""
+    kernel, target, space = pair.kernel, pair.target, pair.target.space
+    if in_balls := has_long_formulas(kernel, target):
+        left, right = witness_sides(kernel, target, pair.flows)
+    else:
+        left, right = (shortened(to_sympy(flow)) for flow in pair.flows(False))
+    states = space.state(pair.x), space.state(pair.y)
     start, end = explanations.labels(space, *states)
     is_rounded = bool(allowance(question, target))
 
-    def written_out(weight: Scalar, probability: Scalar, flow: sp.Expr) -> str:
-        """A flow as the product of its two factors."""
-        factors = map(to_sympy, (weight * scale, probability))
-        return f"{explanations.product(factors, is_rounded)} = {brief(flow, is_rounded)}"
-
     def working() -> Iterator[str]:
+        with ctx.workprec(BITS):
+            factors = zip(pair.masses(in_balls), pair.moves(in_balls))
+            forth, back = (explanations.product(two, is_rounded) for two in factors)
         yield f"Let a = ({start}) and b = ({end})."
-        yield f"π(a)·K(a → b) = {written_out(weight_x, forth, left)}"
-        yield f"π(b)·K(b → a) = {written_out(weight_y, back, right)}"
+        yield f"π(a)·K(a → b) = {forth} = {brief(left, is_rounded)}"
+        yield f"π(b)·K(b → a) = {back} = {brief(right, is_rounded)}"
 
     reason = (
         f"The flow from ({start}) to ({end}) is {brief(left, is_rounded)}, but "

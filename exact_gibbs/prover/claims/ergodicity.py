@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 import sympy as sp
+from flint import arb, ctx
 
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.vectors import Table, Vector
 from exact_gibbs.analysis.laws import CommunicatingClass, classes_under
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.chains import chain_of
@@ -22,6 +22,7 @@ from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover.boundaries import Question, decide
 from exact_gibbs.prover.explanations import brief, label, labels
 from exact_gibbs.prover.locality import connectivity, local
+from exact_gibbs.prover.long_formulas import BITS
 from exact_gibbs.prover.rounding.allowance import UNDERFLOW
 from exact_gibbs.prover.rounding.leaks import leaks_below_resolution
 from exact_gibbs.prover.verdict import Verdict, Witness
@@ -168,13 +169,14 @@ def _differs_by_rounding(question: Question, chain: Chain[States]) -> bool:
     kernel = question.kernel
     if not kernel.rounding or question.domain.symbols:
         return False
-    pi = chain.law
-    lost = Vector(pi.numerators[chain.classes.transient], pi.denominator).total()
-    pushed = chain.operator.push(pi)
-    leaked = Vector(pushed.numerators[~pi.numerators.astype(bool)], pushed.denominator).total()
+    with ctx.workprec(BITS):
+        balls = chain.enclosed()
+        pi = balls.law.numerators
+        lost = arb(pi[chain.classes.transient].sum())
+        leaked = arb(balls.operator.act(pi, True)[~pi.astype(bool)].sum())
     if bounds(lost)[1] > kernel.rounding:
         return False
-    return bool(bounds(leaked)[1] <= UNDERFLOW) or leaks_below_resolution(kernel, chain)
+    return bool(bounds(leaked)[1] <= UNDERFLOW) or leaks_below_resolution(kernel, balls)
 
 
 def _may_have_lost_a_move(question: Question) -> bool:
@@ -187,7 +189,7 @@ def _may_have_lost_a_move(question: Question) -> bool:
     target = question.target or kernel.base
     if not kernel.rounding or target.parameters or not target.is_listable:
         return False
-    weights = to_floats(Table.of(target.law_vector.scalars()).values)
+    weights = to_floats(target.enclosed_law_on(target.support).numerators)
     return bool(weights.min() < float(kernel.rounding) * weights.max())
 
 

@@ -7,9 +7,10 @@ fails, the equations of the whole chain are checked.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-from flint import fmpq
+from flint import ctx, fmpq
 
 from exact_gibbs import progress
 from exact_gibbs.algebra.linalg.numerical import to_floats
@@ -25,6 +26,7 @@ from exact_gibbs.prover.equations import Equations, Finding, allowance, judge
 from exact_gibbs.prover.explanations import brief, label
 from exact_gibbs.prover.locality import local
 from exact_gibbs.prover.locality.refutation import refuted_by_parts
+from exact_gibbs.prover.long_formulas import BITS, balls_first, witness_sides
 from exact_gibbs.prover.rounding.allowance import code_of
 from exact_gibbs.prover.rounding.bias import bias_bounds
 from exact_gibbs.prover.rounding.invariance import CodeRounding, harmless_excess, unexplained_bias
@@ -52,9 +54,9 @@ def invariance_within(kernel: Kernel, target: Target | None, tolerance: fmpq) ->
     return decide(partial(_judge, tolerance=tolerance), Question(CLAIM, kernel, target))
 
 
-def equations_of(chain: Chain[States], target: Target) -> Equations:
+def equations_of(chain: Chain[States], _target: Target | None = None) -> Equations:
     """(πK)(y) = π(y) for each state y of the chain."""
-    pi, scale = target.law_on(chain.states), chain.operator.denominator
+    pi, scale = chain.law, chain.operator.denominator
     pushed = chain.operator.act(pi.numerators, True)
     return Equations(pushed, pi.numerators * boxed(scale), pi.denominator * scale, (chain.states,))
 
@@ -107,9 +109,13 @@ def _holds_locally(kernel: Kernel, residual: fmpq) -> Verdict:
 
 def _on_chain(question: Question, target: Target, tolerance: fmpq) -> Verdict:
     """The verdict from the equations at all states."""
-    kernel = question.kernel
-    chain = chain_of(kernel, target)
-    equations = equations_of(chain, target)
+    return balls_first(question.kernel, target, partial(_by_enumeration, question, target, tolerance))
+
+
+def _by_enumeration(question: Question, target: Target, tolerance: fmpq, in_balls: bool) -> Verdict:
+    kernel, exact_chain = question.kernel, chain_of(question.kernel, target)
+    chain = exact_chain.enclosed() if in_balls else exact_chain
+    equations = equations_of(chain)
     pushed = Vector(equations.left, equations.denominator)
     unseen = UnseenRounding(kernel, target)
     rounding = CodeRounding(kernel, chain, pushed, unseen)
@@ -127,7 +133,9 @@ def _on_chain(question: Question, target: Target, tolerance: fmpq) -> Verdict:
         yield "What flows into a state y is (πK)(y) = Σ π(x)·K(x → y), over all states x."
         ends = range(min(len(chain), explanations.LINES)) if failure is None else [failure]
         is_proved = failure is None and not finding.residual
-        yield from explanations.inflows(chain, pushed, ends, is_rounded, is_proved)
+        with ctx.workprec(BITS):
+            inflows = list(explanations.inflows(chain, pushed, ends, is_rounded, is_proved))
+        yield from inflows
         if failure is None and len(chain) > len(ends):
             yield f"The other {len(chain) - len(ends):,} states were computed in the same way."
         if is_rounded and failure is not None and not excess_bias:
@@ -140,7 +148,13 @@ def _on_chain(question: Question, target: Target, tolerance: fmpq) -> Verdict:
             "enumeration", f"πK = π at all {len(chain):,} states.", finding.residual, working
         )
     state = chain.states[failure]
-    left, right = equations.sides(failure)
+
+    def sides(as_balls: bool) -> tuple[Any, Any]:
+        if as_balls and ctx.prec <= BITS:
+            return equations.values(failure)
+        return equations_of(exact_chain.enclosed() if as_balls else exact_chain).values(failure)
+
+    left, right = witness_sides(kernel, target, sides) if in_balls else equations.sides(failure)
     name = label(kernel.space, state)
     reason = (
         f"(πK)({name}) = {brief(left, is_rounded)}, but π({name}) = {brief(right, is_rounded)}"
@@ -177,7 +191,7 @@ def _choices(kernel: Kernel, chain: Chain[States], end: int) -> tuple[str, ...]:
         return ()
     inflow, outflow = explanations.flows_at(chain, end)
     other = int(np.argmax(inflow != outflow))
-    if kernel.rounding and not kernel.parameters:  # all pairs differ a little, so take the worst
+    if kernel.rounding and not chain.domain.symbols:  # all pairs differ a little, so take the worst
         net_flows = Vector(inflow - outflow, chain.law.denominator * chain.operator.denominator)
         other = int(np.argmax(np.abs(to_floats(net_flows.scalars()))))
     return explanations.choices(kernel, chain.states[other], chain.states[end])

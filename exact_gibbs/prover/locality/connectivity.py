@@ -43,7 +43,7 @@ def _moves(update: Update, target: Target) -> Moves:
     """Found on the update's neighbourhood, and once for all updates that look alike."""
     memo_key = _moves, update.signature if target is update.base else update
     if memo_key not in target.memo:
-        _, local_update, local_target = local.neighbourhood(update, target)
+        _, local_update, local_target = update.neighbourhood(target)
         moves = Moves()
         with suppress(ExactGibbsError):  # then nothing is known of its moves
             support = local_target.support

@@ -1,7 +1,6 @@
 """Proofs that look at one update at a time, and so need no list of the states.
 
-Write π = w·g, where w is the product of the factors that touch the block. An update leaves g
-unchanged, so it keeps π, or is reversible for π, if the same holds for w on the update's scope.
+An update keeps π, or is reversible for π, if it is so on its `Update.neighbourhood`.
 Mixtures and compositions keep invariance, and mixtures keep reversibility.
 """
 
@@ -22,11 +21,14 @@ from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.prover.boundaries import Question
 from exact_gibbs.prover.equations import Equations, allowance, judge
+from exact_gibbs.prover.long_formulas import has_long_formulas
 from exact_gibbs.targets.space import States
-from exact_gibbs.targets.target import Target
+from exact_gibbs.targets.target import SMALL_SPACE, Target
 
 SMALL = 256
 """Up to this many states, the prover works on the whole chain, which makes the plainer proof."""
+
+_FEW_VALUES = 8  # of a block; with more, the pairs of states far outnumber the states
 
 EquationsOf: TypeAlias = Callable[[Chain[States], Target], Equations]
 """Gives the equations of a claim on a chain."""
@@ -57,11 +59,25 @@ def _ranks_at(states: States, index: int) -> Sequence[int]:
 
 
 def applies(kernel: Kernel, target: Target) -> bool:
-    """Whether the rules above hold, and save work: the kernel is large and its updates are not."""
+    """Whether the rules above hold, and save work.
+
+    They do if the kernel is large, or its formulas are long, and its updates are not so.
+    """
+    is_long, everything = has_long_formulas(kernel, target), len(kernel.space.names)
+
+    def is_small(update: Update) -> bool:
+        if len(update.scope) < everything:
+            return True
+        if kernel.space.size > SMALL_SPACE and target.has_zeros:  # listed again for each update
+            return False
+        # A built-in update needs few of the factors. One that forgets its block needs no pairs.
+        has_many_pairs = kernel.space.sub(update.block).size > _FEW_VALUES
+        return (is_long and update.rule is not None) or (has_many_pairs and update.forgets_block)
+
     return (
-        kernel.space.size > SMALL
+        (is_long or kernel.space.size > SMALL)
         and follows_rules(kernel, target)
-        and all(len(update.scope) < len(kernel.space.names) for update in updates(kernel))
+        and all(map(is_small, updates(kernel)))
     )
 
 
@@ -84,15 +100,6 @@ def updates(kernel: Kernel) -> Iterator[Update]:
     return (node for node in kernel.nodes if isinstance(node, Update))
 
 
-def neighbourhood(update: Update, target: Target) -> tuple[tuple[int, ...], Update, Target]:
-    """The block, its Markov blanket and what the update reads; and the update and w on those."""
-    variables = tuple(sorted(target.blanket(update.block).union(update.scope)))
-    local_update = update.within(variables)
-    if target is update.base and update.rule is not None:  # a built-in update already holds w
-        return variables, local_update, local_update.base
-    return variables, local_update, target.part(variables, target.touching(update.block))
-
-
 def examine(
     update: Update, target: Target, equations_of: EquationsOf, question: Question
 ) -> Failure | fmpq:
@@ -108,7 +115,7 @@ def examine(
     memo_key = equations_of, domain, update.signature if target is update.base else update
     if memo_key in target.memo:
         return target.memo[memo_key]
-    variables, local_update, local_target = neighbourhood(update, target)
+    variables, local_update, local_target = update.neighbourhood(target)
     try:
         chain = local_update.closed_over(local_target.support, local_target)
         equations = equations_of(chain, local_target)

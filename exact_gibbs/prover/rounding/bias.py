@@ -17,12 +17,11 @@ from flint import arb, arb_mat, ctx, fmpq
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import as_sympy, half_norm, largest, total
 from exact_gibbs.algebra.linalg.float_solvers import anchored_solver
-from exact_gibbs.algebra.linalg.numerical import ball_copy, enclosed_vector
+from exact_gibbs.algebra.linalg.numerical import as_balls, ball_copy, enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.scalars.balls import enclose, refine
-from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.balls import refine
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, boxed, objects
+from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Kernel
@@ -86,10 +85,7 @@ def longest_hitting_time(chain: Chain[Any]) -> float:
 def _closed_class(chain: Chain[Any]) -> tuple[Operator, Array]:
     """The operator on the one closed class, and balls around the target's probabilities there."""
     (places,) = chain.classes.closed_members
-    weights = Table.of(chain.law.numerators[places])
-    normaliser = enclose(quotient(chain.law.denominator, 1))
-    balls = objects(enclose(weight) / normaliser for weight in weights.values)
-    return restricted(chain.operator, places), balls[weights.which]
+    return restricted(chain.operator, places), as_balls(chain.enclosed().law.numerators[places])
 
 
 def _bounds_by(

@@ -60,7 +60,8 @@ class CodeRounding:
     def _pushed_by_raised(self) -> Vector:
         """πK⁺. This measures every row."""
         states = self.chain.states
-        return raised(self.kernel).step(states).into(states).push(self.chain.law)
+        operator = raised(self.kernel).step(states).into(states)
+        return self.chain.own_operator(operator).push(self.chain.law)
 
     @cached_property
     def _in_support(self) -> Array:
@@ -118,7 +119,7 @@ class CodeRounding:
     def _sources(self, place: int) -> Array:
         """The places of the states that lead to this one."""
         inflow, _ = explanations.flows_at(self.chain, place)
-        return np.flatnonzero(inflow.astype(bool))
+        return np.flatnonzero(inflow != 0)
 
     def _has_lost_a_move_to(self, place: int) -> bool:
         """Whether the state leads to one that never leads back, as where a sum absorbs a term.
@@ -126,7 +127,7 @@ class CodeRounding:
         Nothing flows back from a state of weight 0, whatever its moves, so that shows no loss.
         """
         inflow, outflow = explanations.flows_at(self.chain, place)
-        return bool((self._in_support & outflow.astype(bool) & ~inflow.astype(bool)).any())
+        return bool((self._in_support & (outflow != 0) & (inflow == 0)).any())
 
     def _largest_error_near(self, place: int) -> fmpq:
         """The largest measured error in the row of a state, and in some rows that lead to it."""
