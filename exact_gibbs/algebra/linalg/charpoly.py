@@ -25,6 +25,7 @@ from exact_gibbs.algebra.linalg.reconstruction import balanced, chinese
 from exact_gibbs.algebra.roots.compare_moduli import from_power_sums
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
+from exact_gibbs.algebra.scalars.packed_factors import signed_digits
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, polynomial
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, ratio, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
@@ -225,17 +226,10 @@ def _by_packing(matrix: Array) -> list[Scalar] | None:
 
     point = [fmpz(1) << (8 * width * prod(shape[i + 1 :])) for i in range(len(shape))]
     packed = objects((poly(*point) * common).p for poly in polys)
-    # With `half` added to every coefficient none is negative, so none borrows from its neighbour.
-    half = 1 << (8 * width - 1)
-    offset = int.from_bytes(half.to_bytes(width, "little") * prod(shape), "little")
 
     def unpacked(number: fmpz) -> Scalar:
         """The polynomial whose value at `point` is this number: one coefficient in each slot."""
-        data = (int(number) + offset).to_bytes(bits // 8, "little")
-        terms = {
-            powers: int.from_bytes(data[width * k : width * (k + 1)], "little") - half
-            for k, powers in enumerate(np.ndindex(*shape))
-        }
+        terms = dict(zip(np.ndindex(*shape), signed_digits(int(number), width, prod(shape))))
         poly = field.ring.from_dict({powers: c for powers, c in terms.items() if c})
         return ratio(field, field.reduce(poly.inflate(strides)))
 

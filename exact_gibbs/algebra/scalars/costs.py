@@ -114,5 +114,5 @@ def spend_on_lifting(poly: fmpq_mpoly, names: Names) -> None:
     The rate is fitted to the two highest degrees in single variables.
     """
     *_, second, highest = sorted(map(int, poly.degrees()))
-    work = highest**4 * max(second - 1, 0) / 100
+    work = highest**4 * max(second - 1, 0) / 16
     _spend(work, f"factoring a polynomial of degree {highest:,}", names, poly)

@@ -13,18 +13,20 @@ from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import sympy as sp
-from flint import fmpq_poly
+from flint import fmpq_mpoly, fmpq_poly
 
 from exact_gibbs.algebra.scalars.conversion import exact, parameters, to_sympy
 from exact_gibbs.algebra.scalars.costs import (
     ROOTS_ADVICE,
     VARIABLE_NAME,
+    Names,
     irreducible_factors,
     spend_on_gcd,
     spend_on_lifting,
 )
 from exact_gibbs.algebra.scalars.fields import RootField
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.packed_factors import factors_by_packing
 from exact_gibbs.algebra.scalars.rational_functions import (
     Ratio,
     Scalar,
@@ -261,11 +263,15 @@ def _formal_factors(value: Ratio) -> list[tuple[Poly, int]]:
         if part.degrees()[place]:
             pieces = [part]
             if not _is_shown_irreducible(ratio(field, part), place):
-                spend_on_lifting(part, field.names)
-                _, irreducible = irreducible_factors(part, field.names)
-                pieces = [p for p, _ in irreducible if p.degrees()[place]]
+                pieces = factors_by_packing(part, place) or _lifted(part, place, field.names)
             parts += [(polynomial(coefficients_in(ratio(field, p), place)), power) for p in pieces]
     return parts
+
+
+def _lifted(poly: fmpq_mpoly, place: int, names: Names) -> list[fmpq_mpoly]:
+    """The irreducible factors that hold the variable at `place`, by FLINT."""
+    spend_on_lifting(poly, names)
+    return [part for part, _ in irreducible_factors(poly, names)[1] if part.degrees()[place]]
 
 
 def _is_shown_irreducible(value: Ratio, place: int) -> bool:
