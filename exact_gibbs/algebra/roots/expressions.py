@@ -4,16 +4,17 @@ The roots of a polynomial are numbered by decreasing modulus, since the largest 
 chain. A polynomial appears inside a SymPy object as the tuple of its coefficients, constant first.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cmp_to_key, lru_cache, reduce
 from itertools import filterfalse
 from math import ceil
 from typing import Any
 
 import sympy as sp
-from flint import acb, arb, ctx, fmpq_poly
+from flint import acb, arb, ctx, fmpq, fmpq_poly
 
 from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.real import is_short, reals, shortened
 from exact_gibbs.algebra.roots.compare_moduli import Located, compare_moduli
 from exact_gibbs.algebra.roots.complex_roots import isolate
 from exact_gibbs.algebra.scalars.balls import sign
@@ -34,6 +35,8 @@ from exact_gibbs.algebra.scalars.real_roots import real_roots, to_mpf
 
 _FIRST_BITS = 300  # 90 digits. Roots are isolated at multiples of it, so that the work is reused.
 _CROOTOF_DEGREE = 8  # past this, SymPy's own root objects are too slow to evaluate
+# SymPy tests a radicand for primality whenever it is multiplied, which takes seconds past this.
+_RADICAND_BITS = 2048
 z = sp.Symbol("z")
 
 
@@ -229,12 +232,17 @@ def _all_roots(coefficients: sp.Tuple) -> list[sp.Expr]:
     return [root for root, power in roots for _ in range(power)]
 
 
-def roots_by_modulus(parts: Iterable[tuple[Poly, int]]) -> list[tuple[sp.Expr, int]]:
-    """The roots of irreducible factors without parameters, largest first, with multiplicities."""
+def roots_by_modulus(
+    parts: Iterable[tuple[Poly, int]], write: Callable[[Poly], list[sp.Expr]] | None = None
+) -> list[tuple[sp.Expr, int]]:
+    """The roots of irreducible factors without parameters, largest first, with multiplicities.
+
+    `write` gives those of one factor, and is `roots_of` by default.
+    """
     roots = [
         (located, (root, power))
         for part, power in parts
-        for located, root in zip(_by_modulus(as_tuple(part)), roots_of(part))
+        for located, root in zip(_by_modulus(as_tuple(part)), (write or roots_of)(part))
     ]
     return [roots[place][1] for place in _ordered([located for located, _ in roots])]
 
@@ -262,15 +270,23 @@ def square_root(value: Scalar, domain: Domain) -> sp.Expr:
     return to_sympy(outside) * _sqrt(inside)
 
 
+def _has_radicals(poly: Poly) -> bool:
+    """Whether it is a quadratic whose roots are written with a square root."""
+    if poly.degree() != 2:
+        return False
+    square = poly[1] ** 2 / 4 - poly[0]
+    return not isinstance(square, fmpq) or square.height_bits() <= _RADICAND_BITS
+
+
 def roots_of(poly: Poly, domain: Domain | None = None) -> list[sp.Expr]:
     """The roots of a monic irreducible polynomial; by decreasing modulus if they are numbers.
 
-    Up to degree 2 they are radicals. Beyond that they are `Root`s, except that the real roots of a
-    rational polynomial of low degree become `CRootOf`s, matched by their order on the line.
+    Up to degree 2 they are radicals, unless very long. Otherwise they are `Root`s, except that the
+    real roots of a rational polynomial of low degree become `CRootOf`s, matched by their order.
     """
     if poly.degree() == 1:
         return [to_sympy(-poly[0])]
-    if poly.degree() == 2:
+    if _has_radicals(poly):
         middle, square = -poly[1] / 2, poly[1] ** 2 / 4 - poly[0]
         spread = square_root(square, domain or Domain())
         pair = [to_sympy(middle) + spread, to_sympy(middle) - spread]
@@ -281,12 +297,27 @@ def roots_of(poly: Poly, domain: Domain | None = None) -> list[sp.Expr]:
         return pair if sp.N(spread / sp.I) > 0 else pair[::-1]
     coefficients = as_tuple(poly)
     roots = [_named_root(coefficients, k) for k in range(poly.degree())]
-    if isinstance(poly, fmpq_poly) and poly.degree() <= _CROOTOF_DEGREE:
+    if isinstance(poly, fmpq_poly) and 2 < poly.degree() <= _CROOTOF_DEGREE:
         balls = root_balls(coefficients)
         real = [k for k, ball in enumerate(balls) if ball.imag.is_zero()]
         for k, root in zip(sorted(real, key=lambda k: balls[k].real.mid()), real_roots(poly)):
             roots[k] = root
     return roots
+
+
+def short_roots_of(poly: Poly) -> list[sp.Expr]:
+    """`roots_of` for numbers, with a `Real`, or one plus I times another, for each long root."""
+    coefficients = as_tuple(poly)
+    if poly.degree() == 1:
+        return [shortened(-coefficients[0])]
+    if is_short(coefficients) and all(map(is_short, roots := roots_of(poly))):
+        return roots
+
+    def parts() -> list[arb]:
+        return [part for ball in root_balls(coefficients) for part in (ball.real, ball.imag)]
+
+    numbers = reals("an eigenvalue", parts)
+    return [sp.Add(x, sp.Mul(sp.I, y)) for x, y in zip(numbers[::2], numbers[1::2])]
 
 
 def _absolute(value: Scalar, domain: Domain) -> sp.Expr:
@@ -306,7 +337,7 @@ def radius(poly: Poly, domain: Domain) -> sp.Expr:
     """
     if poly.degree() == 1:
         return _absolute(poly[0], domain)
-    if poly.degree() == 2:
+    if _has_radicals(poly):
         square = poly[1] ** 2 / 4 - poly[0]
         if 1 not in domain.signs(square):
             return sp.sqrt(to_sympy(poly[0]))

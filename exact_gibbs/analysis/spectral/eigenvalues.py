@@ -1,13 +1,16 @@
 """All the eigenvalues of a kernel, and its characteristic polynomial det(z − K)."""
 
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 
 import sympy as sp
 
-from exact_gibbs.algebra.roots.expressions import roots_by_modulus, roots_of, z
+from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.real import Real
+from exact_gibbs.algebra.roots.expressions import roots_by_modulus, roots_of, short_roots_of, z
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.polynomials import as_expr, is_symbolic
+from exact_gibbs.analysis.memo import question_about, remembered
 from exact_gibbs.analysis.special_cases import (
     DictWithExceptions,
     Exceptions,
@@ -15,9 +18,16 @@ from exact_gibbs.analysis.special_cases import (
     by_cases,
     exceptions_to,
 )
+from exact_gibbs.analysis.spectral.clusters import NumericalSpectrum
 from exact_gibbs.analysis.spectral.rates import factors_of, polynomial_of
+from exact_gibbs.errors import TooLargeError
+from exact_gibbs.kernels.chains import require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
 from exact_gibbs.kernels.special_values import critical_values
+from exact_gibbs.markov.powers import may_be_short
+
+_LISTING_WORK = 4000  # for each state and update: a few passes over the moves in balls
+_QUICK_DEGREE = 40  # of a factor; past it, discs around the matrix's eigenvalues come sooner
 
 
 def _variable(kernel: Kernel) -> sp.Symbol:
@@ -41,16 +51,33 @@ def _exceptions(kernel: Kernel) -> Exceptions:
     return exceptions_to(partial(_coefficients, kernel), sp.S.Zero) if kernel.parameters else ()
 
 
-def characteristic_polynomial(kernel: Kernel) -> sp.Poly:
-    """det(z − K) over the kernel's states.
+def _may_be_short(kernel: Kernel) -> bool:
+    """Whether the exact characteristic polynomial is worth a try. Refuses a model too large."""
+    require_listing(kernel, _LISTING_WORK, "the spectrum")
+    return bool(kernel.parameters) or may_be_short(kernel.chain.operator)
+
+
+def _in_digits(kernel: Kernel) -> NumericalSpectrum:
+    return remembered(kernel, "spectrum in digits", lambda: NumericalSpectrum(kernel))
+
+
+def characteristic_polynomial(kernel: Kernel, *, exact: bool = False) -> sp.Poly:
+    """det(z − K) over the kernel's states. A coefficient with a long formula is a `Real`.
 
     >>> import exact_gibbs as eg
     >>> characteristic_polynomial(eg.systematic_scan(eg.models.two_spins("1/2")))
     Poly(z**4 - 5/4*z**3 + 1/4*z**2, z, domain='QQ')
     """
-    by_degree = by_cases(partial(_coefficients, kernel), absent=sp.S.Zero)
+    by_degree = Quantity(
+        "the characteristic polynomial",
+        lambda: by_cases(partial(_coefficients, kernel), absent=sp.S.Zero),
+        lambda: _in_digits(kernel).coefficients(),
+        _may_be_short(kernel),
+        list(kernel.domain.symbols),
+        question_about(kernel, "characteristic polynomial"),
+    ).value(exact)
     coefficients = [by_degree[degree] for degree in sorted(by_degree, reverse=True)]
-    if any(isinstance(c, sp.Piecewise) for c in coefficients):  # EX takes any expression
+    if any(isinstance(c, sp.Piecewise | Real) for c in coefficients):  # EX takes any expression
         return sp.Poly.from_list(coefficients, _variable(kernel), domain=sp.EX)
     return sp.Poly.from_list(coefficients, _variable(kernel), field=True)
 
@@ -67,21 +94,58 @@ def characteristic_factors(kernel: Kernel) -> DictWithExceptions[sp.Expr, int]:
     return DictWithExceptions(factors, _exceptions(kernel))
 
 
-def spectrum(kernel: Kernel) -> DictWithExceptions[sp.Expr, int]:
+def spectrum(kernel: Kernel, *, exact: bool = False) -> DictWithExceptions[sp.Expr, int]:
     """The eigenvalues with their algebraic multiplicities; numbers by decreasing modulus.
 
+    One with a long formula is a `Real`, or a `Real` plus I times another. Its count then says that
+    so many eigenvalues agree to the digits shown, and a digit in which they differ is refused.
     The dict's `exceptions` are the values of the parameters at which the eigenvalues are others.
 
     >>> import exact_gibbs as eg
     >>> spectrum(eg.systematic_scan(eg.models.two_spins()))
     {1: 1, r**2: 1, 0: 2}
     """
+    is_cheap = _may_be_short(kernel)
+    return _Spectrum(
+        "the spectrum",
+        lambda: _formulas(kernel) if exact or kernel.parameters else _short_formulas(kernel),
+        lambda: remembered(kernel, "clusters", _in_digits(kernel).multiplicities),
+        is_cheap,
+        list(kernel.domain.symbols),
+    ).eigenvalues(kernel, exact)
+
+
+class _Spectrum(Quantity):
+    """A quantity whose numbers are the keys of a dict. Its `balls` gives them as `Real`s."""
+
+    @cached_property
+    def digits(self) -> dict[sp.Expr, int]:
+        return dict(self.balls())
+
+    def eigenvalues(self, kernel: Kernel, exact: bool) -> DictWithExceptions[sp.Expr, int]:
+        counts = [(value, int(count)) for value, count in self.value(exact).items()]
+        return DictWithExceptions(counts, _exceptions(kernel))
+
+
+def _short_formulas(kernel: Kernel) -> dict[sp.Expr, sp.Integer]:
+    """`_formulas`, with a `Real` for each long one. The multiplicities are still exact."""
+    degree = max(factor.degree() for factor, _ in factors_of(kernel))
+    if degree > _QUICK_DEGREE:
+        raise TooLargeError(f"the eigenvalues are roots of a polynomial of degree {degree:,}")
+    roots = remembered(
+        kernel, "short roots", lambda: roots_by_modulus(factors_of(kernel), short_roots_of)
+    )
+    return {root: sp.Integer(count) for root, count in roots}
+
+
+def _formulas(kernel: Kernel) -> dict[sp.Expr, int]:
+    """The exact eigenvalues with their multiplicities."""
     if not is_symbolic(polynomial_of(kernel)):
-        return DictWithExceptions(roots_by_modulus(factors_of(kernel)), _exceptions(kernel))
+        return dict(roots_by_modulus(factors_of(kernel)))
     multiplicities: Counter[sp.Expr] = Counter()
     for factor, power in factors_of(kernel):
         for root in roots_of(factor, kernel.domain):
             multiplicities[root] += power
     # Formulas cannot be ordered by modulus, but 1 goes first and 0 last.
     ordered = sorted(multiplicities.items(), key=lambda item: (item[0] != 1, item[0] == 0))
-    return DictWithExceptions(ordered, _exceptions(kernel))
+    return dict(ordered)

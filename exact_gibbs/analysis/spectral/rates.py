@@ -12,12 +12,14 @@ from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.charpoly import characteristic
 from exact_gibbs.algebra.roots.crossings import resultant
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
-from exact_gibbs.algebra.scalars.conversion import Point, show_point
+from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.polynomials import Poly, Z, factorise
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, poles
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm
 from exact_gibbs.analysis.memo import remembered
+from exact_gibbs.analysis.spectral.rational_rate import rational_rate
+from exact_gibbs.analysis.spectral.structure import core_of
 from exact_gibbs.errors import AssumptionError, KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.chains import chain_of
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
@@ -26,11 +28,18 @@ from exact_gibbs.kernels.special_values import all_located, critical_values, spe
 T = TypeVar("T")
 
 _FACTORING_WORK = 410  # times terms²; the default budget then reaches 12,000 terms
+_FACTORING_DEGREE = 16  # past it, the work grows with the degree too
 
 
 def polynomial_of(kernel: Kernel) -> Poly:
     """det(z − K)."""
-    return remembered(kernel, "characteristic", lambda: characteristic(kernel.chain.operator))
+
+    def compute() -> Poly:
+        chain = kernel.chain
+        core = core_of(kernel).operator if chain.is_rational else chain.operator
+        return characteristic(core) * Z ** (len(chain) - core.shape[0])
+
+    return remembered(kernel, "characteristic", compute)
 
 
 def factors_of(kernel: Kernel) -> list[tuple[Poly, int]]:
@@ -42,7 +51,12 @@ def _factored(poly: Poly) -> list[tuple[Poly, int]]:
     """`factorise`, charged by the terms that hold parameters or irrational numbers."""
     terms = sum(len(c.numerator) for c in poly.coeffs() if isinstance(c, Ratio))
     what = f"finding the roots of a characteristic polynomial of {terms:,} terms"
-    budget.spend(_FACTORING_WORK * terms**2, what, "use rational weights")
+    degree = sum(map(bool, poly.coeffs()))  # without the roots at 0, which cost nothing
+    work = _FACTORING_WORK * terms**2 * max(degree / _FACTORING_DEGREE, 1)
+    has_parameters = any(map(parameters, poly.coeffs()))
+    budget.spend(
+        work, what, "give the parameters values" if has_parameters else "use rational weights"
+    )
     return factorise(poly)
 
 
@@ -82,6 +96,8 @@ def spectral_rate(kernel: Kernel, domain: Domain | None = None) -> Profile:
     domain = domain or require_kernel(kernel).domain
     if chain_of(kernel).never_forgets:  # the rate is 1, and needs no characteristic polynomial
         factors = [Z - 1]
+    elif (rate := rational_rate(kernel)) is not None:
+        factors = [Z - rate]
     else:
         factors = [factor for factor, power in factors_of(kernel) if factor != Z - 1 or power > 1]
     points = _special_points(critical_values(kernel, graph=True), domain)
