@@ -21,6 +21,7 @@ from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.sequences.recurrences import rank_bound
 from exact_gibbs.analysis.memo import question_about, remembered
 from exact_gibbs.analysis.spectral.rates import spectral_rate
+from exact_gibbs.analysis.spectral.rational_rate import has_rational_rate
 from exact_gibbs.errors import KernelError, ModelError
 from exact_gibbs.kernels.chains import chain_of, require_listing
 from exact_gibbs.kernels.kernel import Kernel, compose, require_kernel, require_target
@@ -53,7 +54,7 @@ def gap_of(kernel: Kernel) -> Quantity:
             "the gap",
             lambda: _in_each_piece(_complement, spectral_rate(kernel).expr()),
             Gap(kernel.chain, partial(kept_order, kernel)),
-            is_cheap=is_small,
+            is_cheap=is_small or has_rational_rate(kernel),
             parameters=list(kernel.domain.symbols),
         )
 
