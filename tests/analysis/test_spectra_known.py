@@ -157,7 +157,7 @@ def test_refusals():
         eg.operator_norm(eg.synchronous_scan(eg.Target(BITS, [1, 2, 3, 4])))
     with pytest.raises(eg.ModelError, match="none in common"):
         eg.maximal_correlation(symbolic.target, "x", "x")
-    with pytest.raises(eg.TooLargeError, match="spectral_gap_bounds"):
+    with pytest.raises(eg.TooLargeError, match="use spectral_gap"):
         eg.spectrum(eg.random_scan(models.ising(models.ring(12), 2)))
 
 

@@ -78,8 +78,8 @@ class Eigensolver:
     def __init__(self, operator: Operator, scales: Array) -> None:
         self.operator, self.scales, self.size = operator, scales, len(scales)
         self._refusal = f"finding all eigenvalues of a matrix of order {self.size:,}", _ADVICE
+        require(2 * self._round_work(_GUARD_BITS), *self._refusal)
         check_entries(self.size**2)
-        require(2 * self._round_work(0), *self._refusal)
         self._best: Discs | None = None
         self._guess: _Guess | None = None
         self._suits_floats = self.size > SMALL_ORDER

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property, partial
+from typing import Any
 
 import sympy as sp
 
@@ -10,6 +11,7 @@ from exact_gibbs.algebra.real import Real
 from exact_gibbs.algebra.roots.expressions import roots_by_modulus, roots_of, short_roots_of, z
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.polynomials import as_expr, is_symbolic
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.analysis.memo import question_about, remembered
 from exact_gibbs.analysis.special_cases import (
     DictWithExceptions,
@@ -20,6 +22,7 @@ from exact_gibbs.analysis.special_cases import (
 )
 from exact_gibbs.analysis.spectral.clusters import NumericalSpectrum
 from exact_gibbs.analysis.spectral.rates import factors_of, polynomial_of
+from exact_gibbs.budget import require
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.chains import require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
@@ -27,6 +30,7 @@ from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.powers import may_be_short
 
 _LISTING_WORK = 4000  # for each state and update: a few passes over the moves in balls
+_POLY_WORK = 1500  # times terms², since SymPy's `Poly` cancels each coefficient again
 _QUICK_DEGREE = 40  # of a factor; past it, discs around the matrix's eigenvalues come sooner
 
 
@@ -68,9 +72,18 @@ def characteristic_polynomial(kernel: Kernel, *, exact: bool = False) -> sp.Poly
     >>> characteristic_polynomial(eg.systematic_scan(eg.models.two_spins("1/2")))
     Poly(z**4 - 5/4*z**3 + 1/4*z**2, z, domain='QQ')
     """
+
+    def formulas() -> Any:
+        terms = sum(
+            len(c.numerator) for c in polynomial_of(kernel).coeffs() if isinstance(c, Ratio)
+        )
+        advice = "give the parameters values" if kernel.parameters else "use rational weights"
+        require(_POLY_WORK * terms**2, f"writing out a polynomial of {terms:,} terms", advice)
+        return by_cases(partial(_coefficients, kernel), absent=sp.S.Zero)
+
     by_degree = Quantity(
         "the characteristic polynomial",
-        lambda: by_cases(partial(_coefficients, kernel), absent=sp.S.Zero),
+        formulas,
         lambda: _in_digits(kernel).coefficients(),
         _may_be_short(kernel),
         list(kernel.domain.symbols),
