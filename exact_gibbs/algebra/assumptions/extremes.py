@@ -5,10 +5,12 @@ reduce to scalars. Elsewhere they stay as unevaluated SymPy expressions, which a
 """
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.scalars.conversion import quotient, to_sympy
@@ -96,15 +98,19 @@ def possible_maxima(values: Iterable[Value], domain: Domain) -> list[Scalar]:
 
 
 def largest(values: Iterable[Value], domain: Domain) -> Value:
-    """The maximum of at least one value."""
+    """The maximum of at least one value; a ball around it, if some are balls."""
     scalars, unsettled = _by_kind(values)
+    if arb in map(type, scalars):
+        return reduce(arb.max, map(arb, scalars))
     rivals = [*possible_maxima(scalars, domain), *dict.fromkeys(unsettled)]
     return rivals[0] if len(rivals) == 1 else sp.Max(*map(as_sympy, rivals), evaluate=False)
 
 
 def smallest(values: Iterable[Value], domain: Domain) -> Value:
-    """The minimum of at least one value."""
+    """The minimum of at least one value; a ball around it, if some are balls."""
     scalars, unsettled = _by_kind(values)
+    if arb in map(type, scalars):
+        return reduce(arb.min, map(arb, scalars))
     negated = possible_maxima((-value for value in scalars), domain)
     rivals = [*(-value for value in negated), *dict.fromkeys(unsettled)]
     return rivals[0] if len(rivals) == 1 else sp.Min(*map(as_sympy, rivals), evaluate=False)
