@@ -35,6 +35,17 @@ def _reversed_by_parts(kernel: Kernel, target: Target) -> Kernel | None:
     return replace(kernel, parts=tuple(parts[part] for part in order))  # type: ignore[misc]
 
 
+def is_own_reversal(kernel: Kernel) -> bool:
+    """Whether its updates show that it is reversible for its target. False claims nothing.
+
+    Mixtures and palindromic products of reversible kernels are reversible.
+    """
+    if kernel.target is None or _reversed_by_parts(kernel, kernel.target) is None:
+        return False
+    products = (node for node in kernel.nodes if isinstance(node, Composition))
+    return all(product.parts == product.parts[::-1] for product in products)
+
+
 def time_reversal(kernel: Kernel) -> Kernel:
     """The kernel of the stationary chain run backwards. The kernel must keep its target.
 
