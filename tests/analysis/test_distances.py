@@ -226,3 +226,7 @@ def test_a_mixing_time_with_parameters_holds_where_a_weight_vanishes():
         assert eg.mixing_time(kernel.subs(p=0), "1/3") == 0
         with pytest.raises(eg.ExactGibbsError, match="needs a value for p"):
             eg.mixing_time(kernel, "1/3")
+
+
+def test_a_stationary_law_that_floats_find_without_any_error():
+    assert eg.distance(eg.from_matrix([[0, 1], [1, 0]]), 1) == sp.S.Half
