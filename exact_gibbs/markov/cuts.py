@@ -4,14 +4,15 @@ The flow from x to y is π(x)K(x, y). The *ratio* of a set is the flow out of it
 the masses inside and outside. The least ratio is the conductance.
 
 A set is a row of zeros and ones, or the *code* with those as its binary digits. The searches run
-in floats, and their callers measure the sets exactly. Only non-negative numbers are added, so even
-tiny flows keep their relative accuracy.
+in floats, and their callers measure the sets exactly or in balls. Only non-negative numbers are
+added, so even tiny flows keep their relative accuracy.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from exact_gibbs.algebra.linalg.numerical import UNIT
 from exact_gibbs.algebra.scalars.vectors import Array
 
 MARGIN = 1e-10
@@ -19,6 +20,8 @@ MARGIN = 1e-10
 
 _EIGENVECTORS = 8  # the slowest few, since on a symmetric model several are about as slow
 _SEARCH_WORK = 2**24  # products that the local search may take, at size³ for each move
+_LEAST_MASS = 1e-100  # over which what underflow takes from a flow is far below a rounding
+_SHORTFALL = 1e-5  # of a proved eigenvalue below the estimate, so that four digits are kept
 
 
 def subsets(size: int, codes: Array) -> Array:
@@ -66,13 +69,54 @@ def nearly_best(flows: Array, masses: Array) -> tuple[float, Array]:
     return least, np.flatnonzero(ratios.ravel() <= least * (1 + MARGIN))
 
 
-def good_set(flows: Array, masses: Array, guesses: Array) -> Array:
+class Symmetrised:
+    """S = √π·(K + K*)/(2√π) in floats, where K* is the time reversal, and its eigenvectors."""
+
+    def __init__(self, flows: Array, masses: Array) -> None:
+        self.flows, self.masses = flows, masses
+        self.roots = np.sqrt(masses.clip(min=1e-200))  # a mass may have underflowed to 0
+        self.matrix = (flows + flows.T) / 2 / np.outer(self.roots, self.roots)
+        self.values, self.vectors = np.linalg.eigh(self.matrix)
+
+    def orders(self) -> Iterator[Array]:
+        """The states by mass, and along the slowest eigenvectors.
+
+        By Cheeger's argument, a level set of the slowest has a ratio of at most √(2·gap).
+        """
+        yield np.argsort(self.masses)
+        for vector in self.vectors.T[-_EIGENVECTORS:]:
+            yield np.argsort(vector / self.roots)
+
+    def proved_gap(self, roundings: int) -> float | None:
+        """A bound from below on 1 − λ₂(S), good to four digits; None if floats cannot give one.
+
+        Each flow and mass has had at most so many roundings. Adding a matrix of rank one lifts the
+        least eigenvalue no higher than the second. So if B = I − S + 2√π√πᵀ − μI is within e of
+        some RRᵀ, then 1 − λ₂ ≥ μ − e. R is Cholesky's factor, of which nothing is assumed.
+        """
+        size, shift = len(self.masses), (1 - self.values[-2]) * (1 - _SHORTFALL)
+        if not self.masses.min() > _LEAST_MASS:
+            return None
+        shifted = (1 - shift) * np.identity(size) - self.matrix
+        shifted += 2 * np.outer(self.roots, self.roots)
+        try:
+            factor = np.linalg.cholesky(shifted)
+        except np.linalg.LinAlgError:
+            return None
+        # S has norm 1 and no negative entry, so its relative error bounds the norm of its error.
+        # The 32 covers the few operations above, and the 2 the roundings in this very sum.
+        in_matrix, in_product = 2 * roundings + 32, size * np.square(factor).sum()
+        error = 2 * (np.linalg.norm(factor @ factor.T - shifted) + (in_matrix + in_product) * UNIT)
+        return float(shift - error) if error < _SHORTFALL * shift else None
+
+
+def good_set(symmetrised: Symmetrised, guesses: Array) -> Array:
     """A set with a low ratio, though perhaps not the least.
 
     It is the best of the guesses and of some level sets, improved by moving one state at a time.
     """
-    size = len(masses)
-    level_sets = [_best_prefix(order, flows, masses) for order in _orders(flows, masses)]
+    flows, masses, size = symmetrised.flows, symmetrised.masses, len(symmetrised.masses)
+    level_sets = [_best_prefix(order, flows, masses) for order in symmetrised.orders()]
     sets = np.vstack([guesses, *level_sets]).astype(bool)
     sets = sets[sets.any(axis=1) & ~sets.all(axis=1)]  # neither empty nor everything
     best: Array = sets[np.argmin(_ratios(sets, flows, masses))]
@@ -83,18 +127,6 @@ def good_set(flows: Array, masses: Array, guesses: Array) -> Array:
             break
         best = neighbours[choice]
     return best
-
-
-def _orders(flows: Array, masses: Array) -> Iterator[Array]:
-    """The states by mass, and along the slowest eigenvectors of the symmetrised chain.
-
-    By Cheeger's argument, a level set of the slowest has a ratio of at most √(2·gap).
-    """
-    yield np.argsort(masses)
-    roots = np.sqrt(masses.clip(min=1e-200))  # a mass may have underflowed to 0
-    symmetric = (flows + flows.T) / roots / roots[:, None]
-    for vector in np.linalg.eigh(symmetric)[1].T[-_EIGENVECTORS:]:
-        yield np.argsort(vector / roots)
 
 
 def _best_prefix(order: Array, flows: Array, masses: Array) -> Array:

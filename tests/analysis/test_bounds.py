@@ -1,12 +1,14 @@
 from fractions import Fraction
+from functools import reduce
 from itertools import combinations, product
 
 import convergence_oracle as brute
+import mpmath
 import numpy as np
 import oracle
 import pytest
 import sympy as sp
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import exact_gibbs as eg
@@ -134,3 +136,136 @@ def test_coupon_collecting_says_when_its_hypothesis_fails():
 def test_a_path_coupling_bound_of_two_hundred_digits():
     found = eg.dobrushin(eg.Target({"x": [0, 1], "y": [0, 1]}, [10**200, 1, 1, 10**200]))
     assert found.mixing_time == int(sp.N(sp.log(8) * (10**200 + 1), 250)) + 1
+
+
+def spins(couplings, field=0):
+    """A ring with these couplings."""
+    graph = eg.models.ring(len(couplings))
+    return eg.models.ising(graph, beta=1, coupling=couplings, field=field)
+
+
+def dense_flows(target, scan):
+    """π and the flows in mpmath, from the weights alone."""
+    states = target.states
+    pi = np.array([mpmath.mpf(sp.N(target.probability(x), 70)) for x in states])
+    updates = []
+    for i in range(len(states[0])):
+        same = np.array(
+            [[x[:i] + x[i + 1 :] == y[:i] + y[i + 1 :] for y in states] for x in states]
+        )
+        updates.append(same * pi / (same * pi).sum(axis=1)[:, None])
+    matrix = sum(updates) / len(updates) if scan is eg.random_scan else reduce(np.dot, updates)
+    return pi, matrix * pi[:, None]
+
+
+def ratio_of(inside, pi, flows):
+    return flows[inside][:, ~inside].sum() / min(pi[inside].sum(), pi[~inside].sum())
+
+
+def agrees(number, truth):
+    return abs(mpmath.mpf(sp.N(number, 45)) - truth) <= 1e-40 * abs(truth)
+
+
+COUPLINGS = st.lists(st.integers(-9999, 9999).map(lambda k: f"{k}/7001"), min_size=3, max_size=3)
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(COUPLINGS, st.sampled_from([0, "0.137"]), st.sampled_from(SCANS))
+@example(["17.3", "17.31", "17.7"], "0.01", eg.random_scan)  # about 1e-30
+@example(["400.3", "400.31", "400.7"], 0, eg.systematic_scan)  # too small for floats
+def test_the_digits_of_the_conductance(couplings, field, scan):
+    target = spins(couplings, field)
+    result = eg.conductance(scan(target))
+    with mpmath.workdps(60):
+        pi, flows = dense_flows(target, scan)
+        sets = [np.array(bits) for bits in product([False, True], repeat=8)][1:-1]
+        truth = min(ratio_of(inside, pi, flows) for inside in sets)
+        assert agrees(result.value, truth) and agrees(result.mixing_time, 1 / (4 * truth))
+        inside = np.array([state in result.bottleneck for state in target.states])
+        assert abs(ratio_of(inside, pi, flows) / truth - 1) < 1e-10
+        assert pi[inside].sum() < 0.5 + 1e-10
+        is_reversible = abs(flows / flows.sum() - flows.T).max() < 1e-50 * truth + 1e-58
+    if scan is eg.random_scan or truth > 1e-9:
+        assert (result.cheeger is not None) == is_reversible
+
+
+def test_the_conductance_is_a_formula_on_request():
+    kernel = eg.random_scan(spins(["0.13", "-0.13", "0.64"]))
+    digits, formula = (eg.conductance(kernel, exact=exact).value for exact in (False, True))
+    assert isinstance(digits, eg.Real) and not formula.has(eg.Real)
+    assert abs(sp.N(formula, 40) - sp.N(digits, 40)) < 1e-38
+    assert eg.conductance(kernel) == eg.conductance(kernel)
+
+
+@pytest.mark.parametrize("scan", SCANS)
+@pytest.mark.parametrize("strength", [1, 60, 1000])
+def test_the_lower_bound_is_half_the_gap_of_the_symmetrised_chain(scan, strength, monkeypatch):
+    monkeypatch.setattr("exact_gibbs.analysis.mixing.conductance._ALL_CUTS_IN_FLOATS", 4)
+    target = spins(
+        [f"{strength}*{c}" for c in ("0.31", "0.297", "0.4", "0.33")], f"{strength}*0.07"
+    )
+    result = eg.conductance(scan(target))
+    with mpmath.workdps(60 + strength):
+        pi, flows = dense_flows(target, scan)
+        apart = (flows + flows.T) / 2 * (1 - np.identity(16))
+        laplacian = (np.diag(apart.sum(axis=1)) - apart) / np.outer(pi, pi) ** 0.5
+        gap = sorted(mpmath.eigsy(mpmath.matrix(laplacian.tolist()), eigvals_only=True))[1]
+        assert 0.998 < mpmath.mpf(sp.N(result.lower, 30)) / (gap / 2) <= 1
+        inside = np.array([state in result.bottleneck for state in target.states])
+        assert agrees(result.upper, ratio_of(inside, pi, flows))
+
+
+def test_the_conductance_of_nine_spins_lists_no_exact_law():
+    couplings = np.random.default_rng(0).normal(size=12).tolist()
+    target = eg.models.ising(eg.models.grid(3, 3), beta=1, coupling=couplings)
+    scan, sweep = (eg.conductance(make(target)) for make in SCANS)
+    assert scan.value is None and 0 < scan.lower < scan.upper
+    assert scan.cheeger[0] < eg.spectral_gap(eg.random_scan(target)) < scan.cheeger[1]
+    assert sweep.cheeger is None and sweep.reason.endswith("this one is not.")
+    assert "law_vector" not in vars(target)
+
+
+def test_cheeger_holds_for_a_sweep_there_and_back_and_not_across_classes():
+    target = spins(["0.1371", "-0.13", "0.6409"])
+    result = eg.conductance(eg.systematic_scan(target, ["s0", "s1", "s2", "s1", "s0"]))
+    assert result.cheeger[1] == 2 * result.upper
+    stuck = eg.conductance(eg.random_scan(target, ["s0", "s1"]))
+    assert (stuck.value, stuck.mixing_time, len(stuck.bottleneck)) == (0, sp.oo, 4)
+
+
+@pytest.mark.parametrize("scan", SCANS)
+def test_the_digits_of_the_influences(scan):
+    couplings = [f"{k}/1009" for k in range(101, 301, 20)]
+    result = eg.dobrushin(scan(spins(couplings)))
+    with mpmath.workdps(60):
+        links = [mpmath.mpf(k) / 1009 for k in range(101, 301, 20)]
+        # A spin with the fields a and b is up with chance (1 + tanh(±a ± b))/2.
+        pairs = [(links[i], links[i - 1]) for i in range(10)]
+        ahead = [(mpmath.tanh(a + b) + mpmath.tanh(a - b)) / 2 for a, b in pairs]
+        assert all(agrees(result.influence[i, (i + 1) % 10], ahead[i]) for i in range(10))
+        coefficient = max(mpmath.tanh(a + b) for a, b in pairs)
+        assert isinstance(result.coefficient, eg.Real) and agrees(result.coefficient, coefficient)
+    formulas = eg.dobrushin(scan(spins(couplings)), exact=True)
+    assert not formulas.influence.has(eg.Real) and formulas.mixing_time == result.mixing_time
+    if scan is eg.systematic_scan:
+        assert result.mixing_time == int(mpmath.ceil(mpmath.log(40) / (1 - coefficient)))
+
+
+def test_a_coefficient_of_exactly_1_is_decided_by_its_formula(monkeypatch):
+    monkeypatch.setattr("exact_gibbs.analysis.mixing.coupling._FEW_IRRATIONALS", -1)
+    result = eg.dobrushin(eg.models.hard_core(eg.models.ring(4), 1))
+    assert result.mixing_time is None and "sum to 1" in result.reason
+    thirds = eg.dobrushin(eg.models.hard_core(eg.models.complete(4), "1/2"))
+    assert thirds.mixing_time is None and "sum to 1" in thirds.reason
+
+
+def test_the_mean_wait_with_irrational_weights():
+    target = eg.Target(dict.fromkeys("abcdef", (0, 1)))
+    weights = [sp.exp(-sp.Rational(k, 7) - 2) for k in (1, 2, 4, 8, 16)]
+    weights.append(1 - sum(weights))
+    mean = eg.coupon_collector(eg.random_scan(target, weights=weights)).mean
+    with mpmath.workdps(60):
+        rates = [mpmath.mpf(sp.N(weight, 60)) for weight in weights]
+        sets = (chosen for k in range(1, 7) for chosen in combinations(rates, k))
+        assert isinstance(mean, eg.Real)
+        assert agrees(mean, sum((-1) ** (len(chosen) + 1) / sum(chosen) for chosen in sets))

@@ -7,16 +7,17 @@ step agree, but for a chance ε, after ln(d/ε)/s steps.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, product
 from math import comb
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import sympy as sp
-from flint import fmpq
+from flint import arb, fmpq
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.assumptions.domain import Domain
@@ -28,12 +29,16 @@ from exact_gibbs.algebra.assumptions.extremes import (
     smallest,
     total,
 )
+from exact_gibbs.algebra.linalg.numerical import enclosed_vector
+from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.real import compare
 from exact_gibbs.algebra.scalars.balls import ball_sign, bounds, enclose, sign
 from exact_gibbs.algebra.scalars.conversion import parameters, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
-from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, key
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects, row_numbers
 from exact_gibbs.analysis.closed_forms.closed_form import n
+from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.mixing.mixing_times import first_true
 from exact_gibbs.analysis.questions import read_epsilon
 from exact_gibbs.analysis.special_cases import (
@@ -42,7 +47,7 @@ from exact_gibbs.analysis.special_cases import (
     show_exceptions,
     with_exceptions,
 )
-from exact_gibbs.errors import KernelError, TooLargeError
+from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 from exact_gibbs.kernels.gibbs import Gibbs, gibbs
 from exact_gibbs.kernels.kernel import Composition, Kernel, require_kernel
 from exact_gibbs.kernels.local import Update, show_block
@@ -52,6 +57,7 @@ from exact_gibbs.text.shown import Shown
 
 _CELLS = 2**16  # of one update's conditional table, which is written out and compared row by row
 _TAIL_WORK = 223  # times terms²; the default budget then reaches 2¹⁴ terms
+_FEW_IRRATIONALS = 32  # with more distinct denominators than this, a sum is long and slow to cancel
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,6 +114,7 @@ def _checked_bound(
     numbers_to_compare: Callable[[B], dict[Any, sp.Expr]],
     kernel: Kernel | Target,
     epsilon: Any,
+    exact: bool,
 ) -> B:
     """A bound for a kernel, or for the uniform random scan of a target, with its exceptions.
 
@@ -119,7 +126,9 @@ def _checked_bound(
         raise KernelError(
             "this bound is about variables, and a bare matrix has none; give a target"
         )
-    analyse = partial(bound_of, epsilon=read_epsilon(epsilon))
+    # At special values the formulas are compared with the general ones, so digits would not do.
+    exact = True if kernel.parameters else exact
+    analyse = partial(bound_of, epsilon=read_epsilon(epsilon), exact=exact)
     general, exceptions = with_exceptions(
         kernel, analyse, numbers_to_compare, critical_for_graph, sp.S.Zero
     )
@@ -166,39 +175,72 @@ def _conditionals(update: Update) -> tuple[Array, list[Vector]]:
     return np.where(rows >= 0, which.ravel()[rows], -1), laws
 
 
-def _influences(update: Update, domain: Domain) -> tuple[list[Value], bool]:
-    """The influence of each variable that the update reads, and whether every context has a law."""
-    which, laws = _conditionals(update)
-    cube, influences = which.reshape(update.space.sub(update.reads).sizes), []
-    for axis in range(cube.ndim):  # a line is a set of contexts that differ in this variable alone
-        lines = np.unique(np.moveaxis(cube, axis, -1).reshape(-1, cube.shape[axis]), axis=0)
-        pairs = {pair for line in lines.tolist() for pair in combinations({*line} - {-1}, 2)}
-        distances = [half_norm(laws[a] - laws[b], domain) for a, b in pairs]
-        influences.append(largest(distances or [ZERO], domain))
-    return influences, bool((which >= 0).all())
+def _are_few(values: Iterable[Scalar]) -> bool:
+    """Whether so few of them are irrational that sums of them may be short."""
+    return len({key(value) for value in values if isinstance(value, Ratio)}) <= _FEW_IRRATIONALS
 
 
-def _influence_rows(target: Target, domain: Domain) -> tuple[dict[int, dict[int, Value]], str]:
-    """rows[i][j], the influence of j on i; and what is amiss if some conditional is undefined.
+class _Conditional(NamedTuple):
+    """The distinct laws of one variable, and which of them a change of each neighbour links."""
+
+    laws: list[Vector]
+    pairs: list[set[tuple[int, int]]]
+    is_defined: bool
+    """Whether every context has a law."""
+
+    @staticmethod
+    def of(update: Update) -> "_Conditional":
+        which, laws = _conditionals(update)
+        cube, pairs = which.reshape(update.space.sub(update.reads).sizes), []
+        for axis in range(cube.ndim):  # a line holds contexts that differ in this variable alone
+            lines = np.unique(np.moveaxis(cube, axis, -1).reshape(-1, cube.shape[axis]), axis=0)
+            pairs.append({p for line in lines.tolist() for p in combinations({*line} - {-1}, 2)})
+        return _Conditional(laws, pairs, bool((which >= 0).all()))
+
+    def influences(self, domain: Domain, in_balls: bool) -> list[Value]:
+        """That of each variable that the update reads."""
+        laws = [Vector(enclosed_vector(law)) for law in self.laws] if in_balls else self.laws
+        return [
+            largest([half_norm(laws[a] - laws[b], domain) for a, b in pairs] or [ZERO], domain)
+            for pairs in self.pairs
+        ]
+
+
+class _Conditionals:
+    """Those of a target's variables. Like updates share one, which is measured once.
 
     A variable with one value is left out, since two copies of the chain never disagree on it.
     """
-    space = target.space
-    by_signature: dict[Hashable, tuple[list[Value], bool]] = {}  # like updates are measured once
-    rows: dict[int, dict[int, Value]] = {}
-    undefined = ""
-    for i, name in enumerate(space.names):
-        if space.sizes[i] == 1:
-            continue
-        update = gibbs(target, name)
-        assert isinstance(update, Update)
-        if update.signature not in by_signature:
-            by_signature[update.signature] = _influences(update, domain)
-        influences, is_defined = by_signature[update.signature]
-        rows[i] = {j: value for j, value in zip(update.reads, influences) if space.sizes[j] > 1}
-        if not is_defined and not undefined:
-            undefined = f"some neighbours leave {name} no possible value"
-    return rows, undefined
+
+    def __init__(self, target: Target) -> None:
+        self.distinct: list[_Conditional] = []
+        self.places: dict[int, tuple[int, tuple[int, ...]]] = {}
+        """By variable, the index of its conditional and the variables that this reads."""
+        self.sizes, self.undefined = target.space.sizes, ""
+        """What is amiss, if some conditional is undefined."""
+        indices: dict[Hashable, int] = {}
+        for i, name in enumerate(target.space.names):
+            if self.sizes[i] == 1:
+                continue
+            update = gibbs(target, name)
+            assert isinstance(update, Update)
+            if (index := indices.setdefault(update.signature, len(indices))) == len(self.distinct):
+                self.distinct.append(_Conditional.of(update))
+            self.places[i] = index, update.reads
+            if not self.distinct[index].is_defined and not self.undefined:
+                self.undefined = f"some neighbours leave {name} no possible value"
+
+    @property
+    def probabilities(self) -> list[Scalar]:
+        return [p for each in self.distinct for law in each.laws for p in law.numerators]
+
+    def influences(self, domain: Domain, in_balls: bool) -> dict[int, dict[int, Value]]:
+        """rows[i][j], the influence of j on i."""
+        measured = [conditional.influences(domain, in_balls) for conditional in self.distinct]
+        return {
+            i: {j: value for j, value in zip(reads, measured[index]) if self.sizes[j] > 1}
+            for i, (index, reads) in self.places.items()
+        }
 
 
 def _ceiling(steps: sp.Expr) -> sp.Expr:
@@ -210,7 +252,7 @@ def _ceiling(steps: sp.Expr) -> sp.Expr:
     return sp.Integer(int(bounds(steps, bits + 64)[1].ceil()))
 
 
-def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4") -> Dobrushin:
+def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4", *, exact: bool = False) -> Dobrushin:
     """Dobrushin's influence matrix, and the path-coupling bound on the mixing time.
 
     The bound is for a random or systematic scan of single-site Gibbs updates. A target stands for
@@ -226,45 +268,69 @@ def dobrushin(kernel: Kernel | Target, epsilon: Any = "1/4") -> Dobrushin:
         steps = sp.oo if bound.mixing_time is None else bound.mixing_time
         return {**bound.influence.todok(), "steps": steps}
 
-    return _checked_bound(_dobrushin, numbers_to_compare, kernel, epsilon)
+    return _checked_bound(_dobrushin, numbers_to_compare, kernel, epsilon, exact)
 
 
-def _dobrushin(kernel: Kernel, epsilon: Scalar) -> Dobrushin:
+def _dobrushin(kernel: Kernel, epsilon: Scalar, exact: bool) -> Dobrushin:
     """For general values of the parameters.
 
     The shrinkage s is such that a step multiplies a norm of the chances to disagree by at most
     1 − s. For a sweep that factor is the coefficient itself. There is a bound only where s > 0.
     """
     domain, size = kernel.domain, len(kernel.space.names)
-    rows, undefined = _influence_rows(kernel.base, domain)
-    cells = {(i, j): as_sympy(value) for i, row in rows.items() for j, value in row.items()}
-    coefficient = largest([total(row.values()) for row in rows.values()] or [ZERO], domain)
-    result = partial(Dobrushin, sp.ImmutableSparseMatrix(size, size, cells), as_sympy(coefficient))
-
+    conditionals = kernel.base.memo.once("conditionals", lambda: _Conditionals(kernel.base))
     is_sweep = isinstance(kernel, Composition)
     shares = [(ONE, part) for part in kernel.phases] if is_sweep else _shares(kernel)
-    cause = _why_not_gibbs(kernel, [update for _, update in shares], single_site=True) or undefined
+    updates = [update for _, update in shares]
+    cause = _why_not_gibbs(kernel, updates, single_site=True) or conditionals.undefined
+    weights = [] if cause else [(weight, update.writes[0]) for weight, update in shares]
+
+    def figures(in_balls: bool) -> dict[Any, Value]:
+        """The influences by their cells, the coefficient, and the shrinkage if it is of use."""
+        rows = conditionals.influences(domain, in_balls)
+        values: dict[Any, Value] = {(i, j): v for i, row in rows.items() for j, v in row.items()}
+        sums = [total(row.values()) for row in rows.values()]
+        values["coefficient"] = largest(sums or [ZERO], domain)
+        if cause or is_sweep or not rows:
+            return values | {"shrinkage": total([ONE, -values["coefficient"]])}
+        chances = [(enclose(w) if in_balls else w, variable) for w, variable in weights]
+        return values | {"shrinkage": _random_scan_shrinkage(rows, chances, domain)}
+
+    exact_figures = cache(partial(figures, False))
+    cells = Quantity(
+        "the influences",
+        lambda: {name: as_sympy(value) for name, value in exact_figures().items()},
+        lambda: figures(True),
+        _are_few([*conditionals.probabilities, *(weight for weight, _ in weights)]),
+        list(domain.symbols),
+        question_about(kernel, "influences"),
+    ).value(exact)
+    coefficient, rate = cells.pop("coefficient"), cells.pop("shrinkage")
+    result = partial(Dobrushin, sp.ImmutableSparseMatrix(size, size, cells), coefficient)
     if cause:
         return result(None, f"no bound, since {cause}")
-    if is_sweep or not rows:
-        shrinkage = total([ONE, -coefficient])
-    else:
-        shrinkage = _random_scan_shrinkage(rows, shares, domain)
-    # A formula that is left with |·|, Min or Max may have either sign.
-    signs = {-1, 1} if isinstance(shrinkage, sp.Basic) else domain.signs(shrinkage)
+    signs = _signs(rate, lambda: exact_figures()["shrinkage"], domain)
     if 1 not in signs:
         return result(None, "no bound, since the influences on some variable sum to 1 or more")
     if not epsilon:  # ln(d/ε) is infinite
         return result(sp.oo, "")
-    rate = as_sympy(shrinkage)
-    steps = _ceiling(sp.log(sp.Max(1, len(rows) / to_sympy(epsilon))) / rate)
+    steps = _ceiling(sp.log(sp.Max(1, len(conditionals.places) / to_sympy(epsilon))) / rate)
     if signs != {1}:
         steps = sp.Piecewise((steps, sp.Gt(rate, 0, evaluate=False)), (sp.oo, True))
     return result(steps, "")
 
 
+def _signs(number: sp.Expr, formula: Callable[[], Value], domain: Domain) -> Set[int]:
+    """The signs that a number may have: from its digits, or if it may be 0, from its formula."""
+    if not domain.symbols:
+        with suppress(UndecidedError):
+            return {compare(number, sp.S.Zero)}
+    # A formula that is left with |·|, Min or Max may have either sign.
+    return {-1, 1} if isinstance(value := formula(), sp.Basic) else domain.signs(value)
+
+
 def _random_scan_shrinkage(
-    rows: dict[int, dict[int, Value]], shares: list[tuple[Scalar, Kernel]], domain: Domain
+    rows: dict[int, dict[int, Value]], chances: list[tuple[Any, int]], domain: Domain
 ) -> Value:
     """1 − the smaller of the row and column norms of I − W + W·influence.
 
@@ -273,8 +339,8 @@ def _random_scan_shrinkage(
     `by_row` and `by_column` hold the terms of those differences.
     """
     weights: dict[int, Scalar] = defaultdict(fmpq)
-    for share, update in shares:
-        weights[update.writes[0]] += share
+    for chance, variable in chances:
+        weights[variable] += chance
     by_row, by_column = ({i: [weights[i]] for i in rows} for _ in range(2))
     for i, row in rows.items():
         for j, influence in row.items():
@@ -308,7 +374,9 @@ def _tail_terms(weights: Sequence[Scalar]) -> list[tuple[int, Scalar]]:
     return [(count, weight) for count, weight in terms if count and weight]
 
 
-def coupon_collector(kernel: Kernel | Target, epsilon: Any = "1/4") -> CouponCollector:
+def coupon_collector(
+    kernel: Kernel | Target, epsilon: Any = "1/4", *, exact: bool = False
+) -> CouponCollector:
     """How long a random scan takes to use every update, and the bound that this gives.
 
     A target stands for its uniform random scan.
@@ -323,10 +391,10 @@ def coupon_collector(kernel: Kernel | Target, epsilon: Any = "1/4") -> CouponCol
         named = {"tail": bound.tail, "mean": bound.mean, "steps": bound.mixing_time}
         return {name: figure for name, figure in named.items() if figure is not None}
 
-    return _checked_bound(_coupon_collector, numbers_to_compare, kernel, epsilon)
+    return _checked_bound(_coupon_collector, numbers_to_compare, kernel, epsilon, exact)
 
 
-def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
+def _coupon_collector(kernel: Kernel, epsilon: Scalar, exact: bool) -> CouponCollector:
     """For general values of the parameters.
 
     Once every independent block has been redrawn, the state has the target's law whatever the time.
@@ -341,7 +409,14 @@ def _coupon_collector(kernel: Kernel, epsilon: Scalar) -> CouponCollector:
     terms = _tail_terms([weight for block, weight in weights.items() if block])
     # The mean wait is the sum of the tail over all n ≥ 0, and Σ (1 − w)ⁿ = 1/w.
     tail = sp.Add(*(count * to_sympy(1 - weight) ** n for count, weight in terms))
-    mean = to_sympy(sum((count / weight for count, weight in terms), ZERO))
+    mean = Quantity(
+        "the mean wait",
+        lambda: to_sympy(sum((count / weight for count, weight in terms), ZERO)),
+        lambda: sum((count / enclose(weight) for count, weight in terms), arb(0)),
+        _are_few(weight for _, weight in terms),
+        list(kernel.domain.symbols),
+        question_about(kernel, "mean wait"),
+    ).value(exact)
     updates = [update for _, update in shares]
     cause = _why_not_gibbs(kernel, updates, single_site=False) or _why_dependent(updates)
     if cause:
