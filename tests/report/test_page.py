@@ -106,9 +106,24 @@ def test_the_table_of_the_curves_runs_as_far_as_they_do(saved, spins, per, times
     assert re.findall(r'<th scope="col">(\d+)', header) == times.split()
 
 
-def test_long_numbers_shorten_the_curves(saved):
+def test_long_numbers_become_decimals_and_the_curves_go_on(saved):
     bits = eg.Target({f"v{i}": [0, 1] for i in range(8)}, [k**3 + 7 for k in range(256)])
-    assert "the exact numbers grow too long" in section(saved(eg.systematic_scan(bits)), "left-out")
+    sweep = eg.systematic_scan(bits)
+    page = saved(sweep)
+    assert "step" not in section(page, "left-out")
+    start = bits.states[0]
+    assert f"≈{float(eg.mean(sweep, 'v0', start, 12)):.3g}" in section(page, "curves")
+
+
+def test_a_page_on_float_couplings_marks_every_decimal(saved):
+    target = eg.models.ising(eg.models.ring(4), beta=1, coupling=[0.1234, -0.71, 0.6401, 0.377])
+    scan, start = eg.random_scan(target), (1, 1, 1, 1)
+    page = saved(scan)
+    assert f"≈{float(target.probability(start)):.3g}" in section(page, "target")
+    assert f"≈{float(eg.mean(scan, 's0', start, 2)):.3g}" in section(page, "curves")
+    cells = re.findall(r"<td(?: class=\"now\")?>([^<]+)</td>", page)
+    assert len(cells) > 256 and not [cell for cell in cells if "." in cell and cell[0] != "≈"]
+    assert "Exact entries" not in page
 
 
 def leaving_the_support():

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -54,7 +55,7 @@ def test_the_law_after_each_phase_is_that_of_the_phases_so_far(weights, order):
         law = new
         assert {s: p for s, p in zip(own.states.tuples(), own.law(done).exprs()) if p} == law
         gaps = (abs(law.get(s, 0) - target.probability(s)) for s in {*law, *target.states})
-        assert sp.Rational(str(own.distance(done))) == sum(gaps) / 2
+        assert own.distance(done) == sum(gaps) / 2
 
 
 def test_means_follow_the_known_formulas(ax):
@@ -145,3 +146,48 @@ def test_names_are_not_taken_for_mathtext(ax):
 def test_bad_input_is_explained(draw, message):
     with pytest.raises(eg.ExactGibbsError, match=message):
         draw()
+
+
+def test_curves_on_irrational_weights_are_those_of_the_dense_matrix(ax):
+    target = eg.models.ising(eg.models.ring(3), beta=1, coupling=[0.1371, -0.13, 0.6409], field=0.2)
+    for kernel in (eg.random_scan(target), eg.systematic_scan(target)):
+        with mpmath.workdps(60):
+            matrix, pi = (mpmath.matrix(m.evalf(60).tolist()) for m in (kernel.matrix, target.pi))
+            laws = [(matrix**n)[0, :] for n in range(41)]
+            distances = [float(sum(map(abs, law - pi)) / 2) for law in laws]
+            means = [float(sum(p * x[0] for p, x in zip(law, kernel.states))) for law in laws]
+        drawn = eg.plot.distances(kernel, (1, 1, 1), length=40, ax=ax).lines[-1].get_ydata()
+        assert list(drawn) == pytest.approx(distances, rel=1e-14, abs=0)
+        drawn = eg.plot.means(kernel, "s0", (1, 1, 1), length=40, ax=ax).lines[-2].get_ydata()
+        assert list(drawn) == pytest.approx(means, rel=1e-14, abs=0)
+
+
+def test_a_long_curve_leaves_the_fractions_behind(ax, monkeypatch):
+    monkeypatch.setattr("exact_gibbs.analysis.histories._KEPT_ENTRIES", 500)
+    rows = np.zeros((51, 51), dtype=object)
+    for i in range(51):
+        up, down = sp.Rational(50 - i, 101 + i), sp.Rational(i, 103 + i * i)
+        rows[i, min(i + 1, 50)] += up
+        rows[i, max(i - 1, 0)] += down
+        rows[i, i] += 1 - up - down
+    kernel = eg.from_matrix(rows.tolist())
+    drawn = eg.plot.distances(kernel, 0, length=400, ax=ax).lines[0].get_ydata()
+    matrix = rows.astype(float)
+    pi = np.linalg.matrix_power(matrix, 2**16)[0]
+    wanted = [abs(np.linalg.matrix_power(matrix, n)[0] - pi).sum() / 2 for n in range(401)]
+    assert list(drawn) == pytest.approx(wanted, abs=1e-10)
+    laws = history(kernel, 0)
+    assert laws.means("state", [1]) == [sp.Rational(50, 101)]
+    late, earlier = laws.means("state", [400, 300])  # which is no longer remembered
+    assert isinstance(late, eg.Real)
+    assert float(earlier) == pytest.approx(np.linalg.matrix_power(matrix, 300)[0] @ range(51))
+
+
+def test_figures_of_one_step_on_irrational_weights(ax):
+    target = eg.models.ising(eg.models.path(2), beta=0.4123, field=0.1057)
+    assert [label.get_text() for label in eg.plot.law(target, ax=ax).texts] == [
+        f"≈{float(p):.3g}" for p in target.pi
+    ]
+    sweep = eg.systematic_scan(target)
+    labels = {label.get_text() for label in eg.plot.graph(sweep).texts}
+    assert {f"≈{float(p):.3g}" for p in sweep.matrix} <= labels

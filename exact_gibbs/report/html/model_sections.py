@@ -11,6 +11,7 @@ from typing import Any
 
 import sympy as sp
 
+from exact_gibbs.algebra.real import shortened
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.comparison.standings import standing
@@ -22,7 +23,7 @@ from exact_gibbs.prover.verification import Verification, verify
 from exact_gibbs.report.html.markup import is_short
 from exact_gibbs.report.html.study import TABLE, Study
 from exact_gibbs.report.html.time_sections import FOLLOWED, bars
-from exact_gibbs.report.plots import drawing, graphs, plot
+from exact_gibbs.report.plots import drawing, graphs, numbers, plot
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
 
@@ -49,7 +50,7 @@ def target(study: Study) -> dict[str, Any]:
             "labels": drawing.labels(states),
             "tags": drawing.tags(states, graphs.LABEL),
             "general": _general_law(general) if general.parameters else None,
-            "at": [list(map(law.probability, states)) for law in laws],
+            "at": list(map(numbers.probabilities, laws)),
             "figure": study.gallery.figure(plot.law, laws, description, (4.6, 3)),
         }
 
@@ -60,7 +61,8 @@ def target(study: Study) -> dict[str, Any]:
 
     def marginals() -> list[Any]:
         """At each stop, a few bars that stand in for a table that would be too long."""
-        return [bars(law.law_vector, law.support) for law in map(reference, study.at_stops(first))]
+        laws = map(reference, study.at_stops(first))
+        return [bars(partial(numbers.probabilities, law), law.support) for law in laws]
 
     if table := study.attempt("the probability of every state", TABLE, whole):
         return table
@@ -94,7 +96,7 @@ def faults(study: Study) -> dict[str, Any]:
 
     def figure(name: str) -> Any:
         stops = study.at_stops(name)
-        if any(len(kernel.chain.closed_laws) > 1 for kernel in stops):
+        if any(len(kernel.chain.classes.closed_members) > 1 for kernel in stops):
             return None  # the law that it samples depends on the start
         description = f"Bar chart of the law that {name} samples, beside the target"
         return study.gallery.figure(plot.bias, stops, description, (4.6, 3))
@@ -139,7 +141,7 @@ def product_and_average(study: Study) -> dict[str, Any] | None:
 
 def _chances_to_stay(kernels: Iterable[Kernel], state: Any) -> list[sp.Expr]:
     """K(state, state), for each kernel K."""
-    return [kernel.probability(state, state) for kernel in kernels]
+    return [shortened(kernel.probability(state, state)) for kernel in kernels]
 
 
 def _product(factors: Iterable[sp.Expr]) -> str:
@@ -175,7 +177,7 @@ def _staying(sweep: Kernel, scan: Any, start: Any) -> dict[str, Any]:
 
 
 def kernels(study: Study) -> dict[str, Any]:
-    """The graph, heat map and exact entries of each kernel that has any of them."""
+    """The graph, heat map and entries of each kernel that has any of them."""
     cards = {
         name: _matrix_card(study, name, colour)
         for name, colour in zip(study.kernels, drawing.COLOURS)
@@ -203,10 +205,10 @@ def _matrix_card(study: Study, name: str, colour: str) -> dict[str, Any]:
         drawing.check_size(len(general.chain), 2 * TABLE, "a table")
         what = "entries as formulas"
         symbolic = study.attempt(what, FORMULAS, formulas) if general.parameters else None
-        return {"general": symbolic, "at": stops}
+        return {"general": symbolic, "at": [(k, numbers.entries(k)) for k in stops]}
 
     return {
         "graph": study.attempt("state graphs", graphs.STATES, figure, plot.graph, "State graph"),
         "heat_map": study.attempt("heat maps", _HEAT_MAP, figure, plot.heat_map, "Heat map"),
-        "entries": study.attempt("exact entries", TABLE, entries),
+        "entries": study.attempt("tables of entries", TABLE, entries),
     }

@@ -1,16 +1,16 @@
 """The sections that follow a distribution in time: the stepper and the curves."""
 
+from collections.abc import Callable
+from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
-from exact_gibbs.algebra.linalg.numerical import to_floats
-from exact_gibbs.algebra.scalars.balls import bounds
-from exact_gibbs.algebra.scalars.conversion import to_sympy
-from exact_gibbs.algebra.scalars.rational_functions import Ratio
+import numpy as np
+import sympy as sp
+
 from exact_gibbs.algebra.scalars.vectors import Vector
 from exact_gibbs.analysis.histories import History, marginal
-from exact_gibbs.budget import spend
-from exact_gibbs.errors import TooLargeError
+from exact_gibbs.budget import affords
 from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.scans import Mixture
 from exact_gibbs.report.html.slider import Stop
@@ -21,7 +21,7 @@ from exact_gibbs.targets.space import States
 from exact_gibbs.text.shown import Shown
 
 FOLLOWED = 4096
-"""States, up to which whole laws are followed; each exact step then takes a moment."""
+"""States, up to which whole laws are followed; each step then takes a moment."""
 _FRACTION = 13  # characters of a fraction beside a bar
 _FRAMES = 24  # updates that the stepper goes through at most; each is written into the page
 _INTERVALS = 6  # between the times of a table, so that its columns of fractions fit the page
@@ -35,34 +35,37 @@ class Bar(NamedTuple):
     length: float
 
 
-def bars(law: Vector, states: States) -> list[Bar]:
-    """A few states' probabilities; for many, those of the first variables' values."""
+def bars(
+    read: Callable[[Callable[[Vector], list[Any]]], list[sp.Expr]], states: States
+) -> list[Bar]:
+    """A few states' probabilities; for many, those of the first variables' values.
+
+    `read` applies a function to a law on the states, as `History.read` does.
+    """
     space = states.space
-    if len(states) <= TABLE or space.bare:
-        labels = drawing.labels(states.tuples())
-        rows = [(labels[i], law[i]) for i in range(min(TABLE, len(states)))]
-    else:
-        rows = []
-        for variable, (name, values) in enumerate(zip(space.names, space.values)):
-            if len(rows) >= TABLE:
-                break
-            # Of two values, the first tells all.
-            shown = values[:1] if len(values) == 2 else values[: TABLE - len(rows)]
-            chances = marginal(law, states, variable)
-            rows += [(f"{name} = {value}", chances[k]) for k, value in enumerate(shown)]
+    are_states = len(states) <= TABLE or space.bare
+    ranks: dict[int, int] = {}  # by variable, how many of its values are shown
+    for variable, size in enumerate(() if are_states else space.sizes):
+        if (room := TABLE - sum(ranks.values())) > 0:
+            ranks[variable] = 1 if size == 2 else min(size, room)  # of two, the first tells all
+
+    def chances(law: Vector) -> list[Any]:
+        if are_states:
+            return law.take(np.arange(min(TABLE, len(states)))).scalars()
+        return [p for i, count in ranks.items() for p in marginal(law, states, i).scalars()[:count]]
+
+    labels = drawing.labels(states.tuples()) if are_states else []
+    labels += [f"{space.names[i]} = {v}" for i, n in ranks.items() for v in space.values[i][:n]]
     longest = _FRACTION if len(states) <= TABLE else 7  # the labels of marginals need more room
     return [
-        Bar(drawing.shortened(label, 60), _text(chance, longest), round(to_floats([chance])[0], 4))
-        for label, chance in rows
+        Bar(drawing.shortened(label, 60), _text(chance, longest), round(float(chance), 4))
+        for label, chance in zip(labels, read(chances))
     ]
 
 
-def _text(value: Any, longest: int = _FRACTION) -> str:
-    """An exact number as a short fraction, or else to three digits."""
-    if isinstance(value, Ratio):  # its enclosure is far quicker than SymPy's `evalf`
-        # An end of the enclosure is not the value, so no room is left for it as a fraction.
-        return Shown(to_sympy(bounds(value)[0])).label(0)
-    return Shown(to_sympy(value)).label(longest)
+def _text(value: sp.Expr, longest: int = _FRACTION) -> str:
+    """A short fraction, or else three digits after `≈`."""
+    return Shown(value).label(longest)
 
 
 class Horizon(NamedTuple):
@@ -73,31 +76,21 @@ class Horizon(NamedTuple):
 
 
 def furthest(study: Study) -> Horizon | None:
-    """The longest of a few horizons to which all the laws, at all stops, can be afforded.
-
-    Exact numbers grow with every update, and so does the work of the next one. So the work of
-    each update is spent before it is made, until the budget refuses. The last horizon that was
-    completed is returned, or None. The laws are remembered, so the sections do not pay again.
-    """
+    """The longest of a few horizons to which all the laws, at all stops, can be afforded."""
     histories = [laws for stop in study.stops for laws in study.histories(stop).values()]
-    phases_done = dict.fromkeys(histories, 0)
     reached = None
-    try:
+    for steps in (1, 2, 3, 6, 12):
+        # All stops have the same updates, so the first tells how many a curve needs.
+        updates = plot.default_length(study.stops[0].kernels, "update", steps)
+        horizon = Horizon(steps, min(updates, _FRAMES * steps))
+        # Far enough for both ways to count time.
+        work = sum(h.work(max(steps * len(h.kernel.phases), horizon.update)) for h in histories)
         with study.limited():
-            for steps in (1, 2, 3, 6, 12):
-                # All stops have the same updates, so the first tells how many a curve needs.
-                updates = plot.default_length(study.stops[0].kernels, "update", steps)
-                horizon = Horizon(steps, min(updates, _FRAMES * steps))
-                for laws, done in phases_done.items():
-                    # Far enough for both ways to count time.
-                    phases = max(steps * len(laws.kernel.phases), horizon.update)
-                    for phase in range(done, phases):
-                        spend(laws.work(phase), "the next law")
-                    phases_done[laws] = phases
-                reached = horizon
-    except TooLargeError:
-        what = f"the steps after step {reached.step}" if reached else "stepping and curves"
-        study.omit(what, "the exact numbers grow too long; allow more with --seconds")
+            if not affords(work):
+                what = f"the steps after step {reached.step}" if reached else "stepping and curves"
+                study.omit(what, "they are past the limit on work; allow more with --seconds")
+                break
+        reached = horizon
     return reached
 
 
@@ -125,9 +118,10 @@ def stepper(study: Study, horizon: Horizon) -> dict[str, Any]:
 
     def frames(laws: History) -> dict[str, Any]:
         """One kernel's bars at each time. Their labels are sent only once, with the target."""
+        goal, *later = (bars(partial(laws.read, t), laws.states) for t in (None, *times))
         return {
-            "goal": bars(laws.goal, laws.states),
-            "laws": [[(b.text, b.length) for b in bars(laws.law(t), laws.states)] for t in times],
+            "goal": goal,
+            "laws": [[(bar.text, bar.length) for bar in frame] for frame in later],
             "distances": [_text(laws.distance(t)) for t in times],
         }
 
@@ -165,7 +159,7 @@ def _curves(study: Study, per: str, length: int) -> dict[str, Any]:
         rows = {}
         for name, laws in study.histories(stop).items():
             moments = [moment for moment in laws.moments(per, length) if moment.time in times]
-            values = laws.means(Fixed(study.observable, stop.point), moments)
+            values = laws.means(Fixed(study.observable, stop.point), [m.phases for m in moments])
             rows[name] = {
                 int(moment.time): (_text(mean), _text(laws.distance(moment.phases)))
                 for moment, mean in zip(moments, values)

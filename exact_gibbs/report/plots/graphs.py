@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exact_gibbs.algebra.linalg.numerical import float_matrix
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel, require_kernel, require_target
-from exact_gibbs.report.plots import drawing
+from exact_gibbs.report.plots import drawing, numbers
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text.shown import Shown
@@ -66,7 +65,7 @@ def _xy(points: Any) -> Any:
 
 
 def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" = None) -> "Axes":
-    """The state graph. A likelier move has a wider arrow, and a few arrows carry exact values.
+    """The state graph. A likelier move has a wider arrow, and a few arrows carry their values.
 
     >>> import exact_gibbs as eg
     >>> ax = graph(eg.systematic_scan(eg.models.two_spins("1/2")))
@@ -79,8 +78,9 @@ def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" 
     from matplotlib.patches import Circle
 
     ax, places, radius = drawing.axes(ax), _places(states), min(0.24, 2.5 / len(states))
-    is_numbered = len(kernel.matrix.todok()) <= _NUMBERED
-    _arrows(ax, kernel, places, radius, color, is_numbered)
+    moves = {move: chance for move, chance in numbers.entries(kernel).items() if chance != 0}
+    is_numbered = len(moves) <= _NUMBERED
+    _arrows(ax, moves, places, radius, color, is_numbered)
     tags = drawing.tags(kernel.states, LABEL)
     size = "medium" if max(map(len, tags)) <= 3 else "x-small"
     if len(tags) > 8:
@@ -95,16 +95,16 @@ def graph(kernel: Kernel, *, color: Any = drawing.COLOURS[0], ax: "Axes | None" 
 
 
 def _arrows(
-    ax: "Axes", kernel: Kernel, places: Any, radius: float, color: Any, is_numbered: bool
+    ax: "Axes", moves: dict[Any, Any], places: Any, radius: float, color: Any, is_numbered: bool
 ) -> None:
     """An arrow for each possible move, the likeliest on top. Among many, rare ones are faint."""
     from matplotlib.bezier import BezierSegment
     from matplotlib.collections import PathCollection, PolyCollection
     from matplotlib.path import Path
 
-    chances = float_matrix(kernel.chain.operator)
+    chances = {move: float(chance) for move, chance in moves.items()}
     shafts, heads, widths, opacities = [], [], [], []
-    for i, j in sorted(kernel.matrix.todok(), key=lambda move: chances[move]):
+    for i, j in sorted(moves, key=lambda move: chances[move]):
         a, b, c, tip = _arc(places[i], places[j], radius)
         width = 0.5 + (4 if is_numbered else 3) * chances[i, j]
         back = (c - tip) / abs(c - tip) * (0.065 + 0.02 * width)  # from the tip to the head's base
@@ -120,7 +120,7 @@ def _arrows(
             is_diameter = abs(places[i] + places[j]) < 0.1 and len(places) > 2
             x, y = BezierSegment(_xy([a, b, c, tip]))(0.22 if is_diameter else 0.46)
         box = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
-        label = Shown(kernel.matrix[i, j]).label(7)
+        label = Shown(moves[i, j]).label(7)
         ax.text(x, y, label, ha="center", va="center", size="small", bbox=box)
     curves = PathCollection(
         shafts, facecolors="none", edgecolors=color, linewidths=widths, alpha=opacities

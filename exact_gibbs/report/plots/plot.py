@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exact_gibbs.algebra.linalg.numerical import float_matrix, to_floats
-from exact_gibbs.algebra.scalars.conversion import parameters
-from exact_gibbs.analysis.histories import History, Moment, history
+from exact_gibbs.analysis.histories import History, history
+from exact_gibbs.analysis.laws import laws_of_classes
 from exact_gibbs.analysis.spectral.eigenvalues import spectrum as spectrum_of
+from exact_gibbs.budget import require
 from exact_gibbs.errors import KernelError
-from exact_gibbs.kernels.chains import reference
+from exact_gibbs.kernels.chains import require_listing
 from exact_gibbs.kernels.kernel import Kernel, require_kernel, require_target
-from exact_gibbs.report.plots import drawing
+from exact_gibbs.report.plots import drawing, numbers
 from exact_gibbs.report.plots.drawing import COLOURS, GREY, INK, PALE, numeric, plain
 from exact_gibbs.report.plots.graphs import graph, variables
 from exact_gibbs.targets.space import States
@@ -48,6 +49,7 @@ _NAMED = 16  # states, up to which a heat map has room to name them
 _WRITTEN = 8  # and up to which it has room for a number in each cell
 _AXIS = 34  # characters that fit side by side along an axis
 _FLOOR = 1e-5  # a logarithmic scale ends here, so that its upper decades stay legible
+_STEP_WORK = 1000  # for each state and update: to list the moves, and to take a step in balls
 
 
 def _power_of_ten(value: float, _position: object) -> str:
@@ -73,7 +75,7 @@ def _bars(ax: "Axes", states: States, values: Any, shift: float, **look: Any) ->
     half = 0.2 if shift else 0.36
     corners = [
         [(x - half, 0), (x - half, y), (x + half, y), (x + half, 0)]
-        for x, y in zip(np.arange(len(states)) + shift, to_floats(values))
+        for x, y in zip(np.arange(len(states)) + shift, map(float, values))
     ]
     ax.add_collection(PolyCollection(corners, **look))
     tags, angle = _tags(states)
@@ -92,10 +94,10 @@ def law(target: Target, *, ax: "Axes | None" = None) -> "Axes":
     ['3/8', '1/8', '1/8', '3/8']
     """
     drawing.check_size(len(numeric(require_target(target)).support), BARS, "a bar chart")
-    values, ax = target.law_vector.scalars(), drawing.axes(ax)
+    values, ax = numbers.probabilities(target), drawing.axes(ax)
     _bars(ax, target.support, values, 0, facecolor=GREY)
     if len(values) <= 6:  # each bar is then wide enough for its value
-        for top, chance in zip(enumerate(to_floats(values)), target.pi):
+        for top, chance in zip(enumerate(map(float, values)), values):
             label = Shown(chance).label(6)
             ax.annotate(label, top, (0, 3), textcoords="offset points", ha="center")
     return ax
@@ -109,15 +111,14 @@ def bias(kernel: Kernel, *, ax: "Axes | None" = None) -> "Axes":
     >>> ax.get_legend_handles_labels()[1]
     ['target', 'sampled']
     """
-    target = reference(numeric(require_kernel(kernel)))
-    drawing.check_size(len(target.support), BARS, "a bar chart")
-    (places, sampled), *others = kernel.chain.closed_laws
-    if others:
+    drawing.check_size(len(numeric(require_kernel(kernel)).base.support), BARS, "a bar chart")
+    if len(kernel.chain.classes.closed_members) > 1:
         raise KernelError("the kernel has several closed classes, so its law depends on the start")
+    (sampled,), target = laws_of_classes(kernel.chain), kernel.target
+    wanted = sampled if target is None else dict(zip(target.states, numbers.probabilities(target)))
     states, ax = kernel.chain.states, drawing.axes(ax)
-    values = np.zeros(len(states), dtype=object)
-    values[places] = sampled.scalars()
-    _bars(ax, states, target.law_on(states).scalars(), -0.2, facecolor=GREY, label="target")
+    heights, values = ([law.get(state, 0) for state in kernel.states] for law in (wanted, sampled))
+    _bars(ax, states, heights, -0.2, facecolor=GREY, label="target")
     hatched = {"facecolor": "white", "edgecolor": "#b3261e", "hatch": "////"}
     _bars(ax, states, values, 0.2, **hatched, label="sampled")
     drawing.legend(ax)
@@ -125,7 +126,7 @@ def bias(kernel: Kernel, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = None) -> "Axes":
-    """The transition matrix, with exact entries if it is small. Only a zero is white.
+    """The transition matrix, with its entries if it is small. Only a zero is white.
 
     A larger one has a logarithmic scale, and its states are grouped by communicating class.
 
@@ -166,11 +167,11 @@ def heat_map(kernel: Kernel, *, color: Any = COLOURS[0], ax: "Axes | None" = Non
 
 def _write_entries(ax: "Axes", kernel: Kernel, chances: Any) -> None:
     """Each entry in its cell of a heat map: the fraction if it fits, and else two decimals."""
-    size = len(chances)
+    size, entries = len(chances), numbers.entries(kernel)
     # The more cells there are, the smaller the type and the shorter a fraction that fits.
     font = {5: "small", 6: "small", 7: "x-small", 8: "x-small"}.get(size, "medium")
     for (i, j), chance in np.ndenumerate(chances):
-        text = Shown(kernel.matrix[i, j]).fraction(7 if size <= 4 else 5) or _rough(chance)
+        text = Shown(entries[i, j]).fraction(7 if size <= 4 else 5) or _rough(chance)
         ink = INK if chance else GREY  # but white on a dark cell
         ax.text(
             j, i, text, ha="center", va="center", color="white" if chance > 0.7 else ink, size=font
@@ -199,24 +200,25 @@ def _curves(
     per: str,
     length: int | None,
     ax: "Axes | None",
-    values: Callable[[History, list[Moment]], list[Any]],
+    values: Callable[[History, list[int]], list[Any]],
 ) -> "Axes":
-    """A curve for each kernel, of `values(its laws, the moments)`. Markers end whole steps."""
+    """A curve for each kernel, of `values(its laws, the phases done)`. Markers end whole steps."""
     by_name = {name: numeric(kernel) for name, kernel in drawing.named(kernels).items()}
     length = default_length(by_name, per) if length is None else length
     curves = []
     for kernel in by_name.values():
+        require_listing(kernel, _STEP_WORK, "a curve")
         laws = history(kernel, numeric(start) if isinstance(start, Target) else start)
         moments = laws.moments(per, length)
-        curves.append((moments, values(laws, moments)))
-    if free := {name for _, heights in curves for y in heights for name in parameters(y)}:
-        raise KernelError(f"a figure needs a value for {min(free)} in the observable")
+        what = f"following {len(laws.states):,} states through {moments[-1].phases:,} updates"
+        require(laws.work(moments[-1].phases), what, "give a shorter length")
+        curves.append((moments, values(laws, [moment.phases for moment in moments])))
     ax = drawing.axes(ax)
     for index, (name, (moments, heights)) in enumerate(zip(by_name, curves)):
         ends = [k for k, moment in enumerate(moments) if moment.ends_step]
         ax.plot(
             to_floats(moment.time for moment in moments),
-            to_floats(heights),
+            list(map(float, heights)),
             label=plain(name),
             markevery=ends[:: 1 + len(ends) // 16],  # at most 16 markers, which stay apart
             markersize=5,
@@ -269,9 +271,7 @@ def distances(
     >>> distances(sweep, (1, 1), length=2).lines[0].get_ydata().tolist()
     [0.625, 0.25, 0.0625]
     """
-    ax = _curves(
-        kernels, start, per, length, ax, lambda laws, at: [laws.distance(m.phases) for m in at]
-    )
+    ax = _curves(kernels, start, per, length, ax, lambda laws, at: list(map(laws.distance, at)))
     lowest = min(np.min(line.get_ydata()) for line in ax.lines)
     # From just under 0.1 at least, so that the scale always has two labelled powers of 10.
     ax.set_ylim(min(0.09, max(lowest / 2, _FLOOR)), 1.2)
