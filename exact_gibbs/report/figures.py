@@ -1,7 +1,7 @@
 """The figures that say how fast one kernel converges: gaps, distances, means, variances, bounds.
 
 A figure that takes too much work, or has no meaning for this kernel, is left out with the reason.
-Whether a number is given exactly or between bounds is for its `Quantity` to choose.
+Whether a number is given as a formula or in proved digits is for its `Quantity` to choose.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from exact_gibbs import limits
+from exact_gibbs.algebra.real import Real
 from exact_gibbs.algebra.scalars.conversion import show_point
 from exact_gibbs.analysis.averages import variances
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
@@ -43,8 +44,10 @@ class Formula(NamedTuple):
     """A closed form or a list of eigenvalues, as text."""
 
     whole: str | None
-    """None if it is too long to write out."""
+    """None if it is too long to write out, or is not known exactly."""
     brief: str
+    decimal: str | None = None
+    """In proved digits, in place of the other two."""
 
 
 class Figure(NamedTuple):
@@ -192,7 +195,9 @@ class KernelFigures:
             for value, times in multiplicities.items()
         )
         brief = text if len(text) < 100 else "(see --json)"  # a row of the table is about so wide
-        yield Figure("eigenvalues", Formula(text, brief), exceptions=multiplicities.exceptions)
+        are_exact = not any(value.has(Real) for value in multiplicities)
+        formula = Formula(text, brief) if are_exact else Formula(None, "", text)
+        yield Figure("eigenvalues", formula, exceptions=multiplicities.exceptions)
 
     def _mixing_time(self) -> Figures:
         """In steps; and in updates too, if a step is a known number of them other than 0 or 1."""

@@ -89,4 +89,5 @@ def for_the_command(message: object, parameters: Sequence[object] = ()) -> str:
         advice += f", or give values with --set {parameters[0]}=..."
     text = re.sub(r";[^;]*raise the budget with eg\.Budget", lambda _: advice, str(message))
     text = re.sub(r"subs\((\w+=\.+)\)", r"--set \1", text)
+    text = re.sub(r"give a start$", "give a start with --start", text)
     return text.replace("use subs at", "use --set at")

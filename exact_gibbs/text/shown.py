@@ -10,6 +10,7 @@ from mpmath.libmp import to_str
 
 from exact_gibbs.text import latex, typeset
 from exact_gibbs.text.approximation import Approximation
+from exact_gibbs.text.digits import in_full
 
 _GUARD = 15  # digits; rounding to few bits first could change the last one that is shown
 _NEAR_ONE = 1e-3  # closer than this, 0.999999… would hide what matters
@@ -82,7 +83,10 @@ class Shown:
 
     def label(self, longest: int = 9) -> str:
         """For a plot or a cell of a page: a short fraction, or else three digits after `≈`."""
-        return self.fraction(longest) or "≈" + self.decimal(3).replace("-", "−")
+        if fraction := self.fraction(longest):
+            return fraction
+        decimal = self.decimal(3)
+        return "≈0" if decimal.startswith("0e") else "≈" + decimal.replace("-", "−")
 
     def latex(self, longest: int = typeset.LONGEST) -> str:
         """The formula; a decimal for a number that is long, or is known only as a root."""
@@ -124,18 +128,13 @@ class Shown:
         is_finite = self.value.is_number and not self.value.is_infinite
         has_formula = self.upper is None and not self.value.has(Approximation)
         data: dict[str, Any] = {
-            "exact": write(self.value) if has_formula else None,
+            "exact": in_full(self.value, write) if has_formula else None,
             "decimal": self.decimal(digits, plain=True) if is_finite else None,
         }
-        if self.upper is not None:
-            data["bounds"] = write(_end(self.value, 0)), write(_end(self.upper, 1))
-        elif isinstance(self.value, Approximation):
-            data["bounds"] = write(_end(self.value, 0)), write(_end(self.value, 1))
+        if self.upper is not None or isinstance(self.value, Approximation):
+            ends = _end(self.value, 0), _end(self.value if self.upper is None else self.upper, 1)
+            data["bounds"] = tuple(in_full(end, write) for end in ends)
         return data
-
-
-def _may_be_zero(value: Any) -> bool:
-    return bool(value.decimal(1).startswith("0e"))
 
 
 def _end(value: sp.Expr, side: int) -> sp.Expr:
@@ -151,7 +150,8 @@ def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
         written = value.decimal(digits)
         if written.startswith("0e"):
             return written
-        if not abs(1 - float(written)) < _NEAR_ONE or _may_be_zero(1 - value):
+        rest: Any = 1 - value if abs(1 - float(written)) < _NEAR_ONE else None
+        if rest is None or _decimal(rest, digits, plain).startswith("0e"):
             return str(to_str(sp.Float(written, digits + _GUARD)._mpf_, digits))
     number = sp.N(value, digits + _GUARD)
     if not number.is_Float:  # zero, infinite or complex

@@ -1,9 +1,12 @@
 import json
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
+import sympy as sp
 
 from exact_gibbs.cli import main
+from exact_gibbs.text.shown import Shown
 
 MODELS = Path(__file__).parents[2] / "examples" / "models"
 SPINS = MODELS / "two_spins.toml"
@@ -100,7 +103,7 @@ def test_bad_input_has_status_2(capsys, option, message):
     assert message in capsys.readouterr().err
 
 
-def test_exponential_weights_get_bounds_on_every_monte_carlo_error(capsys, tmp_path):
+def test_exponential_weights_get_digits_for_every_monte_carlo_error(capsys, tmp_path):
     path = tmp_path / "field.toml"
     variables = "".join(f"{name} = [1, -1]\n" for name in "abcde")
     path.write_text(f'weight = "exp(0.3*a + 0.7*b*c + 0.9*d*e)"\n[variables]\n{variables}')
@@ -137,3 +140,31 @@ def test_the_table_and_the_page_follow_the_same_observable(capsys, tmp_path):
     assert main(["report", *options, "-o", str(page)]) == 0
     text = page.read_text(encoding="utf-8")
     assert "probability of sky = sun" in text and "It tends to 1/4" in text
+
+
+def grid_with_a_field(tmp_path):
+    path = tmp_path / "grid.toml"
+    edges = [(i, i + 1) for i in range(9) if i % 3 < 2] + [(i, i + 3) for i in range(6)]
+    energy = [f"0.4*s{i}*s{j}" for i, j in edges] + [f"0.04*s{i}" for i in range(9)]
+    variables = "".join(f"s{i} = [1, -1]\n" for i in range(9))
+    path.write_text(f'weight = "exp({" + ".join(energy)})"\n[variables]\n{variables}')
+    return path
+
+
+def test_proved_digits_have_no_exact_value_and_have_bounds(capsys, tmp_path):
+    path = grid_with_a_field(tmp_path)
+    scan = rates(capsys, path, "--kernel", "random")["random"]
+    for key, decimal in [("spectral_gap", "0.0193002"), ("asymptotic_variance", "43.2196")]:
+        low, high = map(Fraction, scan[key]["bounds"])
+        assert (scan[key]["exact"], scan[key]["decimal"]) == (None, decimal)
+        assert low < high and f"{float(low):.6g}" == f"{float(high):.6g}" == decimal
+    assert main(["rates", str(path), "--kernel", "random"]) == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert "spectral gap per step ~0.0193002" in text
+    assert "conductance per step 0.00965 to ~0.0326619" in text
+
+
+def test_json_spells_integers_of_any_length():
+    number = sp.Rational(1, 3**10_000)
+    assert len(Shown(number).data(write=str)["exact"]) == len("1/") + 4772
+    assert len(Shown(number, 2 * number).data(write=str)["bounds"][1]) == len("2/") + 4772

@@ -1,15 +1,19 @@
 """How fast one kernel converges, for the terminal and for JSON."""
 
+import re
 import textwrap
 from collections import defaultdict
 from itertools import chain
 from typing import Any
+
+import sympy as sp
 
 from exact_gibbs.analysis.special_cases import show_exceptions
 from exact_gibbs.report.figures import STEPS, Figure, Formula, KernelFigures
 from exact_gibbs.report.overview import Overview, for_the_command
 from exact_gibbs.report.terminal.verdicts import wrapped
 from exact_gibbs.text import typeset
+from exact_gibbs.text.approximation import Approximation
 from exact_gibbs.text.shown import Shown
 
 _COLUMN = 44  # characters of an exact value, so that a row is about 100 wide
@@ -69,11 +73,10 @@ def _table(figures: KernelFigures) -> list[str]:
         if given:
             before_row[len(rows)].append(f"  {headings[topic]}")
         for figure in given:
-            exact, decimal = _cells(figure)
-            if len(exact) > _COLUMN:
-                before_row[len(rows) + 1].append(wrapped(" " * 8 + exact, 8))
-                exact = "(below)"
-            rows.append([*_LABELS[figure.key], exact, decimal])
+            cells = _cells(figure)
+            wide = [cell for cell in cells if len(cell) > _COLUMN]
+            before_row[len(rows) + 1] += [wrapped(" " * 8 + cell, 8) for cell in wide]
+            rows.append([*_LABELS[figure.key], *("(below)" if c in wide else c for c in cells)])
     lines = []
     table = typeset.table(rows, ["", "time unit", "exact", "decimal"]) if rows else ""
     for index, line in enumerate(table.splitlines(), -2):  # the header and its rule come first
@@ -103,21 +106,34 @@ def _cells(figure: Figure) -> tuple[str, str]:
     """What stands in the columns "exact" and "decimal"."""
     value, exceptions = figure.value, for_the_command(show_exceptions(figure.exceptions))
     if isinstance(value, Formula):
-        return value.brief + exceptions, ""
+        return value.brief + exceptions, value.decimal or ""
     assert value is not None  # figures that are left out have no row
-    decimal = "" if value.value.is_infinite else value.decimal(_digits(value))
-    return _exact_cell(value) + exceptions, decimal
+    return _exact_cell(value) + exceptions, _decimal_cell(value)
 
 
 def _exact_cell(number: Shown) -> str:
-    """The exact value or bounds if they fit, and otherwise where to find them."""
+    """The exact value or bounds if they fit, or else where to find them. A `Real` has none."""
+    ends = [number.value] if number.upper is None else [number.value, number.upper]
+    if any(end.has(Approximation) for end in ends):
+        return ""
     if number.upper is None:
         longest = _COLUMN if number.value.is_number else _LONGEST_FORMULA
         return number.exact(longest) or "(long; see --json)"
-    text = f"{_exact_cell(Shown(number.value))} to {_exact_cell(Shown(number.upper))}"
-    if len(text) > _COLUMN and number.value.is_number and number.upper.is_number:
+    text = " to ".join(_exact_cell(Shown(end)) for end in ends)
+    if ("(long" in text or len(text) > _COLUMN) and all(end.is_number for end in ends):
         return "(rigorous bounds; see --json)"
     return text
+
+
+def _decimal_cell(number: Shown) -> str:
+    """The digits of a `Real` follow a `~`, since one such as 9.00000 would pass for exact."""
+
+    def marked(end: sp.Expr) -> str:
+        decimal = Shown(end).decimal(_digits(number))
+        return re.sub(r"\S+$", r"~\g<0>", decimal) if end.has(Approximation) else decimal
+
+    ends = [number.value] if number.upper is None else [number.value, number.upper]
+    return "" if number.value.is_infinite else " to ".join(dict.fromkeys(map(marked, ends)))
 
 
 def _digits(number: Shown) -> int:
@@ -162,9 +178,9 @@ def _figure_data(figure: Figure) -> dict[str, Any]:
         return {"left_out": figure.left_out}
     data = {"exact": None, "decimal": None, "unit": _LABELS[figure.key][1] or None, "bounds": None}
     if isinstance(figure.value, Formula):
-        data["exact"] = figure.value.whole
+        data |= {"exact": figure.value.whole, "decimal": figure.value.decimal}
     else:
         data |= figure.value.data(_digits(figure.value))
-    if figure.exceptions:
+    if figure.exceptions and data["exact"]:
         data["exact"] = f"{data['exact']}{for_the_command(show_exceptions(figure.exceptions))}"
     return data
