@@ -106,13 +106,16 @@ class Quantity:
     ) -> "Quantity":
         """A quantity with a formula of its own, whose ball is a function of the ball of this one.
 
-        The two share their digits, so the work is done once.
+        The two share their digits, so the work is done once. Its formula is built on this one's, so
+        it is not tried if this one's has proved too slow.
         """
 
         def ball() -> arb:
             return function(arb.pos_inf() if self.digits is sp.oo else enclose(self.digits))
 
-        return Quantity(name, formula, ball, self.is_cheap, self.parameters, identity)
+        was_slow = {"_chosen", "digits"} <= vars(self).keys() and self._chosen is self.digits
+        is_cheap = self.is_cheap and not was_slow
+        return Quantity(name, formula, ball, is_cheap, self.parameters, identity)
 
     def bounds(self, digits: Any = DIGITS) -> Bounds:
         """Rationals around the number that agree to so many digits; for a dict, a dict of them."""
