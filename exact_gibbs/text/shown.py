@@ -137,6 +137,10 @@ class Shown:
         return data
 
 
+def _may_be_zero(value: Any) -> bool:
+    return bool(value.decimal(1).startswith("0e"))
+
+
 def _end(value: sp.Expr, side: int) -> sp.Expr:
     """An exact value as it is; of a `Real`, the lower (0) or upper (1) bound."""
     return value.bounds(_PROVED)[side] if isinstance(value, Approximation) else value
@@ -150,8 +154,7 @@ def _decimal(value: sp.Expr, digits: int, plain: bool) -> str:
         written = value.decimal(digits)
         if written.startswith("0e"):
             return written
-        rest: Any = 1 - value if abs(1 - float(written)) < _NEAR_ONE else None
-        if rest is None or _decimal(rest, digits, plain).startswith("0e"):
+        if not abs(1 - float(written)) < _NEAR_ONE or _may_be_zero(1 - value):
             return str(to_str(sp.Float(written, digits + _GUARD)._mpf_, digits))
     number = sp.N(value, digits + _GUARD)
     if not number.is_Float:  # zero, infinite or complex
