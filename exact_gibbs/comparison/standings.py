@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from exact_gibbs.algebra.assumptions.region import Constraint
-from exact_gibbs.algebra.scalars.conversion import Point, exact, show_point
+from exact_gibbs.algebra.scalars.conversion import Point, show_point
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import key
 from exact_gibbs.errors import ExactGibbsError, TooLargeError
@@ -20,7 +20,8 @@ from exact_gibbs.kernels.kernel import Kernel
 from exact_gibbs.kernels.special_values import all_located, followed, special_values
 from exact_gibbs.prover import Verdict, ergodicity, invariance
 from exact_gibbs.prover.boundaries import Question
-from exact_gibbs.prover.verification import TOLERANCE, Verification
+from exact_gibbs.prover.rounding.unseen import TOLERANCE
+from exact_gibbs.prover.verification import Verification
 from exact_gibbs.targets.target import Target
 
 
@@ -76,7 +77,7 @@ def _on_whole_domain(kernel: Kernel) -> Standing:
         return Standing()
     # Correctness does not rest on detailed balance, whose search for unbalanced flows can be slow.
     balance = Verdict("detailed balance", "undecided", "none", "It was not asked for.")
-    result = Verification(kernel, kernel.target, exact(TOLERANCE), keeping, balance, mixing)
+    result = Verification(kernel, kernel.target, TOLERANCE, keeping, balance, mixing)
     is_bare = result.target is None
     is_correct = bool(result.ergodicity) if is_bare else result.correct
     if is_correct:

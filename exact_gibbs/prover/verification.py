@@ -33,14 +33,12 @@ from exact_gibbs.prover.long_formulas import affords_formulas
 from exact_gibbs.prover.rounding.allowance import has_code
 from exact_gibbs.prover.rounding.bias import bias_bounds, enclosed_bias, exact_bias
 from exact_gibbs.prover.rounding.real_generator import RealRun, real_run
+from exact_gibbs.prover.rounding.unseen import TOLERANCE
 from exact_gibbs.prover.verdict import Verdict
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
 from exact_gibbs.text import latex, typeset
 from exact_gibbs.text.digits import abridged
-
-TOLERANCE = "1e-6"
-"""The largest bias that rounded numbers may cause in a correct kernel, unless the user says."""
 
 # States, up to which it takes about a second to find a wrong kernel's stationary law ...
 _LISTED_LAW = 128  # ... state by state,

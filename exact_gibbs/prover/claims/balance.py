@@ -145,7 +145,9 @@ def _by_enumeration(question: Question, target: Target, in_balls: bool) -> Verdi
 
     for flows in _first_rows(question.kernel, chain):
         with suppress(OverlapError):
-            if (finding := _judge_flows(flows, question, target, unseen, in_balls)).failure is not None:
+            if (
+                finding := _judge_flows(flows, question, target, unseen, in_balls)
+            ).failure is not None:
                 return refutation(flows, finding.failure, finding.values)
     flows = equations_of(chain)
     if (finding := _judge_flows(flows, question, target, unseen, in_balls)).failure is not None:

@@ -109,7 +109,9 @@ def _holds_locally(kernel: Kernel, residual: fmpq) -> Verdict:
 
 def _on_chain(question: Question, target: Target, tolerance: fmpq) -> Verdict:
     """The verdict from the equations at all states."""
-    return balls_first(question.kernel, target, partial(_by_enumeration, question, target, tolerance))
+    return balls_first(
+        question.kernel, target, partial(_by_enumeration, question, target, tolerance)
+    )
 
 
 def _by_enumeration(question: Question, target: Target, tolerance: fmpq, in_balls: bool) -> Verdict:

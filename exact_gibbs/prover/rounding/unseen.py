@@ -30,7 +30,7 @@ PLAUSIBLE = fmpq(1, 32)
 """The largest relative error in a move that is put down to unseen rounding. Log-weights give it
 near 10⁶ in float32, and near 10¹⁴ in float64."""
 TOLERANCE = fmpq(1, 10**6)
-"""The default tolerance of `verify`, for a claim that is judged by itself."""
+"""The largest bias that rounded numbers may cause in a correct kernel, unless the user says."""
 _LEAST_FACTOR = 4e-7  # in its logarithm; less is the rounding of one float32, or of a decimal
 
 
