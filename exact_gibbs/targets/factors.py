@@ -7,6 +7,7 @@ model share one potential, so that work on it is done once, and updates are seen
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from exact_gibbs.algebra.linalg.numerical import enclosed
 from exact_gibbs.algebra.linalg.work import product_work
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import power
-from exact_gibbs.algebra.scalars.rational_functions import Scalar
+from exact_gibbs.algebra.scalars.rational_functions import Scalar, unify
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
 from exact_gibbs.budget import spend
 from exact_gibbs.errors import ModelError
@@ -118,6 +119,9 @@ def product(factors: Iterable[Factor], states: States) -> Vector:
             batch, batch_bits = np.ones_like(batch), 0
         batch *= values.astype(np.int64)[which]
         batch_bits += bits
+    # Each product of values from two fields would join those again.
+    in_one_field = iter(unify(value for values, _ in long_factors for value in values))
+    long_factors = [(objects(islice(in_one_field, len(v))), which) for v, which in long_factors]
     return Vector(_times(numerators * batch.astype(object), long_factors), denominator)
 
 
