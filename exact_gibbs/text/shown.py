@@ -83,10 +83,12 @@ class Shown:
 
     def label(self, longest: int = 9) -> str:
         """For a plot or a cell of a page: a short fraction, or else three digits after `≈`."""
-        if fraction := self.fraction(longest):
-            return fraction
-        decimal = self.decimal(3)
-        return "≈0" if decimal.startswith("0e") else "≈" + decimal.replace("-", "−")
+        return self.fraction(longest) or "≈" + self._rounded(3).replace("-", "−")
+
+    def _rounded(self, digits: int = 6) -> str:
+        """The decimal as it follows `≈`, where a number that may be 0 is just 0."""
+        decimal = self.decimal(digits)
+        return "0" if decimal.startswith("0e") else decimal
 
     def latex(self, longest: int = typeset.LONGEST) -> str:
         """The formula; a decimal for a number that is long, or is known only as a root."""
@@ -94,13 +96,13 @@ class Shown:
             source = latex.exact(self.value)
             return source if len(source) <= latex.LONGEST else latex.words("(a long formula)")
         if self._needs_decimal(longest):
-            return r"{\approx}\," + latex.scientific(self.decimal())
+            return r"{\approx}\," + latex.scientific(self._rounded())
         return latex.exact(self.value)
 
     def latex_equals(self, longest: int = typeset.LONGEST) -> str:
         """The end of an equation: `=` and the formula, or `≈` and the decimal."""
         if self._needs_decimal(longest):
-            return r"\approx " + latex.scientific(self.decimal())
+            return r"\approx " + latex.scientific(self._rounded())
         return f"= {self.latex(longest)}"
 
     def latex_with_decimal(self) -> str:

@@ -35,6 +35,7 @@ TOO_LONG = "too long to read on a page"
 _HEAT_MAP = 256  # states, so that each has a pixel
 _STAGES = 6  # updates whose product, and average, fit on a line
 _FACTOR = 20  # characters of each number on that line
+_ROUNDED = r"{\approx}\,"  # what `Shown.latex` puts before a decimal
 
 
 def target(study: Study) -> dict[str, Any]:
@@ -149,6 +150,13 @@ def _product(factors: Iterable[sp.Expr]) -> str:
     return r" \times ".join(Shown(factor).latex(_FACTOR) for factor in factors)
 
 
+def _equation(calculation: str, total: sp.Expr) -> str:
+    """In LaTeX. If some factors are rounded, one ≈ before the total stands for all their marks."""
+    if _ROUNDED not in calculation:
+        return f"{calculation} {Shown(total).latex_equals(_FACTOR)}"
+    return rf"{calculation} \approx {Shown(total).latex(_FACTOR)}".replace(_ROUNDED, "")
+
+
 def _staying(sweep: Kernel, scan: Any, start: Any) -> dict[str, Any]:
     """The two calculations in LaTeX, and a stage for each update.
 
@@ -161,10 +169,7 @@ def _staying(sweep: Kernel, scan: Any, start: Any) -> dict[str, Any]:
     calculations = _product(in_sweep), " + ".join(map(_product, zip(weights, in_scan)))
     return {
         "totals": totals,
-        "equations": [
-            f"{calculation} {Shown(total).latex_equals(_FACTOR)}"
-            for calculation, total in zip(calculations, totals)
-        ],
+        "equations": list(map(_equation, calculations, totals)),
         "sweep": [
             (phase.label, in_sweep[k], prod(in_sweep[:k], start=sp.S.One))
             for k, phase in enumerate(sweep.phases)
