@@ -223,7 +223,12 @@ class KernelFigures:
         yield _unless_none("limit", self._mean_form.limit, "the mean oscillates for ever")
 
     def _rate(self) -> Figures:
-        yield Figure("rate", Shown(self._mean_form.rate))
+        """The rate; or if the slowest mode is not proved to occur, a bound on it."""
+        form = self._mean_form
+        if form.rate is None:
+            yield Figure("rate", Shown(sp.S.Zero, form.rate_bound))
+        else:
+            yield Figure("rate", Shown(form.rate))
 
     def _target_mean(self) -> Figures:
         yield Figure("mean", Shown(reference(self.kernel).mean(self.overview.observable)))
@@ -283,6 +288,8 @@ def _unless_none(key: str, value: sp.Expr | tuple[sp.Expr, sp.Expr] | None, reas
 
 def _written(form: ClosedForm) -> Formula:
     """A closed form; the order of its recurrence stands in for one that is too long."""
+    if not form.is_exact:  # its leading terms, and a bound on the rest
+        return Formula(None, "", repr(form))
     recurrence = f"a recurrence of order {form.order}"
     if form.is_long:
         return Formula(None, f"({recurrence})")

@@ -168,3 +168,22 @@ def test_json_spells_integers_of_any_length():
     number = sp.Rational(1, 3**10_000)
     assert len(Shown(number).data(write=str)["exact"]) == len("1/") + 4772
     assert len(Shown(number, 2 * number).data(write=str)["bounds"][1]) == len("2/") + 4772
+
+
+def test_a_grid_with_a_field_lacks_only_what_does_not_apply(capsys, tmp_path):
+    sweep, scan = rates(capsys, grid_with_a_field(tmp_path)).values()
+    for figures, further in (scan, set()), (sweep, {"cheeger"}):
+        lacking = {key for key, f in figures.items() if isinstance(f, dict) and "left_out" in f}
+        assert lacking == {"dobrushin_bound", "coupon_bound"} | further
+        assert figures["closed_form"]["exact"] is None
+        assert figures["closed_form"]["decimal"].startswith(f"~{figures['mean']['decimal']} + ")
+
+
+def test_eigenvalues_in_digits_are_not_called_exact(capsys, tmp_path):
+    path = tmp_path / "triangle.toml"
+    variables = "".join(f"{name} = [1, -1]\n" for name in "abc")
+    path.write_text(f'weight = "exp(0.13*a*b - 0.13*b*c + 0.64*a*c)"\n[variables]\n{variables}')
+    figures = rates(capsys, path, "--kernel", "random")["random"]
+    assert figures["eigenvalues"]["exact"] is None
+    second = float(figures["eigenvalues"]["decimal"].split(", ")[1].removeprefix("~"))
+    assert 1 - second == pytest.approx(float(figures["spectral_gap"]["decimal"]), rel=1e-5)

@@ -126,6 +126,16 @@ def test_a_page_on_float_couplings_marks_every_decimal(saved):
     assert "Exact entries" not in page
 
 
+def test_a_page_on_float_couplings_leaves_nothing_out(saved):
+    target = eg.models.ising(eg.models.ring(3), beta=1, coupling=[0.1234, -0.71, 0.6401], field=0.2)
+    scans = {"sweep": eg.systematic_scan(target), "random": eg.random_scan(target)}
+    page = saved(scans)
+    assert section(page, "left-out") is None
+    assert section(page, "forms").count("step. These are the leading terms") == 2
+    rate = f"{1 - float(eg.spectral_gap(scans['random'])):.6g}"
+    assert rate in section(page, "spectrum") and rate in section(page, "ranking")
+
+
 def leaving_the_support():
     return eg.synchronous_scan(eg.Target({"x": [0, 1], "y": [0, 1]}, [0, 1, 1, 1]))
 

@@ -44,6 +44,8 @@ def value(exact: sp.Expr, longest: int = 40) -> Markup:
 
 def readable_latex(form: ClosedForm) -> str:
     """A closed form in LaTeX; empty if it is too long to read from a screen."""
+    if not form.is_exact:  # its leading terms, which always fit
+        return form.latex(unicode=True)
     source = form.latex(unicode=True) if form.order <= _READABLE_ORDER else ""
     return source if len(source) <= _READABLE_LENGTH else ""
 

@@ -16,7 +16,6 @@ from exact_gibbs.analysis.spectral.eigenvalues import spectrum as spectrum_of
 from exact_gibbs.comparison.rankings import Comparison, compare
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.kernel import Kernel
-from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.report.html.markup import is_short, readable_latex
 from exact_gibbs.report.html.model_sections import FORMULAS, SPECTRUM, TOO_LONG
 from exact_gibbs.report.html.slider import Stop
@@ -24,7 +23,7 @@ from exact_gibbs.report.html.study import Study
 from exact_gibbs.report.plots import plot
 from exact_gibbs.targets.observables import Fixed
 
-_TERMS = 128  # states or local terms behind a closed form; more hardly ever give one to read
+_STATES = 1024  # or local terms, up to which a closed form or a gap takes about a second
 _HALF_A_PAGE = 160  # characters of LaTeX
 _RANKED_IN_GENERAL = 4  # states; it needs every point at which two eigenvalues cross
 
@@ -32,18 +31,18 @@ _RANKED_IN_GENERAL = 4  # states; it needs every point at which two eigenvalues 
 def _mean_form(study: Study, kernel: Kernel, observable: Any) -> ClosedForm:
     """The mean after n steps, if it comes from few states or few products of variables.
 
-    Parameters or irrational entries make each term long, so fewer are allowed then. Past that many
-    states, the order of the recurrence is still at most the size of the `local_system`: the linear
-    system that the means of some products of variables obey.
+    Parameters make each term long, so fewer are allowed then. Past that many states, the order of
+    the recurrence is still at most the size of the `local_system`: the linear system that the means
+    of some products of variables obey.
     """
-    # The size is tested first, so that the chain of a large model is not built.
-    is_long = study.size <= _TERMS and not may_be_short(kernel.chain.operator)
-    most = FORMULAS if is_long or kernel.parameters else _TERMS
+    most = FORMULAS if kernel.parameters else _STATES
     with study.limited():
         if study.size > most:
             system = local_system(kernel, observable, study.start)
             if not system or system[1].shape[0] > most:
-                raise TooLargeError(f"shown for up to {most} states, or products of few variables")
+                raise TooLargeError(
+                    f"shown for up to {most:,} states, or products of few variables"
+                )
         return closed_form(kernel, observable, study.start)
 
 
@@ -58,13 +57,15 @@ def closed_forms(study: Study) -> dict[str, Any]:
     """By kernel, the mean after n steps with its rate."""
     kernels, observable = _with_parameters(study)
 
-    def at_stops(name: str) -> list[tuple[ClosedForm, sp.Expr]]:
-        """Each stop's form and rate. The rate is found here, where a failure is only noted."""
-        forms = [
-            _mean_form(study, stop.kernels[name], Fixed(study.observable, stop.point))
-            for stop in study.stops
-        ]
-        return [(form, form.rate) for form in forms]
+    def at_stops(name: str) -> list[tuple[ClosedForm, sp.Expr | None]]:
+        """Each stop's form and rate. What may fail is found here, where a failure is only noted."""
+        pairs = []
+        for stop in study.stops:
+            with study.limited():
+                form = _mean_form(study, stop.kernels[name], Fixed(study.observable, stop.point))
+                _ = form.limit, form.rate_bound, readable_latex(form)
+                pairs.append((form, form.rate))
+        return pairs
 
     cards = {}
     for name, kernel in kernels.items():
@@ -81,22 +82,6 @@ def closed_forms(study: Study) -> dict[str, Any]:
     return cards
 
 
-def _has_short_spectra(study: Study) -> bool:
-    """Whether the exact eigenvalues of every kernel, at every stop, are fit for a page."""
-    return study.size <= SPECTRUM and all(
-        spectra.gap_of(kernel).is_cheap for stop in study.stops for kernel in stop.kernels.values()
-    )
-
-
-def _require_short_spectra(study: Study) -> None:
-    """Raise with the reason that the section "Left out" then gives."""
-    if not _has_short_spectra(study):
-        raise TooLargeError(
-            "the exact eigenvalues are too long; they are shorter if the probabilities are "
-            "rational, as with --set beta='log(2)'"
-        )
-
-
 def spectrum(study: Study) -> dict[str, Any] | None:
     """The eigenvalues of each kernel, drawn and listed."""
 
@@ -111,7 +96,6 @@ def spectrum(study: Study) -> dict[str, Any] | None:
         return by_kernel
 
     def make() -> dict[str, Any]:
-        _require_short_spectra(study)
         stops, what = [stop.kernels for stop in study.stops], "eigenvalues as formulas"
         return {
             "figure": study.gallery.figure(
@@ -131,7 +115,7 @@ def ranked(result: Comparison) -> list[str]:
         """A key to sort by; False comes before True. An unranked kernel has no rate per step."""
         rate = result.per_update[name]
         slowness = inf if rate is None else float(rate)
-        return name != result.fastest, result.per_step[name] is None, slowness
+        return name != result.fastest, not result.is_ranked(name), slowness
 
     return sorted(result.per_update, key=place)
 
@@ -141,7 +125,7 @@ def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:
 
     The mean can stand in only if `has_forms`: every kernel's closed form was found.
     """
-    by_mean = has_forms and not _has_short_spectra(study)
+    by_mean = has_forms and study.size > _STATES
 
     def at(stop: Stop) -> Comparison:
         if by_mean:
@@ -149,8 +133,6 @@ def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:
         return compare(stop.kernels)
 
     def make() -> dict[str, Any]:
-        if not by_mean:
-            _require_short_spectra(study)
         what, general = "the ranking for every value", partial(compare, study.slider.kernels)
         return {
             "by_mean": by_mean,
@@ -158,4 +140,4 @@ def ranking(study: Study, has_forms: bool) -> dict[str, Any] | None:
             "general": study.slider.name and study.attempt(what, _RANKED_IN_GENERAL, general),
         }
 
-    return study.attempt("the ranking", None if by_mean else SPECTRUM, make)
+    return study.attempt("the ranking", None if by_mean else _STATES, make)
