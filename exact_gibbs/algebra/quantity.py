@@ -53,8 +53,7 @@ class Quantity:
 
     def value(self, exact: bool = False) -> Any:
         """The formula if it has parameters, is asked for, or is short and cheap; else `Real`s."""
-        if not isinstance(exact, bool):
-            raise KernelError(f"exact must be True or False, not {exact!r:.60}")
+        read_exact(exact)
         with progress.task(f"finding {self.name}"):
             if self.parameters:
                 return self.formula()
@@ -124,6 +123,13 @@ class Quantity:
             raise needs_values(f"a bound on {self.name}", self.parameters)
         pairs: Bounds = _each(lambda number: bounds(number, digits), self._chosen)
         return pairs
+
+
+def read_exact(exact: Any) -> bool:
+    """The `exact` that a user passed, checked."""
+    if not isinstance(exact, bool):
+        raise KernelError(f"exact must be True or False, not {exact!r:.60}")
+    return exact
 
 
 def _each(function: Callable[[sp.Expr], Any], answer: Any) -> Any:

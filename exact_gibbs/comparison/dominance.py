@@ -21,6 +21,7 @@ from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.definiteness import negative_directions
 from exact_gibbs.algebra.linalg.numerical import to_floats
 from exact_gibbs.algebra.linalg.solve import solve
+from exact_gibbs.algebra.quantity import read_exact
 from exact_gibbs.algebra.real import compare, shortened
 from exact_gibbs.algebra.scalars.conversion import Point, parameters, show_point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO

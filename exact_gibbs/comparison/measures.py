@@ -13,6 +13,7 @@ import sympy as sp
 from flint import arb
 
 from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.quantity import read_exact
 from exact_gibbs.algebra.real import Real, bounds, real, shortened
 from exact_gibbs.algebra.roots.piecewise_radius import Profile
 from exact_gibbs.algebra.scalars.balls import enclose
@@ -218,13 +219,6 @@ class Measure:
         Rates multiply over steps, so they take a root. Times and variances are scaled by the cost.
         """
         return (profile, cost) if self.by == "rate" else (profile.scaled(cost), ONE)
-
-
-def read_exact(exact: Any) -> bool:
-    """The `exact` that a user passed, checked."""
-    if not isinstance(exact, bool):
-        raise KernelError(f"exact must be True or False, not {exact!r:.60}")
-    return exact
 
 
 def _root_near_zero(ball: arb, exponent: arb) -> arb:

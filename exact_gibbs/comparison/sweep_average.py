@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from exact_gibbs.algebra.assumptions.region import Constraint
+from exact_gibbs.algebra.quantity import read_exact
 from exact_gibbs.algebra.real import compare, shortened
 from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO

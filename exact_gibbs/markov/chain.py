@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
-from flint import arb
+from flint import arb, ctx
 
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.linalg.numerical import ball_copy, enclosed, enclosed_vector
@@ -196,6 +196,11 @@ class Chain(Generic[L]):
     def enclosed(self) -> "Chain[L]":
         """The same chain in balls, at the working precision. It must have no parameters."""
         return BallChain(self)
+
+    def float_law(self) -> Array:
+        """π in floats, which prove nothing."""
+        with ctx.workprec(128):
+            return enclosed_vector(self.enclosed().law).astype(float)
 
     def own_operator(self, operator: Operator) -> Operator:
         """Another exact operator, in the numbers of this chain."""

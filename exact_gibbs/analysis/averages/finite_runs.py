@@ -16,14 +16,14 @@ import sympy as sp
 
 from exact_gibbs import budget
 from exact_gibbs.algebra.linalg.operators import Operator
-from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.quantity import Quantity, read_exact
 from exact_gibbs.algebra.scalars.conversion import names_of, quotient, to_sympy
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, long_integers
 from exact_gibbs.algebra.sequences.eventual_sign import term
 from exact_gibbs.algebra.sequences.recurrences import Recurrent, minimal, rank_bound
 from exact_gibbs.analysis.averages.enclosed_runs import Run
-from exact_gibbs.analysis.closed_forms.form import form_of, n, read_exact
+from exact_gibbs.analysis.closed_forms.form import form_of, n
 from exact_gibbs.analysis.laws import advance
 from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.phases import observed_on, stages

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 from exact_gibbs.algebra.assumptions.domain import Domain
-from exact_gibbs.algebra.quantity import CHEAP_WORK, Quantity
+from exact_gibbs.algebra.quantity import CHEAP_WORK, Quantity, read_exact
 from exact_gibbs.algebra.scalars.conversion import names_of
 from exact_gibbs.analysis.closed_forms.effort import Effort
 from exact_gibbs.analysis.closed_forms.enclosed_form import EnclosedForm, Quadratic, Reading
-from exact_gibbs.analysis.closed_forms.form import ClosedForm, Rederive, read_exact
+from exact_gibbs.analysis.closed_forms.form import ClosedForm, Rederive
 from exact_gibbs.analysis.closed_forms.orbits import Orbit
 from exact_gibbs.errors import ModelError
 

@@ -10,6 +10,7 @@ import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
 from exact_gibbs.algebra.assumptions.domain import Domain
+from exact_gibbs.algebra.quantity import read_exact
 from exact_gibbs.algebra.real import Real, bits_for, read_digits, real, reals
 from exact_gibbs.algebra.scalars.balls import QUICK_PRECISIONS, enclose, refine
 from exact_gibbs.algebra.scalars.enclosures import Enclosures
@@ -26,7 +27,7 @@ from exact_gibbs.algebra.sequences.expansions import (
     truncated,
 )
 from exact_gibbs.algebra.sequences.recurrences import Recurrent
-from exact_gibbs.analysis.closed_forms.form import ClosedForm, Rederive, n, read_exact
+from exact_gibbs.analysis.closed_forms.form import ClosedForm, Rederive, n
 from exact_gibbs.analysis.closed_forms.leading_text import Wave, leading_latex, leading_text
 from exact_gibbs.analysis.closed_forms.orbits import Orbit
 from exact_gibbs.analysis.questions import read_steps

@@ -20,7 +20,7 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain, assignments
 from exact_gibbs.algebra.assumptions.region import Constraint
 from exact_gibbs.algebra.linalg.work import term_count
-from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.algebra.quantity import Quantity, read_exact
 from exact_gibbs.algebra.real import is_short, needs_values, shortened
 from exact_gibbs.algebra.roots.compare_moduli import radius_ball
 from exact_gibbs.algebra.roots.crossings import resultant
@@ -65,12 +65,6 @@ class Rederive(Protocol):
     """Answers the same question afresh, after a substitution for parameters."""
 
     def __call__(self, fixing: Fixing, exact: bool = True) -> "ClosedForm": ...
-
-
-def read_exact(exact: Any) -> bool:
-    if not isinstance(exact, bool):
-        raise KernelError(f"exact must be True or False, not {exact!r:.60}")
-    return exact
 
 
 class ClosedForm(latex.Typeset):

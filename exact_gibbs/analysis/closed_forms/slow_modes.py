@@ -18,12 +18,8 @@ from exact_gibbs.algebra.sequences.expansions import Bound, Term
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.memo import Memo
 
-_DECAYING = (
-    4,
-    2,
-    1,
-    0,
-)  # eigenvalues to try for; symmetry often hides the first few from a sequence
+# Decaying eigenvalues to try for. Symmetry often hides the first few from a sequence.
+_DECAYING = (4, 2, 1, 0)
 _PRECISIONS = (128, 192, 320, 576, 1088, 2112)  # the last tells 1 from 1 − 10⁻³⁰⁰
 _MOST_CONDITION = 1e9  # of the eigenvectors; past this they are taken for those of a Jordan block
 _MOST_OFF_DIAGONAL = 1e-24  # so that the eigenvalues in one disc agree to 12 digits

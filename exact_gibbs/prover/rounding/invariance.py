@@ -187,7 +187,7 @@ def harmless_excess(question: Question, target: Target, pushed: Vector, toleranc
     kernel = question.kernel
     if question.domain.symbols or not (has_code(kernel) and kernel.rounding):
         return ""
-    mass, after = to_floats(chain_of(kernel, target).law.scalars()), to_floats(pushed.scalars())
+    mass, after = chain_of(kernel, target).float_law(), to_floats(pushed.scalars())
     has_excess = np.any(after > mass * float(1 + 2 * PLAUSIBLE))
     if not has_excess or np.abs(after - mass).max() > float(tolerance):
         return ""

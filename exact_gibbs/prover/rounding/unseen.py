@@ -82,7 +82,7 @@ class UnseenRounding:
         if (mirror := entries.find(columns, rows, len(chain))) is None:
             return False
         table = values.table()
-        masses, chances = to_floats(chain.law.scalars()), to_floats(table.values)[table.which]
+        masses, chances = chain.float_law(), to_floats(table.values)[table.which]
         with np.errstate(all="ignore"):
             moves = np.log(chances / chances[mirror])[rows < columns]
             weights = np.log(masses[columns] / masses[rows])[rows < columns]

@@ -11,7 +11,6 @@ import sympy as sp
 
 from exact_gibbs.analysis.closed_forms.closed_form import ClosedForm, closed_form
 from exact_gibbs.analysis.closed_forms.local_terms import local_system
-from exact_gibbs.analysis.spectral import spectra
 from exact_gibbs.analysis.spectral.eigenvalues import spectrum as spectrum_of
 from exact_gibbs.comparison.rankings import Comparison, compare
 from exact_gibbs.errors import TooLargeError
