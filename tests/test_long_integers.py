@@ -99,7 +99,7 @@ def test_the_command(tmp_path, capsys, options):
 
 def test_a_witness_shows_decimals():
     witness = eg.verify(eg.synchronous_scan(eg.Target(BITS, [LONG, 2, 3, 4]))).invariance.witness
-    assert max(witness.left.q, witness.right.q) > LONG
+    assert max(side.formula.q for side in (witness.left, witness.right)) > LONG
     assert "e-" in repr(witness) and len(repr(witness)) < 200
 
 

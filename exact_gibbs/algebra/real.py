@@ -45,7 +45,7 @@ class Real(Approximation):
     It is a SymPy expression. `float(x)`, `N(x, 30)`, arithmetic and comparisons compute the digits
     that they need, and `eg.bounds(x)` gives rationals around it.
 
-    >>> x = Real.of(sp.exp(sp.Rational(1, 3)))
+    >>> x = real("a cube root of e", lambda: (arb(1) / 3).exp())
     >>> x, 1 - 1/x, x > 1, sp.N(x, 25)
     (~1.395612425, ~0.2834686894, True, 1.395612425086089528628125)
     """
@@ -151,7 +151,7 @@ class Real(Approximation):
         if abs(ball) < (NEGLIGIBLE if ball.contains(0) else _SMALLEST):
             tiny = sympy_rational(NEGLIGIBLE)
             return sp.S.Zero if ball >= 0 else -tiny, sp.S.Zero if ball <= 0 else tiny
-        unit = fmpq(10) ** (_decimal_exponent(ball.abs_upper()) - digits - 2)
+        unit = fmpq(10) ** (_decimal_exponent(ball.abs_upper()) - digits - 1)
         # As a rational, a radius such as 2^(−10¹²) would not fit in memory.
         least = arb(unit / 1000).upper() if ball.rad() > 0 else arb(0)
         middle, radius = ball.mid().fmpq(), max(ball.rad(), least).fmpq()
@@ -332,7 +332,7 @@ def bounds(x: Any, digits: int = DIGITS) -> Bounds:
     A rational is its own bounds. A number that may be 0 gets tiny bounds on both sides of it.
 
     >>> bounds(sp.sqrt(2), 3)
-    (141421/100000, 70711/50000)
+    (7071/5000, 14143/10000)
     """
     digits = read_digits(digits)
     if (number := read_number(x)) is not None:

@@ -29,7 +29,6 @@ from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, boxed, objects
 from exact_gibbs.analysis.averages.variances import variance_of
-from exact_gibbs.comparison.measures import read_exact
 from exact_gibbs.comparison.reversible import is_reversible_by_parts
 from exact_gibbs.comparison.same_kernels import fingerprint
 from exact_gibbs.comparison.standings import same_factors, same_target, standing

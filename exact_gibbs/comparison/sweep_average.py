@@ -15,7 +15,6 @@ from exact_gibbs.algebra.scalars.conversion import Point, to_sympy
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
-from exact_gibbs.comparison.measures import read_exact
 from exact_gibbs.comparison.transitions import transition
 from exact_gibbs.comparison.wording import show_briefly
 from exact_gibbs.errors import UndecidedError

@@ -1,5 +1,8 @@
 """Symbolic arithmetic counts towards the budget."""
 
+from functools import reduce
+from operator import mul
+
 import pytest
 import sympy as sp
 
@@ -72,9 +75,9 @@ def test_a_high_power_of_one_generator_is_cheap_to_factor():
     )
 
 
-def test_a_factorisation_that_would_take_minutes_is_refused():
+def test_a_polynomial_of_high_degree_in_a_generator_is_factored():
+    """FLINT's own `factor` takes minutes on it."""
     ring = eg.models.ising(eg.models.ring(3), beta=1, coupling=[0.13, -0.13, 0.64])
-    with pytest.raises(
-        TooLargeError, match=r"factoring a polynomial of degree 1,120 .*; use rational"
-    ):
-        factorise(characteristic(eg.random_scan(ring).chain.operator))
+    poly = characteristic(eg.random_scan(ring).chain.operator)
+    parts = factorise(poly)
+    assert len(parts) > 2 and reduce(mul, (part**power for part, power in parts)) == poly

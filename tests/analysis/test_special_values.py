@@ -161,7 +161,7 @@ def test_a_rate_carries_a_condition_that_is_too_long_to_solve(monkeypatch):
     def too_long(*_):
         raise eg.TooLargeError("too long")
 
-    monkeypatch.setattr("exact_gibbs.analysis.closed_forms.closed_form.resultant", too_long)
+    monkeypatch.setattr("exact_gibbs.analysis.closed_forms.form.resultant", too_long)
     chain = eg.from_matrix([[0, "p", "1-p"], [0, 0, 1], [0, 1, 0]])
     rate = comparison.closed_form(chain, "state", 0).rate
     assert (rate.subs(p, HALF), rate.subs(p, sp.Rational(1, 3))) == (sp.nan, 1)

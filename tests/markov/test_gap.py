@@ -70,7 +70,7 @@ def test_steins_bound_holds_for_a_matrix_that_is_far_from_normal():
         return resolvent_bound(matrix, matrix.T.__matmul__, 10, radius, 0.05)
 
     circle = 0.6 * np.exp(2j * np.pi * np.arange(64) / 64)
-    assert bound(0.6) > max(
+    assert bound(0.6).resolvent > max(
         np.linalg.norm(np.linalg.inv(z * np.eye(3) - matrix), 2) for z in circle
     )
     assert bound(0.499) is None

@@ -158,8 +158,10 @@ def test_a_huge_number_of_steps():
     form = comparison.closed_form(eg.random_scan(models.two_spins("1/2")), "x", (1, 1))
     with mpmath.workdps(80):
         assert abs(form.evalf(10**18, 50) / mpmath.mpf(0.75) ** 10**18 - 1) < 1e-50
+    assert isinstance(form(10**18), eg.Real)
+    kernel = eg.random_scan(models.two_spins("1/2"))
     with pytest.raises(eg.TooLargeError, match="evalf"):
-        form(10**18)
+        comparison.closed_form(kernel, "x", (1, 1), exact=True)(10**18)
 
 
 def test_a_symbolic_cubic_root_evaluates_after_subs():

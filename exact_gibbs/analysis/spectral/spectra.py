@@ -5,6 +5,7 @@ two closed classes or a periodic one. All are per step.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,7 @@ from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.targets.target import Target
 
 _GAP_WORK = 4000  # for each state and update: Arnoldi's method, and Newton's with its residuals
+_QUICK_FORMULA = 16  # states, up to which the formula is the quickest way to bounds
 _SHORT_RANK = 128  # past which a characteristic polynomial and its largest root take seconds
 
 
@@ -220,4 +222,7 @@ def spectral_gap_bounds(kernel: Kernel, digits: int = 10) -> tuple[sp.Rational, 
     >>> [float(bound) for bound in spectral_gap_bounds(eg.systematic_scan(ring), 3)]
     [3.9999e-06, 4e-06]
     """
-    return gap_of(kernel).bounds(digits)
+    gap = gap_of(kernel)
+    if len(kernel.chain) > _QUICK_FORMULA:
+        gap = replace(gap, is_cheap=False)
+    return gap.bounds(digits)
