@@ -139,7 +139,8 @@ def by_series(s):
     ],
 )
 def test_ways_to_give_a_state_back(step):
-    assert matrix(step, PAIR) == sp.Matrix([[1, 0, 1, 0], [0, 1, 0, 1]] * 2) / 2
+    redrawn = matrix(step, PAIR, like=np.zeros(2, int))
+    assert redrawn == sp.Matrix([[1, 0, 1, 0], [0, 1, 0, 1]] * 2) / 2
 
 
 @pytest.mark.parametrize(
@@ -231,7 +232,7 @@ def weighted(s, rng):
 
 @pytest.mark.parametrize("step", [sliced, weighted])
 def test_a_slice_or_a_mask_of_numbers_costs_no_paths(step):
-    kernel = eg.from_sampler(step, FOUR, max_paths=4)
+    kernel = eg.from_sampler(step, FOUR, max_paths=4, like=np.zeros(4, int))
     assert kernel.probability((0, 1, 1, 0), (1, 1, 0, 0)) == F(2, 9)
 
 

@@ -83,10 +83,11 @@ class UnseenRounding:
             return False
         table = values.table()
         masses, chances = chain.float_law(), to_floats(table.values)[table.which]
-        with np.errstate(all="ignore"):
-            moves = np.log(chances / chances[mirror])[rows < columns]
-            weights = np.log(masses[columns] / masses[rows])[rows < columns]
-            misses = np.abs(moves - weights)
+        # Each pair once. A move out of the support has no flow back, and is judged where it ends.
+        pairs = (rows < columns) & (masses[rows] * chances * masses[columns] * chances[mirror] > 0)
+        moves = np.log(chances[pairs]) - np.log(chances[mirror[pairs]])
+        weights = np.log(masses[columns[pairs]]) - np.log(masses[rows[pairs]])
+        misses = np.abs(moves - weights)
         if len(misses) < 2 or not misses.max() > _LEAST_FACTOR:
             return False
         worst = np.argmax(misses)
