@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import io
 import multiprocessing
+import resource
 import tempfile
 import time
 from collections import defaultdict
@@ -29,7 +30,8 @@ from exact_gibbs.cli import compare, rates, report, verify  # noqa: F401
 matplotlib.use("Agg")
 import matplotlib.pyplot
 
-GOAL, SEARCH_GOAL, PARAMETER_GOAL, REFUSAL_GOAL, CAP = 2, 10, 10, 2, 15
+GOAL, SEARCH_GOAL, PARAMETER_GOAL, REFUSAL_GOAL, CAP = 2, 10, 10, 2, 12
+RATES_GOAL = 3
 LONGEST_NUMBER = 400  # characters
 
 GRAPHS = {3: (1, 3), 4: (2, 2), 6: (2, 3), 9: (3, 3)}
@@ -211,6 +213,7 @@ def _rest(names):
 
 
 def _run(question, weights, spins, scan, pipe):
+    resource.setrlimit(resource.RLIMIT_CPU, (CAP, CAP))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         started, outcome = time.process_time(), "answered"
         try:
@@ -233,10 +236,8 @@ def measure(*cell):
     ours, theirs = context.Pipe()
     process = context.Process(target=_run, args=(*cell, theirs))
     process.start()
-    process.join(CAP)
-    result = ours.recv() if ours.poll() else (CAP, "stopped" if process.is_alive() else "crashed")
-    process.kill()
-    return result
+    process.join()
+    return ours.recv() if ours.poll() else (CAP, "stopped" if process.exitcode < 0 else "crashed")
 
 
 def meets_goal(question, weights, seconds, outcome):
@@ -244,7 +245,10 @@ def meets_goal(question, weights, seconds, outcome):
         if outcome.startswith("refused"):
             return seconds <= REFUSAL_GOAL
         return seconds <= PARAMETER_GOAL and outcome not in ("stopped", "crashed")
-    return outcome == "answered" and seconds <= (SEARCH_GOAL if question in SEARCHES else GOAL)
+    goal = SEARCH_GOAL if question in SEARCHES else GOAL
+    if question == "command rates":  # it covers both scans
+        goal = RATES_GOAL
+    return outcome == "answered" and seconds <= goal
 
 
 def main():
