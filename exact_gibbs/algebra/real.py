@@ -5,12 +5,17 @@ It is no float: it holds the computation that encloses the number, and repeats t
 precision whenever more digits are wanted.
 """
 
+import math
 import operator
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID
 
+import numpy as np
 import sympy as sp
 from flint import arb, fmpq
 
@@ -35,6 +40,7 @@ LONGEST_FORMULA = 300
 _MOST_DIGITS = 10_000  # far more than anyone reads; it stops a slip such as digits=10**9
 _COMPARED_BITS = 100  # numbers are told apart to 30 places at any cost, and further if it is cheap
 _FLOAT_BITS = 55  # two more than a float has, for rounding the last
+_SPARE_DIGITS = 4  # so that rounding twice hardly ever differs from rounding once
 _SMALLEST = arb(2) ** -100_000  # written out, a bound such as 2^(−10⁹) would not fit in memory
 _MOST_TERMS = 64  # of a sum that is opened to add one more, so that `sum` takes linear time
 
@@ -64,7 +70,9 @@ class Real(Approximation):
     @staticmethod
     def of(formula: sp.Expr) -> "Real":
         """The value of a formula without parameters."""
-        return Real(Enclosures("a formula", lambda: [enclose(formula)]), 0, formula)
+        return Real(
+            Enclosures("a formula", lambda: [enclose(formula)], may_be_undefined=True), 0, formula
+        )
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         if self.formula is not None:
@@ -124,7 +132,43 @@ class Real(Approximation):
         return complex(float(self))
 
     def __format__(self, spec: str) -> str:
-        return format(float(self), spec) if spec else str(self)
+        """As for a float, but every digit that is asked for is proved."""
+        if not spec:
+            return str(self)
+        places = int(match[1]) if (match := re.search(r"\.(\d+)", spec)) else 6
+        size = Decimal(self.decimal()).adjusted()
+        digits = places + _SPARE_DIGITS + (max(size + 2, 0) if spec[-1] in "fF%" else 0)
+        if digits <= sys.float_info.dig and abs(size) < sys.float_info.max_10_exp:
+            return format(float(self), spec)
+        return format(Decimal(self.decimal(digits)), spec)
+
+    def __floor__(self) -> int:
+        """The nearest integer is found first, and then it is proved on which side that lies."""
+        size = max(Decimal(self.decimal()).adjusted(), 0)
+        nearest = round(Decimal(self.decimal(read_digits(size + _SPARE_DIGITS))))
+        return nearest - (compare(self, sp.Integer(nearest)) < 0)
+
+    def __ceil__(self) -> int:
+        return -math.floor(-self)
+
+    def __int__(self) -> int:
+        if abs(self._ball(SHOWN_BITS)) < 1:  # even if it may be 0, and has no sign
+            return 0
+        return math.floor(self) if self > 0 else math.ceil(self)
+
+    __trunc__ = __int__
+
+    def __floordiv__(self, other: Any) -> sp.Expr:
+        quotient = self / other
+        return (
+            sp.Integer(math.floor(quotient)) if isinstance(quotient, Real) else sp.floor(quotient)
+        )
+
+    def round(self, n: int | None = None) -> sp.Expr:
+        """To so many decimal places, as SymPy rounds."""
+        return sp.S.Zero if self._ball(SHOWN_BITS).contains(0) else super().round(n)
+
+    __round__ = round
 
     def decimal(self, digits: int = DIGITS) -> str:
         ball = self._ball(bits_for(digits) - 4)
@@ -139,6 +183,12 @@ class Real(Approximation):
 
     _sympyrepr = _sympystr
 
+    def _pythoncode(self, printer: object) -> str:
+        """For `lambdify` and SymPy's other writers of code, which compute in floats."""
+        return f"({float(self)!r})"
+
+    _lambdacode = _numpycode = _mpmathcode = _ccode = _fcode = _julia = _octave = _pythoncode
+
     def _latex(self, printer: object, exp: str | None = None) -> str:
         source = r"{\approx}\," + latex.scientific(self.decimal())
         return source if exp is None else rf"\left({source}\right)^{{{exp}}}"
@@ -151,6 +201,8 @@ class Real(Approximation):
         if abs(ball) < (NEGLIGIBLE if ball.contains(0) else _SMALLEST):
             tiny = sympy_rational(NEGLIGIBLE)
             return sp.S.Zero if ball >= 0 else -tiny, sp.S.Zero if ball <= 0 else tiny
+        if abs(ball) > 1 / _SMALLEST:
+            raise TooLargeError(f"rationals around {self} would have too many digits to write out")
         unit = fmpq(10) ** (_decimal_exponent(ball.abs_upper()) - digits - 1)
         # As a rational, a radius such as 2^(−10¹²) would not fit in memory.
         least = arb(unit / 1000).upper() if ball.rad() > 0 else arb(0)
@@ -180,21 +232,17 @@ class Real(Approximation):
 
     def _compared(self, other: Any, name: str) -> Any:
         """The truth of the relation with this name, such as "lt"; never a guess."""
-        number = read_number(other)
-        if isinstance(other, float) and number is not None:
-            other = sp.Rational(other)
-        elif number is not None:
-            other = sympy_rational(number[0])
+        other = _exactly(other)
         if not _is_real_number(other):
             return getattr(super(), f"__{name}__")(other)
         return sp.true if getattr(operator, name)(compare(self, other), 0) else sp.false
 
     def equals(self, other: Any, failing_expression: bool = False) -> bool | None:
         """True or False if that is proved, and None if the two only agree to many digits."""
-        try:
-            return compare(self, sp.sympify(other, strict=True)) == 0
-        except UndecidedError:
-            return None
+        if _is_real_number(other := _exactly(other)):
+            with suppress(UndecidedError):
+                return compare(self, other) == 0
+        return None
 
 
 def _operator(method: Callable[..., Any], *arguments: Any) -> Callable[[Real, Any], Any]:
@@ -214,6 +262,14 @@ for _name in _BUILDERS:
     setattr(Real, f"__r{_name}__", _operator(Real._combined, _name, True))
 for _name in ("lt", "le", "gt", "ge"):
     setattr(Real, f"__{_name}__", _operator(Real._compared, _name))
+
+
+def _exactly(value: Any) -> Any:
+    """A number of any type in SymPy, and a float at its binary value; all else as it is."""
+    if isinstance(value, float | np.floating | sp.Float):
+        return sp.Rational(sp.sympify(value)) if math.isfinite(value) else sp.sympify(value)
+    number = read_number(value)
+    return value if number is None else sympy_rational(number[0])
 
 
 def _is_real_number(value: object) -> bool:

@@ -32,6 +32,7 @@ from exact_gibbs.markov.classes import reaching
 from exact_gibbs.markov.stationary import restricted
 
 _LEAST_GAIN = 2.0**-6  # a round that leaves more of the residual than this has stalled
+_ZERO = arb(0)
 _ENTRY_WORK = 2000  # for each entry of the solution in a round: some eight passes over balls
 
 
@@ -52,7 +53,7 @@ def enclosed_until_exit(
         solution[inside] = _by_elimination(restricted(operator, inside), rewards, forward)
     for column, reward in zip(solution.T, padded.T):
         # No precision shows that a sum is 0, but the graph does where no reward can be reached.
-        if (reward[inside] == 0).any() and any(ball.contains(0) for ball in column[inside]):
+        if not (column[inside] > _ZERO).all() and (reward[inside] == 0).any():
             rewarded = ~(reward == 0)  # `!=` is false for a ball that may be 0
             column[~reaching(operator, rewarded, barred=~mask, reverse=forward)] = 0
     return solution[inside]
@@ -76,6 +77,7 @@ def _by_refinement(
     if times is None:
         return None
     tolerance = max(TOLERANCE, 10 * UNIT * times.max())  # floats can do no better
+    is_rewarded = rewards.astype(bool)
     solution, residual, sizes = None, rewards, None
     while True:
         spend(_ENTRY_WORK * rewards.size, f"a system in {len(inside):,} unknowns")
@@ -91,13 +93,14 @@ def _by_refinement(
         else:
             solution = solution + step
         radii = as_balls(2 * (largest + errors)) * scales  # the ε of the theorem, by column
-        radii[(residual[inside] == 0).all(axis=0)] = arb(0)  # these columns were solved exactly
+        radii[~right.any(axis=0) & (errors < _LEAST_GAIN)] = arb(0)  # these were solved exactly
         is_accurate = radii * (arb(times.max()) * 2 ** wanted_bits()) < sizes
         # No round can improve on a residual that is mostly the radius of its balls.
         if (is_accurate | (errors > _LEAST_GAIN) | (sizes == 0)).all():
             return np.asarray(solution + np.outer(as_balls(times), radii * arb(0, 1)))
         solution = midpoints(solution)
-        residual = operator.act(solution, forward) - solution + rewards
+        residual = operator.act(solution, forward) - solution
+        residual[is_rewarded] += rewards[is_rewarded]
         residual[~inside] = 0
 
 

@@ -1,11 +1,13 @@
 """A `Real` behaves as a SymPy number, and never shows a digit or a sign that is not proved."""
 
 import copy
+import math
 import pickle
 import sys
 from fractions import Fraction
 
 import mpmath
+import numpy as np
 import pytest
 import sympy as sp
 from flint import arb, ctx
@@ -177,3 +179,29 @@ def test_bounds_of_exact_numbers():
 def test_bounds_refuse_what_is_no_real_number(arguments, message):
     with pytest.raises(eg.KernelError, match=message):
         eg.bounds(*arguments)
+
+
+def test_formats_and_whole_parts_are_proved(pi, zero):
+    tiny = pi / 10**400
+    assert (f"{pi:.25f}", f"{tiny:.3e}") == ("3.1415926535897932384626434", "3.142e-400")
+    assert f"{pi * 10**20:,.1f}" == "314,159,265,358,979,323,846.3"
+    assert (math.floor(1 - tiny), math.ceil(1 + tiny), (1 - tiny) // 1) == (0, 2, 0)
+    assert (int(-pi), int(zero), round(zero, 3), math.floor(-pi)) == (-3, 0, 0, -4)
+    with pytest.raises(eg.UndecidedError):
+        math.floor(zero + 1)
+
+
+def test_floats_infinities_and_other_objects(pi):
+    assert pi < math.inf and min(math.inf, pi) == pi and pi > np.float32(3)
+    assert (pi.equals(math.pi), pi.equals(sp.Symbol("x")), pi.equals(None)) == (False, None, None)
+    assert sp.lambdify(eg.n, (-pi) ** eg.n)(np.arange(3)) == pytest.approx(
+        [1, -math.pi, math.pi**2]
+    )
+
+
+def test_what_has_no_digits_is_refused(pi, zero):
+    assert not isinstance(1 / zero, eg.Real)
+    with pytest.raises(eg.UndecidedError):
+        eg.bounds(1 / zero)
+    with pytest.raises(eg.TooLargeError):
+        eg.bounds(pi**10**12)

@@ -262,3 +262,11 @@ def test_the_error_of_a_long_run_is_near_the_asymptotic_variance():
     assert 0 < 1 - float(10**9 * error.variance / eg.asymptotic_variance(kernel, "s0")) < 1e-6
     with pytest.raises(eg.TooLargeError, match="without exact=True"):
         eg.average_error(kernel, "s0", (1,) * 6, 10**9, exact=True)
+
+
+def test_the_autocovariance_of_a_chain_that_is_too_slow_for_the_first_precision():
+    rare, p = sp.exp(-800), sp.exp(-1)
+    kernel = eg.from_matrix([[1 - rare, rare, 0], [p, 1 - 2 * p, p], [0, rare * p, 1 - rare * p]])
+    form = eg.autocovariance(kernel, [1, 2, 0])
+    assert len(repr(form)) < 300
+    assert form(3) <= form.remainder.subs(eg.n, 3) + form.leading.subs(eg.n, 3)

@@ -23,6 +23,7 @@ NEGLIGIBLE = fmpq(1, 10**300)
 _GUARD_BITS = 80  # of the working precision, which a computation may lose to rounding
 _FIRST_PRECISION = 128  # Arb is as fast here as at 64 bits, and it leaves 14 digits
 _EXTRA_BITS = 2**15  # the most that is spent on cancellation, as in a gap of 10⁻⁵⁰⁰⁰
+_NEGLIGIBLE_BITS = 900  # with these and the guard, a divisor that still holds 0 is `NEGLIGIBLE`
 _ZERO_WORK = 1e9  # no precision shows that a number is 0, so about a second is spent on trying
 
 
@@ -35,15 +36,21 @@ class Enclosures:
     """`compute` gives a ball around each number at the working precision; NaN where it cannot.
 
     `name` is for messages, as in "the gap". Two with one `identity` hold the same numbers.
+    A formula `may_be_undefined`, as by a division by 0, and then no precision would help.
     """
 
     def __init__(
-        self, name: str, compute: Callable[[], Iterable[Any]], identity: UUID | None = None
+        self,
+        name: str,
+        compute: Callable[[], Iterable[Any]],
+        identity: UUID | None = None,
+        *,
+        may_be_undefined: bool = False,
     ) -> None:
         self.name, self._compute = name, compute
         self.identity = (identity or uuid4()).int
         self._near_zero = Meter(_ZERO_WORK)
-        self._precision = 0
+        self._precision, self._may_be_undefined = 0, may_be_undefined
         self._recompute(_FIRST_PRECISION)
 
     def _recompute(self, least_precision: int) -> None:
@@ -71,7 +78,8 @@ class Enclosures:
             may_be_zero = ball.is_finite() and ball.contains(0)
             if may_be_zero and abs(ball) < NEGLIGIBLE:
                 break
-            if self._precision > _EXTRA_BITS + 2 * bits:
+            is_hopeless = self._may_be_undefined and not ball.is_finite()
+            if self._precision > (_NEGLIGIBLE_BITS if is_hopeless else _EXTRA_BITS) + 2 * bits:
                 raise UndecidedError(f"cannot reach {bits * 3 // 10} digits of {self.name}")
             is_small = may_be_zero and abs(ball) < fmpq(1, 2**small_bits)
             try:

@@ -18,7 +18,7 @@ from exact_gibbs.algebra.linalg.clusters import Disc
 from exact_gibbs.algebra.linalg.numerical import as_balls, ball_copy, enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.quantity import Quantity
-from exact_gibbs.algebra.scalars.balls import enclose
+from exact_gibbs.algebra.scalars.balls import enclose, refine
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.scalars.enclosures import wanted_bits
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, objects
@@ -213,7 +213,14 @@ class Orbit:
             return self._memo.once(key, lambda: self._expansion(around))
 
     def _expansion(self, around: list[Disc] | None) -> Expansion:
-        constants, start = objects(map(enclose, self.constants)), self._ball_start()
+        def finite_start() -> Array | None:
+            """It may hold the stationary law of a chain that is too slow for this precision."""
+            balls = self._ball_start()
+            return balls if all(size.is_finite() for size in uppers(balls)) else None
+
+        if (start := refine(finite_start, [ctx.prec * 4**k for k in range(4)])) is None:
+            raise UndecidedError("the chain is too slow for its stationary law to be enclosed")
+        constants = objects(map(enclose, self.constants))
         if self.modes is None:
             return Expansion(constants, [], [self._bound_without_modes(start, len(constants))])
         terms, rest = self.modes.expand(
