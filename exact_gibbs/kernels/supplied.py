@@ -84,6 +84,7 @@ class UserLaw:
         """The row at a context. A new one comes too late to narrow `domain`, so it must not."""
         if context not in self._rows:
             row = self._read(context)
+            # A domain on which the row is already non-negative comes back as the same object.
             if self._non_negative({context: row}, self.domain) is not self.domain:
                 raise KernelError(
                     f"{self._what} needs further assumptions at "
@@ -92,6 +93,7 @@ class UserLaw:
                 )
             self._rows[context] = row
         row = self._rows[context]
+        # Assumptions can simplify a probability, as w ≤ 1 turns min(1, w) into w, or make it 0.
         return as_row(row, map(self.domain.settled, row.values())) if self.domain.assumed else row
 
     def _read(self, context: Context) -> Row:

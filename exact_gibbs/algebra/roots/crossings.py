@@ -91,10 +91,11 @@ def resultant(p: Poly, q: Poly) -> Scalar:
     if q.degree() < 1:
         return q[0]
     _spend_on_degree(p.degree() * _degree(q) + q.degree() * _degree(p))
+    # Each polynomial becomes one fraction, in a ring whose variable number `place` is its own.
     (first, second), place = as_ratios(p, q)
-    return ratio(
-        first.field, first.field.reduce(first.numerator.resultant(second.numerator, place))
-    )
+    eliminated = first.numerator.resultant(second.numerator, place)
+    # FLINT takes a radical for an unknown. Reducing by its minimal polynomial keeps the value.
+    return ratio(first.field, first.field.reduce(eliminated))
 
 
 def cut(cells: list[Cell], values: Iterable[Scalar], name: str) -> list[Cell]:

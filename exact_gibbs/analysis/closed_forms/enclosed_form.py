@@ -89,7 +89,8 @@ class EnclosedForm(ClosedForm):
         rederive: Rederive,
     ) -> None:
         self._source, self.domain, self.rederive = source, domain, rederive
-        self.critical, self.shortens = (), True
+        self.critical = ()  # it has no parameters, so no special values at which it could fail
+        self.shortens = True  # what it takes from the exact form is given as a `Real` if long
 
     # Values.
 
