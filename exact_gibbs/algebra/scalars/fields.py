@@ -12,8 +12,8 @@ generators too, of a `RootField`, which knows their relations.
 
 import math
 from collections.abc import Iterator
-from functools import cache, cached_property
-from itertools import compress, count
+from functools import cache, cached_property, cmp_to_key, lru_cache
+from itertools import compress, count, starmap
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -127,12 +127,24 @@ class Field:
         )
 
     def as_expr(self, poly: fmpq_mpoly) -> sp.Expr:
-        """A polynomial in SymPy, term by term."""
-        terms = (
-            sp.Mul(sympy_rational(coefficient), *(self.exprs[i] ** k for i, k in powers))
-            for powers, coefficient in sparse_terms(poly)
-        )
-        return sp.Add(*terms)
+        """A polynomial in SymPy, term by term.
+
+        Powers of independent parameters and exponentials neither simplify nor merge. So they are
+        only put in SymPy's order, which is several times as quick as letting it find that out.
+        """
+        are_plain = all(expr.is_Symbol or isinstance(expr, sp.exp) for expr in self.exprs[1:])
+        if self.radicals or not (are_plain and self.independent):
+            terms = (
+                sp.Mul(sympy_rational(coefficient), *(self.exprs[i] ** k for i, k in powers))
+                for powers, coefficient in sparse_terms(poly)
+            )
+            return sp.Add(*terms)
+
+        def term(powers: list[tuple[int, int]], coefficient: fmpq) -> sp.Expr:
+            factors = [_plain_power(self.exprs[i], k) for i, k in powers]
+            return _in_order(sp.Mul, [sympy_rational(coefficient), *factors])
+
+        return _in_order(sp.Add, list(starmap(term, sparse_terms(poly))))
 
     def radical_poly(self, radical: sp.Expr) -> fmpq_mpoly:
         """A radical of this field or of one that was joined to it, as a polynomial."""
@@ -167,6 +179,19 @@ class Field:
             trace = self.reduce(product * slope) // self.ring.gen(0) ** (degree - 1)
             multiplier = product - trace / k
         return multiplier
+
+
+@lru_cache(maxsize=2**12)
+def _plain_power(expr: sp.Expr, k: int) -> sp.Expr:
+    """A positive power of a parameter, or of the exponential of a monomial."""
+    return expr**k if expr.is_Symbol else sp.exp(k * expr.exp, evaluate=False)
+
+
+def _in_order(operation: Any, parts: list[sp.Expr]) -> sp.Expr:
+    """The `Add` or `Mul` that SymPy would make of parts that do not merge: the number is first."""
+    numbers = [part for part in parts if part.is_Rational and part != operation.identity]
+    others = sorted((p for p in parts if not p.is_Rational), key=cmp_to_key(sp.Basic.compare))
+    return operation(*numbers, *others, evaluate=False)
 
 
 def sparse_terms(poly: fmpq_mpoly) -> Iterator[tuple[list[tuple[int, int]], fmpq]]:
