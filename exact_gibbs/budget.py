@@ -5,14 +5,28 @@ estimated from the size of the input before it is done, and never read from a cl
 question gets the same answer on every machine, and a refusal comes at once.
 """
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from typing import Self
+from typing import Self, TypeVar
 
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.progress import LINE
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 DEFAULT_WORK = 6e10
 """About a minute."""
+
+PARAMETER_SHARE = 1 / 6
+"""Of the budget, for a formula with parameters: ten seconds' worth fills a hundred pages."""
+
+GLANCE = 3e8
+"""The work after which a `Forecast` is believed. A refusal that takes so long is still prompt."""
+
+_HOW = "with eg.Budget"
+_FINITE = 1e18  # decades of work, from which a float can still tell what has been taken
 
 
 class Budget:
@@ -57,6 +71,27 @@ class Meter:
         _METERS.reset(self._token)
 
 
+class Forecast(Meter):
+    """A meter for a computation whose cost shows only once it has begun.
+
+    Its first steps are extrapolated, and it is refused if the rest would be too much. So a refusal
+    comes early, and a wrong forecast cannot stop a computation that is over at a glance.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._at_first = self.left = min(self.left, _FINITE)
+
+    @property
+    def spent(self) -> float:
+        return self._at_first - self.left
+
+    def expect(self, rest: float, what: str, advice: str = "") -> None:
+        """Refuse if the work that is thought to remain is past the limit."""
+        if self.spent > GLANCE:
+            require(rest, what, advice)
+
+
 _LIMIT = ContextVar("limit", default=DEFAULT_WORK)
 _METERS: ContextVar[tuple[Meter, ...]] = ContextVar("meters", default=())
 
@@ -64,6 +99,36 @@ _METERS: ContextVar[tuple[Meter, ...]] = ContextVar("meters", default=())
 def limit() -> float:
     """The work that one computation may take. A worker process needs `Budget(limit())`."""
     return _LIMIT.get()
+
+
+def each_alike(
+    function: Callable[[T], R], items: Sequence[T], what: str, advice: str = ""
+) -> list[R]:
+    """The function of each item. If the first few show that all are too much, it refuses then."""
+    results = []
+    with Forecast() as forecast:
+        for done, item in enumerate(items, 1):
+            results.append(function(item))
+            forecast.expect(forecast.spent / done * (len(items) - done), what, advice)
+    return results
+
+
+@contextmanager
+def one_part_in(parts: float, what: str, advice: str = "") -> Iterator[None]:
+    """For one of so many equal parts of some work. If it overruns, the whole is refused."""
+    share = GLANCE + available() / parts
+    try:
+        with Meter(share):
+            yield
+    except TooLargeError as error:
+        if str(error).endswith(_HOW):  # and not a limit on memory
+            require(parts * share, what, advice)
+        raise
+
+
+def available() -> float:
+    """The most that `spend` would allow now."""
+    return min([_LIMIT.get(), *(meter.left for meter in _METERS.get())])
 
 
 def affords(work: float) -> bool:
@@ -82,7 +147,7 @@ def spend(work: float, what: str, advice: str = "") -> None:
     """
     if not affords(work):
         mend = f"{advice}, or raise the budget" if advice else "raise the budget"
-        raise TooLargeError(f"{what} is past the limit on work; {mend} with eg.Budget")
+        raise TooLargeError(f"{what} is past the limit on work; {mend} {_HOW}")
     for meter in _METERS.get():
         meter.left -= work
     if line := LINE.get():
