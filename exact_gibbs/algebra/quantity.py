@@ -26,7 +26,7 @@ from exact_gibbs.algebra.real import (
     shortened,
 )
 from exact_gibbs.algebra.scalars.balls import enclose
-from exact_gibbs.budget import Meter
+from exact_gibbs.budget import PARAMETER_SHARE, Meter, limit
 from exact_gibbs.errors import KernelError, TooLargeError, UndecidedError
 
 CHEAP_WORK = 6e8
@@ -56,11 +56,13 @@ class Quantity:
         read_exact(exact)
         with progress.task(f"finding {self.name}"):
             if self.parameters:
-                return self.formula()
+                with Meter(PARAMETER_SHARE * limit()):
+                    return self.formula()
             if not exact:
                 return _copy(self._chosen)
             try:
-                return self.formula()
+                with Meter():
+                    return self.formula()
             except TooLargeError as error:
                 raise TooLargeError(f"{error}; without exact=True you get proved digits") from None
 
