@@ -136,14 +136,14 @@ class Region:
             return signs_at(value)
         if (value_key := key(value)) not in self._signs:
             possible = ANY
-            direct = (self._by_box, self._by_line, self._by_logarithm)
+            direct = (self.signs_by_box, self._by_line, self._by_logarithm)
             for test in (*direct, self._by_factors, self._by_constraints, self._by_cases):
                 if len(possible) > 1:  # a single sign leaves nothing to exclude
                     possible &= test(value)
             self._signs[value_key] = possible
         return self._signs[value_key]
 
-    def _by_box(self, value: Ratio) -> frozenset[int]:
+    def signs_by_box(self, value: Ratio) -> frozenset[int]:
         """From the range of each generator, as if they were independent.
 
         The denominator is not 0 where the value is defined, and a quotient has the sign of the
