@@ -93,8 +93,12 @@ def _subspace_dimension(operator: Operator, function: Vector) -> int | None:
     """
     probe = np.random.default_rng(0).integers(1, 2**20, len(function)).astype(object)
     pulled = islice(operator.powers(function.numerators, False), _PROBE_TERMS)
-    terms = [probe.dot(values) for values in pulled]
-    if not _is_confirmed(likely_order(terms), terms):
+    terms: list[Any] = []
+    for values in pulled:  # each costs more than the last, so no more are taken than are needed
+        terms.append(probe.dot(values))
+        if len(terms) % 2 == 0 and _is_confirmed(likely_order(terms), terms):
+            break
+    else:
         return None
     poly = fit(terms, operator.denominator)
     return int(poly.degree()) if _annihilates(poly, operator, function, False) else None
