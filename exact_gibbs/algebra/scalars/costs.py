@@ -20,9 +20,17 @@ Names: TypeAlias = Sequence[frozenset[str]]
 FEW_TERMS = 24
 """Arithmetic on so few terms in all is not counted, as the estimate would slow it noticeably."""
 
+_COSTLY_STRIDE = 4  # up to which the cost of factoring in x^k was seen to grow with k
+
+_CACHED_TERMS = 2000  # past which a sum outgrows SymPy's cache, and is slower to print
+
 VARIABLE_NAME = "#"
 """The variable of a polynomial, while it poses as a parameter. It is none of the user's."""
 
+WRITING = "writing out a long formula"
+
+PARAMETERS_ADVICE = "give the parameters values"
+CONSTANTS_ADVICE = "use rational numbers in place of exponentials and roots"
 ROOTS_ADVICE = "use fewer different roots, or write them as decimals"
 
 
@@ -30,8 +38,8 @@ def advice(names: Names, *polys: fmpq_mpoly) -> str:
     """What a user can do to shorten these polynomials, which may hold no parameter at all."""
     used = (held for poly in polys for held, degree in zip(names, poly.degrees()) if degree > 0)
     if any(held - {VARIABLE_NAME} for held in used):
-        return "give the parameters values"
-    return "use rational numbers in place of exponentials and roots"
+        return PARAMETERS_ADVICE
+    return CONSTANTS_ADVICE
 
 
 def _spend(work: float, what: str, names: Names, *polys: fmpq_mpoly) -> None:
@@ -46,9 +54,13 @@ def _words(poly: fmpq_mpoly) -> int:
 
 def spend_on_product(first: fmpq_mpoly, second: fmpq_mpoly, names: Names) -> None:
     """FLINT multiplies term by term; or, if that is less work, packs both into long integers."""
-    by_terms = 2 * len(first) * len(second) * _words(first) * _words(second)
-    monomials = prod(int(a + b) + 1 for a, b in zip(first.degrees(), second.degrees()))
-    packed = 100 * abs(monomials) * (_words(first) + _words(second))  # 0 has the degree −1
+    pairs = len(first) * len(second)
+    # The polynomial 0 has the degree −1.
+    monomials = abs(prod(int(a + b) + 1 for a, b in zip(first.degrees(), second.degrees())))
+    by_terms = 2 * pairs * _words(first) * _words(second)
+    if monomials > pairs:  # few products share a monomial, so nearly each becomes a term
+        by_terms += 50 * pairs
+    packed = 100 * monomials * (_words(first) + _words(second))
     _spend(min(by_terms, packed), "a product of long formulas", names, first, second)
 
 
@@ -83,9 +95,25 @@ def spend_on_gcd(first: fmpq_mpoly, second: fmpq_mpoly, names: Names) -> None:
     _spend(rate * words, "cancelling a long fraction", names, first, second)
 
 
+def term_work(poly: fmpq_mpoly) -> int:
+    """To build one term in SymPy and print it: 0.2 ms with one power in it, and 0.4 ms with two.
+
+    Most of that is printing. Few terms have more than three powers, however many variables occur.
+    """
+    powers = min(3, int(poly.total_degree()), sum(degree > 0 for degree in poly.degrees()))
+    work = 30_000 + 150_000 * max(0, powers) + 20_000 * _words(poly)
+    return work if len(poly) <= _CACHED_TERMS else 3 * work // 2
+
+
 def spend_on_writing(top: fmpq_mpoly, bottom: fmpq_mpoly, names: Names) -> None:
-    """SymPy takes about 0.1 ms to build a term and sort it into its sum."""
-    _spend(100_000 * (len(top) + len(bottom)), "writing out a long formula", names, top, bottom)
+    work = len(top) * term_work(top) + len(bottom) * term_work(bottom)
+    _spend(work, WRITING, names, top, bottom)
+
+
+def spend_on_sign(top: fmpq_mpoly, bottom: fmpq_mpoly, names: Names) -> None:
+    """A sign on a box shifts each variable, and reads the terms several times from Python."""
+    work = sum(len(poly) * (8000 + 30 * int(poly.total_degree())) for poly in (top, bottom))
+    _spend(work, "finding the sign of a formula", names, top, bottom)
 
 
 def irreducible_factors(
@@ -94,16 +122,26 @@ def irreducible_factors(
     """FLINT's `factor`, counted.
 
     It factors an image in one variable, at a cost that is quadratic in the degree, and then lifts
-    the factors term by term. It first divides out a monomial and writes y for a power x^k.
+    the factors term by term. It first divides out a monomial and writes y for a power x^k,
+    though each factor in y must then be factored again in x.
     """
     if len(poly) > 1:
         strides, lowest = poly.deflation_index()
         spans = zip(poly.degrees(), lowest, strides)
         degree = max(int(high - low) // max(int(stride), 1) for high, low, stride in spans)
-        work = 300 * degree**2 + 5000 * len(poly) * _words(poly)
+        work = 300 * degree**2 * min(int(max(strides)), _COSTLY_STRIDE) + 5000 * len(poly) * _words(
+            poly
+        )
         _spend(work, f"factoring a polynomial of degree {degree:,}", names, poly)
     constant, parts = poly.factor()
     return constant, parts
+
+
+def spend_on_factoring_with_roots(coefficients: Sequence[fmpq_mpoly], norm_degree: int) -> None:
+    """SymPy factors over a number field through the norm, which is a resultant."""
+    bits = max(c.height_bits() for poly in coefficients for c in poly.coeffs())
+    work = 2 * norm_degree**4 * bits
+    spend(work, "factoring a polynomial with roots in its coefficients", ROOTS_ADVICE)
 
 
 def spend_on_lifting(poly: fmpq_mpoly, names: Names) -> None:
