@@ -21,6 +21,7 @@ from exact_gibbs.algebra.scalars.costs import (
     VARIABLE_NAME,
     Names,
     irreducible_factors,
+    spend_on_factoring_with_roots,
     spend_on_gcd,
     spend_on_lifting,
 )
@@ -238,6 +239,9 @@ def factorise(poly: Poly) -> list[tuple[Poly, int]]:
         parts = _formal_factors(poly(exact(_VARIABLE)))
     elif all(not isinstance(c, Ratio) or used_variables(c) == [0] for c in poly.coeffs()):
         # Only radicals occur (variable 0 of the ring), and SymPy can factor over a number field.
+        with_roots = [c for c in unify(poly.coeffs()) if isinstance(c, Ratio)]
+        norm_degree = poly.degree() * len(with_roots[0].field.basis())
+        spend_on_factoring_with_roots([c.numerator for c in with_roots], norm_degree)
         in_sympy = sp.Poly(as_expr(poly, _VARIABLE), _VARIABLE, extension=True).factor_list()[1]
         parts = [(polynomial(map(exact, reversed(p.all_coeffs()))), k) for p, k in in_sympy]
     else:
