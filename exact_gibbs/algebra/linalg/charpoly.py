@@ -22,6 +22,7 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.linalg import wiedemann
 from exact_gibbs.algebra.linalg.operators import Entries, Operator, Product, Sparse, is_rational
 from exact_gibbs.algebra.linalg.reconstruction import balanced, chinese
+from exact_gibbs.algebra.linalg.work import growth, term_count
 from exact_gibbs.algebra.roots.compare_moduli import from_power_sums
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
@@ -183,10 +184,13 @@ def scale_roots(poly: Poly, factor: Any) -> Poly:
 def _by_traces(operator: Operator, matrix: Array) -> list[Scalar]:
     """The coefficients for the numerators M, since tr Mᵏ is the k-th power sum of the roots."""
     traces, power, terms = [matrix.trace()], matrix, 0
-    for _ in range(1, len(matrix)):
+    for k in range(2, len(matrix) + 1):
         power = operator.act(power, False)
-        terms += sum(len(v.numerator) for v in power.flat if isinstance(v, Ratio))
-        if terms > limits.TERMS or len(matrix) > _TRACES:
+        latest = sum(len(v.numerator) for v in power.flat if isinstance(v, Ratio))
+        terms += latest
+        later = np.arange(k + 1, len(matrix) + 1) / k
+        foreseen = latest * growth(max(power.flat, key=term_count), later).sum()
+        if terms + foreseen / 2 > limits.TERMS or len(matrix) > _TRACES:
             raise TooLargeError(
                 "the characteristic polynomial has too many terms to be found; "
                 "use rational weights, or spectral_gap_bounds"
@@ -222,7 +226,8 @@ def _by_packing(matrix: Array) -> list[Scalar] | None:
     bits = 8 * width * prod(shape)
     if bits > _PACKED_BITS or bits * size**3 > _PACKED_WORK:
         return None
-    spend(bits * size**3 // 25, *_refusal(size))
+    # Each of bits/60 primes takes a pass over every entry, and a characteristic polynomial.
+    spend(bits * (size**3 / 25 + np.count_nonzero(matrix) * bits / 40_000), *_refusal(size))
 
     point = [fmpz(1) << (8 * width * prod(shape[i + 1 :])) for i in range(len(shape))]
     packed = objects((poly(*point) * common).p for poly in polys)
