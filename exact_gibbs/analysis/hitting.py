@@ -22,9 +22,12 @@ from exact_gibbs import budget
 from exact_gibbs.algebra.library_internals import sparse_matrix
 from exact_gibbs.algebra.linalg.numerical import ball_copy, holds_balls
 from exact_gibbs.algebra.linalg.operators import Operator, check_entries
+from exact_gibbs.algebra.linalg.work import advice_for, writing_work
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.costs import PARAMETERS_ADVICE, WRITING
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Array, objects
 from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.special_cases import (
@@ -44,10 +47,13 @@ from exact_gibbs.markov.first_exit import divided, exit_chances, until_exit
 from exact_gibbs.markov.powers import may_be_short
 from exact_gibbs.targets.events import holds_at, read_event
 from exact_gibbs.targets.space import State, States
+from exact_gibbs.text.digits import any_length
 
 _INVERSE_WORK = 445  # times states³, exactly; the default budget then reaches 512 states
 _CELL_WORK = 50_000  # for each entry of an inverse in balls; the default then reaches 1,024
 _SOLVING_WORK = 2500  # for each state and update: a few Krylov solves, and a step in balls
+# Formulas that take long to find take far longer to print, so finding them is one part in these.
+_SOLVING_PARTS = 4
 
 Answers: TypeAlias = Callable[[Chain[States], Fixing], dict[Any, Any]]
 """Gives numbers by key, in those of the chain: exact, or balls. None stands for infinity. The
@@ -64,6 +70,7 @@ class Absorption:
     exceptions: Exceptions = ()
     """The values of the parameters at which these are wrong."""
 
+    @any_length()
     def __repr__(self) -> str:
         return (
             f"Absorption(classes={self.classes}, probabilities={self.probabilities}, "
@@ -95,14 +102,20 @@ def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
     return lambda fixing: mask(fixing) if fixing.point else general
 
 
-def _quantity(kernel: Kernel, name: str, answers: Answers, *arguments: Any) -> Quantity:
+def _quantity(
+    kernel: Kernel, name: str, answers: Answers, *arguments: Any, is_one_number: bool = False
+) -> Quantity:
     """The solution of a linear system in the transition matrix, at all values of the parameters."""
     chain = chain_of(kernel)
 
     def derive(fixing: Fixing) -> Formulas:
         fixed = fixing.kernel(kernel)
-        values = {key: _time(value) for key, value in answers(fixed.chain, fixing).items()}
-        return Formulas(values, fixed.domain, critical_for_classes(fixed))
+        if is_one_number or not fixed.domain.symbols:
+            values = answers(fixed.chain, fixing)
+        else:
+            with budget.one_part_in(_SOLVING_PARTS, f"a formula for {name}", PARAMETERS_ADVICE):
+                values = answers(fixed.chain, fixing)
+        return Formulas(_written(values), fixed.domain, critical_for_classes(fixed))
 
     def balls() -> dict[Any, Any]:
         values = answers(chain.enclosed(), Fixing({}))
@@ -113,9 +126,14 @@ def _quantity(kernel: Kernel, name: str, answers: Answers, *arguments: Any) -> Q
     return Quantity(name, partial(by_cases, derive), balls, is_cheap, names, identity)
 
 
-def _time(value: Any) -> sp.Expr:
-    """A mean time as a formula. In arrays of scalars, None stands for infinity."""
-    return sp.oo if value is None else to_sympy(value)
+def _written(values: dict[Any, Any]) -> dict[Any, sp.Expr]:
+    """Scalars as formulas, with `oo` for None."""
+    finite = {key: value for key, value in values.items() if value is not None}
+    if Ratio in map(type, finite.values()):
+        budget.require(
+            sum(map(writing_work, finite.values())), WRITING, advice_for(finite.values())
+        )
+    return {key: sp.oo if value is None else to_sympy(value) for key, value in values.items()}
 
 
 def _matrix(
@@ -267,7 +285,7 @@ def _absorption(kernel: Kernel, exact: bool) -> Absorption:
 
     quantity = Quantity(
         "absorption",
-        lambda: {key: to_sympy(value) for key, value in numbers(chain.operator).items()},
+        lambda: _written(numbers(chain.operator)),
         lambda: numbers(ball_copy(chain.operator)),
         may_be_short(chain.operator),
         list(kernel.domain.symbols),
@@ -383,7 +401,9 @@ def kemeny_constant(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
     1/(p + q)
     """
     require_listing(kernel, _SOLVING_WORK, "Kemeny's constant")
-    quantity = _quantity(kernel, "Kemeny's constant", lambda chain, _: {None: _kemeny(chain)})
+    quantity = _quantity(
+        kernel, "Kemeny's constant", lambda chain, _: {None: _kemeny(chain)}, is_one_number=True
+    )
     return quantity.value(exact)[None]
 
 

@@ -11,15 +11,24 @@ from functools import partial
 from typing import Any, cast
 from uuid import UUID
 
+import numpy as np
 import sympy as sp
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg.numerical import enclosed_vector
 from exact_gibbs.algebra.linalg.operators import Operator
+from exact_gibbs.algebra.linalg.work import (
+    advice_for,
+    product_work,
+    require_squared,
+    term_count,
+    writing_work,
+)
 from exact_gibbs.algebra.quantity import Quantity
-from exact_gibbs.algebra.scalars.conversion import names_of, to_sympy
+from exact_gibbs.algebra.scalars.conversion import names_of, quotient, to_sympy
+from exact_gibbs.algebra.scalars.costs import WRITING
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
-from exact_gibbs.algebra.scalars.vectors import Vector, sum_by
+from exact_gibbs.algebra.scalars.vectors import Table, Vector, objects, sum_by
 from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.questions import (
     domain_from,
@@ -36,16 +45,17 @@ from exact_gibbs.analysis.special_cases import (
     value_by_cases,
     with_exceptions,
 )
-from exact_gibbs.budget import require
+from exact_gibbs.budget import GLANCE, require
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.kernels.chains import chain_of, require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel, require_kernel
 from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.enclosed_laws import enclosed_laws
-from exact_gibbs.markov.powers import ExactWalk, may_be_short
+from exact_gibbs.markov.powers import ExactWalk, advance_formulas, holds_formulas, may_be_short
 from exact_gibbs.targets.space import State, States
 from exact_gibbs.targets.target import Target
+from exact_gibbs.text.digits import in_full
 
 _BITS_A_DEGREE = 64  # the size that is assumed for one coefficient of a polynomial
 _STEP_WORK = 1000  # for each state and update: to list the moves, and to take a step in balls
@@ -66,19 +76,24 @@ class CommunicatingClass:
 
     def __repr__(self) -> str:
         kind = "closed" if self.closed else "transient"
-        mass = "" if self.mass is None else f", mass {self.mass}"
+        mass = "" if self.mass is None else f", mass {in_full(self.mass)}"
         states = show_first(self.states, 4)
         return f"<{kind} class of {len(self.states)}: {states}; period {self.period}{mass}>"
 
 
 def show_first(states: tuple[State, ...], most: int) -> str:
     """Some states, with dots in place of all but the first few."""
-    shown = ", ".join(map(str, states[:most]))
+    shown = ", ".join(map(in_full, states[:most]))
     return shown if len(states) <= most else f"{shown}, ..."
 
 
-def advance(operator: Operator, vector: Vector, steps: int, *, forward: bool) -> Vector:
-    """vKⁿ if forward, else Kⁿv. Each step lengthens the numbers by the operator's denominator."""
+def advance(
+    operator: Operator, vector: Vector, steps: int, *, forward: bool, **written: Any
+) -> Vector:
+    """vKⁿ if forward, else Kⁿv. Each step lengthens the numbers by the operator's denominator.
+
+    `written` tells `advance_formulas` what will be written out.
+    """
     scale = operator.denominator
     if isinstance(scale, Ratio):
         bits = _BITS_A_DEGREE * scale.numerator.total_degree()
@@ -89,6 +104,8 @@ def advance(operator: Operator, vector: Vector, steps: int, *, forward: bool) ->
             f"after {steps:,} steps the exact values would pass {limits.NUMBER_BITS:,} bits; "
             "use comparison.closed_form, whose `evalf` takes any number of steps"
         )
+    if holds_formulas(operator, vector):
+        return advance_formulas(operator, vector, steps, forward=forward, **written)
     require(
         steps * ExactWalk(operator, vector).step_cost(steps), f"following {steps:,} steps exactly"
     )
@@ -96,8 +113,19 @@ def advance(operator: Operator, vector: Vector, steps: int, *, forward: bool) ->
     return Vector(numerators, vector.denominator * scale**steps)
 
 
+def written_out(values: Vector) -> list[sp.Expr]:
+    """The entries in SymPy, unless printing them all would be too much work."""
+    table, entries, work = Table.of(values.numerators), [], 0
+    advice = advice_for([values.denominator, *table.values])
+    for numerator, count in zip(table.values, np.bincount(table.which).tolist()):
+        entries.append(quotient(numerator, values.denominator))
+        work += count * writing_work(entries[-1])  # it is converted once, and printed each time
+        require(work, WRITING, advice)
+    return list(objects(map(to_sympy, entries))[table.which])
+
+
 def by_state(states: States, values: Vector) -> dict[State, sp.Expr]:
-    return dict(zip(states.tuples(), values.exprs()))
+    return dict(zip(states.tuples(), written_out(values)))
 
 
 def law(kernel: Kernel, start: Any, steps: int, *, exact: bool = False) -> dict[State, sp.Expr]:
@@ -115,7 +143,7 @@ def law(kernel: Kernel, start: Any, steps: int, *, exact: bool = False) -> dict[
         """μKⁿ is a polynomial in the entries, so it stays right where a transition vanishes."""
         fixed = fixing.kernel(require_kernel(kernel))
         chain, initial = read_start(fixed, fixing.start(start))
-        final = advance(chain.operator, initial, steps, forward=True)
+        final = advance(chain.operator, initial, steps, forward=True, answers=len(chain) / 2)
         critical = critical_values(fixed, graph=False)
         return Formulas(by_state(chain.states, final), chain.domain, critical)
 
@@ -133,6 +161,13 @@ def law(kernel: Kernel, start: Any, steps: int, *, exact: bool = False) -> dict[
         question_about(kernel, "law", start, steps),
     )
     return cast(dict[State, sp.Expr], quantity.value(exact))
+
+
+def _require_product(law: Vector, function: Vector) -> None:
+    """Refuse a slow product of two halves, if it would be too long to write out."""
+    work = sum(map(product_work, law.numerators, function.numerators))
+    if work > GLANCE:
+        require_squared(quotient(max(function.numerators, key=term_count), function.denominator))
 
 
 def mean(
@@ -154,8 +189,11 @@ def mean(
         initial, operator, function = (
             read_system(fixed, observed, origin) if fixing.point else general
         )
-        pushed = advance(operator, initial, half, forward=True)
-        value = to_sympy(pushed.dot(advance(operator, function, steps - half, forward=False)))
+        pushed = advance(operator, initial, half, forward=True, answers=1, answer_steps=steps)
+        pulled = advance(operator, function, steps - half, forward=False)
+        if holds_formulas(operator, pushed):
+            _require_product(pushed, pulled)
+        value = to_sympy(pushed.dot(pulled))
         critical = critical_values(fixed, graph=False)
         return Formulas({None: value}, domain_from(fixed, origin), critical)
 
@@ -206,7 +244,7 @@ def _law_quantity(
 
     return Quantity(
         name,
-        lambda: listed(law.exprs() for law in laws(chain)),
+        lambda: listed(map(written_out, laws(chain))),
         lambda: listed(map(enclosed_vector, laws(chain.enclosed()))),
         is_cheap=may_be_short(chain.operator, 0 if chain.keeps_target else None),
         parameters=list(chain.domain.symbols),

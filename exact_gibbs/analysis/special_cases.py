@@ -28,9 +28,11 @@ from exact_gibbs.algebra.scalars.conversion import (
     substitute,
     to_sympy,
 )
+from exact_gibbs.algebra.scalars.costs import PARAMETERS_ADVICE
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table
+from exact_gibbs.budget import GLANCE, require
 from exact_gibbs.errors import (
     AssumptionError,
     ExactGibbsError,
@@ -118,7 +120,9 @@ def _cases(general: Formulas, derive: Derive) -> list[_Case]:
                 cases.append(_Case(point, there))
             except FormulaError:  # the model is not defined there
                 continue
-            except ExactGibbsError:  # the question may have an answer again at narrower values
+            except ExactGibbsError as error:  # there may be an answer again at narrower values
+                if isinstance(error, TooLargeError):  # no `nan` because the work is used up
+                    require(GLANCE, "a formula with all its special cases", PARAMETERS_ADVICE)
                 cases.append(_Case(point, None))
                 critical = list(_substituted(formulas.critical, special))
                 there = Formulas({}, formulas.domain.at(special), critical)

@@ -11,19 +11,14 @@ from typing import Any
 import numpy as np
 
 from exact_gibbs.algebra.linalg.numerical import holds_balls
-from exact_gibbs.algebra.linalg.operators import Operator, is_rational
-from exact_gibbs.algebra.linalg.solve import solve, symbolic_system
+from exact_gibbs.algebra.linalg.operators import Operator, is_rational, scalars_of
+from exact_gibbs.algebra.linalg.solve import require_symbolic_system, solve
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
-from exact_gibbs.algebra.scalars.vectors import Array, boxed
-from exact_gibbs.budget import require
+from exact_gibbs.algebra.scalars.vectors import Array, Table, boxed
 from exact_gibbs.markov.exit_balls import enclosed_until_exit
-from exact_gibbs.markov.powers import step_bits
+from exact_gibbs.markov.powers import require_matrix
 from exact_gibbs.markov.stationary import restricted
-
-# The least work for each unknown and each bit of a symbolic entry. Building the matrix of a
-# hopeless system takes long, so this is required before `solve` can give its own estimate.
-_SYMBOLIC_WORK = 15_000
 
 
 def divided(numerators: Array, denominator: Any) -> Array:
@@ -41,11 +36,28 @@ def until_exit(operator: Operator, inside: Array, rewards: Array) -> Array:
         return rewards
     if holds_balls(operator):
         return enclosed_until_exit(operator, inside, rewards)
-    if not is_rational(operator):
-        require(_SYMBOLIC_WORK * len(inside) * step_bits(operator), *symbolic_system(len(inside)))
+    if is_rational(operator):
+        return _solved(*restricted(operator, inside).dense(), rewards)
+    require_symbolic_system(len(inside), scalars_of(operator))
+    require_matrix(operator)
     matrix, denominator = restricted(operator, inside).dense()
-    matrix[np.diag_indices_from(matrix)] -= boxed(denominator)
-    return solve(-matrix, rewards * boxed(denominator))
+    # A sweep forgets the variable that it draws first, so many states share a row of Q. They share
+    # u = Qx too, and u = Q(r + u) is a system with one unknown for each distinct row.
+    cells = Table.of(matrix.ravel()).which.reshape(matrix.shape)
+    _, firsts, row_of = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    if len(firsts) == len(matrix):
+        return _solved(matrix, denominator, rewards)
+    rows, row_of = matrix[firsts], row_of.ravel()
+    merged = np.zeros((len(rows), len(rows)), dtype=object)
+    np.add.at(merged.T, row_of, rows.T)
+    merged[np.diag_indices_from(merged)] -= boxed(denominator)
+    return np.asarray(rewards + solve(-merged, rows.dot(rewards))[row_of])
+
+
+def _solved(numerators: Array, denominator: Any, rewards: Array) -> Array:
+    """(I − Q)⁻¹r for Q = numerators/denominator. The array of numerators is used up."""
+    numerators[np.diag_indices_from(numerators)] -= boxed(denominator)
+    return solve(-numerators, rewards * boxed(denominator))
 
 
 def exit_chances(operator: Operator, inside: Array, goals: Sequence[Array]) -> Array:

@@ -14,20 +14,30 @@ from contextlib import suppress
 import numpy as np
 
 from exact_gibbs.algebra.linalg.numerical import holds_balls
-from exact_gibbs.algebra.linalg.operators import Operator, is_rational
+from exact_gibbs.algebra.linalg.operators import Operator, is_rational, scalars_of
+from exact_gibbs.algebra.scalars.fields import join
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, Vector
+from exact_gibbs.algebra.sequences.fitting import likely_orbit_order
 from exact_gibbs.algebra.sequences.recurrences import orbit
+from exact_gibbs.budget import GLANCE, Meter
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.first_exit import until_exit
-from exact_gibbs.markov.powers import step_bits
 
 # States up to which solving the equation is as quick as looking for a short recurrence, and the
 # terms that are spent on looking. Symbolic terms cost far more, and so does a symbolic system.
 _FEW_RATIONAL_STATES, _RATIONAL_TERMS = 128, 96
 _FEW_SYMBOLIC_STATES, _SYMBOLIC_TERMS = 8, 12
-_LONG_STEP_BITS = 20_000  # of a symbolic step, past which even those few terms are slow
+_SOLVABLE_STATES = 32  # up to which a symbolic system is likely to beat a slow search
+
+
+def _seems_short(weights: Vector, operator: Operator, function: Vector) -> bool:
+    """Whether, modulo a prime, the terms have a recurrence that `_SYMBOLIC_TERMS` could confirm."""
+    scalars = [*weights.numerators, *function.numerators, *scalars_of(operator)]
+    field = join(frozenset(value.field for value in scalars if isinstance(value, Ratio)))
+    order = likely_orbit_order(weights, operator, function, _SYMBOLIC_TERMS, field)
+    return 2 * order + 2 <= _SYMBOLIC_TERMS
 
 
 def summed_orbit(weights: Vector, operator: Operator, function: Vector, anchors: Array) -> Scalar:
@@ -36,16 +46,18 @@ def summed_orbit(weights: Vector, operator: Operator, function: Vector, anchors:
     If the terms have a short recurrence, no system need be solved: Abel's sum is the value at
     z = 1 of their generating function, which has no pole there because the function has mean 0.
     """
-    size = operator.shape[0]
+    size, most_work = operator.shape[0], np.inf
     if holds_balls(operator):
         worth_looking, most_terms = False, 0
     elif is_rational(operator) and Ratio not in map(type, function.numerators):
         worth_looking, most_terms = size > _FEW_RATIONAL_STATES, _RATIONAL_TERMS
     else:
-        worth_looking = size > _FEW_SYMBOLIC_STATES and step_bits(operator) < _LONG_STEP_BITS
+        worth_looking = size > _FEW_SYMBOLIC_STATES and _seems_short(weights, operator, function)
         most_terms = _SYMBOLIC_TERMS
+        if size <= _SOLVABLE_STATES:
+            most_work = GLANCE
     if worth_looking:
-        with suppress(TooLargeError):
+        with suppress(TooLargeError), Meter(most_work):
             sequence = orbit(weights, operator, function, most_terms)
             return sum(sequence.top.coeffs(), ZERO) / sequence.polynomial(ONE)
     inside = np.delete(np.arange(size), anchors)  # g is 0 at the anchors

@@ -34,11 +34,19 @@ from exact_gibbs.algebra.linalg.operators import (
     leaves,
     scalars_of,
 )
-from exact_gibbs.algebra.linalg.work import CALL_WORK, length
+from exact_gibbs.algebra.linalg.work import (
+    CALL_WORK,
+    advice_for,
+    growth,
+    length,
+    term_count,
+    writing_work,
+)
 from exact_gibbs.algebra.scalars.balls import refine
+from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.rational_functions import Ratio, expected_terms
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
-from exact_gibbs.budget import DEFAULT_WORK, Meter, require, spend
+from exact_gibbs.budget import DEFAULT_WORK, GLANCE, Forecast, Meter, one_part_in, require, spend
 from exact_gibbs.errors import TooLargeError, UndecidedError
 
 Starts: TypeAlias = Vector | Array
@@ -48,6 +56,8 @@ Starts: TypeAlias = Vector | Array
 _GROWING_ENTRY_BITS, _GROWING_MATRIX_BITS = 2**14, 2**24
 _MOST_MATRIX_BITS = 2**28  # 32 MB for one exact power, of which a walk holds several
 _FEW_TERMS = 100  # past this, a formula in exponentials is neither short nor quick to find
+_FORMULA_PRODUCT_WORK = 3000  # the least for a product of two formulas: the call from Python
+_SMALL_DETERMINANT = 16  # states, up to which one is found from sparse traces that watch their size
 _SUM_ROUNDINGS = 64  # more than the conversion of two laws, their difference and `column_sums` take
 _CONVERSION_PRECISIONS = (144, 320, 1088, 4160, 16448)  # the first nearly always gives 54 bits
 
@@ -83,6 +93,71 @@ def _total(parts: list[int]) -> int:
 def step_cost(operator: Operator, width: int, product_cost: int) -> int:
     """The cost of a step of `width` laws, given that of multiplying two numbers."""
     return sum(CALL_WORK + len(leaf.rows) * width * product_cost for leaf in leaves(operator))
+
+
+def holds_formulas(operator: Operator, vector: Vector) -> bool:
+    """Whether any entry of either is not rational."""
+    in_vector = map(type, [vector.denominator, *vector.numerators.flat])
+    return Ratio in in_vector or not is_rational(operator)
+
+
+def require_matrix(operator: Operator, *, determinant: bool = False) -> None:
+    """Refuse to multiply out a matrix of formulas, if its middle row shows that to be too much.
+
+    With `determinant`, also if that would be: size³ operations on numbers that hold all its terms,
+    which are about as many as in an entry to the power `size`.
+    """
+    size = operator.shape[0]
+    refusal = f"a matrix of formulas on {size:,} states", advice_for(scalars_of(operator))
+    with one_part_in(size, *refusal), Forecast() as one_row:
+        row = operator.entries(np.array([size // 2])).values.numerators
+    work = size * one_row.spent
+    if determinant and size > _SMALL_DETERMINANT:
+        entry = max(row, key=term_count)
+        work += size**4 * term_count(entry) * growth(entry, size) / 25
+    require(work, *refusal)
+
+
+def advance_formulas(
+    operator: Operator,
+    vector: Vector,
+    steps: int,
+    *,
+    forward: bool = True,
+    answers: float = 0,
+    answer_steps: int | None = None,
+) -> Vector:
+    """vKⁿ if forward, else Kⁿv, for entries that are not rational. It refuses early.
+
+    After k steps an entry is a sum of products of k transitions. Entries after n steps are then
+    about as long as its power n/k, and a step costs in proportion to their length. So the first
+    steps foretell the rest, and the work of writing out so many `answers`, each like an entry after
+    `answer_steps`.
+    """
+    width, size = vector.numerators.size // len(vector), len(vector)
+    what = f"a formula for {size:,} states after {_written(answer_steps or steps)} steps"
+    advice = advice_for([*scalars_of(operator), vector.denominator, *vector.numerators.flat])
+    require(steps * step_cost(operator, width, _FORMULA_PRODUCT_WORK), what, advice)
+    with Forecast() as forecast:
+        for step in range(1, steps + 1):
+            before = forecast.spent
+            # The terms grow at least in proportion to the steps, if they are many.
+            with one_part_in((steps - step + 1) * (steps + step) / (2 * step), what, advice):
+                vector = operator.push(vector) if forward else operator.pull(vector)
+            is_due = step <= 8 or step.bit_count() == 1 or step == steps  # a forecast takes a gcd
+            if forecast.spent < GLANCE or not is_due:
+                continue
+            last_step = forecast.spent - before
+            longest = max(vector.numerators.flat, key=term_count)
+            # The last step set out from shorter entries, so it counts as half a step earlier.
+            later = np.linspace(step + 0.5, steps - 0.5, 8) / max(1, step - 0.5)
+            rest = last_step * (steps - step) * growth(longest, later).mean()
+            forecast.expect(rest, what, advice)
+            if answers:
+                entry = quotient(longest, vector.denominator)
+                writing = writing_work(entry) * growth(entry, (answer_steps or steps) / step)
+                forecast.expect(rest + answers * writing, what, advice)
+    return vector
 
 
 def columns(starts: Starts, size: int) -> Vector:
@@ -332,6 +407,11 @@ class ExactWalk(Walk):
 
     def _step(self, laws: Vector) -> Vector:
         return self.operator.push(laws)
+
+    def _advance(self, laws: Vector, ahead: int, steps: int) -> Any:
+        if self._is_rational:
+            return super()._advance(laws, ahead, steps)
+        return advance_formulas(self.operator, laws, ahead, answers=1)
 
     def _transposed(self) -> Vector:
         matrix, denominator = self.operator.dense()

@@ -15,14 +15,15 @@ from math import gcd
 import numpy as np
 
 from exact_gibbs.algebra.linalg.dense import Dense
-from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, is_rational
+from exact_gibbs.algebra.linalg.operators import Operator, Product, Sparse, is_rational, scalars_of
 from exact_gibbs.algebra.linalg.refinement import guess_fixed_vectors
-from exact_gibbs.algebra.linalg.solve import solve
+from exact_gibbs.algebra.linalg.solve import require_symbolic_system, solve
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.vectors import Array, Vector, boxed, objects
 from exact_gibbs.errors import TooLargeError
 from exact_gibbs.markov.classes import digraph
+from exact_gibbs.markov.powers import require_matrix
 
 _SMALL = 40  # states, up to which solving a rational system is as fast as any guess
 
@@ -50,6 +51,9 @@ def stationary(operator: Operator) -> Vector:
             return guess.normalised()
     # With K = D⁻¹N for a diagonal D, put x = yD. Then y(N − D) = 0, whose entries are short.
     # Its equations add up to zero, so the first is replaced by y[0] = 1.
+    if not is_rational(operator):
+        require_symbolic_system(operator.shape[0], scalars_of(operator))
+        require_matrix(operator)
     matrix, denominators = _by_rows(operator)
     matrix[np.diag_indices_from(matrix)] -= denominators
     first = np.eye(len(matrix), 1, dtype=object)

@@ -7,6 +7,7 @@ solution in x. That is checked by multiplying it out, and if it fails, B was too
 
 from functools import reduce
 from itertools import count
+from math import gcd
 
 import numpy as np
 from flint import fmpq_mpoly, fmpq_poly, fmpz, fmpz_mat, fmpz_poly
@@ -27,20 +28,29 @@ def solve(rows: Array, field: Field, variable: int, what: str, advice: str) -> A
     def as_scalar(poly: fmpz_poly) -> Scalar:
         """A polynomial in x as a scalar of the field."""
         before, after = (0,) * variable, (0,) * (len(field.exprs) - variable - 1)
-        terms = {(*before, k, *after): c for k, c in enumerate(poly.coeffs()) if c}
+        terms = {(*before, stride * k, *after): c for k, c in enumerate(poly.coeffs()) if c}
         return ratio(field, field.ring.from_dict(terms))
 
     polys = np.array([_cleared(row, variable) for row in rows])
+    # Where only powers of xᵏ occur, as of exp(4β) for spins, xᵏ serves as the variable.
+    stride = gcd(*(poly.deflation()[1] for poly in polys.flat if poly.degree() > 0)) or 1
+    if stride > 1:
+        polys = objects(fmpz_poly(p.coeffs()[::stride]) for p in polys.flat).reshape(polys.shape)
     size, width = len(rows), rows.shape[1] - len(rows)
-    degree = sum(max(poly.degree() for poly in row) for row in polys)  # bounds that of any minor
+    # By Cramer's rule, a minor has one column of the right side at most. This bounds its degree.
+    left, right = polys[:, :size], polys[:, size:]
+    degree = sum(max(map(fmpz_poly.degree, row)) for row in left)
+    degree += max(map(fmpz_poly.degree, right.flat))
     # The product of the rows' heights roughly bounds the coefficients. Most are much shorter.
-    bits = 64 + sum(max(poly.height_bits() for poly in row) for row in polys) // 4
+    bits = 64 + sum(max(map(fmpz_poly.height_bits, row)) for row in left) // 4
+    bits += max(map(fmpz_poly.height_bits, right.flat))
     while True:
         # Fits to FLINT's times, for a solution of degree·bits bits and for finding a prime base.
-        work = size * (size + 8 * width) * width**0.5 * (degree * bits) ** 1.5 / 250
-        spend(work + bits**3 / 30, what, advice)
+        work = size * (size + 8 * width) * width**0.7 * (degree * bits) ** 1.5 / 250
+        checking = width * size**2 * (1000 + degree * bits / 4)
+        spend(work + checking + bits**3 / 30, what, advice)
         numerators, denominator = _guess(polys, bits)
-        if (polys[:, :size].dot(numerators) == polys[:, size:] * boxed(denominator)).all():
+        if (left.dot(numerators) == right * boxed(denominator)).all():
             inverse = 1 / as_scalar(denominator)
             return objects(as_scalar(top) * inverse for top in numerators.flat).reshape(size, width)
         bits = 2 * bits + 1

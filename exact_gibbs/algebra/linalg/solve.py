@@ -14,14 +14,17 @@ turned into rational ones:
 A stationary law can often be guessed without building its system: see `markov.stationary`.
 """
 
+from collections.abc import Iterable
+from itertools import starmap
 from operator import mul
+from typing import Any
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
 from exact_gibbs import limits
 from exact_gibbs.algebra.linalg import kronecker
-from exact_gibbs.algebra.linalg.work import length, product_work, term_count
+from exact_gibbs.algebra.linalg.work import advice_for, growth, length, term_count
 from exact_gibbs.algebra.scalars.fields import Field, RootField
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import (
@@ -34,10 +37,12 @@ from exact_gibbs.algebra.scalars.rational_functions import (
     used_variables,
 )
 from exact_gibbs.algebra.scalars.vectors import Array, Table, objects
-from exact_gibbs.budget import require, spend
+from exact_gibbs.budget import GLANCE, Forecast, affords, require, spend
 
 _SMALL = 6  # unknowns, up to which elimination is as fast as the other methods
 _COORDINATES = 1024  # rational unknowns, up to which they stand for unknowns with radicals
+_LEAST_SYMBOLIC_WORK = 16  # times size⁴; with parameters the default budget then reaches 158
+_UPDATE_WORK = 20_000  # of a product and a difference of two short formulas
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -56,39 +61,39 @@ def solve(matrix: Array, right: Array) -> Array:
         solution = kind(matrix.tolist()).solve(kind(right.tolist()))
         return objects(solution.entries()).reshape(size, width)
 
-    # size³ operations on entries whose degree grows with size. The default budget reaches 128.
-    require(100 * size**4, *symbolic_system(size))
+    require_symbolic_system(size, augmented.flat)
     entries = unify(ZERO + entry for entry in augmented.flat)
     rows = objects(entries).reshape(size, -1)
     ratios = [entry for entry in entries if isinstance(entry, Ratio)]
     if not ratios:  # they were rationals in disguise
         return solve(rows[:, :size], rows[:, size:])
-    field = ratios[0].field.home
+    field, refusal = ratios[0].field.home, symbolic_system(size, ratios)
     if isinstance(field, RootField) and field.has_only_roots:
-        return _solve_with_roots(rows, field)
-    if size <= _SMALL:
-        return _eliminate(rows)
+        return _solve_with_roots(rows, field, refusal)
     variables = {i for entry in ratios for i in used_variables(entry)}  # 0 stands for the radicals
-    if len(variables) > 1:
-        # Each further variable multiplies the terms of the answer by about `size`.
-        work = 60_000 * size ** (1 + len(variables)) * max(map(term_count, ratios))
-        require(work, *symbolic_system(size))
-    elif variables != {0} and not field.is_wide:  # one parameter or exponential, and no radical
-        return kronecker.solve(rows, field, variables.pop(), *symbolic_system(size))
-    elif field.modulus and size * field.modulus.degrees()[0] <= _COORDINATES:
-        return _solve_by_coordinates(rows, field)
-    return _eliminate(rows)
+    if size > _SMALL and len(variables) == 1:
+        if variables != {0} and not field.is_wide:  # one parameter or exponential, and no radical
+            return kronecker.solve(rows, field, variables.pop(), *refusal)
+        if field.modulus and size * field.modulus.degrees()[0] <= _COORDINATES:
+            return _solve_by_coordinates(rows, field)
+    return _eliminate(rows, refusal)
 
 
-def symbolic_system(size: int) -> tuple[str, str]:
+def symbolic_system(size: int, entries: Iterable[Any]) -> tuple[str, str]:
     """What a refusal calls a system whose entries are not rational, and the advice it gives."""
-    return (
-        f"a system in {size:,} unknowns with symbolic entries",
-        "give the parameters rational values and use rational weights",
-    )
+    return f"a system in {size:,} unknowns with symbolic entries", advice_for(entries)
 
 
-def _solve_with_roots(rows: Array, field: RootField) -> Array:
+def require_symbolic_system(size: int, entries: Iterable[Any]) -> None:
+    """Refuse a system that is too large whatever its entries are, before they are looked into.
+
+    It takes size³ operations on entries whose degree grows with size.
+    """
+    if not affords(work := _LEAST_SYMBOLIC_WORK * size**4):
+        require(work, *symbolic_system(size, entries))
+
+
+def _solve_with_roots(rows: Array, field: RootField, refusal: tuple[str, str]) -> Array:
     """Solve an augmented system whose entries are numbers with many roots.
 
     Elimination cancels few common factors there, so each unknown doubles the length of the numbers,
@@ -99,8 +104,8 @@ def _solve_with_roots(rows: Array, field: RootField) -> Array:
         return _solve_by_coordinates(rows, field)
     longest = max(sum(map(term_count, summands(entry))) for entry in rows.flat)
     terms = min(field.degree, longest ** min(size, 64), limits.TERMS)
-    require(100 * size**2 * 2 ** min(2 * size, 64) * terms**2, *symbolic_system(size))
-    return _eliminate(rows)
+    require(100 * size**2 * 2 ** min(2 * size, 64) * terms**2, *refusal)
+    return _eliminate(rows, refusal)
 
 
 def _solve_by_coordinates(rows: Array, field: Field) -> Array:
@@ -127,29 +132,75 @@ def _solve_by_coordinates(rows: Array, field: Field) -> Array:
     return objects(values).reshape(size, -1)
 
 
-def _eliminate(augmented: Array) -> Array:
-    """Gaussian elimination on sparse rows. The shortest row is the pivot, which limits fill-in."""
+def _eliminate(augmented: Array, refusal: tuple[str, str]) -> Array:
+    """Gaussian elimination on sparse rows, and back substitution."""
+    size, width = len(augmented), augmented.shape[1] - len(augmented)
+    pivots = _triangular(augmented, refusal)
+    solution = np.full((size, width), ZERO, dtype=object)
+    # From the last unknown. Column size + k is the k-th right side.
+    products = [width * sum(j < size for j in pivot) for pivot in pivots]
+    with Forecast() as forecast:
+        for i, k in reversed(list(np.ndindex(size, width))):
+            known = [(entry, solution[j, k]) for j, entry in pivots[i].items() if j < size]
+            spend(_UPDATE_WORK * len(known), *refusal)
+            solution[i, k] = pivots[i].get(size + k, ZERO) - sum(starmap(mul, known), ZERO)
+            if not k and (done := sum(products[i:])):
+                forecast.expect(forecast.spent * sum(products[:i]) / done, *refusal)
+    return solution
+
+
+def _triangular(augmented: Array, refusal: tuple[str, str]) -> list[dict[int, Scalar]]:
+    """The rows of an equivalent triangular system, each less its leading 1.
+
+    The shortest row is the pivot, which limits fill-in. A row into which k others have gone holds
+    quotients of minors of order k + 1, so the first updates foretell the work of the later ones.
+    """
     size = len(augmented)
     rows = [{j: entry for j, entry in enumerate(row) if entry} for row in augmented]
-    pivots: list[dict[int, Scalar]] = []  # row k of the triangular system, less its leading 1
-    for column in range(size):
-        candidates = [i for i, row in enumerate(rows) if column in row]
-        if not candidates:
-            raise ZeroDivisionError("singular matrix")
-        pivot = rows.pop(min(candidates, key=lambda i: len(rows[i])))
-        inverse = 1 / pivot.pop(column)
-        pivot = {j: entry * inverse for j, entry in pivot.items()}
-        pivots.append(pivot)
-        for row in rows:
-            if multiple := row.pop(column, None):
-                work = sum(product_work(entry, multiple) for entry in pivot.values())
-                spend(work, *symbolic_system(size))
+    updates, orders = _fill_in(rows)
+    pivots: list[dict[int, Scalar]] = []
+    with Forecast() as forecast:
+        for column in range(size):
+            holding = [row for row in rows if column in row]
+            if not holding:
+                raise ZeroDivisionError("singular matrix")
+            pivot = min(holding, key=len)
+            rows, holding = ([r for r in among if r is not pivot] for among in (rows, holding))
+            inverse = 1 / pivot.pop(column)
+            pivot = {j: entry * inverse for j, entry in pivot.items()}
+            pivots.append(pivot)
+            before = forecast.spent
+            for done, row in enumerate(holding, 1):
+                spend(_UPDATE_WORK * len(pivot), *refusal)
+                multiple = row.pop(column)
                 for j, entry in pivot.items():
                     if updated := row.pop(j, ZERO) - multiple * entry:
                         row[j] = updated
-    # Back substitution, from the last unknown. Column size + k is the k-th right side.
-    solution = np.full(augmented[:, size:].shape, ZERO, dtype=object)
-    for i, k in reversed(list(np.ndindex(solution.shape))):
-        later = sum((entry * solution[j, k] for j, entry in pivots[i].items() if j < size), ZERO)
-        solution[i, k] = pivots[i].get(size + k, ZERO) - later
-    return solution
+                if forecast.spent > GLANCE and row and pivot:
+                    longest = max(row.values(), key=term_count)
+                    ahead = updates[column + 1 :] @ growth(
+                        longest, orders[column + 1 :] / orders[column]
+                    )
+                    an_update = (forecast.spent - before) / (done * len(pivot))
+                    forecast.expect(an_update * ahead, *refusal)
+    return pivots
+
+
+def _fill_in(rows: list[dict[int, Scalar]]) -> tuple[Array, Array]:
+    """For each column, the entries that `_triangular` updates and the mean order of their minors.
+
+    It is the same elimination on the places of the entries alone, as if none ever cancelled.
+    """
+    left = [(set(row), {i}) for i, row in enumerate(rows)]  # its columns, and the rows in it
+    updates, orders = np.zeros(len(rows)), np.ones(len(rows))
+    for column in range(len(rows)):
+        if holding := sorted((row for row in left if column in row[0]), key=lambda r: len(r[0])):
+            pivot, *others = holding
+            left.remove(pivot)
+            for columns, sources in others:
+                columns |= pivot[0]
+                columns.remove(column)
+                sources |= pivot[1]
+            updates[column] = len(others) * (len(pivot[0]) - 1)
+            orders[column] = np.mean([len(sources) for _, sources in holding])
+    return updates, orders

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
+import numpy as np
 import sympy as sp
 from flint import arb
 
@@ -19,10 +20,10 @@ from exact_gibbs.algebra.linalg.operators import Operator
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.balls import enclose, reciprocal
 from exact_gibbs.algebra.scalars.conversion import names_of, quotient, to_sympy
-from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.parser import SIGNS
-from exact_gibbs.algebra.scalars.rational_functions import Scalar, poles
-from exact_gibbs.algebra.scalars.vectors import Table, Vector
+from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, poles
+from exact_gibbs.algebra.scalars.vectors import Table, Vector, boxed
 from exact_gibbs.algebra.sequences.recurrences import orbit
 from exact_gibbs.analysis.closed_forms.choice import chosen_form
 from exact_gibbs.analysis.closed_forms.enclosed_form import Reading
@@ -49,7 +50,18 @@ def _times(left: Vector, right: Vector) -> Vector:
     return Vector(left.numerators * right.numerators, left.denominator * right.denominator)
 
 
+def _reduced(vector: Vector) -> Vector:
+    """In lowest terms. Formulas are slow to cancel, so each distinct one is cancelled once."""
+    if isinstance(vector.denominator, Ratio):
+        return vector.table().vector()
+    return Vector.of(vector.scalars())
+
+
 def _plus(left: Vector, right: Vector) -> Vector:
+    if Ratio in {type(left.denominator), type(right.denominator)}:
+        scales = Vector.of(quotient(ONE, side.denominator) for side in (left, right))
+        parts = (side.numerators * boxed(k) for side, k in zip((left, right), scales.numerators))
+        return _reduced(Vector(np.add(*parts), scales.denominator))
     return Vector.of(a + b for a, b in zip(left.scalars(), right.scalars()))
 
 
@@ -72,7 +84,7 @@ class _Records:
     def laws(self) -> list[Vector]:
         laws = [self.chain.law]
         for operator in self.operators[:-1]:
-            laws.append(Vector.of(operator.push(laws[-1]).scalars()))  # in lowest terms
+            laws.append(_reduced(operator.push(laws[-1])))
         return [*laws[1:], self.chain.law]
 
     @cached_property

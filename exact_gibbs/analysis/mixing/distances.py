@@ -15,10 +15,13 @@ from exact_gibbs import limits
 from exact_gibbs.algebra.assumptions.domain import Domain
 from exact_gibbs.algebra.assumptions.extremes import Value, as_sympy, half_norm, largest
 from exact_gibbs.algebra.linalg.numerical import as_balls, enclosed_vector
+from exact_gibbs.algebra.linalg.operators import scalars_of
+from exact_gibbs.algebra.linalg.work import advice_for, require_squared, term_count
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.balls import refine
 from exact_gibbs.algebra.scalars.conversion import quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO
+from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, sum_by
 from exact_gibbs.analysis.memo import question_about
 from exact_gibbs.analysis.questions import read_steps
@@ -27,6 +30,7 @@ from exact_gibbs.analysis.special_cases import (
     critical_for_classes,
     value_by_cases,
 )
+from exact_gibbs.budget import each_alike, one_part_in
 from exact_gibbs.errors import KernelError, TooLargeError, suggestion
 from exact_gibbs.kernels.chains import chain_from, chain_of, require_listing
 from exact_gibbs.kernels.kernel import Fixing, Kernel
@@ -44,6 +48,7 @@ _SPELLINGS |= dict.fromkeys(("chisquare", "chisquared", "chi2"), "chi-square")
 USEFUL_ERROR = 1e-3
 """Floats whose proved error is larger than this decide too little to be worth computing."""
 _STEP_WORK = 1000  # for each state and update: to list the moves, and to follow them some way
+_UNEVEN = 2  # times the mean work, which one start may take
 _LEAST_DIVISOR = 1e-100  # a mass whose square is still far from underflow
 # Balls pay for themselves only among several starts of a small chain, and at steps where exact laws
 # are long but not yet out of reach.
@@ -91,6 +96,8 @@ def _exact_distance(law: Vector, pi: Vector, metric: str, domain: Domain) -> Val
         return sp.oo
     # Chi-square is Σ μ²/π − 1. States of equal weight share one division.
     table = Table.of(weights)
+    if isinstance(longest := max(masses, key=term_count), Ratio):  # the answer is like its square
+        require_squared(quotient(longest, law.denominator))
     squares = sum_by(table.which, masses * masses, len(table.values))
     return quotient(sum(map(quotient, squares, table.values), ZERO) * scale, law.denominator) - 1
 
@@ -155,10 +162,30 @@ def _pruned_by_balls(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     return chain if kept is None else chain.among(kept)
 
 
+def _start_by_start(chain: Chain[Any], steps: int, metric: str) -> list[Value]:
+    """The distances as formulas, which gain nothing by going together.
+
+    The starts cost about alike, so one that needs far more than its share ends it for all.
+    """
+    count = len(chain.starts)
+    advice = f"{advice_for(scalars_of(chain.operator))}, give a start"
+    refusal = f"the worst of {count:,} starts", advice
+
+    def from_start(k: int) -> Value:
+        with one_part_in(max(1, (count - k) / _UNEVEN), *refusal):
+            (law,) = chain.among([k]).laws(steps)
+            return _exact_distance(law, chain.law, metric, chain.domain)
+
+    return each_alike(from_start, range(count), *refusal)
+
+
 def _exact_worst(chain: Chain[Any], steps: int, metric: str) -> sp.Expr:
     """The largest distance among the starts. Only those that may attain it are followed exactly."""
     chain = _pruned_by_balls(_pruned_by_floats(chain, steps, metric), steps, metric)
-    values = [_exact_distance(law, chain.law, metric, chain.domain) for law in chain.laws(steps)]
+    if chain.is_rational or isinstance(chain.starts, Vector):
+        values = [_exact_distance(mu, chain.law, metric, chain.domain) for mu in chain.laws(steps)]
+    else:
+        values = _start_by_start(chain, steps, metric)
     if any(value is sp.oo for value in values):
         return sp.oo
     return as_sympy(largest(values, chain.domain))

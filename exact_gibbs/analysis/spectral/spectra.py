@@ -13,6 +13,9 @@ import sympy as sp
 from flint import arb, fmpq
 from sympy.utilities.iterables import sift
 
+from exact_gibbs.algebra.linalg.charpoly import narrowed
+from exact_gibbs.algebra.linalg.operators import scalars_of
+from exact_gibbs.algebra.linalg.work import advice_for
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.roots.expressions import Root
 from exact_gibbs.algebra.roots.piecewise_radius import Profile, holds
@@ -21,8 +24,9 @@ from exact_gibbs.algebra.scalars.conversion import exact as scalar
 from exact_gibbs.algebra.scalars.conversion import to_sympy
 from exact_gibbs.algebra.sequences.recurrences import rank_bound
 from exact_gibbs.analysis.memo import question_about, remembered
-from exact_gibbs.analysis.spectral.rates import spectral_rate
+from exact_gibbs.analysis.spectral.rates import polynomial_of, spectral_rate
 from exact_gibbs.analysis.spectral.rational_rate import has_rational_rate
+from exact_gibbs.budget import one_part_in
 from exact_gibbs.errors import KernelError, ModelError
 from exact_gibbs.kernels.chains import chain_of, require_listing
 from exact_gibbs.kernels.kernel import Kernel, compose, require_kernel, require_target
@@ -30,12 +34,13 @@ from exact_gibbs.kernels.monotone import kept_order
 from exact_gibbs.kernels.reversal import time_reversal
 from exact_gibbs.kernels.scans import systematic_scan
 from exact_gibbs.markov.gap import Gap
-from exact_gibbs.markov.powers import may_be_short
+from exact_gibbs.markov.powers import may_be_short, require_matrix
 from exact_gibbs.targets.target import Target
 
 _GAP_WORK = 4000  # for each state and update: Arnoldi's method, and Newton's with its residuals
 _QUICK_FORMULA = 16  # states, up to which the formula is the quickest way to bounds
 _SHORT_RANK = 128  # past which a characteristic polynomial and its largest root take seconds
+_POLYNOMIAL_PARTS = 4  # finding it is one part in these, as its factors and roots take the rest
 
 
 def _in_each_piece(function: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp.Expr:
@@ -43,6 +48,18 @@ def _in_each_piece(function: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp
     if not isinstance(value, sp.Piecewise):
         return function(value)
     return sp.Piecewise(*((_in_each_piece(function, v), c) for v, c in value.args), evaluate=False)
+
+
+def _exact_rate(kernel: Kernel) -> Profile:
+    """`spectral_rate`, unless its characteristic polynomial shows at once to be too much."""
+    chain = kernel.chain
+    if not (chain.is_rational or chain.never_forgets):
+        require_matrix(narrowed(chain.operator), determinant=True)
+        with one_part_in(
+            _POLYNOMIAL_PARTS, "the exact gap", advice_for(scalars_of(chain.operator))
+        ):
+            polynomial_of(kernel)
+    return spectral_rate(kernel)
 
 
 def gap_of(kernel: Kernel) -> Quantity:
@@ -54,7 +71,7 @@ def gap_of(kernel: Kernel) -> Quantity:
         is_small = rank_bound(operator) <= _SHORT_RANK + 1 and may_be_short(operator)
         return Quantity(
             "the gap",
-            lambda: _in_each_piece(_complement, spectral_rate(kernel).expr()),
+            lambda: _in_each_piece(_complement, _exact_rate(kernel).expr()),
             Gap(kernel.chain, partial(kept_order, kernel)),
             is_cheap=is_small or has_rational_rate(kernel),
             parameters=list(kernel.domain.symbols),
@@ -109,7 +126,7 @@ def _root_of_rate(gap: arb) -> arb:
 
 def rate_of(kernel: Kernel) -> Quantity:
     """1 − gap."""
-    return _from_gap(kernel, "the rate", lambda: spectral_rate(kernel).expr(), _rate)
+    return _from_gap(kernel, "the rate", lambda: _exact_rate(kernel).expr(), _rate)
 
 
 def _where_rate_is_one(rate: Profile) -> Iterator[Any]:
@@ -133,7 +150,7 @@ def relaxation_time(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
 
 def _relaxation_formula(kernel: Kernel) -> sp.Expr:
     """1/gap, with a case wherever special values of the parameters close the gap."""
-    rate = spectral_rate(kernel)
+    rate = _exact_rate(kernel)
     time = _in_each_piece(
         lambda piece: sp.oo if piece == 1 else 1 / _complement(piece), rate.expr()
     )
@@ -157,7 +174,7 @@ def norm_of(kernel: Kernel) -> Quantity:
 
 
 def _root_of_rate_of(kernel: Kernel, name: str) -> Quantity:
-    return _from_gap(kernel, name, lambda: spectral_rate(kernel).expr(fmpq(1, 2)), _root_of_rate)
+    return _from_gap(kernel, name, lambda: _exact_rate(kernel).expr(fmpq(1, 2)), _root_of_rate)
 
 
 def operator_norm(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
