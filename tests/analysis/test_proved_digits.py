@@ -15,6 +15,7 @@ import exact_gibbs as eg
 from exact_gibbs import models
 from exact_gibbs.algebra.linalg import float_solvers
 from exact_gibbs.algebra.quantity import Quantity
+from exact_gibbs.markov.settling import variations
 
 SCANS = [eg.random_scan, eg.systematic_scan]
 ORACLE_DIGITS, STEPS = 250, 7
@@ -277,3 +278,24 @@ def test_what_is_out_of_reach_is_refused_before_any_state_is_listed():
     with pytest.raises(eg.TooLargeError, match="the gap on 1,048,576 states"):
         eg.spectral_gap(kernel)
     assert "chain" not in vars(kernel)
+
+
+@pytest.mark.parametrize("scan", SCANS)
+@pytest.mark.parametrize("steps", [9, 150, 601])
+def test_tiny_distances_keep_their_digits_in_floats(scan, steps):
+    kernel = scan(MODELS["ring 4"]())
+    with mpmath.workdps(400):
+        rows = [[sp.N(p, 400)._to_mpmath(1400) for p in row] for row in kernel.matrix.tolist()]
+        pi = [sp.N(p, 400)._to_mpmath(1400) for p in kernel.target.pi]
+        laws = (mpmath.matrix(rows) ** steps).tolist()
+        truths = [sum(abs(p - q) for p, q in zip(law, pi)) / 2 for law in laws]
+        distances, error = variations(kernel.chain.operator, np.array(pi, dtype=float), steps)
+        assert all(abs(rough - truth) <= error for rough, truth in zip(distances, truths))
+        assert abs(in_mpmath(eg.distance(kernel, steps)) / max(truths) - 1) < 1e-100
+
+
+def test_late_distances_of_a_larger_chain():
+    sweep = eg.systematic_scan(MODELS["grid 3"]())
+    ratio = eg.distance(sweep, 101) / eg.distance(sweep, 100)
+    assert float(ratio) == pytest.approx(1 - 0.31449680822, rel=1e-9)
+    assert eg.bounds(eg.distance(sweep, 10**9, (1,) * 9)) == (0, sp.Rational(1, 10**300))

@@ -20,6 +20,7 @@ from exact_gibbs.algebra.linalg.work import advice_for, require_squared, term_co
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.balls import refine
 from exact_gibbs.algebra.scalars.conversion import quotient
+from exact_gibbs.algebra.scalars.enclosures import NEGLIGIBLE
 from exact_gibbs.algebra.scalars.numbers import ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Array, Table, Vector, sum_by
@@ -38,6 +39,7 @@ from exact_gibbs.kernels.special_values import critical_values
 from exact_gibbs.markov.chain import Chain
 from exact_gibbs.markov.enclosed_laws import enclosed_laws
 from exact_gibbs.markov.powers import EnclosedWalk, FloatWalk, column_sums, columns, may_be_short
+from exact_gibbs.markov.settling import variations
 from exact_gibbs.targets.space import States
 from exact_gibbs.targets.target import Target
 
@@ -49,6 +51,7 @@ USEFUL_ERROR = 1e-3
 """Floats whose proved error is larger than this decide too little to be worth computing."""
 _STEP_WORK = 1000  # for each state and update: to list the moves, and to follow them some way
 _UNEVEN = 2  # times the mean work, which one start may take
+_LATE_STEPS, _SQUARED_STATES = 8, 1024  # from when, and up to what size, K − Π is squared
 _LEAST_DIVISOR = 1e-100  # a mass whose square is still far from underflow
 # Balls pay for themselves only among several starts of a small chain, and at steps where exact laws
 # are long but not yet out of reach.
@@ -122,6 +125,16 @@ def _ball_distances(chain: Chain[Any], steps: int, metric: str) -> list[arb]:
     return balls
 
 
+def _late_variations(chain: Chain[Any], steps: int) -> tuple[Array, float] | None:
+    """`variations`, for a chain that keeps its law, late enough that the distances may be tiny."""
+    if steps < _LATE_STEPS or len(chain) > _SQUARED_STATES or chain.parameters:
+        return None
+    if chain.target_law is not None and not chain.keeps_target:
+        return None
+    pi = law_in(FloatWalk(chain.operator, chain.starts), chain)[:, 0]
+    return variations(chain.operator, pi, steps)
+
+
 def _pruned_by_floats(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     """Without the starts that floats, with their error bound, show not to be the worst.
 
@@ -129,6 +142,10 @@ def _pruned_by_floats(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     Where floats cannot help, all starts are kept, which is always right.
     """
     walk = FloatWalk(chain.operator, chain.starts)
+    if walk.width > 1 and metric == "tv" and (settled := _late_variations(chain, steps)):
+        scores, error = settled[0][chain.starts], settled[1]
+        if error < scores.max() * USEFUL_ERROR:
+            return chain.among(scores >= scores.max() - 2 * error)
     if walk.width == 1 or chain.parameters or not walk.error(steps) < USEFUL_ERROR:
         return chain
     pi = law_in(walk, chain)
@@ -194,6 +211,10 @@ def _exact_worst(chain: Chain[Any], steps: int, metric: str) -> sp.Expr:
 def _enclosed_worst(chain: Chain[Any], steps: int, metric: str) -> arb:
     """A ball around the largest distance. One that is infinite settles it, even beside a NaN."""
     check_starts(chain)
+    if metric == "tv" and steps > _BALL_STEPS[-1] and (settled := _late_variations(chain, steps)):
+        most = arb(settled[0].max()) + settled[1]
+        if most < NEGLIGIBLE:  # from every start, which spares the squares in balls
+            return (most * arb(0, 1)).nonnegative_part()
     balls = _ball_distances(_pruned_by_floats(chain, steps, metric), steps, metric)
     return arb.pos_inf() if arb.pos_inf() in balls else reduce(arb.max, balls).nonnegative_part()
 
