@@ -52,7 +52,9 @@ def mean(model, scan):
 
 def recurrence(model, scan):
     def work():
-        form = comparison.closed_form(kernel(model, scan), "v0 == 0", [0] * len(model.sizes))
+        form = comparison.closed_form(
+            kernel(model, scan), "v0 == 0", [0] * len(model.sizes), exact=True
+        )
         form.expr  # noqa: B018 (the peers find only the recurrence)
         return lambda: form.polynomial.all_coeffs()
 
@@ -61,7 +63,7 @@ def recurrence(model, scan):
 
 def charpoly(model, scan):
     def work():
-        poly = eg.characteristic_polynomial(kernel(model, scan))
+        poly = eg.characteristic_polynomial(kernel(model, scan), exact=True)
         return lambda: [c.subs(workloads.CHECK_POINT) for c in poly.all_coeffs()]
 
     return work
