@@ -534,3 +534,14 @@ def test_one_wrong_acceptance_is_refuted_beside_a_table_and_float_weights(factor
     report = eg.verify(eg.from_sampler(step, eg.Target({"x": range(4)}, weights), like=0))
     assert report.correct is (factor == 1)
     assert report.invariance.status == ("approximate" if factor == 1 else "refuted")
+
+
+@pytest.mark.parametrize("widen", [float, np.float64, lambda p: p.item()])
+@pytest.mark.parametrize(("field", "correct"), [(18, True), (10, False)])
+def test_a_float32_that_rounds_to_one_and_is_then_widened(widen, field, correct):
+    def step(s, rng):
+        s[0] = rng.random() < widen(1 / (1 + np.exp(-(18 + s[1]))))
+        s[1] = rng.random() < widen(1 / (1 + np.exp(-s[0])))
+
+    target = eg.Target({"a": [0, 1], "b": [0, 1]}, f"exp({field}*a+a*b)")
+    assert eg.verify(eg.from_sampler(step, target, like=np.ones(2, np.float32))).correct is correct

@@ -22,7 +22,7 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ZERO, last_printed_place
-from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, is_foreign_array
 from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
@@ -39,6 +39,8 @@ _MOST_EXACT_HALF_BITS = 4  # the same for a float16, which has only 11
 _FEWEST_FULL_BITS = 17  # a computed float32 has fewer of its 24 once in 256 times
 _MOST_DYADIC_BITS = 26  # a short decimal with more, such as 0.1, was rounded to be stored
 _TINY_BIT = 2**-40  # a last bit below this is what cancellation has left of a float64
+
+_NARROW_TYPES = {"float32": np.float32, "float16": np.float16}
 
 _OPERATIONS = {
     "ADD": operator.add,
@@ -106,6 +108,15 @@ class Jitter:
     """Moves floats at random, but equal floats alike and opposite ones oppositely: ties stay."""
 
     trial: int = 0
+    narrow_type: Any = None
+    """The narrowest type of float under 64 bits that the step was seen to compute with."""
+
+    def _note_width(self, value: Any) -> None:
+        """Note the type of a narrow float, or of an array or a tensor of them."""
+        if isinstance(value, np.generic | np.ndarray) or is_foreign_array(value):
+            name = str(getattr(value, "dtype", "")).rpartition(".")[2]
+            if name in _NARROW_TYPES and self.narrow_type is not np.float16:
+                self.narrow_type = _NARROW_TYPES[name]
 
     def _moved(self, value: float, error: float) -> float:
         """The value moved by between half and all of `error`. Its size and the trial decide how."""
@@ -116,6 +127,7 @@ class Jitter:
 
     def operand(self, value: Any) -> Any:
         """A float or an array of them, moved. All else is given back as it is."""
+        self._note_width(value)
         if _is_float_array(value):
             distinct, which = np.unique(value, return_inverse=True)
             moved = np.array(list(map(self.operand, distinct)), value.dtype)
@@ -126,6 +138,7 @@ class Jitter:
 
     def if_large(self, value: Any) -> Any:
         """Large floats are moved wherever they appear, since a library may subtract them."""
+        self._note_width(value)
         is_float = isinstance(value, float | np.floating) or _is_float_array(value)
         return self.operand(value) if is_float and np.any(np.abs(value) > _LARGE) else value
 
@@ -134,9 +147,17 @@ class Jitter:
         return self.if_large(*result)
 
     def threshold(self, value: Any) -> float:
-        """A probability or a threshold. Even 0, 1/2 or 1 may be what rounding left of another."""
-        number = float(value)
-        last_place = _LAST_PLACES * float(np.finfo(type(value)).epsneg)
+        """A probability or a threshold. Even 0, 1/2 or 1 may be what rounding left of another.
+
+        Such a number has no digits to show that it was widened, as by `item`. So one that fits a
+        narrow type which the step computes with is taken to have the rounding of that type.
+        """
+        number, float_type = float(value), type(value)
+        if self.narrow_type and isinstance(value, float):
+            with np.errstate(all="ignore"):
+                if float(self.narrow_type(number)) == number:
+                    float_type = self.narrow_type
+        last_place = _LAST_PLACES * float(np.finfo(float_type).epsneg)
         if number in (0, 1):  # these move inwards, so that they stay probabilities
             return abs(number - last_place)
         # exp(x) has the relative error that x has absolutely, which is |x| last places. The
