@@ -252,7 +252,7 @@ class _Request:
                 enumeration,
                 self._frozen,
                 partial(self.on_grid, enumeration),
-                [state_type.name for state_type in self.readings.state_types],
+                self.readings,
             ),
             critical=list(findings.critical.values()),
             truncated=bool(findings.missing),

@@ -15,11 +15,13 @@ from exact_gibbs.sampler.audit.hidden_state import FrozenObjects
 from exact_gibbs.sampler.audit.rounding_errors import RowErrors, measure_row
 from exact_gibbs.sampler.audit.unseen_arithmetic import holds_narrow_floats, unseen_arithmetic
 from exact_gibbs.sampler.enumeration.closure import Enumeration
+from exact_gibbs.sampler.enumeration.readings import Readings
 from exact_gibbs.sampler.enumeration.rows import RowFinder
+from exact_gibbs.sampler.scans import StepInScan
 from exact_gibbs.targets.space import State
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StepCode:
     """The `Code` behind a kernel that was found. That protocol says what each method gives."""
 
@@ -27,8 +29,9 @@ class StepCode:
     frozen: FrozenObjects
     """What the step reached when it was enumerated, which is put back for each further run."""
     find_on_grid: Callable[[], Kernel]
-    state_types: Sequence[str]
-    """The names of the types of state on which the step was run."""
+    readings: Readings
+    """Those under which the step was run."""
+    _disturbances: dict["StepCode", str | None] = field(default_factory=dict)
     _errors: dict[State, RowErrors] = field(default_factory=dict)
 
     @property
@@ -59,8 +62,8 @@ class StepCode:
         """Why this step and then the other may not have the product of their kernels, if so.
 
         Each was enumerated alone. That misses a variable which this one changes and the other only
-        reads, and a type of state which this one returns and the other never got. A variable that
-        both change has been tried by the other's own audit.
+        reads, and an object which this one leaves and the other never got. A variable that both
+        change has been tried by the other's own audit.
         """
         if not isinstance(other, StepCode):
             return None
@@ -70,9 +73,15 @@ class StepCode:
             return f"One step changes `{min(shared)}`, and another reads it"
         # A list or a bare value in place of an array is converted, or else the program raises.
         arrays = {name for name in writer.returned_types if name.startswith("an array")}
-        if untried := arrays.difference(other.state_types):
+        if untried := arrays.difference(each.name for each in other.readings.state_types):
             return f"One step returns {min(untried)}, on which another was not run"
-        return None
+        if other not in self._disturbances:
+            self._disturbances[other] = other._in_scan.fault_after(self._in_scan)
+        return self._disturbances[other]
+
+    @cached_property
+    def _in_scan(self) -> StepInScan:
+        return StepInScan(self.enumeration, self.readings, self.frozen)
 
     def rounding_errors(self, start: State) -> Mapping[int, fmpq]:
         return self._measured(start).errors

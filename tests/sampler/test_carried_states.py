@@ -373,3 +373,29 @@ def test_a_step_that_reaches_too_much_to_be_watched():
     result = verify(lambda x, rng: table[x] + int(rng.integers(4)), LINE, like=0)
     assert result.correct is None
     assert "too many objects" in result.invariance.reason
+
+
+@pytest.mark.parametrize(("zero", "correct"), [(0.0, True), (-0.0, None)])
+def test_a_negative_zero_that_is_left_in_place(zero, correct):
+    table = {np.array([x], float).tobytes(): 0.5 for x in (0, 1)}
+
+    def step(s, rng):
+        s[0] = 1.0 if rng.random() < table[s.tobytes()] else zero
+
+    assert verify(step, eg.Target({"x": [0, 1]}), like=np.ones(1)).correct is correct
+
+
+@pytest.mark.parametrize("like", [[0], np.zeros(1, int)])
+@pytest.mark.parametrize(
+    ("finish", "correct"), [(lambda new: new.copy(), True), (lambda new: new, None)]
+)
+def test_a_buffer_is_told_from_a_copy_that_equals_it(like, finish, correct):
+    buffer = like.copy()
+
+    def step(s, rng):
+        buffer[0] = int(rng.integers(4))
+        if rng.random() >= WEIGHTS[buffer[0]] / WEIGHTS[s[0]]:
+            buffer[0] = s[0]
+        return finish(buffer)
+
+    assert verify(step, LINE, like=like).correct is correct

@@ -12,7 +12,7 @@ import numpy as np
 from exact_gibbs.sampler.audit.carry_trials import CarryTrials
 from exact_gibbs.sampler.audit.hidden_state import hidden_state, iterators
 from exact_gibbs.sampler.audit.memory_trials import MemoryTrials
-from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, Cases, Replayer
+from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, Cases, Replayer, shuffled
 from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree
 from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Habit
 from exact_gibbs.targets.space import State
@@ -69,14 +69,19 @@ class Auditor:
     def _may_carry_more(self) -> bool:
         """Whether the object that a call leaves may hold more than the values read from it.
 
-        Only a plain array that is changed in place cannot. Rows of a list may come to be one
-        object, a dict may gain keys, and `decode` may round away a drift.
+        Only a plain array that is changed in place cannot, if each value has one form in it. A
+        float zero has two, and an array of objects may hold 1 or True. Rows of a list may come to
+        be one object, a dict may gain keys, and `decode` may round away a drift.
         """
         caller = self.replayer.plan.caller
         if caller.encode or caller.decode:
             return True
-        is_array = type(caller.fresh(caller.space.state(0))) is np.ndarray
-        return not is_array or Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits
+        fresh = caller.fresh(caller.space.state(0))
+        if type(fresh) is not np.ndarray or fresh.dtype.kind in "cO":
+            return True
+        if fresh.dtype.kind == "f" and any(0 in ranks for ranks in caller.space.rank_by_value):
+            return True
+        return Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits
 
     def explain(self, state: State, failure: CannotFollow) -> CannotFollow:
         """If the step did not repeat itself, the leak or the hidden state that is to blame.
@@ -110,6 +115,5 @@ class Auditor:
             next(tree.search(replayer.call(state)), None)
 
     def _shuffled(self, cases: Cases) -> Cases:
-        """In an order that differs from pass to pass, and needs no generator."""
-        ranks = [hash((k, self.replayer.runs_made)) for k in range(len(cases))]
-        return [cases[k] for k in sorted(range(len(cases)), key=ranks.__getitem__)]
+        """In an order that differs from pass to pass."""
+        return shuffled(cases, self.replayer.runs_made)

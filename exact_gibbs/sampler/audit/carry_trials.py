@@ -2,14 +2,16 @@
 
 Rows are found from fresh states, but a real run hands each call the object that the last one left.
 That makes a difference if the object is the step's own buffer, or holds a stale weight or a
-counter. So known paths are replayed on such objects, and must have the same outcomes.
+counter. So known paths are replayed on such objects, and must have the same outcomes. In a
+scan, the last call may be that of another step.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import cycle, islice, product
-from typing import Any
+from sys import getrefcount
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -33,11 +35,16 @@ from exact_gibbs.sampler.calling.next_call import (
     state_parts,
     through_encode,
 )
-from exact_gibbs.sampler.calling.state_types import describe_type, type_key
+from exact_gibbs.sampler.calling.state_types import are_indistinguishable, describe_type
 from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree, Crash, Path
-from exact_gibbs.sampler.run import CannotFollow, Habit
+from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Habit
 from exact_gibbs.targets.space import State
 
+Switch: TypeAlias = Callable[[], AbstractContextManager[None]]
+"""Gives the variables that two steps share the values which one of them needs, for a while."""
+
+_UNSHARED = Left(None, object())
+"""Its result has the reference count of an object that nothing else holds."""
 _MOST_CARRIED = 500
 """The pairs of paths in a batch that are tried, of each kind. Each costs two or three runs."""
 _MOST_RESETS = 32
@@ -67,39 +74,59 @@ class CarryTrials:
         self._unread = self.detector.unread()
         self._works_in_place = False
         """Whether the step moves its argument, and returns something that could not replace it."""
+        self._earlier = self
+        """The trials of the step whose calls come before those of this one."""
+        self._switch: Switch = nullcontext
 
     def run(self) -> None:
         """Raise `CannotFollow` unless every way in which a real run may go on is harmless."""
-        if all(self._leaves_fresh_list(*case) for case in self.cases):
+        if all(self.leaves_fresh(*case) for case in self.cases):
             return
         self.cases = [*self._onward_cases(), *self.cases]
-        hand_overs: list[HandOver] = [from_result]
-        if self.caller.encode and Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits:
-            self._works_in_place = any(
-                self._moves_argument(*case) for case in self.cases[:_MOST_CARRIED]
-            )
-            if self._works_in_place:
-                hand_overs.append(from_argument)
-            elif not self.caller.decode:
-                hand_overs.append(through_encode)
-        for hand_over in hand_overs:
+        for hand_over in self._hand_overs():
             self._try_pairs(hand_over)
             self._try_walk(hand_over)
 
-    def _leaves_fresh_list(self, state: State, path: Path) -> bool:
-        """Whether a path leaves its argument as a flat list that is just like a fresh state.
+    def try_after_step(self, earlier: "CarryTrials", switch: Switch) -> None:
+        """Raise `CannotFollow` unless these paths replay on what those of another step leave.
 
-        Such a list carries nothing. Another list may, even if it is equal: it may be a buffer.
+        That step runs inside `switch()`.
         """
-        if self.caller.encode or Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits:
+        self._earlier, self._switch = earlier, switch
+        with switch():
+            hand_overs = earlier._hand_overs()
+        for hand_over in hand_overs:
+            self._try_pairs(hand_over)
+
+    def _hand_overs(self) -> list[HandOver]:
+        """The ways in which a real run may go on from what this step leaves."""
+        if self.caller.encode and Habit.RETURNS_OTHER_OBJECT in self.replayer.search.habits:
+            cases = self.cases[:_MOST_CARRIED]
+            self._works_in_place = any(self._moves_argument(*case) for case in cases)
+            if self._works_in_place:
+                return [from_result, from_argument]
+            if not self.caller.decode:
+                return [from_result, through_encode]
+        return [from_result]
+
+    def leaves_fresh(self, state: State, path: Path) -> bool:
+        """Whether a path leaves an object that is just like a fresh state, and so carries nothing.
+
+        One that can be changed must also be the argument, or be held by nothing else. Otherwise it
+        may be the step's own buffer, or a view of that.
+        """
+        if self.caller.encode or self.caller.decode:
             return False
         outcome, left = self._replay(state, path)
-        if left is None or type(left.result) is not list or not isinstance(outcome, int):
+        if left is None or not isinstance(outcome, int):
             return False
-        fresh = self.caller.fresh(self.space.state(outcome))
-        # The items are compared as text, which also shows the sign of a zero.
-        is_alike = type_key(left.result) == type_key(fresh) and repr(left.result) == repr(fresh)
-        return is_alike and all(map(np.isscalar, left.result))
+        if not are_indistinguishable(left.result, self.caller.fresh(self.space.state(outcome))):
+            return False
+        if left.result is left.argument or not isinstance(left.result, list | np.ndarray):
+            return True
+        self.replayer.context.new_states.clear()  # which may hold the result as an example
+        is_unshared = getrefcount(left.result) == getrefcount(_UNSHARED.result)
+        return is_unshared and getattr(left.result, "base", None) is None
 
     def _onward_cases(self) -> Cases:
         """Some paths from the states that the batch leads to, in case all its moves leave it."""
@@ -134,10 +161,11 @@ class CarryTrials:
     def _try_pairs(self, hand_over: HandOver) -> None:
         """Replay each path after those that end at its start: moves and stays, in turns."""
         ways_in: dict[Hashable, deque[tuple[State, Path]]] = defaultdict(deque)
-        for state, path in self.cases:
+        for state, path in self._earlier.cases:
             ways_in[path.outcome, path.outcome == self.space.code(state)].append((state, path))
         turns = max(_MOST_CARRIED // max(len(self.cases), 1), 1)
-        resets = _MOST_RESETS if self.caller.encode and self.detector.changed else 0
+        has_memory = self.detector.changed or self._earlier.detector.changed
+        resets = _MOST_RESETS if self.caller.encode and has_memory else 0
         for (state, path), stays in product(self.cases[:_MOST_CARRIED], (False, True)):
             arrivals = ways_in[self.space.code(state), stays]
             for turn in range(min(turns, len(arrivals))):
@@ -172,7 +200,11 @@ class CarryTrials:
         self, hand_over: HandOver, arrival: tuple[State, Path], state: State
     ) -> Carried | None:
         """Replay a path that ends at this state. Gives what the next call would get."""
-        return hand_over(self.caller, self.replayer.run(*arrival)[1].left, state)
+        with self._switch():
+            outcome, run = self._earlier.replayer.run(*arrival)
+            if outcome != arrival[1].outcome:
+                raise CannotFollow(UNREPEATABLE)
+            return hand_over(self._earlier.caller, run.left, state)
 
     def _try_after(
         self, hand_over: HandOver, arrival: tuple[State, Path], state: State, path: Path

@@ -9,7 +9,7 @@ import array
 import io
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import copy
 from functools import partial
 from itertools import chain, repeat
@@ -307,6 +307,25 @@ class FrozenObjects:
     def places(self) -> Set[Any]:
         """The keys of the snapshot. Two steps that share none cannot disturb each other."""
         return self._then.keys()
+
+    def switch_from(
+        self, other: "FrozenObjects", skipped: Set[str]
+    ) -> Callable[[], AbstractContextManager[None]]:
+        """While the other is restored, a quick way to put back what differs here, for a while.
+
+        Steps that were made in a loop share its variable, and each needs its own value of that.
+        """
+        places = [p for p in changed(self._then, other._then) if self._then[p].name not in skipped]
+
+        @contextmanager
+        def switch() -> Iterator[None]:
+            with ExitStack() as undo:
+                for place in places:
+                    undo.callback(other._then[place].restore)
+                    self._then[place].restore()
+                yield
+
+        return switch
 
     def __reduce__(self) -> Any:
         """Pickled, it holds nothing: a worker gets the step by value, and nobody changes that."""

@@ -46,6 +46,12 @@ UNLIKE_FLOATS = (
 )
 
 
+def shuffled(cases: Cases, seed: int) -> Cases:
+    """In an order that differs from seed to seed, and needs no generator."""
+    ranks = [hash((k, seed)) for k in range(len(cases))]
+    return [cases[k] for k in sorted(range(len(cases)), key=ranks.__getitem__)]
+
+
 class CrashInFloats(Exception):
     """A replay with real floats raised where the stand-ins did not. It carries that path."""
 

@@ -143,6 +143,21 @@ def type_key(state: Any) -> tuple[Any, ...]:
     return type(state), getattr(state, "dtype", None), getattr(state, "shape", None)
 
 
+def are_indistinguishable(first: Any, second: Any) -> bool:
+    """Whether two plain arrays, flat lists or tuples, or bare values differ in identity alone.
+
+    Bytes and text are compared, since they show the sign of a zero. All else gives False.
+    """
+    if type(first) is not type(second):
+        return False
+    if type(first) is np.ndarray:
+        forms = [(a.dtype, a.shape, a.strides, a.flags.writeable) for a in (first, second)]
+        return forms[0] == forms[1] and first.tobytes() == second.tobytes()
+    items, others = (first, second) if type(first) in (list, tuple) else ([first], [second])
+    have_same_types = [*map(type, items)] == [*map(type, others)]
+    return have_same_types and all(map(np.isscalar, items)) and repr(items) == repr(others)
+
+
 def _item_types(container: Any) -> frozenset[type]:
     """The types of the items in a container, and in the containers that it holds."""
     items = container.values() if isinstance(container, dict) else container

@@ -66,6 +66,8 @@ class Readings:
     """Dotted names, as in `PROVIDER_OF`."""
     dropped: Mapping[str, str] = field(default_factory=dict)
     """By name, the types and classes on which the step raised, each with the error in brief."""
+    returned: frozenset[str] = frozenset()
+    """The names of the types that the step leaves when it got another."""
 
 
 def readings_of(
@@ -141,7 +143,8 @@ def enumerate_readings(
     state_types = list({caller.state_type.name: caller.state_type for caller in callers}.values())
     generators = list(dict.fromkeys(caller.generator for caller in callers))
     dropped = {**readings.dropped, **_dropped(crashed, callers)}
-    return running[0], Readings(callers[0], state_types, generators, dropped)
+    returned = frozenset(name for each in running for name in each.findings.returned_types)
+    return running[0], Readings(callers[0], state_types, generators, dropped, returned)
 
 
 def _may_be_a_bug(crash: Enumeration, readings: Readings, target: Target) -> bool:

@@ -10,7 +10,7 @@ rounding, and whether a real generator gets there is left to the enumeration on 
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -38,7 +38,7 @@ from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, NeedsRealFloat, 
 from exact_gibbs.targets.space import State
 from exact_gibbs.text.shown import Shown
 
-_BATCH = 4000
+BATCH = 4000
 """The paths that wait for one audit, each of which costs a few graphs of all that the step
 reaches."""
 _MOST_WAYS = 3
@@ -156,6 +156,15 @@ class RowFinder:
             return None
         return {end: mass for end, mass in tree.law.items() if isinstance(end, int)}
 
+    def paths(self, states: Iterable[State]) -> list[tuple[State, Path]]:
+        """The paths from these states that end in a state, each with its start."""
+        return [
+            (state, path)
+            for state in states
+            for path in self._tree().search(self.replayer.call(state))
+            if isinstance(path.outcome, int)
+        ]
+
     def may_move(self, state: State) -> bool:
         """Whether a path leads to another state, also in real floats, or cannot be followed."""
         stay = self.plan.caller.space.code(state)
@@ -234,7 +243,7 @@ class RowFinder:
                 deque(again.search(self.replayer.call(state), judge), maxlen=0)
             if again.law != tree.law:
                 raise CannotFollow(UNREPEATABLE)
-        if len(self._waiting) >= _BATCH:
+        if len(self._waiting) >= BATCH:
             self._audit_waiting()
         findings.rounding_count = max(findings.rounding_count, most_thresholds * tree.gain)
         stay = self.plan.caller.space.code(state)
