@@ -59,6 +59,8 @@ class Habit(Enum):
     USES_UNIFORMS = auto()
     DRAWS_FROM_RNG = auto()
     """It drew from its generator argument, by a method that another class has too."""
+    HAS_SATURATED_THRESHOLD = auto()
+    """A float threshold was 0 or 1, which has no digits to show in what width it was computed."""
     CHANGES_ARGUMENT = auto()
     RETURNS_NONE = auto()
     RETURNS_ARGUMENT = auto()

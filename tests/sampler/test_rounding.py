@@ -545,3 +545,12 @@ def test_a_float32_that_rounds_to_one_and_is_then_widened(widen, field, correct)
 
     target = eg.Target({"a": [0, 1], "b": [0, 1]}, f"exp({field}*a+a*b)")
     assert eg.verify(eg.from_sampler(step, target, like=np.ones(2, np.float32))).correct is correct
+
+
+@pytest.mark.parametrize(("field", "correct"), [(9, True), (5, False)])
+def test_a_state_that_only_a_widened_float32_never_reaches(field, correct):
+    def step(x, rng):
+        return 1 if rng.random() < float(1 / (1 + np.exp(np.float32(-18)))) else -1
+
+    target = eg.Target({"x": [-1, 1]}, f"exp({field}*x)")
+    assert eg.verify(eg.from_sampler(step, target, like=1)).correct is correct

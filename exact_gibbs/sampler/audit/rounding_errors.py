@@ -22,7 +22,8 @@ import numpy as np
 from flint import fmpq
 
 from exact_gibbs.algebra.scalars.numbers import EXACT_DIGITS, ZERO, last_printed_place
-from exact_gibbs.sampler.audit.object_graph import ObjectGraph, is_foreign_array
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+from exact_gibbs.sampler.audit.unseen_arithmetic import narrow_width
 from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.targets.space import State
@@ -39,8 +40,6 @@ _MOST_EXACT_HALF_BITS = 4  # the same for a float16, which has only 11
 _FEWEST_FULL_BITS = 17  # a computed float32 has fewer of its 24 once in 256 times
 _MOST_DYADIC_BITS = 26  # a short decimal with more, such as 0.1, was rounded to be stored
 _TINY_BIT = 2**-40  # a last bit below this is what cancellation has left of a float64
-
-_NARROW_TYPES = {"float32": np.float32, "float16": np.float16}
 
 _OPERATIONS = {
     "ADD": operator.add,
@@ -113,10 +112,8 @@ class Jitter:
 
     def _note_width(self, value: Any) -> None:
         """Note the type of a narrow float, or of an array or a tensor of them."""
-        if isinstance(value, np.generic | np.ndarray) or is_foreign_array(value):
-            name = str(getattr(value, "dtype", "")).rpartition(".")[2]
-            if name in _NARROW_TYPES and self.narrow_type is not np.float16:
-                self.narrow_type = _NARROW_TYPES[name]
+        if (width := narrow_width(value)) and self.narrow_type is not np.float16:
+            self.narrow_type = np.dtype(f"float{width}").type
 
     def _moved(self, value: float, error: float) -> float:
         """The value moved by between half and all of `error`. Its size and the trial decide how."""

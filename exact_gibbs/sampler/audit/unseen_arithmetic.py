@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from exact_gibbs.sampler.audit.object_graph import ObjectGraph
+from exact_gibbs.sampler.audit.object_graph import ObjectGraph, is_foreign_array
 from exact_gibbs.sampler.frames import package_of
 from exact_gibbs.sampler.instructions import names_in
 
 _TYPED_DIGITS = 7  # as in 1.000001; a float32 near 10⁶, such as 1000000.3125, has more
+_NARROW_WIDTHS = {"float32": 32, "float16": 16}
 _TRANSPARENT_PACKAGES = {*sys.stdlib_module_names, "exact_gibbs"}
 _TRANSPARENT_NUMPY = re.compile(
     r"""(as)?array | (zeros|ones|empty|full)(_like)? | arange | eye | copy | shape | size | ndim
@@ -60,6 +61,21 @@ def holds_narrow_floats(graph: ObjectGraph) -> bool:
     tables = (np.asarray(slot.value) for slot in graph.slots if _holds_computed_floats(slot.value))
     with np.errstate(over="ignore"):
         return any((table == table.astype(np.float32)).all() for table in tables)
+
+
+def narrow_width(value: Any) -> int | None:
+    """The bits of a float32 or a float16, or of an array or a tensor of them; else None."""
+    if not (isinstance(value, np.generic | np.ndarray) or is_foreign_array(value)):
+        return None
+    return _NARROW_WIDTHS.get(str(getattr(value, "dtype", "")).rpartition(".")[2])
+
+
+def narrow_widths(*graphs: ObjectGraph) -> set[int]:
+    """The widths under 64 bits of the floats that these hold, or that their code names."""
+    widths = {narrow_width(slot.value) for graph in graphs for slot in graph.slots}
+    for function in (function for graph in graphs for function in graph.functions):
+        widths.update(map(_NARROW_WIDTHS.get, names_in(function.__code__)))
+    return set(filter(None, widths))
 
 
 def _attributes_in(code: CodeType) -> Iterator[str]:

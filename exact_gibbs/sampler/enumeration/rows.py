@@ -27,6 +27,7 @@ from exact_gibbs.kernels.code import GridError
 from exact_gibbs.sampler.audit.auditor import Auditor
 from exact_gibbs.sampler.audit.leaks import library_in_the_way
 from exact_gibbs.sampler.audit.replays import UNLIKE_FLOATS, CrashInFloats, Replayer
+from exact_gibbs.sampler.audit.unseen_arithmetic import narrow_widths
 from exact_gibbs.sampler.calling.caller import Outside
 from exact_gibbs.sampler.calling.state_types import other_types
 from exact_gibbs.sampler.enumeration.choice_tree import MISSING, ChoiceTree, Crash, Path, execute
@@ -34,7 +35,7 @@ from exact_gibbs.sampler.enumeration.findings import Failure, Findings, RunPlan,
 from exact_gibbs.sampler.enumeration.traces import describe_draws, probability_text
 from exact_gibbs.sampler.providers import DEFAULT_GENERATOR, STAND_INS
 from exact_gibbs.sampler.providers.patches import patched
-from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, NeedsRealFloat, Pick, Run
+from exact_gibbs.sampler.run import UNREPEATABLE, CannotFollow, Habit, NeedsRealFloat, Pick, Run
 from exact_gibbs.targets.space import State
 from exact_gibbs.text.shown import Shown
 
@@ -131,6 +132,10 @@ class RowFinder:
         if self.auditor:
             findings.written = self.auditor.detector.changed
             findings.named = self.auditor.detector.named()
+        if Habit.HAS_SATURATED_THRESHOLD in context.habits and not findings.failure:
+            given = caller.state_graph(caller.state_type.build(states[0]), ())
+            for width in narrow_widths(caller.graph(), given):
+                context.note_float(width)
         findings.threshold_rounding = context.rounding
         if context.rounding > ROUNDING[64] and not self.plan.is_on_grid:
             findings.grid_error = GridError(inf, inf)  # narrow floats round the uniform itself

@@ -12,7 +12,7 @@ from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.parser import exponential, power
 from exact_gibbs.algebra.scalars.rational_functions import Scalar, key
 from exact_gibbs.sampler.proxies.standins import StandIn, plain
-from exact_gibbs.sampler.run import current, give_up
+from exact_gibbs.sampler.run import Habit, current, give_up
 from exact_gibbs.text.digits import abridged
 
 
@@ -37,6 +37,8 @@ def at_value(number: Any) -> Scalar:
         return value
     if jitter := current().context.jitter:
         number = jitter.threshold(number)
+    if number in (0, 1):
+        current().context.habits.add(Habit.HAS_SATURATED_THRESHOLD)
     numerator, denominator = number.as_integer_ratio()
     # An odd numerator of 17 to 24 bits is the trace of a float32 that was widened on the way,
     # unless the number is tiny, with its last bit at 2⁻⁴⁴ or below: cancellation leaves a float64
