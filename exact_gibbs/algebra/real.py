@@ -149,7 +149,8 @@ class Real(Approximation):
         return nearest - (compare(self, sp.Integer(nearest)) < 0)
 
     def __ceil__(self) -> int:
-        return -math.floor(-self)
+        negative: Real = -self
+        return -math.floor(negative)
 
     def __int__(self) -> int:
         if abs(self._ball(SHOWN_BITS)) < 1:  # even if it may be 0, and has no sign

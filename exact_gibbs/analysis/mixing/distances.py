@@ -141,12 +141,15 @@ def _pruned_by_floats(chain: Chain[Any], steps: int, metric: str) -> Chain[Any]:
     If each score is within e of its true value, the worst start's is within 2e of the highest.
     Where floats cannot help, all starts are kept, which is always right.
     """
-    walk = FloatWalk(chain.operator, chain.starts)
-    if walk.width > 1 and metric == "tv" and (settled := _late_variations(chain, steps)):
-        scores, error = settled[0][chain.starts], settled[1]
+    starts = chain.starts
+    if isinstance(starts, Vector) or len(starts) == 1:
+        return chain
+    walk = FloatWalk(chain.operator, starts)
+    if metric == "tv" and (settled := _late_variations(chain, steps)):
+        scores, error = settled[0][starts], settled[1]
         if error < scores.max() * USEFUL_ERROR:
             return chain.among(scores >= scores.max() - 2 * error)
-    if walk.width == 1 or chain.parameters or not walk.error(steps) < USEFUL_ERROR:
+    if chain.parameters or not walk.error(steps) < USEFUL_ERROR:
         return chain
     pi = law_in(walk, chain)
     if metric != "tv" and not pi.min() > _LEAST_DIVISOR:
