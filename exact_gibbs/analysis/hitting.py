@@ -9,6 +9,7 @@ parameters, an answer has a case of its own wherever the general formula is wron
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -21,11 +22,11 @@ from flint import arb
 from exact_gibbs import budget
 from exact_gibbs.algebra.library_internals import sparse_matrix
 from exact_gibbs.algebra.linalg.numerical import ball_copy, holds_balls
-from exact_gibbs.algebra.linalg.operators import Operator, check_entries
+from exact_gibbs.algebra.linalg.operators import Operator, check_entries, scalars_of
 from exact_gibbs.algebra.linalg.work import advice_for, writing_work
 from exact_gibbs.algebra.quantity import Quantity
 from exact_gibbs.algebra.scalars.conversion import to_sympy
-from exact_gibbs.algebra.scalars.costs import PARAMETERS_ADVICE, WRITING
+from exact_gibbs.algebra.scalars.costs import WRITING
 from exact_gibbs.algebra.scalars.numbers import ONE, ZERO
 from exact_gibbs.algebra.scalars.rational_functions import Ratio
 from exact_gibbs.algebra.scalars.vectors import Array, objects
@@ -52,8 +53,9 @@ from exact_gibbs.text.digits import any_length
 _INVERSE_WORK = 445  # times states³, exactly; the default budget then reaches 512 states
 _CELL_WORK = 50_000  # for each entry of an inverse in balls; the default then reaches 1,024
 _SOLVING_WORK = 2500  # for each state and update: a few Krylov solves, and a step in balls
-# Formulas that take long to find take far longer to print, so finding them is one part in these.
-_SOLVING_PARTS = 4
+# Finding formulas is one part in so many of the work. The rest goes to printing them all, or to
+# adding them up to one.
+_PARTS_IF_WRITTEN, _PARTS_IF_SUMMED = 4, 1.5
 
 Answers: TypeAlias = Callable[[Chain[States], Fixing], dict[Any, Any]]
 """Gives numbers by key, in those of the chain: exact, or balls. None stands for infinity. The
@@ -103,18 +105,16 @@ def _event(kernel: Kernel, event: Any) -> Callable[[Fixing], Array]:
 
 
 def _quantity(
-    kernel: Kernel, name: str, answers: Answers, *arguments: Any, is_one_number: bool = False
+    kernel: Kernel, name: str, answers: Answers, *arguments: Any, parts: float = _PARTS_IF_WRITTEN
 ) -> Quantity:
     """The solution of a linear system in the transition matrix, at all values of the parameters."""
     chain = chain_of(kernel)
 
     def derive(fixing: Fixing) -> Formulas:
         fixed = fixing.kernel(kernel)
-        if is_one_number or not fixed.domain.symbols:
+        refusal = f"a formula for {name}", advice_for(scalars_of(fixed.chain.operator))
+        with nullcontext() if fixed.chain.is_rational else budget.one_part_in(parts, *refusal):
             values = answers(fixed.chain, fixing)
-        else:
-            with budget.one_part_in(_SOLVING_PARTS, f"a formula for {name}", PARAMETERS_ADVICE):
-                values = answers(fixed.chain, fixing)
         return Formulas(_written(values), fixed.domain, critical_for_classes(fixed))
 
     def balls() -> dict[Any, Any]:
@@ -402,7 +402,7 @@ def kemeny_constant(kernel: Kernel, *, exact: bool = False) -> sp.Expr:
     """
     require_listing(kernel, _SOLVING_WORK, "Kemeny's constant")
     quantity = _quantity(
-        kernel, "Kemeny's constant", lambda chain, _: {None: _kemeny(chain)}, is_one_number=True
+        kernel, "Kemeny's constant", lambda chain, _: {None: _kemeny(chain)}, parts=_PARTS_IF_SUMMED
     )
     return quantity.value(exact)[None]
 

@@ -58,7 +58,7 @@ _MOST_MATRIX_BITS = 2**28  # 32 MB for one exact power, of which a walk holds se
 _FEW_TERMS = 100  # past this, a formula in exponentials is neither short nor quick to find
 _FORMULA_PRODUCT_WORK = 3000  # the least for a product of two formulas: the call from Python
 _SMALL_DETERMINANT = 16  # states, up to which one is found from sparse traces that watch their size
-_ENTRIES_IN_A_DISTANCE = 3  # the least length of a formula made from a whole law, in its entries
+_ENTRIES_IN_A_DISTANCE = 4  # the least length of a formula made from a whole law, in its entries
 _SUM_ROUNDINGS = 64  # more than the conversion of two laws, their difference and `column_sums` take
 _CONVERSION_PRECISIONS = (144, 320, 1088, 4160, 16448)  # the first nearly always gives 54 bits
 

@@ -101,7 +101,7 @@ def term_work(poly: fmpq_mpoly) -> int:
     Most of that is printing. Few terms have more than three powers, however many variables occur.
     """
     powers = min(3, int(poly.total_degree()), sum(degree > 0 for degree in poly.degrees()))
-    work = 50_000 + 150_000 * max(0, powers) + 20_000 * _words(poly)
+    work = 60_000 + 140_000 * max(0, powers) + 20_000 * _words(poly)
     return work if len(poly) <= _CACHED_TERMS else 3 * work // 2
 
 
