@@ -41,7 +41,7 @@ from exact_gibbs.budget import GLANCE, Forecast, affords, require, spend
 
 _SMALL = 6  # unknowns, up to which elimination is as fast as the other methods
 _COORDINATES = 1024  # rational unknowns, up to which they stand for unknowns with radicals
-_LEAST_SYMBOLIC_WORK = 16  # times size⁴; with parameters the default budget then reaches 158
+_LEAST_SYMBOLIC_WORK = 4  # times size⁴; with parameters the default budget then reaches 223
 _UPDATE_WORK = 20_000  # of a product and a difference of two short formulas
 
 
