@@ -128,16 +128,19 @@ def _sum_floats(convert: Convert, weights: Sequence[Scalar], parts: list[Floats]
 
 
 def _product_floats(parts: list[Floats]) -> Floats:
-    """Neighbours are multiplied out while that makes them no larger, as for a Gibbs update."""
+    """Neighbours are multiplied out while that makes them hardly larger, as for a Gibbs update."""
     merged = parts[:1]
+    entries_apart = parts[0].entries  # of the parts that the last product stands for
     for part in parts[1:]:
         last = merged[-1]
+        entries_apart += part.entries
         if _is_sparse(last) and _is_sparse(part):
             products = np.diff(part.matrix.indptr)[last.matrix.indices].sum()
-            if products <= 3 * (last.entries + part.entries) // 2:
+            if products <= 3 * entries_apart // 2:
                 merged[-1] = _stored(last.matrix @ part.matrix, last.roundings + part.roundings)
                 continue
         merged.append(part)
+        entries_apart = part.entries
     if len(merged) == 1:
         return merged[0]
     roundings = sum(part.roundings for part in merged)
