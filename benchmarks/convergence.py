@@ -18,7 +18,7 @@ QUESTIONS = {
     "closed form": lambda k: comparison.closed_form(k, "s0", START).expr,
     "variance form": lambda k: comparison.variance_form(k, "s0", START).expr,
     "chi-square form": lambda k: comparison.chi_square_form(k, START).expr,
-    "law form": lambda k: [form.expr for form in comparison.law_form(k, START).values()],
+    "law form": lambda k: [f.expr for f in comparison.law_form(k, START, exact=True).values()],
     "phase forms": lambda k: [form.expr for form in comparison.phase_forms(k, "s0", START)],
     "autocovariance": lambda k: eg.autocovariance(k, "s0").expr,
     "asymptotic variance": lambda k: eg.asymptotic_variance(k, "s0", "update"),
