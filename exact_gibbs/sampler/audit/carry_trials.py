@@ -227,11 +227,7 @@ class CarryTrials:
             extras = unlike(caller.state_graph(carried.argument, self._unread), expected)
         if is_comparable and (caller.encode or caller.decode):
             given = Carried(with_tripwires(carried.argument, fresh))
-        with tripwires(extras) as arm:
-            arm()
-            outcome, _ = self._replay(state, path, given)
-        if outcome != path.outcome:
-            self._judge(state, carried, outcome, _differs_in(extras))
+        self._try_with_tripwires(extras, state, path, carried, given)
 
     def _try_without_reset(
         self, hand_over: HandOver, arrival: tuple[State, Path], state: State, path: Path
@@ -247,11 +243,26 @@ class CarryTrials:
         for place in changed(kept, snapshot(reset)):
             kept[place].restore()
         stale = unlike(self.caller.graph(self._unread), expected)
-        with tripwires(stale) as arm:
+        self._try_with_tripwires(stale, state, path, carried, carried)
+
+    def _try_with_tripwires(
+        self,
+        slots: list[Slot],
+        state: State,
+        path: Path,
+        carried: Carried | None,
+        given: Carried | None,
+    ) -> None:
+        """Replay a path with a tripwire in each slot, and judge it if it comes out differently.
+
+        The step gets `given`, which is what was carried or a copy with tripwires of its own.
+        """
+        with tripwires(slots) as arm:
             arm()
-            outcome, _ = self._replay(state, path, carried)
+            outcome, _ = self._replay(state, path, given)
         if outcome != path.outcome:
-            self._judge(state, carried, outcome, _differs_in(stale))
+            detail = f" (it differs in `{slots[0].name}`)" if slots else ""
+            self._judge(state, carried, outcome, detail)
 
     def _replay(
         self, state: State, path: Path, carried: Carried | None = None
@@ -281,10 +292,6 @@ class CarryTrials:
             raise CannotFollow(_CARRIES_MORE.format(detail))
         if caller.encode and caller.decode and not self._works_in_place:
             raise CannotFollow(UNKNOWN_HAND_OVER)
-
-
-def _differs_in(slots: list[Slot]) -> str:
-    return f" (it differs in `{slots[0].name}`)" if slots else ""
 
 
 def _arranged_like(fresh: Any, carried: Any) -> Any:
