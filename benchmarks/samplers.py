@@ -25,6 +25,13 @@ def on_a_ring(s, rng):
         s[i] = -s[i]
 
 
+def on_a_torus(s, rng):
+    i, j = rng.integers(4, size=2)
+    dE = 2 * s[i, j] * (s[i - 1, j] + s[i - 3, j] + s[i, j - 1] + s[i, j - 3])
+    if dE <= 0 or rng.random() < np.exp(-BETA * dE):
+        s[i, j] *= -1
+
+
 def neighbours(i, j):
     return [((i + 1) % SIDE, j), ((i - 1) % SIDE, j), (i, (j + 1) % SIDE), (i, (j - 1) % SIDE)]
 
@@ -80,6 +87,7 @@ def cases():
     ring = models.ising(models.ring(12), beta=BETA)
     every_beta = models.ising(models.grid(SIDE, SIDE, torus=True), assume="beta > 0")
     torus = models.ising(models.grid(SIDE, SIDE, torus=True), beta=BETA)
+    large = models.ising(models.grid(4, 4, torus=True), beta=BETA)
     states = (s for s in itertools.product([1, -1], repeat=SIDE**2) if sum(s) == 1)
     weights = {s: math.exp(-BETA * energy(np.reshape(s, LATTICE.shape))) for s in states}
     five_up = eg.Target({f"s{i}": [1, -1] for i in range(SIDE**2)}, weights)
@@ -88,6 +96,7 @@ def cases():
     return [
         ("one Metropolis move, ring of 12", on_a_ring, ring, {"like": np.ones(12, int)}),
         ("the same without `like`", on_a_ring, ring, {}),
+        ("one Metropolis move, 4×4 torus", on_a_torus, large, {"like": np.ones((4, 4), int)}),
         ("one Metropolis move", metropolis, torus, like),
         ("the same for every β > 0", metropolis, every_beta, symbolic),
         ("a sweep of nine moves", sweep, torus, like),

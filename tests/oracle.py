@@ -3,10 +3,12 @@
 Weights are a dict over the whole space, and a kernel is a dict of rows over the whole space.
 """
 
+from collections import Counter
 from fractions import Fraction
 from itertools import product
 from math import gcd, prod
 
+import numpy as np
 from hypothesis import strategies as st
 
 
@@ -137,3 +139,32 @@ def tables(draw, most=3, zeros=True):
     values = draw(st.lists(entries, min_size=prod(sizes), max_size=prod(sizes)).filter(any))
     variables = {f"v{i}": list(range(size)) for i, size in enumerate(sizes)}
     return variables, dict(zip(product(*variables.values()), values))
+
+
+class Coins:
+    """A generator whose `integers(2)` gives these tosses, and then raises `EOFError`."""
+
+    def __init__(self, tosses):
+        self.tosses = iter(tosses)
+
+    def integers(self, _):
+        if (toss := next(self.tosses, None)) is None:
+            raise EOFError
+        return toss
+
+
+def tossed_row(step, build, state, most_paths=400):
+    """The row of a state, from every sequence of coin tosses; None if there are too many."""
+    row, pending = Counter(), [()]
+    for _ in range(most_paths):
+        if not pending:
+            return row
+        tosses, argument = pending.pop(), build(state)
+        try:
+            result = step(argument, Coins(tosses))
+        except EOFError:
+            pending += [(*tosses, 0), (*tosses, 1)]
+        else:
+            new = np.ravel(argument if result is None else result).tolist()
+            row[tuple(new)] += Fraction(1, 2 ** len(tosses))
+    return None

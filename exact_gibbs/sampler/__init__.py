@@ -2,8 +2,8 @@
 
 `kernel.py` is the way in. `calling/` hands the step a state and reads its result. `providers/`
 turns its draws into choices of a `Run`, and `proxies/` holds what it gets in place of uniforms and
-parameters. `enumeration/` sums the paths into rows, and `audit/` tests that the step depends on
-nothing else.
+parameters. `enumeration/` sums the paths into rows, with the help of `merging/` for loops and of
+`sharing/` for local updates. `audit/` tests that the step depends on nothing else.
 `scripts/` makes a step of one pass of a loop in a file.
 """
 

@@ -88,6 +88,17 @@ def looks_at_itself(code: CodeType) -> bool:
     return not _REFLECTION.isdisjoint(names_in(code))
 
 
+def variable_uses(instruction: dis.Instruction) -> list[tuple[bool, str]]:
+    """The variables that it names, and whether it stores each. From Python 3.13 on, up to two."""
+    if instruction.opcode not in (*dis.haslocal, *dis.hasfree):
+        return []
+    names = [instruction.argval] if isinstance(instruction.argval, str) else instruction.argval
+    return [
+        (verb.lstrip("_").startswith("STORE"), name)
+        for verb, name in zip(instruction.opname.split("_FAST"), names)
+    ]
+
+
 def _start(instruction: dis.Instruction) -> Any:
     """The line and the column at which an instruction's source begins."""
     return instruction.positions and (
@@ -181,13 +192,10 @@ def _written_and_read(code: CodeType, of_locals: bool) -> tuple[frozenset[str], 
         is_variable = instruction.opcode in (*dis.haslocal, *dis.hasfree)
         if type(names := instruction.argval) is not tuple:
             is_write = instruction.opname.startswith("STORE") or instruction.positions in tallies
-            uses = [(names, is_write)]
-        elif is_variable:  # Python 3.13 joins two in one, as in STORE_FAST_LOAD_FAST
-            verbs = instruction.opname.split("_FAST")
-            uses = [(name, "STORE" in verb) for name, verb in zip(names, verbs)]
+            uses = [(is_write, names)]
         else:
-            uses = [(name, False) for name in names]
-        for name, is_write in uses:
+            uses = variable_uses(instruction) or [(False, name) for name in names]
+        for is_write, name in uses:
             is_asked = is_variable if of_locals else not is_variable or name in lasting
             if is_asked and isinstance(name, str):
                 (written if is_write else read).add(name)

@@ -1,13 +1,13 @@
 """Merged paths against a brute force, on programs that Hypothesis writes."""
 
 import textwrap
-from collections import Counter
 from fractions import Fraction
 from unittest import mock
 
 import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
+from oracle import tossed_row
 
 import exact_gibbs as eg
 from exact_gibbs.sampler.enumeration import choice_tree
@@ -17,7 +17,6 @@ from exact_gibbs.sampler.enumeration.rows import RowFinder
 from exact_gibbs.sampler.merging import graph
 
 PAIR = eg.Target({"x": range(3), "y": range(3)})
-MOST_PATHS = 400
 
 PROGRAM = """
 import contextlib, itertools
@@ -93,32 +92,6 @@ simple = assignments | st.sampled_from(PLAIN)
 bodies = blocks(compound(simple | compound(simple)))
 
 
-def brute_force(step, state):
-    """The row of a state, from every sequence of coin tosses; None if there are too many."""
-
-    class Coins:
-        def __init__(self, tosses):
-            self.tosses = iter(tosses)
-
-        def integers(self, _):
-            if (toss := next(self.tosses, None)) is None:
-                raise EOFError
-            return toss
-
-    row, pending = Counter(), [()]
-    for _ in range(MOST_PATHS):
-        if not pending:
-            return row
-        tosses, argument = pending.pop(), list(state)
-        try:
-            result = step(argument, Coins(tosses))
-        except EOFError:
-            pending += [(*tosses, 0), (*tosses, 1)]
-        else:
-            row[tuple(result or argument)] += Fraction(1, 2 ** len(tosses))
-    return None
-
-
 @pytest.mark.slow
 @settings(phases=[Phase.generate, Phase.shrink])
 @given(bodies, st.sampled_from(ENDINGS))
@@ -126,7 +99,7 @@ def test_merged_paths_have_the_rows_of_all_paths(body, ending):
     namespace = {}
     exec(PROGRAM.format(body=textwrap.indent(body, "    "), ending=ending), namespace)
     step = namespace["step"]
-    rows = {state: brute_force(step, state) for state in PAIR.states}
+    rows = {state: tossed_row(step, list, state) for state in PAIR.states}
     assume(None not in rows.values())
     caller = readings_of(
         step, PAIR, [], like=[0, 0], encode=None, decode=None, generator=None

@@ -45,6 +45,8 @@ class Auditor:
         self._glances, self._stride = 0, self._surroundings.size // _GLANCE_WORK + 1
         self._batches: list[Cases] = []
         """Those that were checked, thinned out once they are many."""
+        self.has_seen_keeping = False
+        """Whether a call was seen to leave more than a fresh state for the next one to read."""
 
     def glance(self) -> None:
         """Note what the call that has just ended has changed, which a later one may change back."""
@@ -87,8 +89,8 @@ class Auditor:
             memory.try_scratch(order)
         memory.try_iterators(order)
         memory.try_caches(order)
-        if self._may_carry_more():
-            CarryTrials(replayer, order).run()
+        is_carrying = self._may_carry_more() and CarryTrials(replayer, order).run()
+        self.has_seen_keeping |= is_carrying or bool(detector.suspects())
         fewest_runs = _FEWEST_RUNS_WITH_MEMORY if has_memory else _FEWEST_RUNS
         uses_floats = False
         while cases and replayer.runs_made < fewest_runs:

@@ -93,17 +93,21 @@ class CarryTrials:
         """The trials of the step whose calls come before those of this one."""
         self._switch: Switch = nullcontext
 
-    def run(self) -> None:
-        """Raise `CannotFollow` unless every way in which a real run may go on is harmless."""
+    def run(self) -> bool:
+        """Raise `CannotFollow` unless every way in which a real run may go on is harmless.
+
+        Says whether that needed any trial.
+        """
         # A step with memory may know its argument again, by `is`, and skip some work for it.
         if not self.detector.suspects() and all(self.leaves_fresh(*case) for case in self.cases):
-            return
+            return False
         self.cases = [*self._onward_cases(), *self.cases]
         for hand_over in self._hand_overs():
             self._try_pairs(hand_over)
             self._try_walk({self: hand_over})
             if self.caller.encode and hand_over is not through_encode:
                 self._try_leftovers(hand_over)
+        return True
 
     def try_after_step(self, earlier: "CarryTrials", switch: Switch) -> None:
         """Raise `CannotFollow` unless these paths replay on what those of another step leave.

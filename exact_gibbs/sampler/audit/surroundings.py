@@ -169,7 +169,7 @@ class Surroundings:
                 yield Fields(partial(getattr, value), ["__defaults__"])
             if value.__kwdefaults__:
                 yield value.__kwdefaults__
-            yield from self._fields(partial(_in_cell, cells), cells)
+            yield from self._fields(partial(in_cell, cells), cells)
         if is_function or type(value) is SimpleNamespace or self.is_users(value):
             (in_dict, names), (in_slot, slots) = attributes(value)
             yield from self._fields(in_slot, slots)
@@ -234,7 +234,8 @@ class Surroundings:
         return ObjectGraph(self.user_code, roots, unused=self._ignored)
 
 
-def _in_cell(cells: dict[str, Any], name: str, default: Any) -> Any:
+def in_cell(cells: dict[str, Any], name: str, default: Any) -> Any:
+    """The value of an outer variable, from the cells of a closure by name."""
     try:
         return cells[name].cell_contents
     except ValueError:  # it is empty

@@ -191,9 +191,10 @@ def type_key(state: Any) -> tuple[Any, ...]:
 
 
 def are_indistinguishable(first: Any, second: Any) -> bool:
-    """Whether two plain arrays, tensors, flat lists or tuples, or values differ in identity alone.
+    """Whether two plain arrays, tensors, lists, tuples or values differ in identity alone.
 
-    Bytes and text are compared, since they show the sign of a zero. All else gives False.
+    Bytes and text are compared, since they show the sign of a zero. The rows of a list must have
+    as many references, so that none is shared in one list alone. All else gives False.
     """
     if type(first) is not type(second):
         return False
@@ -210,6 +211,9 @@ def are_indistinguishable(first: Any, second: Any) -> bool:
         return looks[0] == looks[1] and first.untyped_storage().resizable()  # or NumPy shares it
     if _is_jax_array(first):  # whose `aval` has its dtype, its shape, and whether its type is weak
         return bool(first.aval == second.aval and first.tobytes() == second.tobytes())
+    if type(first) is list and {*map(type, first)} == {list}:
+        are_held_alike = [*map(sys.getrefcount, first)] == [*map(sys.getrefcount, second)]
+        return are_held_alike and all(map(are_indistinguishable, first, second))
     items, others = (first, second) if type(first) in (list, tuple) else ([first], [second])
     have_same_types = [*map(type, items)] == [*map(type, others)]
     return have_same_types and all(map(np.isscalar, items)) and repr(items) == repr(others)

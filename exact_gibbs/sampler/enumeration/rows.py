@@ -46,6 +46,7 @@ from exact_gibbs.sampler.run import (
     NeedsRealFloat,
     weighted_draws,
 )
+from exact_gibbs.sampler.sharing.search import SharedPaths, shared_paths
 from exact_gibbs.targets.space import State
 from exact_gibbs.text.shown import Shown
 
@@ -91,8 +92,11 @@ class RowFinder(Explorer):
         """The paths that have not been audited yet."""
         self._leaving: Failure | None = None
         """On the grid, the first path that gave no state."""
+        self._may_share = True
+        """Whether sharing paths among states has yet to be tried under this plan."""
 
     def _begin(self) -> None:
+        self._may_share = True
         self.auditor = None if self.plan.is_audited else Auditor(self.replayer)
         super()._begin()
 
@@ -104,8 +108,8 @@ class RowFinder(Explorer):
     ) -> Findings:
         """The rows of some states, or the first failure among them. `tick` counts each row.
 
-        `others` are the states that will be asked for next. If paths are merged, their rows are
-        found too, since they share the work. The plan is changed as the step turns out to need.
+        `others` are the states that will be asked for next. If paths are merged or shared, their
+        rows are found too. The plan is changed as the step turns out to need.
         """
         while True:
             findings = Findings(critical=self.context.critical, habits=self.context.habits)
@@ -132,7 +136,7 @@ class RowFinder(Explorer):
             if self.plan.merges:
                 found = self._merged_rows([*states, *others], findings, tick)
             else:
-                found = self._plain_rows(states, findings, tick)
+                found = self._unmerged_rows(states, others, findings, tick)
             for state, row in found:
                 findings.rows[state] = self._completed(state, row, findings)
             self._audit_waiting()
@@ -233,6 +237,35 @@ class RowFinder(Explorer):
         if self.auditor:
             self.auditor.check(cases)
         self.replayer.state = state
+
+    def _unmerged_rows(
+        self,
+        states: Sequence[State],
+        others: Sequence[State],
+        findings: Findings,
+        tick: Callable[[], Any],
+    ) -> Iterator[tuple[State, _Row]]:
+        """The first state has a tree of its own, since most faults and needs show there."""
+        yield from self._plain_rows(states[:1], findings, tick)
+        if shared := self._audited_shared_paths([*states[1:], *others]):
+            thresholds, grid_error = shared.thresholds(), shared.grid_error()
+            for state, law in zip(shared.states, shared.laws()):
+                yield state, _Row(law, thresholds, grid_error, "")
+                tick()
+        else:
+            yield from self._plain_rows(states[1:], findings, tick)
+
+    def _audited_shared_paths(self, states: Sequence[State]) -> SharedPaths | None:
+        """Only a sample of them is audited. A step that keeps anything needs more than that."""
+        if not self._may_share:
+            return None
+        self._may_share, auditor = False, self.auditor
+        glance = auditor.glance if auditor else lambda: None
+        shared = shared_paths(self.plan, self.context, states, glance)
+        if shared and auditor:
+            self._waiting += shared.sample()
+            self._audit_waiting()
+        return None if auditor and auditor.has_seen_keeping else shared
 
     def _plain_rows(
         self, states: Sequence[State], findings: Findings, tick: Callable[[], Any]

@@ -60,7 +60,7 @@ def _shared_out(
         finished = {0: finder.rows(parts[0], partial(advance, 1), [*chain(*parts[1:])])}
         has_twins = IN_PLACE[-1].has_twins  # whose draws must all be seen in one process
     plan = finder.plan
-    if finished[0].failure or plan.merges:
+    if finished[0].failure or parts[1][0] in finished[0].rows:
         return finished, plan
     if not (has_twins or finished[0].has_memory):
         packed = _pack(plan)

@@ -17,14 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from exact_gibbs.sampler.flow import instructions_of
 from exact_gibbs.sampler.instructions import nested
-from exact_gibbs.sampler.merging.sites import (
-    Site,
-    can_be_read,
-    held_name,
-    instructions_of,
-    sites_of,
-)
+from exact_gibbs.sampler.merging.sites import Site, can_be_read, held_name, sites_of
 from exact_gibbs.sampler.rewriting import Rewrite, passed_to, rewritten, running
 from exact_gibbs.sampler.run import ACTIVE, LONGEST_PATH, CannotMerge
 

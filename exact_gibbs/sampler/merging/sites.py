@@ -7,18 +7,15 @@ so it is worked out from the bytecode. A value of unknown origin is marked, and 
 
 import dis
 import inspect
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 from types import CodeType
 from typing import Literal, NamedTuple, TypeAlias
 
-from exact_gibbs.sampler.instructions import looks_at_itself
+from exact_gibbs.sampler.flow import Flow
+from exact_gibbs.sampler.instructions import looks_at_itself, variable_uses
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_NO_NEXT = ("JUMP_FORWARD", "JUMP_BACKWARD", "RERAISE", "RETURN_VALUE", "RETURN_CONST", "RAISE_")
-"""The instructions after which the next one in the code does not run."""
 _ADDING = (
     "POP_ STORE_ DELETE_ JUMP_ END_FOR FOR_ITER NOP KW_NAMES PRECALL RESUME MAKE_CELL COPY LOAD_"
 )
@@ -60,56 +57,7 @@ def held_name(offset: int) -> str:
     return f".{offset}"
 
 
-def instructions_of(code: CodeType) -> list[dis.Instruction]:
-    """Without the prefixes that widen an argument."""
-    return [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-
-
-class _Flow:
-    """The control flow of a function. An instruction is known by its offset."""
-
-    def __init__(self, code: CodeType) -> None:
-        self.instructions = {each.offset: each for each in instructions_of(code)}
-        self.following = dict(pairwise(self.instructions))
-        self.jumps = {
-            at: self.landing(each.argval)
-            for at, each in self.instructions.items()
-            if each.opcode in dis.hasjrel
-        }
-        self.handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-
-    def landing(self, offset: int) -> int:
-        """The instruction that a jump to this offset runs."""
-        while offset not in self.instructions:
-            offset += 2
-        return offset
-
-    def onward(self, at: int) -> Iterator[tuple[int, bool]]:
-        """The instructions that may run next if this one does not raise, and whether by a jump."""
-        if at in self.jumps:
-            yield self.jumps[at], True
-        if at in self.following and not self.instructions[at].opname.startswith(_NO_NEXT):
-            yield self.following[at], False
-
-    def catching(self, at: int) -> Iterator[tuple[int, int, int]]:
-        """The handler of this instruction, with the values that it keeps and those that it adds."""
-        for handler in self.handlers:
-            if handler.start <= at < handler.end:
-                yield self.landing(handler.target), handler.depth, 1 + handler.lasti
-
-
-def _uses(instruction: dis.Instruction) -> list[tuple[bool, str]]:
-    """The variables that it names, and whether it stores each. From Python 3.13 on, up to two."""
-    if instruction.opcode not in (*dis.haslocal, *dis.hasfree):
-        return []
-    names = [instruction.argval] if isinstance(instruction.argval, str) else instruction.argval
-    return [
-        (verb.lstrip("_").startswith("STORE"), name)
-        for verb, name in zip(instruction.opname.split("_FAST"), names)
-    ]
-
-
-def _live_variables(flow: _Flow) -> dict[int, frozenset[str]]:
+def _live_variables(flow: Flow) -> dict[int, frozenset[str]]:
     """Before each instruction. The sets are carried backwards until they no longer change.
 
     A variable that an inner function shares counts as read where that function is made. If the
@@ -121,16 +69,16 @@ def _live_variables(flow: _Flow) -> dict[int, frozenset[str]]:
         before = dict(live)
         for at, instruction in reversed(flow.instructions.items()):
             names = frozenset[str]().union(*(live[to] for to, _ in flow.onward(at)))
-            for stores, name in reversed(_uses(instruction)):
+            for stores, name in reversed(variable_uses(instruction)):
                 names = names - {name} if stores else names | {name}
             live[at] = names.union(*(live[to] for to, _, _ in flow.catching(at)))
     return live
 
 
-def _stack_after(flow: _Flow, at: int, stack: Stack, jumps: bool) -> Stack:
+def _stack_after(flow: Flow, at: int, stack: Stack, jumps: bool) -> Stack:
     """The stack that an instruction leaves. All that it may have written is unknown by default."""
     instruction = flow.instructions[at]
-    name, uses = instruction.opname, _uses(instruction)
+    name, uses = instruction.opname, variable_uses(instruction)
     depth = len(stack) + dis.stack_effect(instruction.opcode, instruction.arg, jump=jumps)
     stored = [Origin("local", (variable,)) for stores, variable in uses if stores]
     stack = tuple(None if origin in stored else origin for origin in stack)
@@ -160,7 +108,7 @@ def _stack_after(flow: _Flow, at: int, stack: Stack, jumps: bool) -> Stack:
     return stack[: max(kept, 0)] + (None,) * (depth - max(kept, 0))
 
 
-def _stacks(flow: _Flow) -> dict[int, Stack]:
+def _stacks(flow: Flow) -> dict[int, Stack]:
     """Before each instruction that can run. Where ways meet, only what they agree on is known."""
     first = next(iter(flow.instructions))
     stacks: dict[int, Stack] = {first: ()}
@@ -177,7 +125,7 @@ def _stacks(flow: _Flow) -> dict[int, Stack]:
     return stacks
 
 
-def _loop_lines(flow: _Flow) -> dict[int, frozenset[int]]:
+def _loop_lines(flow: Flow) -> dict[int, frozenset[int]]:
     """By its head, which is the target of a backward jump, the lines of each loop."""
     ends = {
         head: at
@@ -199,7 +147,7 @@ def can_be_read(code: CodeType) -> bool:
 @cache
 def lines_in_loops(code: CodeType) -> frozenset[int]:
     """The lines of a function at which a choice may be worth merging."""
-    return frozenset().union(*_loop_lines(_Flow(code)).values() if can_be_read(code) else ())
+    return frozenset().union(*_loop_lines(Flow(code)).values() if can_be_read(code) else ())
 
 
 def sites_of(code: CodeType) -> tuple[dict[int, Site], dict[int, Site]]:
@@ -208,7 +156,7 @@ def sites_of(code: CodeType) -> tuple[dict[int, Site], dict[int, Site]]:
     A head with a value of unknown origin beneath it is left out. That may be the list which a
     comprehension is filling.
     """
-    flow = _Flow(code)
+    flow = Flow(code)
     live, stacks = _live_variables(flow), _stacks(flow)
 
     def names(variables: frozenset[str], stack: Stack) -> tuple[str, ...]:
@@ -236,9 +184,9 @@ def sites_of(code: CodeType) -> tuple[dict[int, Site], dict[int, Site]]:
     return heads, calls
 
 
-def _stores_in_vain(flow: _Flow, live: dict[int, frozenset[str]], at: int) -> bool:
+def _stores_in_vain(flow: Flow, live: dict[int, frozenset[str]], at: int) -> bool:
     """Whether an instruction begins by storing a variable that nothing reads afterwards."""
     if not flow.instructions[at].opname.startswith("STORE_FAST"):
         return False
-    (_, name), *others = _uses(flow.instructions[at])
+    (_, name), *others = variable_uses(flow.instructions[at])
     return name not in live[flow.following[at]].union(other for _, other in others)
