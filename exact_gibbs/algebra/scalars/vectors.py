@@ -192,8 +192,9 @@ class Table:
         if {*map(type, entries)} == {int}:
             integers, which = _merged(entries, entries)
             return Table(list(map(fmpq, integers)), which)
+        entries, places = _merged(entries, map(id, entries))  # at a tenth of the cost of a key
         values, which = _merged(entries, (e if type(e) is int else quick_key(e) for e in entries))
-        return Table(unify(v if isinstance(v, Ratio) else fmpq(v) for v in values), which)
+        return Table(unify(v if isinstance(v, Ratio) else fmpq(v) for v in values), which[places])
 
     @staticmethod
     def read(entries: Any, describe: Callable[[int], str]) -> tuple["Table", fmpq]:
