@@ -85,8 +85,15 @@ def test_a_polynomial_of_high_degree_in_a_generator_is_factored():
 
 def test_a_power_with_a_long_exponent_is_not_factored():
     """FLINT would take all the memory for x^12345678901 − 1, and end the process."""
+    for cofactor in ("1", "g + 1", "g*h**1.2345678901 + 2"):
+        with pytest.raises(eg.UndecidedError, match="fewer digits"):
+            factors(exact(f"(h**1.2345678901 - 1)*({cofactor})"))
     with pytest.raises(eg.UndecidedError, match="fewer digits"):
-        factors(exact("h**1.2345678901 - 1"))
+        factors(exact("g**2*h**1.2345678901 + g + 1"))
+    value = exact("-3*g**3*(g*h**1.2345678901 - 1)*(g + 1)**2")
+    constant, parts = factors(value)
+    assert sorted(power for _, power in parts) == [1, 2, 3]
+    assert reduce(mul, (part**power for part, power in parts)) * constant == value
     target = eg.Target({"x": [0, 1]}, "h**(1.2345678901*x)", assume="0 < h < 1")
     with pytest.raises(eg.AssumptionError, match="not settled by the assumptions"):
         eg.verify(eg.metropolis(target, "x"))

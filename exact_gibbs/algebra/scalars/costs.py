@@ -5,7 +5,7 @@ bits. They give the order of magnitude. Each function spends the work of what is
 It takes `names`, the parameters in each variable of the ring, to choose the advice in a refusal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import TypeAlias
 
@@ -25,6 +25,8 @@ _FEW_GCD_TERMS = 64  # of a polynomial, up to which its gcd is counted by its te
 _COSTLY_STRIDE = 4  # up to which the cost of factoring in x^k was seen to grow with k
 
 _HIGHEST_DEGREE = 20_000  # past which factoring x^k − 1 takes minutes, and then all the memory
+
+_HIGHEST_DENSE_DEGREE = 10**7  # FLINT fills in the missing terms, which then takes a second
 
 _SPARSE_DEGREE = 2000  # past which a gcd in several variables takes over a hundredth of a second
 
@@ -158,21 +160,37 @@ def irreducible_factors(
     though each factor in y must then be factored again in x.
     """
     if len(poly) > 1:
-        strides, lowest = poly.deflation_index()
-        spans = zip(poly.degrees(), lowest, strides)
-        degree = max(int(high - low) // max(int(stride), 1) for high, low, stride in spans)
-        shared_stride = gcd(*map(int, strides))
-        if shared_stride > 1 and degree * shared_stride > _HIGHEST_DEGREE:
-            raise UndecidedError(
-                f"cannot factor a polynomial of degree {degree * shared_stride:,}; write the "
-                "exponents in the formula with fewer digits"
-            )
-        work = 300 * degree**2 * min(int(max(strides)), _COSTLY_STRIDE) + 5000 * len(poly) * _words(
-            poly
-        )
+        deflated, strides, monomial = poly.deflation_monom()
+        degree, stride = int(max(deflated.degrees())), min(int(max(strides)), _COSTLY_STRIDE)
+        work = 300 * degree**2 * stride + 5000 * len(poly) * _words(poly)
         _spend(work, f"factoring a polynomial of degree {degree:,}", names, poly)
+        if max(poly.degrees()) > _HIGHEST_DEGREE:  # at which FLINT would not part the factors in y
+            constant, in_powers = deflated.factor()
+            parts = [(part.inflate(strides), power) for part, power in in_powers]
+            return constant, [*monomial.factor()[1], *_factors_of_powers(parts)]
     constant, parts = poly.factor()
     return constant, parts
+
+
+def _factors_of_powers(parts: list[tuple[fmpq_mpoly, int]]) -> Iterator[tuple[fmpq_mpoly, int]]:
+    """Those of primitive polynomials that are irreducible in some powers x^k of their variables.
+
+    One that is linear in a variable stays irreducible. One in the k-th powers of all its variables
+    may split into very many factors, as x^k − 1 does.
+    """
+    for part, power in parts:
+        if 1 in part.degrees():
+            yield part, power
+            continue
+        deflated, strides, _ = part.deflation_monom()
+        stride = gcd(*(int(k) for k, degree in zip(strides, part.degrees()) if degree))
+        may_shatter = stride > 1 and stride * max(deflated.degrees()) > _HIGHEST_DEGREE
+        if (degree := int(max(part.degrees()))) > _HIGHEST_DENSE_DEGREE or may_shatter:
+            raise UndecidedError(
+                f"cannot factor a polynomial of degree {degree:,}; write the exponents in the "
+                "formula with fewer digits"
+            )
+        yield from ((factor, power * inner) for factor, inner in part.factor()[1])
 
 
 def spend_on_factoring_with_roots(coefficients: Sequence[fmpq_mpoly], norm_degree: int) -> None:
