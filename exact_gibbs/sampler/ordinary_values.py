@@ -20,7 +20,7 @@ from exact_gibbs.algebra.scalars.parser import SIGNS
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Table
 from exact_gibbs.errors import FormulaError, TooLargeError
-from exact_gibbs.sampler.calling.caller import signature_of
+from exact_gibbs.sampler.calling.caller import Caller, signature_of
 from exact_gibbs.sampler.enumeration.findings import RunPlan, generic_point
 from exact_gibbs.targets.space import State
 from exact_gibbs.targets.target import Target
@@ -33,14 +33,17 @@ _INSIDE = 1e-3
 """How far inside an excluded bound a parameter is tried, relative to the size of that bound."""
 _CORNERS = 16
 """All those of four parameters. Each costs a run of `_ROWS` rows."""
+_LARGEST_INT8 = 127
+"""A Python int takes the type of a NumPy integer that it meets, and the result wraps around."""
 
 
 def at_ends(plan: RunPlan, critical: Mapping[Any, Scalar]) -> Iterator[tuple[RunPlan, Point]]:
     """Plans of real runs, with their points. Values that are inadmissible or critical are left out.
 
     Each free parameter in turn gets the ends of its range, 1/`_SCALE` in case it divides, and a
-    Python int unless its default is a float. The others then get generic values. Last come the
-    corners, at which all parameters are at an end together.
+    Python int unless its default is a float. An integer that may meet an int8 also gets the largest
+    of those. The others then get generic values. Last come the corners, at which all parameters are
+    at an end together.
     """
     domain, arguments = plan.domain, signature_of(plan.caller.step).parameters
 
@@ -67,6 +70,8 @@ def at_ends(plan: RunPlan, critical: Mapping[Any, Scalar]) -> Iterator[tuple[Run
         default = arguments[name].default if name in arguments else None
         if not (is_integer or isinstance(default, float | np.floating)):
             numbers += first_allowed(name, _whole_numbers(range_ends))
+        if is_integer and _holds_bytes(plan.caller):
+            numbers += first_allowed(name, (_LARGEST_INT8, -_LARGEST_INT8))
         settings += [{name: number} for number in numbers]
     if len(ends) > 1:
         settings += [dict(zip(ends, each)) for each in islice(product(*ends.values()), _CORNERS)]
@@ -103,6 +108,14 @@ def _near_ends(domain: Domain, name: str) -> list[list[float]]:
     # Short decimals keep the exact formulas at these values small.
     shorten = round if domain.symbols[name].is_integer else lambda x: float(f"{x:.6g}")
     return [list(map(shorten, each)) for each in (near(low, high, 1), near(high, low, -1))]
+
+
+def _holds_bytes(caller: Caller) -> bool:
+    """Whether the state, or a table that the step reaches, has NumPy's integers of 8 bits."""
+    graphs = caller.graph(), caller.state_graph(caller.fresh(caller.space.state(0)), ())
+    values = (slot.value for graph in graphs for slot in graph.slots)
+    arrays = (value for value in values if isinstance(value, np.ndarray | np.generic))
+    return any(array.dtype in (np.int8, np.uint8) for array in arrays)
 
 
 def _whole_numbers(ends: list[float]) -> list[int]:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import exact_gibbs as eg
 
@@ -183,6 +184,20 @@ def test_an_int_is_tried_unless_the_default_is_a_float():
 
     assert "Called with lam=2," in report_on(step, GEOMETRIC).invariance.reason
     assert report_on(partial(step, lam=2.0), GEOMETRIC).correct
+
+
+@pytest.mark.parametrize(
+    ("dtype", "assume", "status"),
+    [(np.int8, "J > 0", "undecided"), (np.int8, "0 < J < 60", "proved"), (int, "J > 0", "proved")],
+)
+def test_an_integer_parameter_may_wrap_around_in_an_int8(dtype, assume, status):
+    def step(s, rng, J):
+        if rng.random() < math.exp(-(2 * J * s[0]) / 50):
+            s[0] *= -1
+
+    x, J = sp.Symbol("x"), sp.Symbol("J", integer=True)
+    target = eg.Target({"x": [1, -1]}, sp.exp(J * x / 50), assume=assume)
+    assert report_on(step, target, like=np.ones(1, dtype)).invariance.status == status
 
 
 def test_the_one_state_that_overflows_is_found_among_many():
