@@ -104,9 +104,9 @@ def _is_quicker_in_floats(operator: Operator) -> bool:
     """Floats cost by the distinct entries, and the graph by the layers: one matrix has only one."""
     if (size := operator.shape[0]) >= _MANY_STATES:
         return True
-    is_layered = not isinstance(operator, Sparse)
-    entries = sum(len(leaf.table.values) for leaf in leaves(operator))
-    return size >= _SLOW_GRAPH_STATES and is_layered and entries <= size // 8
+    if size < _SLOW_GRAPH_STATES or isinstance(operator, Sparse):
+        return False
+    return sum(len(leaf.table.values) for leaf in leaves(operator)) <= size // 8
 
 
 def _is_plainly_ergodic(operator: Operator) -> bool:

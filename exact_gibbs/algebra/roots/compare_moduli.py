@@ -149,11 +149,11 @@ def compare_moduli(first: Located, second: Located, power: Scalar = ONE) -> int:
     return result
 
 
-def radius_ball(poly: Poly, point: Point) -> arb:
+def radius_ball(poly: Poly, point: Point, bits: int = _SQUARINGS) -> arb:
     """A ball around the largest modulus of a root of a monic polynomial, repeated roots or not."""
     # Each squaring can cancel bits. Too few would only widen the ball.
-    with ctx.workprec(128 + 2 * _SQUARINGS * min(poly.degree(), 8)):
-        return graeffe_radius([enclose(c, point) for c in poly.coeffs()], _SQUARINGS)
+    with ctx.workprec(max(ctx.prec, 128) + 2 * bits * min(poly.degree(), 8)):
+        return graeffe_radius([enclose(c, point) for c in poly.coeffs()], bits)
 
 
 def graeffe_radius(balls: Sequence[arb], squarings: int) -> arb:

@@ -244,6 +244,15 @@ def subterms(roots: Iterable[Term]) -> list[Term]:
     return list(seen)
 
 
+def condition_of(node: Term) -> tuple[Term, str] | None:
+    """The term that an operation needs to be of some sign, and that sign; None if it needs none."""
+    if node.op in ("log", "lgamma", "sqrt"):
+        return node.args[0], "not negative" if node.op == "sqrt" else "positive"
+    if node.op == "inverse":
+        return term("det", *node.args), "not zero"
+    return (node.args[0], "not zero") if node.op == "power" and node.value < 0 else None
+
+
 def cholesky(rows: Sequence[Sequence[Term]]) -> tuple[list[list[Term]], list[Term]]:
     """L with L·Lᵀ = A, from the lower triangle of A, and the pivots, which must be positive.
 

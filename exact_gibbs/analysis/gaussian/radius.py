@@ -29,8 +29,7 @@ from exact_gibbs.algebra.linalg.ball_matrices import (
 from exact_gibbs.algebra.linalg.dominant import Dominant, Eigenvalues, Similar, as_array, dominant
 from exact_gibbs.algebra.linalg.eigen_discs import Eigensolver
 from exact_gibbs.algebra.linalg.splitting import Splitting
-from exact_gibbs.algebra.roots.compare_moduli import graeffe_radius, square_free
-from exact_gibbs.algebra.scalars.balls import enclose
+from exact_gibbs.algebra.roots.compare_moduli import graeffe_radius, radius_ball, square_free
 from exact_gibbs.algebra.scalars.enclosures import wanted_bits
 from exact_gibbs.algebra.scalars.polynomials import Poly
 from exact_gibbs.algebra.scalars.vectors import Array, objects
@@ -85,9 +84,7 @@ class Radius:
                 if radius.rad() * 2 ** min(bits, _STALLED_BITS) < 1 + radius.mid():
                     return radius
                 self._distinct_roots = square_free(self._find_polynomial())
-            with ctx.workprec(ctx.prec + 2 * bits * min(self._distinct_roots.degree(), 8)):
-                coefficients = list(map(enclose, self._distinct_roots.coeffs()))
-                return graeffe_radius(coefficients, bits + _SMALL_GAP_BITS)
+            return radius_ball(self._distinct_roots, {}, bits + _SMALL_GAP_BITS)
 
     @cached_property
     def _floats(self) -> Array:

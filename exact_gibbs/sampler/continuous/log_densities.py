@@ -41,16 +41,8 @@ from exact_gibbs.targets.continuous.target import ContinuousSpace
 from exact_gibbs.targets.functions import read_formula
 from exact_gibbs.targets.space import as_expr
 
-_SCALES = (
-    1,
-    1,
-    1,
-    1,
-    fmpq(1, 100),
-    100,
-    fmpq(1, 10**6),
-    10**6,
-)  # of the points at which the density is tried
+_SCALES = 1, 1, 1, 1, fmpq(1, 100), 100, fmpq(1, 10**6), 10**6
+"""Those of the points at which the density is tried."""
 _BITS = 128
 
 

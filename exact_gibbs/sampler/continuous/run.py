@@ -21,6 +21,7 @@ from exact_gibbs.algebra.terms.graph import (
     ONE,
     ZERO,
     Term,
+    condition_of,
     replacing,
     subterms,
     symbol,
@@ -40,6 +41,13 @@ from exact_gibbs.targets.continuous.wording import shown
 _MOST_FORKS = 200
 """On one path. Beyond that it is a loop that may never end."""
 _OPAQUE = {"exp", "log", "sqrt", "abs", "max", "lgamma", "ndtr", "inverse", "det"}
+_ARGUMENTS = {
+    "log": "the argument of log",
+    "lgamma": "the argument of lgamma",
+    "sqrt": "the argument of a root",
+    "power": "a divisor",
+}
+"""For each operation whose needs are recorded, its argument in words."""
 
 
 class Shared:
@@ -208,12 +216,10 @@ class TracingRun(ContinuousRun):
 
     def note(self, node: Term) -> None:
         """Record what an operation needs of its argument."""
-        if node.op in ("log", "lgamma"):
-            self.need(node.args[0], "positive", f"the argument of {node.op}")
-        elif node.op == "sqrt":
-            self.need(node.args[0], "not negative", "the argument of a root")
-        elif node.op == "power" and node.value < 0 and self.shared.is_of_parameters(node):
-            self.need(node.args[0], "not zero", "a divisor")
+        if node.op not in _ARGUMENTS or not (condition := condition_of(node)):
+            return
+        if node.op != "power" or self.shared.is_of_parameters(node):
+            self.need(*condition, _ARGUMENTS[node.op])
 
     def may_be_negative(self, node: Term) -> bool:
         """Whether it is linear in a draw that may give it either sign, as a proposal is."""

@@ -8,7 +8,7 @@ mass in two quadrants only, and a Gibbs sampler never leaves either.
 from flint import ctx
 
 from exact_gibbs.algebra.terms.evaluation import somewhere
-from exact_gibbs.algebra.terms.graph import Term, subterms, term
+from exact_gibbs.algebra.terms.graph import Term, condition_of, subterms
 from exact_gibbs.algebra.terms.intervals import Intervals, intervals_in
 from exact_gibbs.algebra.terms.normal_form import Algebra
 from exact_gibbs.errors import UndecidedError
@@ -26,7 +26,7 @@ def require_positive(densities: Densities) -> None:
     target, algebra = densities.target, densities.algebra
     intervals = intervals_in(algebra)
     for node in subterms(filter(None, map(target.log_density_term, contexts(target.space)))):
-        if node.inputs.isdisjoint(target.space.names) or (need := _need_of(node)) is None:
+        if node.inputs.isdisjoint(target.space.names) or (need := condition_of(node)) is None:
             continue
         argument, relation = need
         if not _is_shown(algebra, intervals, argument, relation):
@@ -35,15 +35,6 @@ def require_positive(densities: Densities) -> None:
                 f"{abridged(algebra.expr(algebra.of(argument)))} is not shown to be {relation}; "
                 "transform the variables so that the density is positive on all of their ranges"
             )
-
-
-def _need_of(node: Term) -> tuple[Term, str] | None:
-    """The term that an operation needs to be of some sign, and that sign."""
-    if node.op in ("log", "lgamma", "sqrt"):
-        return node.args[0], "not negative" if node.op == "sqrt" else "positive"
-    if node.op == "inverse":
-        return term("det", *node.args), "not zero"
-    return (node.args[0], "not zero") if node.op == "power" and node.value < 0 else None
 
 
 def _is_shown(algebra: Algebra, intervals: Intervals, argument: Term, relation: str) -> bool:
