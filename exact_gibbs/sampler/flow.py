@@ -53,9 +53,11 @@ class Flow:
     def takers(self, at: int, above: int = 0) -> Iterator[tuple[dis.Instruction, int]]:
         """The instructions that may use a value which this one has pushed, beneath `above` others.
 
-        Each comes with the number of values that then lie above it. Copies are followed too.
+        Each comes with the number of values that then lie above it. Copies are followed too. A
+        handler that may keep the value counts as using it.
         """
         pending, seen = [(self.following[at], above)], set()
+        beneath = max((kept for _, kept, _ in self.catching(at)), default=0)
         while pending:
             if (place := pending.pop()) in seen:
                 continue
@@ -63,6 +65,8 @@ class Flow:
             at, above = place
             instruction = self.instructions[at]
             name, other = instruction.opname, (instruction.arg or 0) - 1
+            for handler, kept, _ in self.catching(at):
+                yield from [(self.instructions[handler], 0)] if kept > beneath else ()
             if name == "SWAP":
                 pending.append((self.following[at], {0: other, other: 0}.get(above, above)))
             elif name == "COPY":

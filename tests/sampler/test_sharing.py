@@ -3,7 +3,7 @@
 import math
 import textwrap
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from unittest import mock
 
@@ -196,6 +196,49 @@ def test_a_step_that_keeps_something_has_every_path_audited():
     assert "`fields`" in verdict.reason
 
 
+def chance_to_flip(s, i):
+    return 0.0 if i == 0 and is_rare(s) else math.exp(-2 * BETA * s[i] * field_at(s, i))
+
+
+@pytest.mark.parametrize("kind", ["filled by a real run", "held by a memoised function"])
+def test_a_memo_whose_key_misses_a_rare_case_is_noticed(kind):
+    filled = {}
+    memo = cache(dict) if "memoised" in kind else lambda: filled
+
+    def step(s, rng):
+        i = rng.integers(N)
+        if (key := (i, s[i - 1], s[i], s[(i + 1) % N])) not in memo():
+            memo()[key] = chance_to_flip(s, i)
+        if rng.random() < memo()[key]:
+            s[i] *= -1
+
+    s, rng = SPINS.copy(), np.random.default_rng(0)
+    for _ in range(5000 if "real run" in kind else 0):
+        step(s, rng)
+    assert eg.verify(eg.from_sampler(step, RING, like=SPINS)).invariance.status == "undecided"
+
+
+@pytest.mark.parametrize("is_float", [lambda u: isinstance(u, float), lambda u: type(u) is float])
+def test_cells_that_only_a_real_float_reads_are_not_missed(is_float):
+    def step(s, rng):
+        i, u = rng.integers(N), rng.random()
+        is_stuck = i == 0 and is_float(u) and is_rare(s)
+        if u < math.exp(-2 * BETA * s[i] * field_at(s, i)) and not is_stuck:
+            s[i] *= -1
+
+    assert not eg.verify(eg.from_sampler(step, RING, like=SPINS)).correct
+
+
+def test_a_loop_that_the_first_state_skips_is_merged():
+    def step(s, rng):
+        for _ in range(20 * (s[2] != s[3])):
+            s[0] = 1 if rng.random() < 1 / (1 + math.exp(-2 * BETA * field_at(s, 0))) else -1
+
+    kernel = eg.from_sampler(step, RING, like=SPINS)
+    assert kernel.code.enumeration.plan.merges
+    assert eg.verify(kernel).invariance.status == "approximate"
+
+
 def test_a_zero_that_keeps_its_sign_is_noticed():
     def step(s, rng):
         i = rng.integers(5)
@@ -229,6 +272,11 @@ def kind_of_second(t=None, u=None): return type(u)
 def gathered(*ts): return ts[0][0]
 def down(t, n): return down(t, n - 1) if n else t
 def lazily(t): yield t[0]
+def past_a_handler(t):
+    try: return t
+    finally:
+        try: return int("x")
+        except ValueError: pass
 """,
     vars(HELPERS),
 )
@@ -238,7 +286,7 @@ def subscripts_in(body):
     namespace = {**vars(HELPERS), "helpers": HELPERS, "np": np, "partial": partial}
     namespace["shifted"] = partial(HELPERS.kind_of_second, 0)
     exec(f"def step(s, i):\n{textwrap.indent(body, '    ')}", namespace)
-    return subscripts_in_a_row(namespace["step"], 0)
+    return subscripts_in_a_row(namespace["step"], 0, [namespace["step"]])
 
 
 @pytest.mark.parametrize(
@@ -310,11 +358,19 @@ def test_a_row_must_be_indexed_at_once(body, subscripts):
         "def inner(t=s): return type(t)",
         "return type(locals()['s'])",
         "return f'{s}'",
+        "return type(past_a_handler(s))",
+        "global first; first = kind; return first(s)",
+        "helpers.first = kind; return helpers.first(s)",
+        "setattr(helpers, 'first', kind); return helpers.first(s)",
         "match s:\n    case [*_]: pass",
     ],
 )
 def test_any_other_use_is_not_understood(body):
     assert subscripts_in(body) == 0
+
+
+def test_a_call_that_is_never_reached_does_no_harm():
+    assert subscripts_in("try:\n    pass\nfinally:\n    kind(s)") == 0
 
 
 PROGRAM = """

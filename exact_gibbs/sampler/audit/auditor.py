@@ -88,9 +88,9 @@ class Auditor:
                 replayer.replay(order)
             memory.try_scratch(order)
         memory.try_iterators(order)
-        memory.try_caches(order)
+        has_caches = memory.try_caches(order)
         is_carrying = self._may_carry_more() and CarryTrials(replayer, order).run()
-        self.has_seen_keeping |= is_carrying or bool(detector.suspects())
+        self.has_seen_keeping |= has_caches or is_carrying or bool(detector.suspects())
         fewest_runs = _FEWEST_RUNS_WITH_MEMORY if has_memory else _FEWEST_RUNS
         uses_floats = False
         while cases and replayer.runs_made < fewest_runs:

@@ -309,12 +309,12 @@ def filled_dicts(graph: ObjectGraph) -> list[Slot]:
 
 
 def memoised(graph: ObjectGraph) -> list[Slot]:
-    """The user's functions that are wrapped in `functools.cache` or `lru_cache`."""
+    """The user's functions, and any classes, wrapped in `functools.cache` or `lru_cache`."""
     return [
         slot
         for slot in graph.slots
         if type(slot.value).__name__ == "_lru_cache_wrapper"
-        and slot.value.__wrapped__ in graph.functions
+        and (slot.value.__wrapped__ in graph.functions or isinstance(slot.value.__wrapped__, type))
     ]
 
 

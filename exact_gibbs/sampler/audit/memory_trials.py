@@ -118,8 +118,11 @@ class MemoryTrials:
             raise CannotFollow(_TOO_LARGE)
         return graph
 
-    def try_caches(self, cases: Cases) -> None:
-        """Each path must be the same from empty caches as from those that all paths have filled."""
+    def try_caches(self, cases: Cases) -> bool:
+        """Each path must be the same from empty caches as from those that all paths have filled.
+
+        Says whether the step has any.
+        """
         graph = self._whole_graph()
         now = snapshot(graph)
         places, functions = changed(self._at_start, now), memoised(graph)
@@ -136,24 +139,29 @@ class MemoryTrials:
                 self._each_after(empty, cases)
         for place in places:
             now[place].restore()
-        for slot in filled_dicts(graph)[:_MOST_DICTS]:
-            self._try_from_empty(slot, now[id(slot.value)], cases)
+        dicts = filled_dicts(graph)[:_MOST_DICTS]
+        refilled = [slot for slot in dicts if self._is_cache(slot, now[id(slot.value)], cases)]
+        return bool(names or refilled)
 
-    def _try_from_empty(self, slot: Slot, saved: Saved, cases: Cases) -> None:
+    def _is_cache(self, slot: Slot, saved: Saved, cases: Cases) -> bool:
         """A dict that was full before the step ran is a cache if the step fills it again.
 
         A cache that changes an outcome when it is emptied is hidden state. A table of data changes
         outcomes too, but the step then raises or leaves it empty.
         """
+        is_refilled = False
         try:
             for state, path in cases:
                 slot.value.clear()
-                if (outcome := self._outcome(state, path)) != path.outcome:
+                outcome = self._outcome(state, path)
+                is_refilled |= bool(slot.value)
+                if outcome != path.outcome:
                     if slot.value and not isinstance(outcome, Crash):
                         raise self.detector.located(order_matters(slot.name), slot.name)
-                    return  # it is a table of data
+                    break  # it is a table of data
         finally:
             saved.restore()
+        return is_refilled
 
     def _outcome(self, state: State, path: Path) -> Hashable:
         """That of a replay; None if it leaves the path."""

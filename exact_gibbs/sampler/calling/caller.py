@@ -337,6 +337,11 @@ class Caller:
             run.context.endings.add(ending)
         return code
 
+    def leaves_argument(self, result: Any) -> bool:
+        """Whether a step that gave this works in place. A Boolean is no state of several values."""
+        is_flag = type(result) in _BOOLEANS and len(self.space.names) > 1
+        return result is None or self.ignores_result or is_flag
+
     def _outcome(self, run: Run, state: State, given: Any, result: Any) -> Hashable:
         """Read what a call has left, and note the habits and the types that it shows.
 
@@ -346,8 +351,7 @@ class Caller:
         context = run.context
         if result is given or result is None:
             context.habits.add(Habit.RETURNS_NONE if result is None else Habit.RETURNS_ARGUMENT)
-        # These steps work in place. One Boolean cannot be a state of several variables.
-        if result is None or self.ignores_result or (type(result) in _BOOLEANS and len(state) > 1):
+        if self.leaves_argument(result):
             result = given
         # A deferred array would bring this run's open comparisons into the next.
         is_deferred = isinstance(result, Deferred)

@@ -7,6 +7,7 @@ that does the same. Any other use, such as `np.sum(s)` or `type(s)`, is not unde
 
 import builtins
 import dis
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -14,7 +15,13 @@ from typing import Any
 
 from exact_gibbs.sampler.audit.surroundings import in_cell
 from exact_gibbs.sampler.flow import Flow
-from exact_gibbs.sampler.instructions import nested, variable_uses
+from exact_gibbs.sampler.instructions import (
+    looks_at_itself,
+    nested,
+    stored_names,
+    uses_any_attribute,
+    variable_uses,
+)
 from exact_gibbs.sampler.merging.sites import can_be_read, sites_of
 
 FORM = ("shape", "size", "ndim", "dtype")
@@ -27,22 +34,32 @@ class _NotUnderstood(Exception):
     """The state may be used in a way that a stand-in would not notice, or would not imitate."""
 
 
-def subscripts_in_a_row(step: Any, position: int) -> int:
+def subscripts_in_a_row(step: Any, position: int, reached: Sequence[FunctionType] = ()) -> int:
     """The fewest subscripts by which the step reads its argument at this position.
 
     That is 1 for `s[i]` or `s[i, j]`, and 2 for `s[i][j]`. It is 0 if the argument has other uses.
+    `reached` has all the user's functions that the step may call, which could replace one another.
 
     >>> subscripts_in_a_row(lambda s: s[0][1] + len(s), 0)
     2
     >>> subscripts_in_a_row(lambda s: s[0] + sum(s), 0)
     0
     """
-    uses = _Uses()
+    codes = [code for function in reached for code in nested(function.__code__)]
+    if any(looks_at_itself(code) or uses_any_attribute(code) for code in codes):
+        return 0
+    uses = _Uses({name for code in codes for name in (*stored_names(code), *_nonlocals(code))})
     try:
         uses.of_argument(step, position)
     except _NotUnderstood:
         return 0
     return uses.subscripts
+
+
+def _nonlocals(code: CodeType) -> set[str]:
+    """The outer variables that some code assigns."""
+    uses = (use for each in dis.get_instructions(code) for use in variable_uses(each))
+    return {name for stores, name in uses if stores and name in code.co_freevars}
 
 
 @dataclass(eq=False)
@@ -52,14 +69,16 @@ class _Scope:
     function: FunctionType
     names: list[str]
     """The variables that may hold the state. The list grows as more are found."""
+    assigned: set[str]
+    """The globals, attributes and outer variables that the step may give another value."""
     returns_state: bool = False
 
 
 class _Uses:
     """Follows the state from function to function. Its methods raise `_NotUnderstood`."""
 
-    def __init__(self) -> None:
-        self.subscripts = 2
+    def __init__(self, assigned: set[str]) -> None:
+        self.assigned, self.subscripts = assigned, 2
         self._returns: dict[tuple[FunctionType, str], bool] = {}
         """By a function and its parameter that gets the state, whether it may return that."""
 
@@ -81,7 +100,7 @@ class _Uses:
             raise _NotUnderstood
         if (entry := (callee, names[0])) not in self._returns:
             self._returns[entry] = True  # for a recursive call
-            scope = _Scope(callee, list(names))
+            scope = _Scope(callee, list(names), self.assigned)
             for name in scope.names:
                 for part in nested(code):
                     self._of_variable(scope, part, name)
@@ -157,10 +176,13 @@ def _argument(code: CodeType, flow: Flow, call: dis.Instruction, depth: int) -> 
 
 
 def _callee(scope: _Scope, code: CodeType, flow: Flow, call: dis.Instruction) -> Any:
-    """What a call calls, if that is an outer variable, a global, or in a module; otherwise None."""
+    """What a call calls, if that is fixed: an outer variable, a global, or in a module."""
     function, own_code = scope.function, scope.function.__code__
-    origin = sites_of(code)[1][_end_of_call(flow, call.offset)].callee
+    site = sites_of(code)[1].get(_end_of_call(flow, call.offset))  # None if it is never reached
+    origin = site.callee if site else None
     if origin is None or origin.kind not in ("global", "shared"):
+        return None
+    if not scope.assigned.isdisjoint(origin.names):
         return None
     first, *attributes = origin.names
     if origin.kind == "shared":

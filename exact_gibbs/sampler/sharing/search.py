@@ -6,9 +6,10 @@ of each state belongs to exactly one shared path.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise, product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from flint import fmpq
@@ -17,23 +18,30 @@ from exact_gibbs.algebra.scalars.numbers import ONE
 from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array
 from exact_gibbs.kernels.code import GridError
-from exact_gibbs.sampler.audit.replays import Replayer
-from exact_gibbs.sampler.enumeration.choice_tree import ChoiceTree, Path, SearchRun, scattered
+from exact_gibbs.sampler.audit.replays import CrashInFloats, Replayer
+from exact_gibbs.sampler.enumeration.choice_tree import (
+    ChoiceTree,
+    Path,
+    SearchRun,
+    WorthMerging,
+    scattered,
+)
 from exact_gibbs.sampler.enumeration.findings import RunPlan
 from exact_gibbs.sampler.run import (
     UNREPEATABLE,
     CannotFollow,
     Pick,
     RunContext,
+    current,
     give_up,
     weighted_draws,
 )
-from exact_gibbs.sampler.sharing.watching import watching
+from exact_gibbs.sampler.sharing.watching import WatchingCaller, watching
 from exact_gibbs.targets.space import State, States
 
 _FEWEST_STATES = 100
 """From fewer, the sample that is audited would hold most of the paths anyway."""
-_MOST_PATHS = 100_000  # some seconds, which are lost if the search then fails
+_MOST_PATHS_PER_STATE = 1000  # a larger tree may be hopeless, which a search from one state sees
 _TRIAL_PATHS, _FEWEST_STARTS = 64, 4
 """After so many paths, each must have stood for so many states on average. A run on the stand-in
 costs about twice as much as a plain one."""
@@ -48,6 +56,8 @@ class _Shared(NamedTuple):
     """With the outcome from one of them."""
     starts: Array
     """Their places in the list of states."""
+    touched: frozenset[int]
+    """The variables that it reads or writes, on which they all agree."""
     shift: int
     """What it adds to the code of each."""
     grid_error: float
@@ -64,7 +74,6 @@ class _SharingRun(SearchRun):
     """Runs from the first of its starts."""
 
     origin: _Starts
-    returned: Any = None
 
     def __init__(
         self, tree: ChoiceTree, states: States, picks: tuple[Pick, ...], mass: Scalar, origin: Any
@@ -94,7 +103,7 @@ class SharedPaths:
     def laws(self) -> list[dict[Hashable, Scalar]]:
         """For each state, the law of the next state's code."""
         laws: list[dict[Hashable, Scalar]] = [{} for _ in self.states]
-        for path, starts, shift, _ in self._shared:
+        for path, starts, _, shift, _ in self._shared:
             mass = path.mass
             for start, end in zip(starts.tolist(), (self._codes[starts] + shift).tolist()):
                 law = laws[start]
@@ -109,7 +118,7 @@ class SharedPaths:
     def grid_error(self) -> GridError:
         """As `ChoiceTree.grid_error`, for all the rows. No move is worse than its worst path."""
         relative, absolute = 0.0, np.zeros(len(self.states))
-        for path, starts, shift, error in self._shared:
+        for path, starts, _, shift, error in self._shared:
             if shift and error and isinstance(path.mass, fmpq):
                 relative = max(relative, error)
                 absolute[starts] += 2 * float(path.mass) * error
@@ -118,7 +127,7 @@ class SharedPaths:
     def sample(self) -> Iterator[tuple[State, Path]]:
         """Each shared path from several of its starts: one at random from each stretch of them."""
         count = max(_AUDITED_PATHS // len(self._shared), _FEWEST_AUDITS)
-        for number, (path, starts, shift, _) in enumerate(self._shared):
+        for number, (path, starts, _, shift, _) in enumerate(self._shared):
             ends = np.linspace(0, len(starts), min(count, len(starts)) + 1).astype(int).tolist()
             drawn = [low + scattered(number, low) % (high - low) for low, high in pairwise(ends)]
             for start in starts[drawn].tolist():
@@ -132,32 +141,67 @@ def shared_paths(
 
     They are then to be followed from each state in turn, which says what is wrong with them.
     """
-    if len(states) < _FEWEST_STATES or plan.has_buffers or not (caller := watching(plan.caller)):
+    if len(states) < _FEWEST_STATES or plan.has_buffers:
         return None
-    listed = caller.space.listed([*map(caller.space.code, states)])
-    call = Replayer(replace(plan, caller=caller), context).call
-    tree, shared = ChoiceTree(context, _MOST_PATHS), list[_Shared]()
+    caller = watching(plan.caller, lambda variable: cast(_SharingRun, current()).touch(variable))
+    if caller is None:
+        return None
+    listed, plan = (
+        caller.space.listed([*map(caller.space.code, states)]),
+        replace(plan, caller=caller),
+    )
+    with suppress(CannotFollow, WorthMerging, CrashInFloats):
+        shared = _search(plan, context, listed, after_run)
+        if shared and (plan.is_audited or _floats_touch_no_more(plan, context, listed, shared)):
+            return SharedPaths(states, listed.codes, shared)
+    return None
+
+
+def _search(
+    plan: RunPlan, context: RunContext, states: States, after_run: Callable[[], None]
+) -> list[_Shared] | None:
+    """The plan's caller reports each cell to the run."""
+    call, shared = Replayer(plan, context).call, list[_Shared]()
+    most_paths = min(plan.max_paths, _MOST_PATHS_PER_STATE)
+    tree = ChoiceTree(context, most_paths, may_merge=plan.merges is None)
     paths_from, total = np.zeros(len(states), int), 0
     tree.forks.append(((), ONE, _Starts(np.arange(len(states)), frozenset())))
     while tree.forks:
-        run = _SharingRun(tree, listed, *tree.forks.pop())
+        run = _SharingRun(tree, states, *tree.forks.pop())
         first = run.origin.places[0]
+        tree.paths = int(paths_from[first])  # its limits are those of the tree of one state
         try:
             outcome, _ = tree.follow(run, call(states[first]))
-        except CannotFollow:
-            return None
         finally:
             after_run()
-        # In any other result, the cells that were not touched need not be those of the start.
-        is_own_state = run.result is run.argument or run.result is run.returned
-        if not (isinstance(outcome, int) and is_own_state):
+        if not isinstance(outcome, int):
             return None
-        starts, path = run.origin.places, Path(run.picks, run.intervals, run.mass, outcome, None)
-        shared.append(_Shared(path, starts, outcome - int(listed.codes[first]), run.grid_error))
-        paths_from[starts] += 1
-        total += len(starts)
-        if paths_from[first] > plan.max_paths or (
-            len(shared) > _TRIAL_PATHS and total < _FEWEST_STARTS * len(shared)
-        ):
+        path = Path(run.picks, run.intervals, run.mass, outcome, None)
+        shared.append(
+            _Shared(path, *run.origin, outcome - int(states.codes[first]), run.grid_error)
+        )
+        paths_from[run.origin.places] += 1
+        total += len(run.origin.places)
+        if len(shared) > _TRIAL_PATHS and total < _FEWEST_STARTS * len(shared):
             return None
-    return SharedPaths(states, listed.codes, shared) if paths_from.max() <= plan.max_paths else None
+    return shared if paths_from.max() <= most_paths else None
+
+
+def _floats_touch_no_more(
+    plan: RunPlan, context: RunContext, states: States, shared: list[_Shared]
+) -> bool:
+    """Whether real floats, at both ends of their intervals, take each path from all its starts.
+
+    They do if they take it from one, and touch no further cell. Raises if they leave it.
+    """
+    touched: set[int] = set()
+    caller = replace(cast(WatchingCaller, plan.caller), touch=touched.add)
+    replayer = Replayer(replace(plan, caller=caller, is_audited=True), context)
+    replayer.choose_point()
+    for each, end in product(shared, (0, 1)):
+        touched.clear()
+        cases = [(states[each.starts[0]], each.path)]
+        replayer.replay(cases, replayer.float_runs(cases, end))
+        if not touched <= each.touched:
+            return False
+    return True

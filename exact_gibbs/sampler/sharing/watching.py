@@ -3,24 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Protocol, cast
+from typing import Any
 
 import numpy as np
 
 from exact_gibbs.sampler.calling.caller import Caller
-from exact_gibbs.sampler.run import current, give_up
+from exact_gibbs.sampler.run import give_up
 from exact_gibbs.sampler.sharing.indexing import FORM, subscripts_in_a_row
 
 _NUMBERS = {int, float, bool}
-
-
-class _Watcher(Protocol):
-    """What the run must offer."""
-
-    touch: Callable[[int], None]
-    """Gets the variable of each cell, before that is read or written."""
-    returned: Any
-    """The state or the copy of it whose stand-in the step has returned."""
 
 
 class _Watched:
@@ -30,8 +21,10 @@ class _Watched:
     how many the step is known to apply in a row.
     """
 
-    def __init__(self, held: Any, variables: Any, subscripts: int) -> None:
-        self.held, self.variables, self.subscripts = held, variables, subscripts
+    def __init__(
+        self, held: Any, variables: Any, subscripts: int, touch: Callable[[int], None]
+    ) -> None:
+        self.held, self.variables, self.subscripts, self.touch = held, variables, subscripts, touch
 
     def __len__(self) -> int:
         return len(self.held)
@@ -40,25 +33,29 @@ class _Watched:
         return getattr(self.held, name) if name in FORM else give_up(f"`{name}` is not watched")
 
     def copy(self) -> "_Watched":
-        return _Watched(self.held.copy(), self.variables, self.subscripts)
+        return _Watched(self.held.copy(), self.variables, self.subscripts, self.touch)
 
     def __getitem__(self, index: Any) -> Any:
         item = self.held[_plain(index)]  # first, so that an error is the real one
         variables = self._variables_at(index)
         is_row = variables.ndim and (type(item) is list or np.may_share_memory(item, self.held))
         if not is_row:
-            _touch(variables)
+            self._touch_all(variables)
             return item
         if self.subscripts < 2:
             give_up("a row could be used unwatched")
-        return _Watched(item, variables, self.subscripts - 1)
+        return _Watched(item, variables, self.subscripts - 1, self.touch)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         variables = self._variables_at(_plain(index))
         if variables.ndim and type(self.held) is list:
             give_up("a row could come to be in two places")
-        _touch(variables)
+        self._touch_all(variables)
         self.held[index] = value
+
+    def _touch_all(self, variables: Any) -> None:
+        for variable in variables.ravel().tolist():
+            self.touch(variable)
 
     def _variables_at(self, index: Any) -> Any:
         try:
@@ -77,36 +74,38 @@ def _plain(index: Any) -> Any:
     return index
 
 
-def _touch(variables: Any) -> None:
-    touch = cast(_Watcher, current()).touch
-    for variable in variables.ravel().tolist():
-        touch(variable)
+@dataclass(frozen=True, kw_only=True)
+class WatchingCaller(Caller):
+    """Gives the step the stand-in. It gives up unless the new state is behind a stand-in too.
 
+    In any other result, the cells that were not touched need not be those of the start.
+    """
 
-@dataclass(frozen=True)
-class _WatchingCaller(Caller):
-    """Gives the step the stand-in, and reads the state that is behind the one which it returns."""
-
-    variables: Any = None
-    subscripts: int = 1
+    variables: Any
+    subscripts: int
+    touch: Callable[[int], None]
+    """Gets the variable of each cell, before that is read or written."""
 
     def invoke(self, given: Any, rng: Any, parameters: Mapping[str, Any]) -> Any:
-        result = super().invoke(_Watched(given, self.variables, self.subscripts), rng, parameters)
+        stand_in = _Watched(given, self.variables, self.subscripts, self.touch)
+        result = super().invoke(stand_in, rng, parameters)
         if type(result) is _Watched:
-            result = cast(_Watcher, current()).returned = result.held
+            return result.held
+        if not self.leaves_argument(result):
+            give_up("the new state is not the argument or a copy of it")
         return result
 
 
-def watching(caller: Caller) -> Caller | None:
-    """A caller like this one whose runs learn of each cell; None if some could go unnoticed."""
-    if caller.encode or caller.decode or caller.session:
+def watching(caller: Caller, touch: Callable[[int], None]) -> WatchingCaller | None:
+    """A caller like this one that reports each cell; None if some could go unnoticed."""
+    if caller.encode or caller.decode or caller.session or not (shape := _shape_of_states(caller)):
         return None
-    if not (shape := _shape_of_states(caller)):
-        return None
-    if not (subscripts := subscripts_in_a_row(caller.step, int(caller.place == 0))):
+    position, functions = int(caller.place == 0), list(caller.graph().functions)
+    if not (subscripts := subscripts_in_a_row(caller.step, position, functions)):
         return None
     variables = np.arange(len(caller.space.names)).reshape(shape)
-    return _WatchingCaller(**caller.__getstate__(), variables=variables, subscripts=subscripts)
+    fields = caller.__getstate__()
+    return WatchingCaller(**fields, variables=variables, subscripts=subscripts, touch=touch)
 
 
 def _shape_of_states(caller: Caller) -> tuple[int, ...]:
