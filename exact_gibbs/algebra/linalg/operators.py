@@ -31,6 +31,7 @@ from exact_gibbs.algebra.scalars.vectors import (
     Vector,
     boxed,
     expand,
+    formula_products,
     long_integers,
     row_starts,
 )
@@ -189,7 +190,10 @@ class Sparse(Operator):
         terms = numerators[sources]
         _spend_on_products(terms, values[0], STEP)
         if not _is_one(values):
-            terms *= values[which].reshape(-1, *[1] * (terms.ndim - 1))
+            if terms.ndim == 1 and not self.table.is_rational:
+                terms = formula_products(terms, values[which])
+            else:
+                terms *= values[which].reshape(-1, *[1] * (terms.ndim - 1))
         if len(run_starts) < len(terms):
             terms = np.add.reduceat(terms, run_starts, axis=0)
         length = self.shape[1 if forward else 0]

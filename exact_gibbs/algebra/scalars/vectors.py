@@ -296,6 +296,18 @@ def _merged(entries: Array, keys: Iterable[Any]) -> tuple[Array, Array]:
     return merged, which
 
 
+def formula_products(first: Array, second: Array) -> Array:
+    """Entry by entry, for two vectors. The same two objects are multiplied only once.
+
+    A symmetric model has few distinct weights and probabilities, and a product of formulas takes
+    tens of times as long as looking it up.
+    """
+    first, second = np.asarray(first, object), np.asarray(second, object)  # which keeps ids apart
+    places, which = _merged(np.arange(len(first)), zip(map(id, first), map(id, second)))
+    chosen = places.astype(np.intp)
+    return np.asarray((first[chosen] * second[chosen])[which])
+
+
 def distinct(codes: Array) -> tuple[Array, Array]:
     """The distinct values of non-negative integers in order, and each entry's place among them.
 

@@ -12,10 +12,11 @@ import numpy as np
 from flint import ctx, fmpq
 
 from exact_gibbs import progress
+from exact_gibbs.algebra.linalg.operators import is_rational
 from exact_gibbs.algebra.scalars.balls import bounds
 from exact_gibbs.algebra.scalars.conversion import Point, quotient
 from exact_gibbs.algebra.scalars.numbers import ZERO, sympy_rational
-from exact_gibbs.algebra.scalars.vectors import Array, boxed, distinct
+from exact_gibbs.algebra.scalars.vectors import Array, boxed, distinct, formula_products
 from exact_gibbs.errors import KernelError, TooLargeError
 from exact_gibbs.kernels.chains import chain_of, reference
 from exact_gibbs.kernels.continuous.update import is_continuous
@@ -74,7 +75,8 @@ def equations_of(chain: Chain[States], _target: Target | None = None) -> Equatio
     rows, columns, values = chain.operator.entries()
     is_move = rows != columns
     rows, columns = rows[is_move], columns[is_move]
-    flows, upward = pi.numerators[rows] * values.numerators[is_move], rows < columns
+    multiply = np.multiply if is_rational(chain.operator) else formula_products
+    flows, upward = multiply(pi.numerators[rows], values.numerators[is_move]), rows < columns
     pairs, pair_of = distinct(np.minimum(rows, columns) * size + np.maximum(rows, columns))
     forth, back = np.zeros((2, len(pairs)), dtype=object)
     forth[pair_of[upward]], back[pair_of[~upward]] = flows[upward], flows[~upward]

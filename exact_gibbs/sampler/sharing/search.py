@@ -146,10 +146,8 @@ def shared_paths(
     caller = watching(plan.caller, lambda variable: cast(_SharingRun, current()).touch(variable))
     if caller is None:
         return None
-    listed, plan = (
-        caller.space.listed([*map(caller.space.code, states)]),
-        replace(plan, caller=caller),
-    )
+    listed = caller.space.listed([*map(caller.space.code, states)])
+    plan = replace(plan, caller=caller)
     with suppress(CannotFollow, WorthMerging, CrashInFloats):
         shared = _search(plan, context, listed, after_run)
         if shared and (plan.is_audited or _floats_touch_no_more(plan, context, listed, shared)):
@@ -177,9 +175,8 @@ def _search(
         if not isinstance(outcome, int):
             return None
         path = Path(run.picks, run.intervals, run.mass, outcome, None)
-        shared.append(
-            _Shared(path, *run.origin, outcome - int(states.codes[first]), run.grid_error)
-        )
+        shift = outcome - int(states.codes[first])
+        shared.append(_Shared(path, *run.origin, shift, run.grid_error))
         paths_from[run.origin.places] += 1
         total += len(run.origin.places)
         if len(shared) > _TRIAL_PATHS and total < _FEWEST_STARTS * len(shared):
