@@ -2,10 +2,11 @@
 
 An analytic function of the variables vanishes on a set of measure 0, which no density notices. One
 with a corner may vanish on a whole region, as x + |x| does. A single value of a parameter matters
-too, so a factor without variables must never be 0.
+too. So a factor without variables must never be 0, and one such as a + b·x² must not vanish for all
+x at any value of a and b.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +37,8 @@ class Signs:
         self._algebra = algebra
         self._of_factors: dict[Any, int | None] = {}
         self._ranges: dict[int, Range] = {}
+        self._never_null: set[Any] = set()
+        """The factors that are shown not to be the zero function at any value of the parameters."""
         self.supposed: list[Scalar] = []
         """The forms that are positive only by `suppose`."""
 
@@ -64,9 +67,13 @@ class Signs:
 
     def may_vanish(self, value: Scalar) -> bool:
         """Whether it may be 0 on a region of the states, or at some values of the parameters."""
+        return not value or any(True for _ in self.vanishing_factors(value))
+
+    def vanishing_factors(self, value: Scalar) -> Iterator[Scalar]:
+        """The irreducible factors for which `may_vanish` holds."""
         parts = (factor for factor, _ in factors(value)[1])
         doubtful = (f for f in parts if not (self._has_negligible_zeros(f) or self._of_factor(f)))
-        return not value or any(0 in self._possible(factor) for factor in doubtful)
+        return (factor for factor in doubtful if 0 in self._possible(factor))
 
     def is_never_zero(self, value: Scalar) -> bool:
         """At every single state, and not just at almost every one."""
@@ -77,7 +84,30 @@ class Signs:
         )
 
     def _has_negligible_zeros(self, factor: Scalar) -> bool:
-        return not self.is_of_parameters(factor) and self._algebra.is_analytic(factor)
+        if self.is_of_parameters(factor) or not self._algebra.is_analytic(factor):
+            return False
+        if not self.parameters_in(factor) or (key := form_key(factor)) in self._never_null:
+            return True
+        if is_shown := self._has_lasting_term(factor) or 0 not in self._possible(factor):
+            self._never_null.add(key)
+        return is_shown
+
+    def _has_lasting_term(self, polynomial: Scalar) -> bool:
+        """Whether it has a coefficient that never vanishes, in an atom that no other can cancel.
+
+        An atom with a parameter may cancel any that shares its variables: √(y² + a) is y at a = 0.
+        """
+        algebra, parameters = self._algebra, self.parameters_in(polynomial)
+        inputs = {i: algebra.atoms[i].inputs for i in atoms_in(polynomial)}
+        tied = parameters.union(*(names for names in inputs.values() if names & parameters))
+        free = (i for i, names in inputs.items() if names - tied and not names & parameters)
+        if (atom := next(free, None)) is None:
+            return False
+        return any(not self.may_vanish(part) for part in coefficients(polynomial, atom)[::-1])
+
+    def parameters_in(self, value: Scalar) -> frozenset[str]:
+        algebra = self._algebra
+        return frozenset(name for name in algebra.inputs(value) if algebra.range_of(name) is None)
 
     def _may_be_infinite(self, value: Scalar) -> bool:
         """Whether it divides by what may vanish, or takes its logarithm, as a power of 0 does."""
@@ -96,8 +126,7 @@ class Signs:
             self.supposed.append(positive)
 
     def is_of_parameters(self, value: Scalar) -> bool:
-        algebra = self._algebra
-        return all(algebra.range_of(name) is None for name in algebra.inputs(value))
+        return self.parameters_in(value) == self._algebra.inputs(value)
 
     def _of_factor(self, factor: Scalar) -> int | None:
         if (key := form_key(factor)) not in self._of_factors:

@@ -15,7 +15,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.scalars.vectors import Array, objects
 from exact_gibbs.algebra.terms.graph import Term
 from exact_gibbs.algebra.terms.inversion import Ends, inverted
-from exact_gibbs.algebra.terms.normal_form import Algebra, atoms_in, form_key, slope
+from exact_gibbs.algebra.terms.normal_form import Algebra, atoms_in, denominator, form_key, slope
 from exact_gibbs.errors import UndecidedError
 from exact_gibbs.kernels.continuous.moves import Move, Part, Steps, draws_in
 from exact_gibbs.targets.continuous.densities import NEW, Densities, family_of
@@ -98,24 +98,39 @@ def _standard(algebra: Algebra, draw: Term, z: Scalar) -> Scalar:
 
 
 class Case:
-    """Signs for some forms. Asked for another, it takes +, and leaves the − case for later."""
+    """Signs for some forms. Asked for another, it takes +, and leaves the − case for later.
+
+    A tie is a case too where it may have positive probability, as for β·(y − x) at β = 0.
+    """
 
     def __init__(self, algebra: Algebra, signs: dict[Any, tuple[Scalar, int]], later: list[Any]):
         self.algebra, self._signs, self._later = algebra, signs, later
 
     @property
     def conditions(self) -> tuple[Scalar, ...]:
-        """The forms that are positive in this case."""
+        """The forms that are positive in this case. A tie gives 0, so that no probe is in it."""
         return tuple(sign * form for form, sign in self._signs.values())
 
     def sign(self, value: Scalar) -> int:
-        sign, rest = self.algebra.signs.split(self.algebra.reduced(value))
+        signs = self.algebra.signs
+        sign, rest = signs.split(self.algebra.reduced(value))
         if not sign or rest == 1:
             return sign
         if (key := form_key(rest)) not in self._signs:
-            self._later.append({**self._signs, key: (rest, -1)})
+            may_tie = signs.parameters_in(rest) and signs.may_vanish(rest)
+            others = (0, -1) if may_tie else (-1,)
+            self._later += ({**self._signs, key: (rest, other)} for other in others)
             self._signs[key] = rest, 1
         return sign * self._signs[key][1]
+
+    def simplified(self, value: Scalar) -> Scalar:
+        """The form; or 0, if it is a multiple of each factor that can cause one of the ties."""
+        bottom = form_key(denominator(value))
+        for tied in (form for form, sign in self._signs.values() if not sign):
+            causes = self.algebra.signs.vanishing_factors(tied)
+            if all(form_key(denominator(value / cause)) == bottom for cause in causes):
+                return ZERO
+        return value
 
     def order(self, left: Scalar, right: Scalar) -> int:
         """The sign of left − right. That of r − 1 is asked as that of log r, as code asks both."""

@@ -149,7 +149,7 @@ def _ends(densities: Densities, variable: int) -> Ends:
 
 def _branches(densities: Densities, residual: Callable[[Case], Scalar | None]) -> list[Branch]:
     found = in_each_case(densities.algebra, residual)
-    return [Branch(case.conditions, value) for case, value in found]
+    return [Branch(case.conditions, value and case.simplified(value)) for case, value in found]
 
 
 def _form(densities: Densities, move: Move, *pairs: tuple[str, str]) -> Callable[[Term], Scalar]:
@@ -184,9 +184,8 @@ def _balance(
             branches = []
             for case, (there, back) in in_each_case(densities.algebra, partial(flows, after)):
                 if there is not None and back is not None:
-                    branches.append(
-                        Branch(case.conditions, densities.algebra.reduced(there - back))
-                    )
+                    residual = case.simplified(densities.algebra.reduced(there - back))
+                    branches.append(Branch(case.conditions, residual))
                 elif there is not back:
                     branches.append(Branch(case.conditions, None))
             yield Equation(move, "density", after), branches or [Branch((), ZERO)]

@@ -166,6 +166,23 @@ class Judge:
         with ctx.workprec(BITS):
             return any(abs(Evaluation(algebra, probe).of(value)) > 0 for probe in self.probes)
 
+    def are_clear_of_zero(self, derive: Callable[[Densities], Sequence[Scalar]]) -> bool:
+        """Whether each form has a state at which it is finite, not 0, and no artefact of rounding.
+
+        A projection that was computed in floats is singular but for its last digits. Moving those
+        then changes its determinant by more than itself.
+        """
+        forms = derive(self.densities)
+        twins = [(each, derive(each)) for each in self._moved if self.densities.algebra.float_width]
+
+        def is_clear(k: int, probe: Probe) -> bool:
+            size = abs(_evaluation(self.densities, probe).of(forms[k]))
+            moved = (abs(_evaluation(each, probe).of(own[k])) for each, own in twins)
+            return bool(size > 0) and all(abs(other - size) < size / 2 for other in moved)
+
+        with ctx.workprec(BITS):
+            return all(any(is_clear(k, at) for at in self.probes) for k in range(len(forms)))
+
     def occurs(self, conditions: Sequence[Scalar]) -> bool:
         """Whether these forms are shown to be all positive at some states, for any parameters."""
         algebra = self.densities.algebra

@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from exact_gibbs.algebra.scalars.conversion import to_sympy
+from exact_gibbs.algebra.scalars.rational_functions import Scalar
 from exact_gibbs.algebra.terms.graph import ZERO, cholesky, from_sympy, symbol, term
 from exact_gibbs.errors import TooLargeError, UndecidedError
 from exact_gibbs.kernels.continuous.chances import proposal_of
@@ -164,6 +165,10 @@ def unmet_need(judge: Judge, needs: Sequence[Need], stages: Sequence[Checked]) -
                     return (
                         f"At {move.line}, the draw's factor may be 0; exclude that with `assume`."
                     )
+                if not judge.are_clear_of_zero(partial(_spreads, move)):
+                    return (
+                        f"At {move.line}, the draw's factor may be 0 or singular but for rounding."
+                    )
         return ""
 
     if not first_unmet():
@@ -173,6 +178,10 @@ def unmet_need(judge: Judge, needs: Sequence[Need], stages: Sequence[Checked]) -
             for order in (stage[0].block, stage[0].block[::-1]):
                 _suppose_proper(densities, context, summed, order)
     return first_unmet()
+
+
+def _spreads(move: Move, densities: Densities) -> Sequence[Scalar]:
+    return proposal_of(densities, move).spreads
 
 
 def _vanishing(need: Need, densities: Densities) -> dict[object, list[Branch]]:

@@ -141,6 +141,8 @@ class TracingRun(ContinuousRun):
         self.operations = 0
         self._intervals = intervals_in(shared.algebra)
         self._orders: dict[tuple[Term, Term], int] = {}
+        self._untied: set[Term] = set()
+        """The differences that a comparison on this path has shown not to be 0."""
         self._uniforms: dict[str, list[tuple[Term, int]]] = {}
         """In the order of their draws, each with the differences that hold it and their signs."""
 
@@ -193,13 +195,38 @@ class TracingRun(ContinuousRun):
     # Signs
 
     def known_sign(self, node: Term) -> int | None:
-        """At almost every state, and at every value of the parameters."""
+        """The sign that it has wherever it is not 0, at every value of the parameters."""
         low, high = self._intervals.of(node)
         if not self.shared.is_of_parameters(node):
             return None if low == high == 0 else 1 if low >= 0 else -1 if high <= 0 else None
         if low > 0 or high < 0:
             return 1 if low > 0 else -1
         return self.shared.algebra.signs.of(self.shared.algebra.of(node))
+
+    def _is_untied(self, node: Term) -> bool:
+        """Whether its interval, or a strict comparison on this path, keeps it off 0."""
+        low, high = self._intervals.of(node)
+        return low > 0 or high < 0 or node in self._untied
+
+    def _is_nonzero(self, node: Term) -> bool:
+        """Whether it is seen not to be 0 at almost every state, for every value of the parameters.
+
+        As far as can be, that goes by the way in which it was computed, which is quick.
+        """
+        if self._is_untied(node) or node.op in ("draw", "exp", "ndtr"):
+            return True
+        if node.op in ("mul", "power", "sqrt", "abs"):
+            return all(map(self._is_nonzero, _operands(node)))
+        if node.op in ("add", "max"):
+            parts = _operands(node)
+            if all(self._intervals.of(part)[0] >= 0 for part in parts):
+                return any(map(self._is_nonzero, parts))
+        algebra, has_corner = self.shared.algebra, any(map(_is_corner, subterms([node])))
+        if not has_corner and all(map(self.shared.kind_of, node.inputs)):
+            return bool(node.inputs)
+        with suppress(ExactGibbsError):
+            return not algebra.signs.may_vanish(algebra.of(node))
+        return False
 
     def is_bounded(self, node: Term) -> bool:
         return self.shared.is_of_parameters(node) or inf not in map(abs, self._intervals.of(node))
@@ -210,8 +237,16 @@ class TracingRun(ContinuousRun):
             is_met = node is ZERO or not self.shared.shallow.of(node)
         else:
             sign = self.known_sign(node)
-            is_met = sign == 1 or (relation, sign) in (("not zero", -1), ("not negative", 0))
-        if not is_met and (node, relation) not in self.needs:
+            if relation == "not negative":
+                is_met = sign in (0, 1)
+            else:
+                is_met = sign == 1 or (relation, sign) == ("not zero", -1)
+                is_met = is_met and self._is_nonzero(node)
+        if not is_met:
+            self._record(node, relation, what)
+
+    def _record(self, node: Term, relation: Any, what: str) -> None:
+        if (node, relation) not in self.needs:
             self.needs[node, relation] = Need(node, relation, what, here(), len(self.forks))
 
     def note(self, node: Term) -> None:
@@ -240,7 +275,7 @@ class TracingRun(ContinuousRun):
         difference = left - right
         if self.shared.is_of_parameters(difference):
             return self._by_assumptions(difference, signs)
-        sign = 0 if left is right else self._known_order(left, right)
+        sign = 0 if left is right else self._known_order(left, right, signs)
         if sign is None and signs == (0,):
             self.need(difference, "not zero", "the difference of the two sides")
             return False
@@ -251,14 +286,18 @@ class TracingRun(ContinuousRun):
         is_true = bool(self._fork(Fork((left, right), signs, here()), (1, 0)))
         sign = 1 if (1 in signs) == is_true else -1
         self._learn(left, right, sign)
+        if (0 in signs) != is_true:
+            self._untied |= {difference, right - left}
         if uniforms:
             self._uniforms[uniforms[-1]].append((difference, sign))
         return is_true
 
-    def _known_order(self, left: Term, right: Term) -> int | None:
-        if (sign := self._orders.get((left, right))) is None:
-            return self.known_sign(left - right)
-        self.need(left - right, "not zero", "the difference of two sides that are compared again")
+    def _known_order(self, left: Term, right: Term, signs: tuple[int, ...]) -> int | None:
+        """If a tie would give the comparison another answer, it must have probability 0."""
+        difference = left - right
+        sign = self._orders.get((left, right)) or self.known_sign(difference)
+        if sign and (sign in signs) != (0 in signs) and not self._is_untied(difference):
+            self._record(difference, "not zero", "the difference of the two sides")
         return sign
 
     def _learn(self, left: Term, right: Term, sign: int) -> None:
@@ -295,12 +334,26 @@ class TracingRun(ContinuousRun):
 
     def _one_piece(self, node: Term) -> Term:
         """Without max and abs, with which a tie could have positive probability."""
-        while pieces := [n for n in subterms([node]) if n.op in ("max", "abs")]:
+        while pieces := list(filter(_is_corner, subterms([node]))):
             first, *others = pieces[0].args
             for other in others or [-first]:
                 first = first if self.holds(first, other, (0, 1)) else other
             node = replacing({pieces[0]: first})(node)
         return node
+
+
+def _is_corner(node: Term) -> bool:
+    return node.op in ("max", "abs")
+
+
+def _operands(node: Term) -> list[Term]:
+    """Those of its operation, however that is nested: the terms of a sum, for one."""
+    pending, seen = [node], {node: None}
+    while pending:
+        new = [arg for arg in pending.pop().args if arg not in seen]
+        seen |= dict.fromkeys(new)
+        pending += (arg for arg in new if arg.op == node.op)
+    return [each for each in seen if each.op != node.op]
 
 
 def _is_linear(node: Term, name: str) -> bool:
@@ -318,4 +371,4 @@ def _is_linear(node: Term, name: str) -> bool:
 
 def _is_smooth_in(node: Term, uniform: str) -> bool:
     """Whether a uniform is outside every max and abs, so that it spreads the term's law."""
-    return not any(n.op in ("max", "abs") and uniform in n.inputs for n in subterms([node]))
+    return not any(_is_corner(n) and uniform in n.inputs for n in subterms([node]))
