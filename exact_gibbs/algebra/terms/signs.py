@@ -6,6 +6,7 @@ too. So a factor without variables must never be 0, and one such as a + b·x² m
 x at any value of a and b.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,7 @@ from exact_gibbs.algebra.scalars.rational_functions import Ratio, Scalar, factor
 from exact_gibbs.algebra.terms.evaluation import Evaluation
 from exact_gibbs.algebra.terms.normal_form import (
     Algebra,
+    Atom,
     atoms_in,
     coefficients,
     denominator,
@@ -93,17 +95,28 @@ class Signs:
         return is_shown
 
     def _has_lasting_term(self, polynomial: Scalar) -> bool:
-        """Whether it has a coefficient that never vanishes, in an atom that no other can cancel.
+        """Whether it has a coefficient that never vanishes, in an atom that no others can cancel.
 
-        An atom with a parameter may cancel any that shares its variables: √(y² + a) is y at a = 0.
+        Atoms that share a variable may cancel: Φ(y) + Φ(−y) is 1, and √(y² + a) is y at a = 0. But
+        variables and the logarithms of their irreducible polynomials are algebraically independent.
         """
-        algebra, parameters = self._algebra, self.parameters_in(polynomial)
-        inputs = {i: algebra.atoms[i].inputs for i in atoms_in(polynomial)}
-        tied = parameters.union(*(names for names in inputs.values() if names & parameters))
-        free = (i for i, names in inputs.items() if names - tied and not names & parameters)
-        if (atom := next(free, None)) is None:
-            return False
-        return any(not self.may_vanish(part) for part in coefficients(polynomial, atom)[::-1])
+        atoms = {i: self._algebra.atoms[i] for i in atoms_in(polynomial)}
+        parameters = self.parameters_in(polynomial)
+        holders: dict[str, list[int]] = defaultdict(list)
+        for i, atom in atoms.items():
+            for name in sorted(atom.inputs - parameters):
+                holders[name].append(i)
+        for places in holders.values():
+            are_free = all(atoms[i].inputs.isdisjoint(parameters) for i in places)
+            if are_free and (len(places) == 1 or all(self._is_plain(atoms[i]) for i in places)):
+                parts = coefficients(polynomial, places[0])
+                return any(not self.may_vanish(part) for part in reversed(parts))
+        return False
+
+    def _is_plain(self, atom: Atom) -> bool:
+        """Whether it is a symbol, or the logarithm of a polynomial in symbols."""
+        inside = (self._algebra.atoms[i].op for arg in atom.args for i in atoms_in(arg))
+        return atom.op in ("symbol", "log") and {*inside} <= {"symbol"}
 
     def parameters_in(self, value: Scalar) -> frozenset[str]:
         algebra = self._algebra

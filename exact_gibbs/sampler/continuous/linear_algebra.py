@@ -36,8 +36,6 @@ def inverse(matrix: Any) -> Any:
     """Exact even if only the other side of a system holds stand-ins."""
     rows = _terms(matrix)
     entries = [entry for row in rows for entry in row]
-    if tracing().shared.is_of_parameters(whole := term("det", *entries)):
-        tracing().need(whole, "not zero", "a determinant")
     cells = [Traced(term("inverse", *entries, value=k)) for k in range(len(entries))]
     return as_array(cells).reshape(len(rows), -1)
 

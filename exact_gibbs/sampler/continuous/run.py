@@ -46,8 +46,9 @@ _ARGUMENTS = {
     "lgamma": "the argument of lgamma",
     "sqrt": "the argument of a root",
     "power": "a divisor",
+    "inverse": "a determinant",
 }
-"""For each operation whose needs are recorded, its argument in words."""
+"""For each operation that has a `condition_of`, in words what must meet it."""
 
 
 class Shared:
@@ -222,7 +223,7 @@ class TracingRun(ContinuousRun):
             if all(self._intervals.of(part)[0] >= 0 for part in parts):
                 return any(map(self._is_nonzero, parts))
         algebra, has_corner = self.shared.algebra, any(map(_is_corner, subterms([node])))
-        if not has_corner and all(map(self.shared.kind_of, node.inputs)):
+        if not has_corner and self._lacks_parameters(node):
             return bool(node.inputs)
         with suppress(ExactGibbsError):
             return not algebra.signs.may_vanish(algebra.of(node))
@@ -251,10 +252,17 @@ class TracingRun(ContinuousRun):
 
     def note(self, node: Term) -> None:
         """Record what an operation needs of its argument."""
-        if node.op not in _ARGUMENTS or not (condition := condition_of(node)):
+        is_later_entry = node.op == "inverse" and node.value  # which is made with the first
+        if is_later_entry or not (condition := condition_of(node)):
             return
-        if node.op != "power" or self.shared.is_of_parameters(node):
-            self.need(*condition, _ARGUMENTS[node.op])
+        argument, relation = condition
+        # A random divisor is 0 with probability 0, unless a parameter makes it 0 everywhere.
+        is_random = relation == "not zero" and not self.shared.is_of_parameters(argument)
+        if not (is_random and (self._lacks_parameters(argument) or self._is_nonzero(argument))):
+            self.need(argument, relation, _ARGUMENTS[node.op])
+
+    def _lacks_parameters(self, node: Term) -> bool:
+        return all(map(self.shared.kind_of, node.inputs))
 
     def may_be_negative(self, node: Term) -> bool:
         """Whether it is linear in a draw that may give it either sign, as a proposal is."""

@@ -41,6 +41,8 @@ def with_h(step, target, assume, like=(1.0, 1.0)):
         (lambda y, h: np.exp(h * y * y) + 1, "h >= 0", True),
         (lambda y, h: np.sqrt(np.exp(2 * y) + h) - np.exp(y), "h >= 0", None),
         (lambda y, h: stats.norm.cdf(y) + stats.norm.cdf(-y) - 1, "h >= 0", None),
+        (lambda y, h: stats.norm.cdf(y) + stats.norm.cdf(-y) - 1 + h, "h >= 0", None),
+        (lambda y, h: h * np.exp(y / 2) ** 2 - np.sqrt(np.exp(2 * y)), "h >= 0", None),
     ],
 )
 def test_a_step_size_must_not_vanish_at_every_state(step_size, assume, correct):
@@ -70,6 +72,27 @@ def test_a_guard_that_fails_at_a_parameter_of_zero(assume, correct):
             new = x + rng.normal()
             x = new if np.log(rng.random()) < x**4 - new**4 else x
         return [x, y]
+
+    assert with_h(step, QUARTIC_AND_NORMAL, assume).correct is correct
+
+
+@CLOSED_AND_OPEN
+def test_a_divisor_that_cancels_must_not_vanish(assume, correct):
+    def step(x, rng, h=1.0):
+        new = rng.random()
+        return new if rng.random() < (h * np.exp(-new)) / (h * np.exp(-x)) else x
+
+    assert with_h(step, eg.Density({"x": "unit"}, "-x"), assume, like=[0.5]).correct is correct
+
+
+@pytest.mark.parametrize(("assume", "correct"), [("0 <= h <= 1", None), ("0 <= h < 1", True)])
+def test_a_matrix_that_is_solved_must_not_be_singular(assume, correct):
+    def step_size(y, h):
+        matrix = np.array([[1, h], [h, 1]]) * np.exp(y)
+        return np.linalg.solve(matrix, matrix @ np.ones(2))[0]
+
+    def step(s, rng, h=0.5):
+        return walk_with(step_size)(s, rng, h)
 
     assert with_h(step, QUARTIC_AND_NORMAL, assume).correct is correct
 
