@@ -85,7 +85,7 @@ class Traced(StandIn):
         base, exponent = term_of(self), term_of(other)
         if exponent.op == "number" and exponent.value.denominator == 1:
             return Traced(raised(base, exponent))
-        if tracing().may_be_negative(base) and self < 0:
+        if tracing().signs.may_be_negative(base) and self < 0:
             if not self.is_numpy:
                 give_up("a power may be complex, since its base may be negative")
             return math.nan
@@ -100,12 +100,12 @@ class Traced(StandIn):
 
     def log(self) -> Any:
         run = tracing()
-        if run.known_sign(self.term) == -1 or (run.may_be_negative(self.term) and self < 0):
+        if run.signs.of(self.term) == -1 or (run.signs.may_be_negative(self.term) and self < 0):
             return math.nan
         return -math.inf if self.term is ZERO else applied("log", self)
 
     def __abs__(self) -> Any:
-        sign = tracing().known_sign(self.term)
+        sign = tracing().signs.of(self.term)
         return self._typed(applied("abs", self) if sign is None else self.times(sign))
 
     def holds(self, signs: tuple[int, ...], other: Any) -> bool:
@@ -114,7 +114,7 @@ class Traced(StandIn):
         return tracing().holds(term_of(self), term_of(other), signs)
 
     def __floor__(self) -> int:
-        if not tracing().is_bounded(self.term):
+        if not tracing().signs.is_bounded(self.term):
             give_up("a continuous value is rounded, or is stored where only an integer fits")
         return super().__floor__()
 

@@ -8,7 +8,6 @@ other options finds every path.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import inf
 from typing import Any
 
 from flint import fmpq
@@ -27,14 +26,14 @@ from exact_gibbs.algebra.terms.graph import (
     symbol,
     term,
 )
-from exact_gibbs.algebra.terms.intervals import intervals_in
 from exact_gibbs.algebra.terms.normal_form import Algebra
 from exact_gibbs.errors import ExactGibbsError
 from exact_gibbs.kernels.continuous.chances import threshold
 from exact_gibbs.kernels.continuous.traces import Fork, Need
+from exact_gibbs.sampler.continuous.path_signs import PathSigns, is_corner
 from exact_gibbs.sampler.frames import here, step_frames
 from exact_gibbs.sampler.run import UNREPEATABLE, Law, Run, RunContext, give_up
-from exact_gibbs.targets.continuous.densities import INTERVALS, draw_name, family_of, kinds_of
+from exact_gibbs.targets.continuous.densities import INTERVALS, draw_name, kinds_of
 from exact_gibbs.targets.continuous.target import ContinuousSpace
 from exact_gibbs.targets.continuous.wording import shown
 
@@ -140,10 +139,7 @@ class TracingRun(ContinuousRun):
         """The plans for the options that were passed over."""
         self.needs: dict[tuple[Term, str], Need] = {}
         self.operations = 0
-        self._intervals = intervals_in(shared.algebra)
-        self._orders: dict[tuple[Term, Term], int] = {}
-        self._untied: set[Term] = set()
-        """The differences that a comparison on this path has shown not to be 0."""
+        self.signs = PathSigns(shared.algebra)
         self._uniforms: dict[str, list[tuple[Term, int]]] = {}
         """In the order of their draws, each with the differences that hold it and their signs."""
 
@@ -193,56 +189,19 @@ class TracingRun(ContinuousRun):
         self.forks.append((fork, option))
         return option
 
-    # Signs
-
-    def known_sign(self, node: Term) -> int | None:
-        """The sign that it has wherever it is not 0, at every value of the parameters."""
-        low, high = self._intervals.of(node)
-        if not self.shared.is_of_parameters(node):
-            return None if low == high == 0 else 1 if low >= 0 else -1 if high <= 0 else None
-        if low > 0 or high < 0:
-            return 1 if low > 0 else -1
-        return self.shared.algebra.signs.of(self.shared.algebra.of(node))
-
-    def _is_untied(self, node: Term) -> bool:
-        """Whether its interval, or a strict comparison on this path, keeps it off 0."""
-        low, high = self._intervals.of(node)
-        return low > 0 or high < 0 or node in self._untied
-
-    def _is_nonzero(self, node: Term) -> bool:
-        """Whether it is seen not to be 0 at almost every state, for every value of the parameters.
-
-        As far as can be, that goes by the way in which it was computed, which is quick.
-        """
-        if self._is_untied(node) or node.op in ("draw", "exp", "ndtr"):
-            return True
-        if node.op in ("mul", "power", "sqrt", "abs"):
-            return all(map(self._is_nonzero, _operands(node)))
-        if node.op in ("add", "max"):
-            parts = _operands(node)
-            if all(self._intervals.of(part)[0] >= 0 for part in parts):
-                return any(map(self._is_nonzero, parts))
-        algebra, has_corner = self.shared.algebra, any(map(_is_corner, subterms([node])))
-        if not has_corner and self._lacks_parameters(node):
-            return bool(node.inputs)
-        with suppress(ExactGibbsError):
-            return not algebra.signs.may_vanish(algebra.of(node))
-        return False
-
-    def is_bounded(self, node: Term) -> bool:
-        return self.shared.is_of_parameters(node) or inf not in map(abs, self._intervals.of(node))
+    # Needs and comparisons
 
     def need(self, node: Term, relation: Any, what: str) -> None:
         """Record a `Need`, unless it is plainly met."""
         if relation == "zero":
             is_met = node is ZERO or not self.shared.shallow.of(node)
         else:
-            sign = self.known_sign(node)
+            sign = self.signs.of(node)
             if relation == "not negative":
                 is_met = sign in (0, 1)
             else:
                 is_met = sign == 1 or (relation, sign) == ("not zero", -1)
-                is_met = is_met and self._is_nonzero(node)
+                is_met = is_met and self.signs.is_nonzero(node)
         if not is_met:
             self._record(node, relation, what)
 
@@ -258,20 +217,10 @@ class TracingRun(ContinuousRun):
         argument, relation = condition
         # A random divisor is 0 with probability 0, unless a parameter makes it 0 everywhere.
         is_random = relation == "not zero" and not self.shared.is_of_parameters(argument)
-        if not (is_random and (self._lacks_parameters(argument) or self._is_nonzero(argument))):
+        if not (
+            is_random and (self.signs.lacks_parameters(argument) or self.signs.is_nonzero(argument))
+        ):
             self.need(argument, relation, _ARGUMENTS[node.op])
-
-    def _lacks_parameters(self, node: Term) -> bool:
-        return all(map(self.shared.kind_of, node.inputs))
-
-    def may_be_negative(self, node: Term) -> bool:
-        """Whether it is linear in a draw that may give it either sign, as a proposal is."""
-        if self.known_sign(node) is not None:
-            return False
-        draws = (
-            name for name in node.inputs if family_of(name) in ("normal", "uniform", "student")
-        )
-        return any(_is_linear(node, name) for name in draws)
 
     def holds(self, left: Term, right: Term, signs: tuple[int, ...]) -> bool:
         """Whether the sign of left − right is one of these. A tie has probability 0."""
@@ -293,9 +242,7 @@ class TracingRun(ContinuousRun):
             return sign in signs
         is_true = bool(self._fork(Fork((left, right), signs, here()), (1, 0)))
         sign = 1 if (1 in signs) == is_true else -1
-        self._learn(left, right, sign)
-        if (0 in signs) != is_true:
-            self._untied |= {difference, right - left}
+        self.signs.learn(left, right, sign, is_strict=(0 in signs) != is_true)
         if uniforms:
             self._uniforms[uniforms[-1]].append((difference, sign))
         return is_true
@@ -303,17 +250,10 @@ class TracingRun(ContinuousRun):
     def _known_order(self, left: Term, right: Term, signs: tuple[int, ...]) -> int | None:
         """If a tie would give the comparison another answer, it must have probability 0."""
         difference = left - right
-        sign = self._orders.get((left, right)) or self.known_sign(difference)
-        if sign and (sign in signs) != (0 in signs) and not self._is_untied(difference):
+        sign = self.signs.order(left, right)
+        if sign and (sign in signs) != (0 in signs) and not self.signs.is_untied(difference):
             self._record(difference, "not zero", "the difference of the two sides")
         return sign
-
-    def _learn(self, left: Term, right: Term, sign: int) -> None:
-        self._orders[left, right], self._orders[right, left] = sign, -sign
-        for node, other, side in ((left, right, sign), (right, left, -sign)):
-            if not other.inputs:
-                low, high = self._intervals.of(other)
-                self._intervals.narrow(node, *((low, inf) if side > 0 else (-inf, high)))
 
     def _by_assumptions(self, difference: Term, signs: tuple[int, ...]) -> bool:
         shared = self.shared
@@ -342,7 +282,7 @@ class TracingRun(ContinuousRun):
 
     def _one_piece(self, node: Term) -> Term:
         """Without max and abs, with which a tie could have positive probability."""
-        while pieces := list(filter(_is_corner, subterms([node]))):
+        while pieces := list(filter(is_corner, subterms([node]))):
             first, *others = pieces[0].args
             for other in others or [-first]:
                 first = first if self.holds(first, other, (0, 1)) else other
@@ -350,33 +290,6 @@ class TracingRun(ContinuousRun):
         return node
 
 
-def _is_corner(node: Term) -> bool:
-    return node.op in ("max", "abs")
-
-
-def _operands(node: Term) -> list[Term]:
-    """Those of its operation, however that is nested: the terms of a sum, for one."""
-    pending, seen = [node], {node: None}
-    while pending:
-        new = [arg for arg in pending.pop().args if arg not in seen]
-        seen |= dict.fromkeys(new)
-        pending += (arg for arg in new if arg.op == node.op)
-    return [each for each in seen if each.op != node.op]
-
-
-def _is_linear(node: Term, name: str) -> bool:
-    """Whether it is built from a draw by sums, and by products with what is free of that draw."""
-    pending = [node]
-    while pending:
-        top = pending.pop()
-        holding = [arg for arg in top.args if name in arg.inputs]
-        is_step = top.op == "add" or (top.op == "mul" and len(holding) == 1)
-        if not (is_step or top.value == name or (top.op == "power" and top.value == -1)):
-            return False
-        pending += holding
-    return True
-
-
 def _is_smooth_in(node: Term, uniform: str) -> bool:
     """Whether a uniform is outside every max and abs, so that it spreads the term's law."""
-    return not any(_is_corner(n) and uniform in n.inputs for n in subterms([node]))
+    return not any(is_corner(n) and uniform in n.inputs for n in subterms([node]))

@@ -157,7 +157,9 @@ def _log_density(real: Any, distribution: Any, *given: Any, **named: Any) -> Any
                 if not has_stand_in(k) and (k < 0 or k % 1)
                 else law.log_density(k, *shapes)
             )
-        if any(tracing().may_be_negative(each.term) and each < 0 for each in (*shapes, scale)):
+        if any(
+            tracing().signs.may_be_negative(each.term) and each < 0 for each in (*shapes, scale)
+        ):
             return math.nan
         for positive in (*shapes, scale):
             require(positive, "positive", f"a parameter of {distribution.name}")
