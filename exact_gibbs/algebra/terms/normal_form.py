@@ -163,6 +163,13 @@ class Algebra:
         """The names of the symbols that these forms hold, also inside their atoms."""
         return frozenset().union(*(self.atoms[i].inputs for v in values for i in atoms_in(v)))
 
+    def parameters_among(self, names: Iterable[str]) -> frozenset[str]:
+        """Those that are neither variables nor draws."""
+        return frozenset(name for name in names if self.range_of(name) is None)
+
+    def are_parameters(self, names: Iterable[str]) -> bool:
+        return all(self.range_of(name) is None for name in names)
+
     def is_analytic(self, value: Scalar) -> bool:
         """Whether no atom of a form has a corner, at any depth."""
         atoms = (self.atoms[i] for i in atoms_in(value))

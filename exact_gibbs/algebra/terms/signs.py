@@ -119,8 +119,7 @@ class Signs:
         return atom.op in ("symbol", "log") and {*inside} <= {"symbol"}
 
     def parameters_in(self, value: Scalar) -> frozenset[str]:
-        algebra = self._algebra
-        return frozenset(name for name in algebra.inputs(value) if algebra.range_of(name) is None)
+        return self._algebra.parameters_among(self._algebra.inputs(value))
 
     def _may_be_infinite(self, value: Scalar) -> bool:
         """Whether it divides by what may vanish, or takes its logarithm, as a power of 0 does."""
@@ -139,7 +138,7 @@ class Signs:
             self.supposed.append(positive)
 
     def is_of_parameters(self, value: Scalar) -> bool:
-        return self.parameters_in(value) == self._algebra.inputs(value)
+        return self._algebra.are_parameters(self._algebra.inputs(value))
 
     def _of_factor(self, factor: Scalar) -> int | None:
         if (key := form_key(factor)) not in self._of_factors:

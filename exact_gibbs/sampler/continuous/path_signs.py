@@ -36,7 +36,7 @@ class PathSigns:
     def of(self, node: Term) -> int | None:
         """The sign that it has wherever it is not 0, at every value of the parameters."""
         low, high = self._intervals.of(node)
-        if not self._is_of_parameters(node):
+        if not self._algebra.are_parameters(node.inputs):
             return None if low == high == 0 else 1 if low >= 0 else -1 if high <= 0 else None
         if low > 0 or high < 0:
             return 1 if low > 0 else -1
@@ -61,20 +61,15 @@ class PathSigns:
             if all(self._intervals.of(part)[0] >= 0 for part in parts):
                 return any(map(self.is_nonzero, parts))
         algebra, has_corner = self._algebra, any(map(is_corner, subterms([node])))
-        if not has_corner and self.lacks_parameters(node):
+        if not (has_corner or algebra.parameters_among(node.inputs)):
             return bool(node.inputs)
         with suppress(ExactGibbsError):
             return not algebra.signs.may_vanish(algebra.of(node))
         return False
 
     def is_bounded(self, node: Term) -> bool:
-        return self._is_of_parameters(node) or inf not in map(abs, self._intervals.of(node))
-
-    def _is_of_parameters(self, node: Term) -> bool:
-        return all(self._algebra.range_of(name) is None for name in node.inputs)
-
-    def lacks_parameters(self, node: Term) -> bool:
-        return all(self._algebra.range_of(name) is not None for name in node.inputs)
+        is_constant = self._algebra.are_parameters(node.inputs)
+        return is_constant or inf not in map(abs, self._intervals.of(node))
 
     def may_be_negative(self, node: Term) -> bool:
         """Whether it is linear in a draw that may give it either sign, as a proposal is."""

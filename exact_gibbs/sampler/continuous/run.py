@@ -68,7 +68,7 @@ class Shared:
         return INTERVALS.get(self.kind_of(name) or "")
 
     def is_of_parameters(self, node: Term) -> bool:
-        return not any(map(self.kind_of, node.inputs))
+        return self.algebra.are_parameters(node.inputs)
 
     def scalar(self, node: Term) -> Scalar:
         """A term without variables or draws."""
@@ -215,12 +215,12 @@ class TracingRun(ContinuousRun):
         if is_later_entry or not (condition := condition_of(node)):
             return
         argument, relation = condition
-        # A random divisor is 0 with probability 0, unless a parameter makes it 0 everywhere.
-        is_random = relation == "not zero" and not self.shared.is_of_parameters(argument)
-        if not (
-            is_random and (self.signs.lacks_parameters(argument) or self.signs.is_nonzero(argument))
-        ):
-            self.need(argument, relation, _ARGUMENTS[node.op])
+        if relation == "not zero" and not self.shared.is_of_parameters(argument):
+            # A random divisor is 0 with probability 0, unless a parameter makes it 0 everywhere.
+            parameters = self.shared.algebra.parameters_among(argument.inputs)
+            if not parameters or self.signs.is_nonzero(argument):
+                return
+        self.need(argument, relation, _ARGUMENTS[node.op])
 
     def holds(self, left: Term, right: Term, signs: tuple[int, ...]) -> bool:
         """Whether the sign of left − right is one of these. A tie has probability 0."""

@@ -34,6 +34,7 @@ from exact_gibbs.sampler.run import (
     Run,
     RunContext,
     give_up,
+    weighted_draws,
 )
 
 _LONG_PATH, _MANY_PATHS = 12, 128
@@ -82,6 +83,11 @@ class Path(NamedTuple):
     outcome: Hashable
     """The code of the new state, or `Outside`, or `Crash`."""
     error: BaseException | None
+
+    @property
+    def thresholds(self) -> int:
+        """How many rounded numbers may have entered its probability."""
+        return len(self.intervals) + weighted_draws(self.picks)
 
 
 class EndsWith(EndOfRun):

@@ -44,7 +44,6 @@ from exact_gibbs.sampler.run import (
     CannotMerge,
     Habit,
     NeedsRealFloat,
-    weighted_draws,
 )
 from exact_gibbs.sampler.sharing.search import SharedPaths, shared_paths
 from exact_gibbs.targets.space import State
@@ -278,7 +277,7 @@ class RowFinder(Explorer):
                 self.replayer.call(state), partial(self._judge, state, findings)
             ):
                 self._wait(state, path)
-                thresholds = max(thresholds, len(path.intervals) + weighted_draws(path.picks))
+                thresholds = max(thresholds, path.thresholds)
             stay = self.plan.caller.space.code(state)
             yield state, _Row(tree.law, thresholds, tree.grid_error(stay), tree.cut_at)
             if len(self._waiting) >= BATCH:

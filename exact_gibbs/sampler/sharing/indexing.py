@@ -9,7 +9,7 @@ import builtins
 import dis
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -22,7 +22,7 @@ from exact_gibbs.sampler.instructions import (
     uses_any_attribute,
     variable_uses,
 )
-from exact_gibbs.sampler.merging.sites import can_be_read, sites_of
+from exact_gibbs.sampler.merging.sites import Origin, can_be_read, sites_of
 
 FORM = ("shape", "size", "ndim", "dtype")
 """The attributes that are the same for all states."""
@@ -175,11 +175,16 @@ def _argument(code: CodeType, flow: Flow, call: dis.Instruction, depth: int) -> 
     return arguments[-1 - depth]
 
 
+@cache
+def _callees_in(code: CodeType) -> dict[int, Origin | None]:
+    """By the offset of each call that can be reached, where its function comes from."""
+    return {at: site.callee for at, site in sites_of(code)[1].items()}
+
+
 def _callee(scope: _Scope, code: CodeType, flow: Flow, call: dis.Instruction) -> Any:
     """What a call calls, if that is fixed: an outer variable, a global, or in a module."""
     function, own_code = scope.function, scope.function.__code__
-    site = sites_of(code)[1].get(_end_of_call(flow, call.offset))  # None if it is never reached
-    origin = site.callee if site else None
+    origin = _callees_in(code).get(_end_of_call(flow, call.offset))
     if origin is None or origin.kind not in ("global", "shared"):
         return None
     if not scope.assigned.isdisjoint(origin.names):

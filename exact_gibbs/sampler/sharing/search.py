@@ -34,7 +34,6 @@ from exact_gibbs.sampler.run import (
     RunContext,
     current,
     give_up,
-    weighted_draws,
 )
 from exact_gibbs.sampler.sharing.watching import WatchingCaller, watching
 from exact_gibbs.targets.space import State, States
@@ -112,8 +111,7 @@ class SharedPaths:
 
     def thresholds(self) -> int:
         """The most rounded numbers on any one path."""
-        paths = (each.path for each in self._shared)
-        return max(1, *(len(path.intervals) + weighted_draws(path.picks) for path in paths))
+        return max(1, *(each.path.thresholds for each in self._shared))
 
     def grid_error(self) -> GridError:
         """As `ChoiceTree.grid_error`, for all the rows. No move is worse than its worst path."""
